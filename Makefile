@@ -1,0 +1,101 @@
+# make          build the programs into build/
+# make demo     install what is missing, build, and profile some real programs
+# make test     install what is missing, build, and run the tests
+# make bench    measure pmcd beside perf
+# make lint     run the formatters and linters in check mode; make format rewrites
+# make install  honours PREFIX and DESTDIR
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+DATADIR ?= $(PREFIX)/share
+
+# SANITIZE=address,undefined builds apart from the ordinary programs.
+comma := ,
+BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
+PYTHON ?= /usr/bin/python3
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc)) --no-print-directory
+
+MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null)
+OTHER_ARCH := $(if $(filter aarch64%,$(MACHINE)),x86_64,arm64)
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes \
+	-Wmissing-prototypes -Wvla -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+HARDENING := -fstack-protector-strong -fstack-clash-protection \
+	$(if $(filter arm64,$(OTHER_ARCH)),-fcf-protection,-mbranch-protection=standard)
+ifdef SANITIZE
+HARDENING += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+else
+HARDENING += -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+endif
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -Ilib -isystem $(BUILD)/proto
+COMPILE = $(CC) $(LANGUAGE) $(INCLUDES) $(WARNINGS) $(HARDENING) -fPIC -fvisibility=hidden \
+	-pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) $(HARDENING) -pthread -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(CFLAGS) $(LDFLAGS)
+
+sources = $(filter-out %_$(OTHER_ARCH).c,$(sort $(shell find $(1) -name '*.c')))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+PROTO := $(BUILD)/proto/pmcd.pb-c
+LIB_OBJECTS := $(call objects,$(call sources,lib)) $(PROTO).o
+DAEMON_OBJECTS := $(call objects,$(filter-out daemon/main.c,$(call sources,daemon)))
+PMCCTL_OBJECTS := $(call objects,$(call sources,client/pmcctl))
+DAEMON_LIBS := -levent_core -lpfm -ldw -lelf -liberty -lsqlite3 -lprotobuf-c -lseccomp -lcap -lsystemd
+PMCCTL_LIBS := -lsqlite3 -lprotobuf-c -ljson-c
+PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl
+
+.PHONY: all demo install uninstall clean
+.DELETE_ON_ERROR:
+all: $(PROGRAMS)
+
+# Each part sees lib/ and itself only, so the daemon and the clients cannot include each other.
+$(BUILD)/obj/daemon/%.o: INCLUDES := -Idaemon
+$(BUILD)/obj/client/%.o: INCLUDES := -Iclient
+$(BUILD)/obj/lib/db/schema.o: lib/db/schema.sql
+
+$(PROTO).c $(PROTO).h &: proto/pmcd.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=proto --c_out=$(@D) $<
+
+$(PROTO).o: $(PROTO).c
+	@$(COMPILE) -c -o $@ $<
+
+$(BUILD)/obj/%.o: %.c $(PROTO).h Makefile
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(COMPILE) -c -o $@ $<
+
+$(BUILD)/obj/lib.a: $(LIB_OBJECTS)
+$(BUILD)/obj/daemon.a: $(DAEMON_OBJECTS)
+$(BUILD)/obj/%.a:
+	@rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/pmcd: $(BUILD)/obj/daemon/main.o $(BUILD)/obj/daemon.a $(BUILD)/obj/lib.a
+	@echo "LINK $@"
+	@$(LINK) -pie -o $@ $^ $(DAEMON_LIBS)
+
+$(BUILD)/pmcctl: $(PMCCTL_OBJECTS) $(BUILD)/obj/lib.a
+	@echo "LINK $@"
+	@$(LINK) -pie -o $@ $^ $(PMCCTL_LIBS)
+
+demo:
+	@.ci/packages build demo
+	@$(MAKE) $(PARALLEL) all
+	@tests/bench/demo.sh $(BUILD)
+
+install: all
+	install -D -m 755 -t $(DESTDIR)$(BINDIR) $(PROGRAMS)
+	install -D -m 644 -t $(DESTDIR)$(DATADIR)/pmcd proto/pmcd.proto
+	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd README.md docs/*.md
+	install -D -m 644 -t $(DESTDIR)$(UNITDIR) systemd/pmcd.service
+	sed -i 's|/usr/bin/pmcd|$(BINDIR)/pmcd|' $(DESTDIR)$(UNITDIR)/pmcd.service
+
+uninstall:
+	rm -f $(addprefix $(DESTDIR)$(BINDIR)/,$(notdir $(PROGRAMS))) $(DESTDIR)$(UNITDIR)/pmcd.service
+	rm -rf $(DESTDIR)$(DATADIR)/pmcd $(DESTDIR)$(DATADIR)/doc/pmcd
+
+clean:
+	rm -rf build
+
+include tests/tests.mk
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

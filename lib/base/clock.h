@@ -1,0 +1,35 @@
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define MICROSECOND INT64_C(1000)
+#define MILLISECOND INT64_C(1000000)
+#define SECOND INT64_C(1000000000)
+
+static inline int64_t clock_read(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+/* The clock of perf records and connector messages. */
+static inline int64_t clock_monotonic(void)
+{
+    return clock_read(CLOCK_MONOTONIC);
+}
+
+static inline int64_t clock_unix(void)
+{
+    return clock_read(CLOCK_REALTIME);
+}
+
+/* A poll() timeout that ends at a monotonic deadline; a deadline of 0 means never. */
+static inline int clock_timeout_ms(int64_t deadline)
+{
+    if (!deadline)
+        return -1;
+    int64_t left = (deadline - clock_monotonic() + MILLISECOND - 1) / MILLISECOND;
+    return left < 0 ? 0 : left > INT32_MAX ? INT32_MAX : (int)left;
+}

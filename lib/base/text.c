@@ -1,0 +1,149 @@
+#include "base/text.h"
+
+#include <ctype.h>
+
+#include "base/mem.h"
+
+/* Returns the length of the valid UTF-8 sequence at `bytes`, or 0. */
+static size_t decode(const uint8_t *bytes, size_t left, uint32_t *code)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    *code = bytes[0];
+    if (*code < 0x80)
+        return 1;
+    size_t length = *code >= 0xf8   ? 0
+                    : *code >= 0xf0 ? 4
+                    : *code >= 0xe0 ? 3
+                    : *code >= 0xc0 ? 2
+                                    : 0;
+    if (!length || length > left)
+        return 0;
+    *code &= 0x7fU >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (bytes[i] & 0x3f);
+    }
+    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code < smallest[length] || *code > 0x10ffff || surrogate ? 0 : length;
+}
+
+static bool is_control(uint32_t code)
+{
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
+}
+
+static size_t acceptable_prefix(const uint8_t *bytes, size_t size, bool allow_controls)
+{
+    size_t at = 0;
+    while (at < size) {
+        uint32_t code;
+        size_t length = decode(bytes + at, size - at, &code);
+        if (!length || !code || (!allow_controls && is_control(code)))
+            break;
+        at += length;
+    }
+    return at;
+}
+
+static void add_escaped(struct buffer *out, const uint8_t *bytes, size_t size, bool allow_controls)
+{
+    for (;;) {
+        size_t good = acceptable_prefix(bytes, size, allow_controls);
+        buffer_add(out, bytes, good);
+        if (good == size)
+            return;
+        buffer_printf(out, "\\x%02x", bytes[good]);
+        bytes += good + 1;
+        size -= good + 1;
+    }
+}
+
+void text_add_clean(struct buffer *out, const void *bytes, size_t size)
+{
+    add_escaped(out, bytes, size, false);
+}
+
+void text_add_utf8(struct buffer *out, const void *bytes, size_t size)
+{
+    add_escaped(out, bytes, size, true);
+}
+
+char *text_clean(const char *text)
+{
+    struct buffer clean = {0};
+    if (text)
+        text_add_clean(&clean, text, strlen(text));
+    return clean.at;
+}
+
+bool text_is_clean(const char *text)
+{
+    size_t size = strlen(text);
+    return acceptable_prefix((const uint8_t *)text, size, false) == size;
+}
+
+size_t text_width(const char *text)
+{
+    size_t width = 0;
+    for (; *text; text++)
+        width += (*text & 0xc0) != 0x80;
+    return width;
+}
+
+static bool same_letter(char a, char b)
+{
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
+size_t text_distance(const char *a, const char *b)
+{
+    enum { LONGEST = 64 };
+    uint8_t cost[LONGEST + 1][LONGEST + 1];
+    size_t rows = strnlen(a, LONGEST), columns = strnlen(b, LONGEST);
+    for (size_t i = 0; i <= rows; i++) {
+        for (size_t j = 0; j <= columns; j++) {
+            if (!i || !j) {
+                cost[i][j] = i + j;
+                continue;
+            }
+            int best = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
+            best = MIN(best, cost[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]));
+            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
+                same_letter(a[i - 2], b[j - 1]))
+                best = MIN(best, cost[i - 2][j - 2] + 1);
+            cost[i][j] = best;
+        }
+    }
+    return cost[rows][columns];
+}
+
+void text_copy(char *out, size_t size, const char *text)
+{
+    size_t length = strnlen(text, size - 1);
+    memmove(out, text, length);
+    out[length] = '\0';
+}
+
+bool text_starts(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_ends(const char *text, const char *suffix)
+{
+    size_t length = strlen(text), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+bool text_equal(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+const char *text_basename(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}

@@ -1,0 +1,29 @@
+/* Untrusted bytes made into text. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/buffer.h"
+
+/*
+ * Appends `bytes` as valid UTF-8 that cannot steer a terminal: control characters, direction
+ * overrides and broken sequences become \xNN. Clean text passes unchanged, so it is idempotent.
+ */
+void text_add_clean(struct buffer *out, const void *bytes, size_t size);
+/* The same as a new string. NULL stays NULL. */
+char *text_clean(const char *text);
+bool text_is_clean(const char *text);
+/* Like text_add_clean, but lets control characters through, for formats that quote them. */
+void text_add_utf8(struct buffer *out, const void *bytes, size_t size);
+
+/* The number of characters in clean text. */
+size_t text_width(const char *text);
+/* Edits needed to turn one into the other, ignoring case; a swap of neighbours is one edit. */
+size_t text_distance(const char *a, const char *b);
+/* Copies as much as fits, and always terminates. */
+void text_copy(char *out, size_t size, const char *text);
+bool text_starts(const char *text, const char *prefix);
+bool text_ends(const char *text, const char *suffix);
+bool text_equal(const char *a, const char *b); /* either may be NULL */
+const char *text_basename(const char *path);

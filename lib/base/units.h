@@ -1,0 +1,45 @@
+/* Numbers, durations, times and lists as people type and read them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/mem.h"
+
+typedef VEC(uint32_t) id_list;
+struct short_text {
+    char text[48];
+};
+
+/* `what` names the value in the message, such as "--pid". */
+int units_parse_number(const char *what, const char *text, uint64_t least, uint64_t most,
+                       uint64_t *number, struct error *error);
+/* 500ms, 30s, 1.5m, 1h30m, 7d; a bare number is seconds. */
+int units_parse_duration(const char *what, const char *text, int64_t *ns, struct error *error);
+/* A duration before `now`, the latest HH:MM[:SS], ISO 8601, or @UNIX. Local time unless zoned. */
+int units_parse_time(const char *what, const char *text, int64_t now, int64_t *ns,
+                     struct error *error);
+/* Adds "0,2-5" to a list, which stays sorted and without repeats. */
+int units_parse_list(const char *what, const char *text, uint32_t most, id_list *list,
+                     struct error *error);
+
+struct short_text units_duration(int64_t ns);
+struct short_text units_bytes(uint64_t bytes);
+struct short_text units_count(int64_t count);  /* 1,234,567 */
+struct short_text units_time(int64_t unix_ns); /* local, to the second */
+
+int id_compare(const void *a, const void *b);
+/* Also removes repeats. */
+void id_list_sort(id_list *list);
+
+/* The list must be sorted. */
+static inline bool id_list_has(const id_list *list, uint32_t id)
+{
+    return list->len && bsearch(&id, list->at, list->len, sizeof(id), id_compare);
+}
+
+static inline void id_list_free(id_list *list)
+{
+    vec_free(list);
+}

@@ -1,0 +1,3 @@
+#pragma once
+
+#define PMCD_VERSION "0.1.0"

@@ -1,0 +1,156 @@
+#include "db/db.h"
+
+#include <endian.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/cursor.h"
+#include "base/mem.h"
+#include "db/schema.h"
+
+enum { BUSY_TIMEOUT_MS = 5000 };
+
+static int check_marks(int64_t application, int64_t version, const char *path, struct error *error)
+{
+    if (application != SCHEMA_APPLICATION_ID || version < 1)
+        return fail(error, EINVAL,
+                    "%s is not a pmcd database and was left untouched; name another with --db",
+                    path);
+    if (version > SCHEMA_VERSION)
+        return fail(error, ENOTSUP,
+                    "%s has format %d, newer than this program's %d, and was left untouched; "
+                    "upgrade pmcd or name another file with --db",
+                    path, (int)version, SCHEMA_VERSION);
+    return 1;
+}
+
+int db_check_header(int fd, const char *path, struct error *error)
+{
+    uint8_t header[100];
+    struct stat status;
+    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+        return fail(error, EINVAL, "%s is not a regular file; name a database file with --db",
+                    path);
+    ssize_t size = pread(fd, header, sizeof(header), 0);
+    if (size < 0)
+        return fail(error, errno, "cannot read %s: %m", path);
+    if (size == 0)
+        return 0;
+    struct cursor in = cursor_over(header, size);
+    bool is_sqlite = cursor_accept(&in, "SQLite format 3");
+    cursor_take(&in, 45);
+    uint32_t version = be32toh(cursor_u32(&in));
+    cursor_take(&in, 4);
+    uint32_t application = be32toh(cursor_u32(&in));
+    return check_marks(is_sqlite ? application : 0, version, path, error);
+}
+
+int db_check_version(sqlite3 *db, const char *path, struct error *error)
+{
+    int64_t application, version;
+    if (db_get_integer(db, "PRAGMA application_id", DB_NO_VALUES, &application, error) < 0 ||
+        db_get_integer(db, "PRAGMA user_version", DB_NO_VALUES, &version, error) < 0)
+        return fail(error, EIO, "cannot read %s (%s); it and its -wal and -shm must be readable",
+                    path, sqlite3_errmsg(db));
+    return check_marks(application, version, path, error);
+}
+
+int db_open(const char *path, int flags, sqlite3 **db, struct error *error)
+{
+    AUTO_FREE char *plain = mem_printf("%s%s", path[0] == '/' ? "" : "./", path);
+    AUTO_DB *opened = NULL;
+    if (sqlite3_open_v2(plain, &opened, flags | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
+        return fail(error, EIO, "cannot open %s: %s", path, sqlite3_errmsg(opened));
+    *db = TAKE(opened);
+    return 0;
+}
+
+int db_open_reader(const char *path, sqlite3 **db, struct error *error)
+{
+    AUTO_DB *opened = NULL;
+    TRY(db_open(path, SQLITE_OPEN_READONLY, &opened, error));
+    sqlite3_busy_timeout(opened, BUSY_TIMEOUT_MS);
+    /* The file may come from someone else. */
+    sqlite3_db_config(opened, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    sqlite3_db_config(opened, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    TRY(db_check_version(opened, path, error));
+    *db = TAKE(opened);
+    return 0;
+}
+
+uint64_t db_file_bytes(const char *path)
+{
+    AUTO_FREE char *wal = mem_printf("%s-wal", path);
+    struct stat status;
+    uint64_t bytes = stat(path, &status) == 0 ? status.st_size : 0;
+    return bytes + (stat(wal, &status) == 0 ? status.st_size : 0);
+}
+
+int db_fail(sqlite3 *db, struct error *error)
+{
+    int code = sqlite3_errcode(db) & 0xff;
+    return fail(error,
+                code == SQLITE_FULL        ? ENOSPC
+                : code == SQLITE_INTERRUPT ? EINTR
+                : code == SQLITE_BUSY      ? EBUSY
+                                           : EIO,
+                "database error: %s", sqlite3_errmsg(db));
+}
+
+void db_bind(sqlite3_stmt *statement, struct db_values values)
+{
+    sqlite3_reset(statement);
+    int count = MIN((int)values.count, sqlite3_bind_parameter_count(statement));
+    for (int i = 0; i < count; i++) {
+        const struct db_value *value = &values.at[i];
+        if (value->type == DB_INTEGER)
+            sqlite3_bind_int64(statement, i + 1, value->integer);
+        else if (value->type == DB_TEXT)
+            sqlite3_bind_text(statement, i + 1, value->text, -1, SQLITE_STATIC);
+        else
+            sqlite3_bind_null(statement, i + 1);
+    }
+}
+
+int db_prepare(sqlite3 *db, const char *sql, struct db_values values, sqlite3_stmt **statement,
+               struct error *error)
+{
+    if (sqlite3_prepare_v2(db, sql, -1, statement, NULL) != SQLITE_OK)
+        return db_fail(db, error);
+    db_bind(*statement, values);
+    return 0;
+}
+
+int db_step(sqlite3_stmt *statement, struct error *error)
+{
+    int result = sqlite3_step(statement);
+    if (result == SQLITE_ROW || result == SQLITE_DONE)
+        return result == SQLITE_ROW;
+    return db_fail(sqlite3_db_handle(statement), error);
+}
+
+int db_run(sqlite3 *db, const char *sql, struct db_values values, struct error *error)
+{
+    AUTO_STATEMENT *statement = NULL;
+    TRY(db_prepare(db, sql, values, &statement, error));
+    int result;
+    while ((result = db_step(statement, error)) > 0) {
+    }
+    return result;
+}
+
+int db_script(sqlite3 *db, const char *sql, struct error *error)
+{
+    return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : db_fail(db, error);
+}
+
+int db_get_integer(sqlite3 *db, const char *sql, struct db_values values, int64_t *integer,
+                   struct error *error)
+{
+    AUTO_STATEMENT *statement = NULL;
+    TRY(db_prepare(db, sql, values, &statement, error));
+    int found = db_step(statement, error);
+    if (found >= 0)
+        *integer = found ? sqlite3_column_int64(statement, 0) : 0;
+    return MIN(found, 0);
+}

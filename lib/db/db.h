@@ -1,0 +1,80 @@
+/* Opening the database, and a thin layer over SQLite's statements. */
+#pragma once
+
+#include <sqlite3.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/scope.h"
+
+DEFINE_CLEANUP(sqlite3 *, sqlite3_close_v2)
+DEFINE_CLEANUP(sqlite3_stmt *, sqlite3_finalize)
+#define AUTO_DB CLEANUP(sqlite3_close_v2p) sqlite3
+#define AUTO_STATEMENT CLEANUP(sqlite3_finalizep) sqlite3_stmt
+
+/*
+ * Judges a file by its first bytes, before SQLite can replay a journal into it. Returns 1 for our
+ * format, 0 for an empty file. Closing `fd` drops the locks of this process's SQLite connections.
+ */
+int db_check_header(int fd, const char *path, struct error *error);
+/* The same through a connection, which also sees what is still in the WAL. */
+int db_check_version(sqlite3 *db, const char *path, struct error *error);
+/* `flags` are SQLite's. The path is never taken for a URI or for ":memory:". */
+int db_open(const char *path, int flags, sqlite3 **db, struct error *error);
+int db_open_reader(const char *path, sqlite3 **db, struct error *error);
+/* The size of the database with its WAL. */
+uint64_t db_file_bytes(const char *path);
+
+struct db_value {
+    enum { DB_NULL, DB_INTEGER, DB_TEXT } type;
+    int64_t integer;
+    const char *text; /* must stay until the statement is reset */
+};
+
+static inline struct db_value db_integer(int64_t integer)
+{
+    return (struct db_value){.type = DB_INTEGER, .integer = integer};
+}
+
+/* `none` is stored as NULL. */
+static inline struct db_value db_optional(int64_t integer, int64_t none)
+{
+    return integer == none ? (struct db_value){.type = DB_NULL} : db_integer(integer);
+}
+
+static inline struct db_value db_text(const char *text)
+{
+    return (struct db_value){.type = text ? DB_TEXT : DB_NULL, .text = text};
+}
+
+struct db_values {
+    const struct db_value *at;
+    size_t count;
+};
+#define DB_VALUES(...)                                    \
+    ((struct db_values){(struct db_value[]){__VA_ARGS__}, \
+                        sizeof((struct db_value[]){__VA_ARGS__}) / sizeof(struct db_value)})
+#define DB_NO_VALUES ((struct db_values){0})
+
+/* Describes the connection's latest failure. */
+int db_fail(sqlite3 *db, struct error *error);
+int db_prepare(sqlite3 *db, const char *sql, struct db_values values, sqlite3_stmt **statement,
+               struct error *error);
+/* Resets the statement, and binds as many of `values` as it has parameters. */
+void db_bind(sqlite3_stmt *statement, struct db_values values);
+/* Returns 1 for a row and 0 at the end. */
+int db_step(sqlite3_stmt *statement, struct error *error);
+/* Runs one statement to its end. */
+int db_run(sqlite3 *db, const char *sql, struct db_values values, struct error *error);
+int db_script(sqlite3 *db, const char *sql, struct error *error);
+/* The first column of the first row; 0 if there is none. */
+int db_get_integer(sqlite3 *db, const char *sql, struct db_values values, int64_t *integer,
+                   struct error *error);
+
+/* "" for NULL. Valid until the next step. */
+static inline const char *db_column_text(sqlite3_stmt *statement, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(statement, column);
+    return text ? text : "";
+}

@@ -1,0 +1,66 @@
+/* Framing for the control socket: a 4-byte big-endian length, then one protobuf message. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/un.h>
+
+#include "base/error.h"
+#include "base/scope.h"
+#include "pmcd.pb-c.h"
+
+#define WIRE_DEFAULT_SOCKET "/run/pmcd/pmcd.sock"
+
+enum {
+    WIRE_PROTOCOL = 1,
+    WIRE_HEADER = 4,
+    WIRE_MAX_REQUEST = 1 << 20,
+    WIRE_MAX_REPLY = 16 << 20,
+    WIRE_CHUNK = 64 << 10, /* the size at which large replies are cut */
+};
+
+/* Returns a new buffer with the header and the message, or NULL without memory. */
+uint8_t *wire_pack(const ProtobufCMessage *message, size_t *size);
+uint32_t wire_length(const uint8_t header[WIRE_HEADER]);
+
+Pmcd__Error__Code wire_code_from_errno(int negative_errno);
+int wire_code_to_errno(Pmcd__Error__Code code); /* positive */
+
+/* $PMCD_SOCKET, or NULL if that names none. */
+const char *wire_socket_from_environment(void);
+int wire_address(const char *path, struct sockaddr_un *address, struct error *error);
+/* Identifies the caller's pid namespace; 0 if /proc cannot tell. */
+uint64_t wire_pid_namespace(void);
+
+static inline void wire_free_reply(Pmcd__Reply *reply)
+{
+    pmcd__reply__free_unpacked(reply, NULL);
+}
+DEFINE_CLEANUP(Pmcd__Reply *, wire_free_reply)
+
+static inline ProtobufCBinaryData wire_bytes(const char *text)
+{
+    return (ProtobufCBinaryData){text ? __builtin_strlen(text) : 0, (uint8_t *)text};
+}
+
+/* A message with one member of its `kind` set, valid to the end of the enclosing block. */
+#define WIRE_REPLY(KIND, member, value)                                        \
+    (&(Pmcd__Reply){.base = PROTOBUF_C_MESSAGE_INIT(&pmcd__reply__descriptor), \
+                    .kind_case = PMCD__REPLY__KIND_##KIND,                     \
+                    .member = (value)})
+#define WIRE_REQUEST(KIND, member, value)                                          \
+    (&(Pmcd__Request){.base = PROTOBUF_C_MESSAGE_INIT(&pmcd__request__descriptor), \
+                      .kind_case = PMCD__REQUEST__KIND_##KIND,                     \
+                      .member = (value)})
+#define WIRE_EMPTY (&(Pmcd__Empty)PMCD__EMPTY__INIT)
+
+/* Where the replies to one request go. A negative result ends the request. */
+struct reply_sink {
+    int (*send)(void *context, const Pmcd__Reply *reply);
+    void *context;
+};
+
+static inline int reply_send(const struct reply_sink *sink, const Pmcd__Reply *reply)
+{
+    return sink->send(sink->context, reply);
+}

@@ -1,0 +1,54 @@
+# Tests, benchmarks and linters. The Makefile includes this.
+
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
+UNIT_SUPPORT := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+PYTEST = PMCD_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -ra -p no:cacheprovider
+C_FILES = $(shell find lib daemon client tests -name '*.[ch]' -o -name '*.cc')
+SHELL_FILES = .ci/run .ci/packages $(shell find tests -name '*.sh')
+
+.PHONY: test test-programs test-unit test-system bench lint format tidy
+.SECONDARY:
+
+test:
+	@.ci/packages build test
+	@$(MAKE) $(PARALLEL) test-programs
+	@$(MAKE) --no-print-directory test-unit
+	@$(MAKE) --no-print-directory test-system
+
+test-programs: all $(UNIT_TESTS)
+
+test-unit: $(UNIT_TESTS)
+	@status=0; for test in $^; do $$test || status=1; done; exit $$status
+
+# ONLY='attach and not churn' picks tests by name.
+test-system: all
+	$(PYTEST) tests/system $(if $(ONLY),-k '$(ONLY)')
+
+$(BUILD)/obj/tests/%.o: INCLUDES := -Idaemon -Itests
+
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/obj/daemon.a $(BUILD)/obj/lib.a
+	@mkdir -p $(@D)
+	@$(LINK) -pie -o $@ $^ $(DAEMON_LIBS) -lcmocka
+
+bench:
+	@.ci/packages build test
+	@$(MAKE) $(PARALLEL) all
+	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system $(PYTHON) -B tests/bench/bench.py $(ONLY)
+
+format:
+	clang-format -i $(C_FILES)
+
+lint:
+	@.ci/packages build lint
+	clang-format --dry-run --Werror $(C_FILES)
+	shellcheck $(SHELL_FILES)
+	$(PYTHON) -m flake8 --max-line-length 100 tests
+	@$(MAKE) $(PARALLEL) tidy
+
+tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+$(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) $(PROTO).h .clang-tidy
+	@mkdir -p $(@D)
+	@echo "TIDY $<"
+	@clang-tidy --quiet $< -- $(LANGUAGE) -Idaemon -Iclient -Itests -Ilib/pmcd 2>$@.log || { cat $@.log; exit 1; }
+	@touch $@
