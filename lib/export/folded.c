@@ -1,0 +1,81 @@
+/* One line for each stack: "comm;outermost;...;leaf COUNT". */
+#include "export/export.h"
+
+/* Lines form a tree by their text, which merges stacks that differ only in what is not shown. */
+struct step {
+    uint32_t parent;
+    const char *name;
+    bool in_kernel;
+    uint64_t count;
+};
+
+struct folder {
+    const struct profile *profile;
+    VEC(struct step) steps;
+    struct map children;
+    VEC(uint32_t) path;
+};
+
+static uint32_t step_down(struct folder *folder, uint32_t parent, const char *name, bool in_kernel)
+{
+    uint64_t key = (uint64_t)parent << 1 | in_kernel;
+    if (!map_get(&folder->children, key, (uintptr_t)name)) {
+        map_put(&folder->children, key, (uintptr_t)name, folder->steps.len);
+        vec_add(&folder->steps, {parent, name, in_kernel, 0});
+    }
+    return map_get(&folder->children, key, (uintptr_t)name);
+}
+
+static void add_entry(struct folder *folder, const struct entry *entry, uint64_t count)
+{
+    const struct profile *profile = folder->profile;
+    const struct selection *selection = &profile->selection;
+    const char *comm = selection_text(selection, selection->tasks.at[entry->task].comm);
+    uint32_t step = step_down(folder, 0, *comm ? comm : "[unnamed]", false);
+    if (entry->cut)
+        step = step_down(folder, step, "[truncated]", false);
+    for (uint32_t node = entry->node; node; node = profile->nodes.at[node].parent)
+        vec_add(&folder->path, node);
+    while (folder->path.len) {
+        const struct location *location =
+            profile_location(profile, folder->path.at[--folder->path.len]);
+        step = step_down(folder, step, selection_text(selection, location->function),
+                         location->in_kernel);
+    }
+    folder->steps.at[step].count += count;
+}
+
+static void write_line(struct folder *folder, uint32_t leaf, struct buffer *out)
+{
+    for (uint32_t step = leaf; step; step = folder->steps.at[step].parent)
+        vec_add(&folder->path, step);
+    while (folder->path.len) {
+        const struct step *step = &folder->steps.at[folder->path.at[--folder->path.len]];
+        size_t start = out->len;
+        buffer_add_text(out, step->name);
+        /* The format has no way to quote its separator. */
+        for (char *semicolon = out->at + start; (semicolon = strchr(semicolon, ';'));)
+            *semicolon = ':';
+        buffer_add_text(out, step->in_kernel ? "_[k]" : "");
+        buffer_add_text(out, folder->path.len ? ";" : " ");
+    }
+    buffer_printf(out, "%llu\n", (unsigned long long)folder->steps.at[leaf].count);
+}
+
+int folded_write(struct export *export)
+{
+    struct folder folder = {.profile = export->profile};
+    vec_add(&folder.steps, {0});
+    vec_each(entry, &export->profile->entries)
+        add_entry(&folder, entry, export->request->weight ? entry->weight : entry->samples);
+    int result = 0;
+    for (uint32_t step = 1; step < folder.steps.len && result == 0; step++) {
+        if (folder.steps.at[step].count)
+            write_line(&folder, step, &export->pending);
+        result = export_flush(export);
+    }
+    vec_free(&folder.steps);
+    map_free(&folder.children);
+    vec_free(&folder.path);
+    return result;
+}

@@ -1,0 +1,58 @@
+#include "query/query.h"
+
+#include "export/export.h"
+#include "query/ps.h"
+#include "query/recordings.h"
+#include "query/report.h"
+#include "query/sql.h"
+
+enum { STEPS_PER_CHECK = 100000 };
+
+bool query_serves(const Pmcd__Request *request)
+{
+    switch (request->kind_case) {
+    case PMCD__REQUEST__KIND_LIST:
+    case PMCD__REQUEST__KIND_REPORT:
+    case PMCD__REQUEST__KIND_QUERY:
+    case PMCD__REQUEST__KIND_PS:
+    case PMCD__REQUEST__KIND_DUMP:
+        return true;
+    default:
+        return false;
+    }
+}
+
+int query_send(const struct query *query, const Pmcd__Reply *reply)
+{
+    int result = reply_send(query->sink, reply);
+    return result < 0
+               ? fail(query->error, -result, "cannot write the result: %s", strerror(-result))
+               : 0;
+}
+
+static int check_cancelled(void *argument)
+{
+    const struct query_caller *caller = argument;
+    return caller->is_cancelled && caller->is_cancelled(caller->context);
+}
+
+int query_serve(sqlite3 *db, const Pmcd__Request *request, const struct query_caller *caller,
+                const struct reply_sink *sink, struct error *error)
+{
+    const struct query query = {db, caller, sink, error};
+    sqlite3_progress_handler(db, STEPS_PER_CHECK, check_cancelled, (void *)caller);
+    switch (request->kind_case) {
+    case PMCD__REQUEST__KIND_LIST:
+        return recordings_list(&query);
+    case PMCD__REQUEST__KIND_REPORT:
+        return report_serve(&query, request->report);
+    case PMCD__REQUEST__KIND_QUERY:
+        return sql_serve(&query, request->query->sql);
+    case PMCD__REQUEST__KIND_PS:
+        return ps_serve(&query, request->ps);
+    case PMCD__REQUEST__KIND_DUMP:
+        return export_serve(&query, request->dump);
+    default:
+        return fail(error, ENOTSUP, "this request needs a running daemon");
+    }
+}

@@ -1,0 +1,28 @@
+/* The one core for readers. The daemon serves it over the socket, and pmcctl calls it on a file. */
+#pragma once
+
+#include "db/db.h"
+#include "wire/wire.h"
+
+struct query_caller {
+    uint32_t uid;
+    int64_t statement_ns;                /* how long the caller's own SQL may run; 0 for no limit */
+    bool (*is_cancelled)(void *context); /* may be NULL */
+    void *context;
+    bool writer_is_gone; /* so what the file calls running was interrupted */
+};
+
+bool query_serves(const Pmcd__Request *request);
+/* Sends every reply but the final one. `db` is a read-only connection, used for nothing else. */
+int query_serve(sqlite3 *db, const Pmcd__Request *request, const struct query_caller *caller,
+                const struct reply_sink *sink, struct error *error);
+
+/* What the parts of the core pass around. */
+struct query {
+    sqlite3 *db;
+    const struct query_caller *caller;
+    const struct reply_sink *sink;
+    struct error *error;
+};
+
+int query_send(const struct query *query, const Pmcd__Reply *reply);

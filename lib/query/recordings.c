@@ -1,0 +1,87 @@
+#include "query/recordings.h"
+
+#include "base/text.h"
+#include "query/rows.h"
+
+#define STATE "CASE WHEN state = 'running' AND ?1 THEN 'interrupted' ELSE state END AS state"
+
+static char *keep(struct stored_recording *recording, sqlite3_stmt *row, int column)
+{
+    AUTO_FREE char *clean = text_clean(db_column_text(row, column));
+    return (char *)intern_get(&recording->texts, intern_text(&recording->texts, clean));
+}
+
+static int read_lists(sqlite3 *db, struct stored_recording *recording, struct error *error)
+{
+    AUTO_STATEMENT *row = NULL;
+    TRY(db_prepare(db,
+                   "SELECT 1, event, id FROM channel WHERE recording_id = ?1 UNION ALL "
+                   "SELECT 0, n.value, n.key FROM recording r, json_each(r.notices) n WHERE r.id = "
+                   "?1 ORDER BY 3",
+                   DB_VALUES(db_integer(recording->message.id)), &row, error));
+    int found;
+    while ((found = db_step(row, error)) > 0)
+        vec_add(sqlite3_column_int(row, 0) ? &recording->events : &recording->notices,
+                keep(recording, row, 1));
+    recording->message.events = recording->events.at;
+    recording->message.n_events = recording->events.len;
+    recording->message.notices = recording->notices.at;
+    recording->message.n_notices = recording->notices.len;
+    return found;
+}
+
+int recordings_find(sqlite3 *db, const char *reference, const struct query_caller *caller,
+                    struct stored_recording *found, struct error *error)
+{
+    AUTO_STATEMENT *row = NULL;
+    TRY(db_prepare(
+        db,
+        "SELECT id, name, target, " STATE ", started_ns, stopped_ns, samples, lost, truncated,"
+        " tracking, end_reason, kind, stack_bytes FROM recordings"
+        " WHERE ?2 = '' OR id = ?2 OR name = ?2 ORDER BY name IS ?2 DESC, owner_uid = ?3 DESC, id "
+        "DESC LIMIT 1",
+        DB_VALUES(db_integer(caller->writer_is_gone), db_text(reference), db_integer(caller->uid)),
+        &row, error));
+    int exists = db_step(row, error);
+    TRY(exists);
+    if (!exists && *reference)
+        return fail(error, ENOENT, "there is no recording '%s'; 'pmcctl list' shows them all",
+                    reference);
+    if (!exists)
+        return fail(error, ENOENT, "there are no recordings yet; make one with 'pmcctl record'");
+
+    Pmcd__Recording *message = &found->message;
+    pmcd__recording__init(message);
+    message->id = sqlite3_column_int64(row, 0);
+    message->name = keep(found, row, 1);
+    message->target = keep(found, row, 2);
+    message->state = keep(found, row, 3);
+    message->started_ns = sqlite3_column_int64(row, 4);
+    message->stopped_ns = sqlite3_column_int64(row, 5);
+    message->samples = sqlite3_column_int64(row, 6);
+    message->lost = sqlite3_column_int64(row, 7);
+    message->truncated = sqlite3_column_int64(row, 8);
+    message->tracking = keep(found, row, 9);
+    message->end_reason = keep(found, row, 10);
+    message->kind = keep(found, row, 11);
+    message->stack_bytes = sqlite3_column_int(row, 12);
+    return read_lists(db, found, error);
+}
+
+void stored_recording_release(struct stored_recording *recording)
+{
+    intern_free(&recording->texts);
+    vec_free(&recording->events);
+    vec_free(&recording->notices);
+}
+
+int recordings_list(const struct query *query)
+{
+    AUTO_STATEMENT *rows = NULL;
+    TRY(db_prepare(
+        query->db,
+        "SELECT id, name, kind, " STATE ", target, events, owner_uid, started_ns, stopped_ns,"
+        " samples, lost, truncated, tracking, end_reason, labels FROM recordings ORDER BY id",
+        DB_VALUES(db_integer(query->caller->writer_is_gone)), &rows, query->error));
+    return rows_send_statement(query, rows);
+}

@@ -1,0 +1,17 @@
+/* Finding and listing recordings. */
+#pragma once
+
+#include "base/intern.h"
+#include "query/query.h"
+
+struct stored_recording {
+    Pmcd__Recording message; /* points into the rest */
+    struct intern texts;
+    VEC(char *) events, notices;
+};
+
+/* `reference` is an id or a name; "" means the caller's latest. Release `found` in any case. */
+int recordings_find(sqlite3 *db, const char *reference, const struct query_caller *caller,
+                    struct stored_recording *found, struct error *error);
+void stored_recording_release(struct stored_recording *recording);
+int recordings_list(const struct query *query);

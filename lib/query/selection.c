@@ -1,0 +1,177 @@
+#include "query/selection.h"
+
+#include <fnmatch.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+uint32_t selection_keep(struct selection *selection, sqlite3_stmt *row, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    if (!text)
+        return 0;
+    AUTO_FREE char *cleaned = text_is_clean(text) ? NULL : text_clean(text);
+    return intern_text(&selection->texts, cleaned ?: text);
+}
+
+static int find_channel(struct selection *selection, const char *event)
+{
+    const struct query *query = selection->query;
+    const Pmcd__Recording *recording = &selection->recording.message;
+    AUTO_STATEMENT *row = NULL;
+    /* "cycles" also finds "cycles:u". */
+    TRY(db_prepare(
+        query->db,
+        "SELECT id, period, event, unit FROM channel WHERE recording_id = ?1 AND"
+        " (?2 = '' OR lower(event) = lower(?2) OR instr(lower(event), lower(?2) || ':') = 1)"
+        " ORDER BY event = ?2 DESC, lower(event) = lower(?2) DESC, id LIMIT 1",
+        DB_VALUES(db_integer(recording->id), db_text(event)), &row, query->error));
+    int found = db_step(row, query->error);
+    TRY(found);
+    if (!found) {
+        AUTO_BUFFER events = {0};
+        for (size_t i = 0; i < recording->n_events; i++)
+            buffer_printf(&events, "%s%s", i ? ", " : "", recording->events[i]);
+        return fail(query->error, ENOENT, "recording %lld has no event '%s'; it has %s",
+                    (long long)recording->id, event, buffer_text(&events));
+    }
+    selection->channel_id = sqlite3_column_int64(row, 0);
+    selection->period = sqlite3_column_int64(row, 1);
+    selection->event = selection_keep(selection, row, 2);
+    selection->unit = selection_keep(selection, row, 3);
+    return 0;
+}
+
+static void copy_ids(id_list *list, const uint32_t *ids, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        vec_add(list, ids[i]);
+    id_list_sort(list);
+}
+
+static char *copy_glob(ProtobufCBinaryData glob)
+{
+    struct buffer clean = {0};
+    if (glob.len) /* names are stored clean, so it must be too */
+        text_add_clean(&clean, glob.data, glob.len);
+    return clean.at;
+}
+
+int selection_open(struct selection *selection, const struct query *query,
+                   const Pmcd__Filter *filter)
+{
+    static const Pmcd__Filter everything = PMCD__FILTER__INIT;
+    filter = filter ?: &everything;
+    *selection = (struct selection){.query = query,
+                                    .since_ns = filter->since_ns ?: INT64_MIN,
+                                    .until_ns = filter->until_ns ?: INT64_MAX,
+                                    .comm = copy_glob(filter->comm),
+                                    .cgroup = copy_glob(filter->cgroup)};
+    copy_ids(&selection->pids, filter->pids, filter->n_pids);
+    copy_ids(&selection->tids, filter->tids, filter->n_tids);
+    copy_ids(&selection->under, filter->under, filter->n_under);
+    copy_ids(&selection->cpus, filter->cpus, filter->n_cpus);
+    if (selection->since_ns > selection->until_ns)
+        return fail(query->error, EINVAL,
+                    "--since is later than --until; swap them (a duration means that long ago)");
+
+    TRY(db_script(query->db, "BEGIN", query->error));
+    TRY(recordings_find(query->db, filter->recording, query->caller, &selection->recording,
+                        query->error));
+    TRY(find_channel(selection, filter->event));
+    TRY(db_prepare(query->db, "SELECT pid, comm, exe, cgroup, parent_id FROM process WHERE id = ?",
+                   DB_NO_VALUES, &selection->read_process, query->error));
+    return db_prepare(query->db, "SELECT process_id, thread_id, tid, comm FROM task WHERE id = ?",
+                      DB_NO_VALUES, &selection->read_task, query->error);
+}
+
+void selection_end_reading(struct selection *selection)
+{
+    sqlite3_finalize(TAKE(selection->read_process));
+    sqlite3_finalize(TAKE(selection->read_task));
+    if (selection->query && !sqlite3_get_autocommit(selection->query->db))
+        sqlite3_exec(selection->query->db, "ROLLBACK", NULL, NULL, NULL);
+}
+
+void selection_release(struct selection *selection)
+{
+    selection_end_reading(selection);
+    stored_recording_release(&selection->recording);
+    vec_free(&selection->pids);
+    vec_free(&selection->tids);
+    vec_free(&selection->under);
+    vec_free(&selection->cpus);
+    free(selection->comm);
+    free(selection->cgroup);
+    intern_free(&selection->texts);
+    vec_free(&selection->processes);
+    vec_free(&selection->tasks);
+    map_free(&selection->process_numbers);
+    map_free(&selection->task_numbers);
+}
+
+bool selection_glob_matches(const char *glob, const char *text)
+{
+    /* A name with brackets or a backslash can also be given just as it is shown. */
+    return !glob || strcmp(glob, text) == 0 || fnmatch(glob, text, FNM_NOESCAPE) == 0;
+}
+
+/* Adds the process, and returns its parent's id. */
+static int read_process(struct selection *selection, int64_t id, int64_t *parent_id)
+{
+    sqlite3_stmt *row = selection->read_process;
+    db_bind(row, DB_VALUES(db_integer(id)));
+    TRY(db_step(row, selection->query->error));
+    vec_add(&selection->processes, {.id = id,
+                                    .pid = sqlite3_column_int(row, 0),
+                                    .comm = selection_keep(selection, row, 1),
+                                    .exe = selection_keep(selection, row, 2),
+                                    .cgroup = selection_keep(selection, row, 3)});
+    map_put(&selection->process_numbers, id, 0, selection->processes.len);
+    *parent_id = sqlite3_column_int64(row, 4);
+    return 0;
+}
+
+int selection_process(struct selection *selection, int64_t id)
+{
+    size_t first = selection->processes.len, known;
+    int64_t next = id;
+    /* Ancestors matter only to `under`. Each is added after its child. */
+    while (!(known = map_get(&selection->process_numbers, next, 0))) {
+        TRY(read_process(selection, next, &next));
+        if (!next || !selection->under.len)
+            break;
+    }
+    bool is_under = known && selection->processes.at[known - 1].is_under;
+    for (size_t i = selection->processes.len; i-- > first;) {
+        struct selected_process *process = &selection->processes.at[i];
+        process->is_under = is_under = is_under || id_list_has(&selection->under, process->pid);
+        process->matches =
+            (is_under || !selection->under.len) &&
+            (!selection->pids.len || id_list_has(&selection->pids, process->pid)) &&
+            selection_glob_matches(selection->cgroup, selection_text(selection, process->cgroup));
+    }
+    return (int)map_get(&selection->process_numbers, id, 0) - 1;
+}
+
+int selection_task(struct selection *selection, int64_t id)
+{
+    size_t known = map_get(&selection->task_numbers, id, 0);
+    if (known)
+        return (int)known - 1;
+    sqlite3_stmt *row = selection->read_task;
+    db_bind(row, DB_VALUES(db_integer(id)));
+    TRY(db_step(row, selection->query->error));
+    int process = selection_process(selection, sqlite3_column_int64(row, 0));
+    TRY(process);
+    struct selected_task task = {.thread_id = sqlite3_column_int64(row, 1),
+                                 .process = process,
+                                 .tid = sqlite3_column_int(row, 2),
+                                 .comm = selection_keep(selection, row, 3)};
+    task.matches = selection->processes.at[process].matches &&
+                   (!selection->tids.len || id_list_has(&selection->tids, task.tid)) &&
+                   selection_glob_matches(selection->comm, selection_text(selection, task.comm));
+    vec_add(&selection->tasks, task);
+    map_put(&selection->task_numbers, id, 0, selection->tasks.len);
+    return (int)selection->tasks.len - 1;
+}

@@ -1,0 +1,58 @@
+/* A filter, applied to one recording. Processes and tasks are read as they are met. */
+#pragma once
+
+#include "base/units.h"
+#include "query/recordings.h"
+
+/* Texts are numbers in the selection's `texts`. */
+struct selected_process {
+    int64_t id;
+    int32_t pid;
+    uint32_t comm, exe, cgroup;
+    bool is_under; /* it, or an ancestor, is one that the filter's `under` names */
+    bool matches;  /* by pid, under and cgroup */
+};
+
+struct selected_task {
+    int64_t thread_id;
+    uint32_t process; /* an index */
+    int32_t tid;
+    uint32_t comm;
+    bool matches;
+};
+
+struct selection {
+    const struct query *query;
+    struct stored_recording recording;
+    int64_t channel_id;
+    uint64_t period;
+    uint32_t event, unit;
+    int64_t since_ns, until_ns;
+    id_list pids, tids, under, cpus;
+    char *comm, *cgroup; /* globs, or NULL */
+
+    struct intern texts;
+    VEC(struct selected_process) processes;
+    VEC(struct selected_task) tasks;
+    struct map process_numbers, task_numbers; /* row id -> index + 1 */
+    sqlite3_stmt *read_process, *read_task;
+};
+
+/* Begins a read transaction, so that all that follows sees one state. `filter` may be NULL. */
+int selection_open(struct selection *selection, const struct query *query,
+                   const Pmcd__Filter *filter);
+/* Ends the transaction. Call it before sending, so that a slow client cannot hold it open. */
+void selection_end_reading(struct selection *selection);
+void selection_release(struct selection *selection);
+
+/* These return an index, or a failure. A row that is missing gives a blank entry. */
+int selection_process(struct selection *selection, int64_t id);
+int selection_task(struct selection *selection, int64_t id);
+bool selection_glob_matches(const char *glob, const char *text);
+
+static inline const char *selection_text(const struct selection *selection, uint32_t number)
+{
+    return intern_get(&selection->texts, number);
+}
+/* Keeps a column as clean text, whoever wrote the file. NULL is 0. */
+uint32_t selection_keep(struct selection *selection, sqlite3_stmt *row, int column);

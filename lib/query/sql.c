@@ -1,0 +1,96 @@
+#include "query/sql.h"
+
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "query/rows.h"
+
+enum { STEPS_PER_CHECK = 1000, LARGEST_VALUE = 8 << 20 };
+
+struct watch {
+    const struct query_caller *caller;
+    int64_t deadline;
+};
+
+static bool pragma_only_reads(const char *name, const char *argument)
+{
+    static const char *const with_argument[] = {"table_info", "table_xinfo", "table_list",
+                                                "index_list", "index_info",  "integrity_check",
+                                                "quick_check"};
+    static const char *const without[] = {"application_id", "user_version", "page_count",
+                                          "page_size", "freelist_count"};
+    for (size_t i = 0; i < LENGTH(with_argument); i++)
+        if (strcasecmp(name, with_argument[i]) == 0)
+            return true;
+    for (size_t i = 0; i < LENGTH(without); i++)
+        if (strcasecmp(name, without[i]) == 0)
+            return !argument;
+    return false;
+}
+
+/* What sqlite3_stmt_readonly lets through, or what acts while it is being prepared. */
+static int authorize(void *context, int action, const char *first, const char *second,
+                     const char *database, const char *view)
+{
+    (void)context, (void)database, (void)view;
+    switch (action) {
+    case SQLITE_ATTACH:
+    case SQLITE_DETACH:
+    case SQLITE_TRANSACTION:
+    case SQLITE_SAVEPOINT:
+        return SQLITE_DENY;
+    case SQLITE_PRAGMA:
+        return pragma_only_reads(first, second) ? SQLITE_OK : SQLITE_DENY;
+    case SQLITE_FUNCTION:
+        return strcasecmp(second, "load_extension") == 0 ||
+                       strcasecmp(second, "fts3_tokenizer") == 0
+                   ? SQLITE_DENY
+                   : SQLITE_OK;
+    default:
+        return SQLITE_OK;
+    }
+}
+
+static int must_stop(void *argument)
+{
+    const struct watch *watch = argument;
+    return (watch->deadline && clock_monotonic() > watch->deadline) ||
+           (watch->caller->is_cancelled && watch->caller->is_cancelled(watch->caller->context));
+}
+
+static int run(const struct query *query, const char *sql)
+{
+    AUTO_STATEMENT *statement = NULL, *second = NULL;
+    const char *rest = NULL;
+    int result = sqlite3_prepare_v2(query->db, sql, -1, &statement, &rest);
+    bool on_view = result != SQLITE_OK && strstr(sqlite3_errmsg(query->db), "cannot modify");
+    if (result == SQLITE_AUTH || on_view || !sqlite3_stmt_readonly(statement))
+        return fail(query->error, EACCES,
+                    "a query can only read; use SELECT, and 'pmcctl delete' to remove a recording");
+    if (result != SQLITE_OK)
+        return fail(query->error, EINVAL, "SQL error: %s; 'pmcctl query --help' lists the views",
+                    sqlite3_errmsg(query->db));
+    if (!statement || sqlite3_prepare_v2(query->db, rest, -1, &second, NULL) != SQLITE_OK || second)
+        return fail(query->error, EINVAL,
+                    "a query is exactly one SQL statement; send each by itself");
+    return rows_send_statement(query, statement);
+}
+
+int sql_serve(const struct query *query, const char *sql)
+{
+    int64_t limit = query->caller->statement_ns;
+    struct watch watch = {query->caller, limit ? clock_monotonic() + limit : 0};
+    sqlite3_set_authorizer(query->db, authorize, NULL);
+    sqlite3_limit(query->db, SQLITE_LIMIT_LENGTH, LARGEST_VALUE);
+    sqlite3_limit(query->db, SQLITE_LIMIT_ATTACHED, 0);
+    sqlite3_progress_handler(query->db, STEPS_PER_CHECK, must_stop, &watch);
+    int result = run(query, sql);
+    sqlite3_progress_handler(query->db, 0, NULL, NULL);
+    if (result == -EINTR)
+        return fail(query->error, EBUSY,
+                    "the query ran for more than %s; narrow it by recording_id and "
+                    "time_ns, or run it on the file with --db",
+                    units_duration(limit).text);
+    return result;
+}
