@@ -1,0 +1,293 @@
+#include "collect/collector.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/epoll.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "track/connector.h"
+
+static const int64_t tick_interval = 250 * MILLISECOND;
+static const int64_t sweep_interval = SECOND;
+/* In a storm of forks we wake this often at most, and still see files while their users live. */
+static const int64_t storm_pause = 4 * MILLISECOND;
+
+struct collector {
+    pthread_t thread;
+    struct mailbox *mailbox;
+    struct inspector *names;
+    int epoll, proc, connector;
+    VEC(struct run *) runs;
+    struct catalog *catalog;
+    struct row_ids ids;
+    task_event_list heard;
+    int64_t wall_offset;
+    int64_t next_tick, next_sweep; /* 0 while there is nothing to do */
+    int64_t last_lively, paused_until;
+    bool quitting;
+    struct workbench bench;
+};
+
+struct order {
+    struct collector *collector;
+    struct run *run;
+    const char *reason;
+    int exit_code;
+};
+
+static void watch(struct collector *collector, int operation, int fd)
+{
+    /* If this fails the next tick still drains it. */
+    if (fd >= 0)
+        epoll_ctl(collector->epoll, operation, fd,
+                  &(struct epoll_event){.events = EPOLLIN, .data.fd = fd});
+}
+
+static void watch_rings(struct collector *collector, int operation, const struct run *run)
+{
+    vec_each(cpu, &run->contexts.cpus) {
+        watch(collector, operation, cpu->tasks.control ? cpu->tasks.fd : -1);
+        watch(collector, operation, cpu->samples.control ? cpu->samples.fd : -1);
+    }
+}
+
+/* The clocks drift together; they part only when one is set or the machine sleeps. */
+static void follow_wall_clock(struct collector *collector)
+{
+    int64_t before = clock_monotonic(), wall = clock_unix(), after = clock_monotonic();
+    if (wall - before < collector->wall_offset - MILLISECOND ||
+        wall - after > collector->wall_offset + MILLISECOND)
+        collector->wall_offset = after - before < MILLISECOND || !collector->wall_offset
+                                     ? wall - before
+                                     : collector->wall_offset;
+}
+
+static void add_run(void *argument)
+{
+    AUTO_FREE struct order *order = argument;
+    struct collector *collector = order->collector;
+    if (!collector->runs.len) {
+        struct error ignored;
+        collector->connector = connector_open(&ignored);
+        watch(collector, EPOLL_CTL_ADD, collector->connector);
+        collector->next_tick = clock_monotonic() + tick_interval;
+    }
+    follow_wall_clock(collector);
+    run_begin(order->run,
+              (struct table){.proc = collector->proc,
+                             .catalog = collector->catalog,
+                             .ids = &collector->ids,
+                             .wall_offset = collector->wall_offset},
+              &collector->bench);
+    watch_rings(collector, EPOLL_CTL_ADD, order->run);
+    vec_add(&collector->runs, order->run);
+}
+
+void collector_add(struct collector *collector, struct run *run)
+{
+    struct order order = {.collector = collector, .run = run};
+    mailbox_post(collector->mailbox, add_run, mem_copy(&order, sizeof(order)));
+}
+
+static void stop_run(void *argument)
+{
+    AUTO_FREE struct order *order = argument;
+    vec_each(run, &order->collector->runs) {
+        if (*run != order->run)
+            continue;
+        if (order->exit_code != UNKNOWN)
+            (*run)->command_exit_code = order->exit_code;
+        run_stop(*run, order->reason);
+    }
+}
+
+void collector_stop(struct collector *collector, struct run *run, const char *reason, int exit_code)
+{
+    struct order order = {collector, run, reason, exit_code};
+    mailbox_post(collector->mailbox, stop_run, mem_copy(&order, sizeof(order)));
+}
+
+/*
+ * Whatever a sample depends on was recorded before it was taken. So note how far the samples
+ * reach, then learn all that happened until now, and only then read those samples.
+ */
+static void pump(struct collector *collector)
+{
+    vec_each(run, &collector->runs)
+        run_note_heads(*run);
+    int64_t cutoff = clock_monotonic();
+    follow_wall_clock(collector);
+    collector->heard.len = 0;
+    bool overflowed =
+        collector->connector >= 0 && connector_drain(collector->connector, &collector->heard);
+    bool was_lively = false;
+    vec_each(run, &collector->runs) {
+        (*run)->tracker.table.wall_offset = collector->wall_offset;
+        run_hear_connector(*run, &collector->heard, overflowed);
+        was_lively |= run_pump(*run, cutoff);
+    }
+    if (!was_lively)
+        return;
+    if (cutoff - collector->last_lively < 2 * storm_pause)
+        collector->paused_until = cutoff + storm_pause;
+    collector->last_lively = cutoff;
+}
+
+static void end_finished_runs(struct collector *collector)
+{
+    size_t kept = 0;
+    vec_each(run, &collector->runs) {
+        if (!run_is_done(*run)) {
+            collector->runs.at[kept++] = *run;
+            continue;
+        }
+        watch_rings(collector, EPOLL_CTL_DEL, *run);
+        run_end(*run);
+    }
+    collector->runs.len = kept;
+    if (!kept) {
+        connector_close(take_fd(&collector->connector));
+        collector->next_tick = 0;
+    }
+}
+
+/* Returns whether to come back. With no recording left, that ends once all files are let go. */
+static bool sweep(struct collector *collector, int64_t now)
+{
+    bool idle = !collector->runs.len;
+    bool rules_are_idle = idle && !collector->bench.rules.awaited;
+    if (rules_are_idle)
+        rulebook_clear(&collector->bench.rules);
+    size_t held = catalog_sweep(collector->catalog, now, idle);
+    if (idle)
+        malloc_trim(0);
+    return !rules_are_idle || held;
+}
+
+/* When a turn is due whether or not a ring wakes us, or 0. */
+static int64_t next_turn(const struct collector *collector)
+{
+    int64_t due = collector->next_tick ?: collector->next_sweep;
+    vec_each(run, &collector->runs) {
+        if ((*run)->is_scanning || (*run)->phase == RUN_STOPPING)
+            return 1;
+        if ((*run)->deadline)
+            due = MIN(due, (*run)->deadline);
+    }
+    return due;
+}
+
+/* Returns whether a ring or the connector has something. */
+static bool await_work(struct collector *collector)
+{
+    int64_t due = next_turn(collector), now = clock_monotonic();
+    if (now < collector->paused_until && due != 1) {
+        mailbox_wait(collector->mailbox,
+                     due ? MIN(due, collector->paused_until) : collector->paused_until);
+        return false;
+    }
+    struct epoll_event ready[64];
+    int count = epoll_wait(collector->epoll, ready, LENGTH(ready), clock_timeout_ms(due)),
+        rings = 0;
+    for (int i = 0; i < count; i++) {
+        if (ready[i].data.fd == mailbox_fd(collector->mailbox))
+            mailbox_run(collector->mailbox);
+        else
+            rings++;
+    }
+    return rings;
+}
+
+static void take_turn(struct collector *collector, bool has_records)
+{
+    int64_t now = clock_monotonic(), due = next_turn(collector);
+    vec_each(run, &collector->runs)
+        if ((*run)->deadline && now >= (*run)->deadline)
+            run_stop(*run, "its duration passed");
+    if (has_records || (due && now >= due))
+        pump(collector);
+
+    if (collector->next_tick && now >= collector->next_tick) {
+        vec_each(run, &collector->runs)
+            run_tick(*run);
+        collector->next_tick = now + tick_interval;
+    }
+    struct rulebook *rules = &collector->bench.rules;
+    if (rules->has_news)
+        vec_each(run, &collector->runs)
+            sampler_retry(&(*run)->sampler, 0);
+    rules->has_news = false;
+    rulebook_fetch(rules);
+
+    if (collector->runs.len && !collector->next_sweep)
+        collector->next_sweep = now + sweep_interval;
+    bool was_busy = collector->runs.len;
+    end_finished_runs(collector);
+    if (was_busy && !collector->runs.len) /* soon: open files keep filesystems from unmounting */
+        collector->next_sweep = now + tick_interval;
+    if (collector->next_sweep && now >= collector->next_sweep)
+        collector->next_sweep = sweep(collector, now) ? now + sweep_interval : 0;
+}
+
+static void *serve(void *argument)
+{
+    struct collector *collector = argument;
+    while (!collector->quitting || collector->bench.rules.awaited)
+        take_turn(collector, await_work(collector));
+    return NULL;
+}
+
+static void forget_module(void *context, uint64_t serial)
+{
+    struct collector *collector = context;
+    inspector_forget(collector->bench.rules.inspector, serial);
+    inspector_forget(collector->names, serial);
+}
+
+static void release(struct collector *collector)
+{
+    rulebook_clear(&collector->bench.rules);
+    catalog_free(collector->catalog);
+    vec_free(&collector->runs);
+    vec_free(&collector->heard);
+    scope_close(&collector->epoll);
+    scope_close(&collector->proc);
+    mailbox_free(collector->mailbox);
+    free(collector);
+}
+DEFINE_CLEANUP(struct collector *, release)
+
+int collector_new(struct row_ids ids, struct inspector *rules, struct inspector *names,
+                  struct collector **collector, struct error *error)
+{
+    CLEANUP(releasep) struct collector *made = NEW(struct collector);
+    made->bench.rules.mailbox = made->mailbox = mailbox_new();
+    made->bench.rules.inspector = rules;
+    made->names = names;
+    made->ids = ids;
+    made->connector = -1;
+    made->epoll = epoll_create1(EPOLL_CLOEXEC);
+    made->proc = open("/proc", O_PATH | O_CLOEXEC);
+    if (made->epoll < 0 || made->proc < 0)
+        return fail(error, errno, "cannot set up the collector: %m");
+    made->catalog = catalog_new(made->proc, forget_module, made);
+    watch(made, EPOLL_CTL_ADD, mailbox_fd(made->mailbox));
+    TRY(thread_start(&made->thread, "pmcd-collect", serve, made, error));
+    *collector = TAKE(made);
+    return 0;
+}
+
+static void quit(void *argument)
+{
+    ((struct collector *)argument)->quitting = true;
+}
+
+void collector_free(struct collector *collector)
+{
+    if (!collector)
+        return;
+    mailbox_post(collector->mailbox, quit, collector);
+    pthread_join(collector->thread, NULL);
+    release(collector);
+}

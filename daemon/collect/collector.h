@@ -1,0 +1,19 @@
+/* The thread that drains every recording's rings and the connector. It sleeps while none runs. */
+#pragma once
+
+#include "collect/run.h"
+
+struct collector;
+
+int collector_new(struct row_ids ids, struct inspector *rules, struct inspector *names,
+                  struct collector **collector, struct error *error);
+/* Every run must have finished. */
+void collector_free(struct collector *collector);
+
+void collector_add(struct collector *collector, struct run *run);
+/*
+ * Does nothing if the run is already ending or gone. `reason` is a constant, and `exit_code` is the
+ * command's or UNKNOWN.
+ */
+void collector_stop(struct collector *collector, struct run *run, const char *reason,
+                    int exit_code);

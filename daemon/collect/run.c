@@ -1,0 +1,201 @@
+#include "collect/run.h"
+
+#include "base/clock.h"
+#include "track/procfs.h"
+#include "wire/wire.h"
+
+/* The inode number of the first pid namespace, which the kernel fixes. */
+static const uint64_t root_pid_namespace = 0xEFFFFFFC;
+static const int64_t census_slice = 5 * MILLISECOND;
+static const int64_t rule_patience = 5 * SECOND;
+static const int64_t memory_grace = 500 * MILLISECOND; /* a task runs on a little after its exit */
+enum { LARGEST_TASK_RECORD = 4096 + 256, LARGEST_BATCH = 4 << 20 };
+
+void run_begin(struct run *run, struct table table, struct workbench *bench)
+{
+    const struct plan *plan = &run->plan;
+    struct tracker *tracker = &run->tracker;
+    table.whole_machine = plan_is_per_cpu(plan);
+    table.command_pid = run->command_pid;
+    *tracker = (struct tracker){
+        .table = table,
+        .follows_forks = plan->follow == FOLLOW_ALL && plan->scope != SCOPE_THREADS,
+        .in_root_pid_namespace = wire_pid_namespace() == root_pid_namespace,
+        .wants_census = table.whole_machine,
+    };
+    if (plan->scope == SCOPE_PROCESSES || plan->scope == SCOPE_THREADS) {
+        vec_each(id, &plan->ids) {
+            struct proc_status status;
+            if (procfs_status(table.proc, *id, &status) == 0)
+                vec_add(&tracker->unchecked, status.pid);
+        }
+    }
+    run->sampler = (struct sampler){bench, &run->contexts, tracker, .batch = NEW(struct batch)};
+    run->command_exit_code = UNKNOWN;
+    run->is_scanning = true;
+    run->drained_until = clock_monotonic();
+}
+
+void run_note_heads(struct run *run)
+{
+    run->heads_noted = clock_monotonic();
+    run->heads.len = 0;
+    vec_each(cpu, &run->contexts.cpus)
+        vec_add(&run->heads, cpu->samples.control ? ring_head(&cpu->samples) : 0);
+}
+
+void run_hear_connector(struct run *run, const task_event_list *events, bool overflowed)
+{
+    if (run->phase == RUN_UNWINDING)
+        return;
+    vec_each(event, events)
+        tracker_queue(&run->tracker, *event);
+    if (overflowed) {
+        run->sampler.batch->losses[LOSS_CONNECTOR]++;
+        tracker_note_gap(&run->tracker, SOURCE_CONNECTOR, run->drained_until);
+    }
+}
+
+static void settle_task_losses(struct run *run, uint64_t total)
+{
+    if (total > run->lost_task_records)
+        run->sampler.batch->losses[LOSS_TASK_RECORDS] += total - run->lost_task_records;
+    run->lost_task_records = MAX(total, run->lost_task_records);
+}
+
+/* Returns the time from which records may be missing, or INT64_MAX. */
+static int64_t drain_task_ring(struct run *run, struct ring *ring)
+{
+    uint64_t head = ring_head(ring);
+    /* The kernel reports a loss only with its next record, which may be long in coming. */
+    bool was_full = head - ring->tail > ring->size - LARGEST_TASK_RECORD;
+    int64_t latest = run->drained_until;
+    struct ring_record record;
+    while (ring_next(ring, head, run->sampler.bench->scratch, &record) > 0) {
+        struct task_event event;
+        if (record.header.type == PERF_RECORD_LOST)
+            settle_task_losses(run, run->lost_task_records + record_lost_count(&record));
+        if (!record_parse_task(&record, &event))
+            continue;
+        latest = event.time;
+        bool is_new_process = event.type == TASK_FORK && event.pid == event.tid;
+        if (!is_new_process || run->plan.follow == FOLLOW_ALL || plan_is_per_cpu(&run->plan))
+            tracker_queue(&run->tracker, event);
+    }
+    /* It can also have filled up while we read. */
+    was_full |= ring_head(ring) - ring->control->data_tail > ring->size - LARGEST_TASK_RECORD;
+    ring_release(ring);
+    return was_full ? latest : INT64_MAX;
+}
+
+static void publish(struct run *run)
+{
+    struct batch *batch = run->sampler.batch;
+    int64_t horizon = MIN(run->drained_until, sampler_oldest(&run->sampler)) - memory_grace;
+    table_publish(&run->tracker.table, horizon, batch);
+    batch->losses[LOSS_DETACHED] += run->tracker.detached;
+    run->tracker.detached = 0;
+    if (batch_is_empty(batch))
+        return;
+    run->sampler.batch = NEW(struct batch);
+    if (!store_submit(run->sink, batch))
+        table_republish(&run->tracker.table);
+}
+
+static void begin_measuring(struct run *run)
+{
+    run->sampler.batch->started_ns = run->started_ns = clock_unix();
+    contexts_enable(&run->contexts, true);
+    int64_t now = clock_monotonic();
+    run->deadline = run->duration_ns ? now + run->duration_ns : 0;
+    /* A task that was being forked just now can have copied its events while they were off. */
+    run->enable_again = !plan_is_per_cpu(&run->plan);
+    run->phase = RUN_MEASURING;
+    completion_post(run->started);
+}
+
+static void end_measuring(struct run *run)
+{
+    uint64_t samples, task_records;
+    contexts_count_lost(&run->contexts, &samples, &task_records);
+    sampler_settle_losses(&run->sampler, samples);
+    settle_task_losses(run, task_records);
+    if (run->command_exit_code != UNKNOWN)
+        tracker_note_exit_code(&run->tracker, run->command_pid, run->command_exit_code);
+    run->phase = RUN_UNWINDING;
+    run->is_scanning = false;
+}
+
+bool run_pump(struct run *run, int64_t cutoff)
+{
+    if (run->phase == RUN_UNWINDING)
+        return false;
+    int64_t gap = INT64_MAX;
+    vec_each(cpu, &run->contexts.cpus) {
+        int64_t since = drain_task_ring(run, &cpu->tasks);
+        gap = MIN(gap, since);
+    }
+    bool was_lively = run->tracker.queue.len;
+    tracker_advance(&run->tracker, cutoff);
+    if (gap != INT64_MAX)
+        tracker_note_gap(&run->tracker, SOURCE_PERF, gap);
+
+    for (size_t i = 0; i < run->contexts.cpus.len; i++)
+        if (run->contexts.cpus.at[i].samples.control)
+            sampler_drain(&run->sampler, &run->contexts.cpus.at[i].samples, run->heads.at[i]);
+    run->drained_until = run->heads_noted;
+    if (batch_bytes(run->sampler.batch) > LARGEST_BATCH)
+        publish(run);
+
+    run->is_scanning = tracker_census(&run->tracker, clock_monotonic() + census_slice);
+    if (run->phase == RUN_STOPPING)
+        end_measuring(run);
+    else if (run->phase == RUN_SCANNING && (!run->is_scanning || run->tracker.gap_since))
+        begin_measuring(run);
+    return was_lively;
+}
+
+static bool target_lives(const struct run *run, const struct target *target)
+{
+    struct proc_stat stat;
+    int result = procfs_stat(run->tracker.table.proc, target->id, &stat);
+    if (result < 0)
+        return result != -ENOENT && result != -ESRCH;
+    return stat.start_ticks == target->start_ticks &&
+           (!stat.dead || (!target->is_thread && stat.threads > 1));
+}
+
+void run_tick(struct run *run)
+{
+    if (run->enable_again && run->phase == RUN_MEASURING)
+        contexts_enable(&run->contexts, true);
+    run->enable_again = false;
+    sampler_retry(&run->sampler, clock_monotonic() - rule_patience);
+    publish(run);
+    while (run->targets.len && !target_lives(run, vec_last(&run->targets)))
+        if (--run->targets.len == 0)
+            run_stop(run, "its targets ended");
+}
+
+void run_stop(struct run *run, const char *reason)
+{
+    if (run->phase >= RUN_STOPPING)
+        return;
+    if (run->phase == RUN_SCANNING)
+        begin_measuring(run);
+    contexts_enable(&run->contexts, false);
+    run->stopped_ns = clock_unix();
+    run->end_reason = reason;
+    run->deadline = 0;
+    run->phase = RUN_STOPPING;
+}
+
+void run_end(struct run *run)
+{
+    publish(run);
+    batch_free(run->sampler.batch);
+    vec_free(&run->sampler.parked);
+    vec_free(&run->heads);
+    tracker_free(&run->tracker);
+    store_finish(run->sink, run->stopped_ns, run->end_reason, run->finished);
+}

@@ -1,0 +1,165 @@
+#include "collect/sampler.h"
+
+#include "base/clock.h"
+
+enum { MAX_PARKED_BYTES = 48 << 20 };
+
+struct parked {
+    struct sample sample;
+    struct sample_row row;
+    int64_t since;
+    size_t size;
+    uint8_t bytes[]; /* the kernel's chain, then the used part of the stack */
+};
+
+static void add_kernel_frames(const struct plan *plan, const struct sample *sample,
+                              struct trace *trace)
+{
+    struct cursor chain = sample->kernel_chain;
+    if (plan->kernel_is_hidden || !chain.left) {
+        if (sample->in_kernel)
+            trace->frames[trace->count++] =
+                (struct code_address){module_kernel(), plan->kernel_is_hidden ? 0 : sample->ip};
+        return;
+    }
+    /* Return addresses stay as they are: some are interrupted instructions, and we cannot tell. */
+    while (chain.left && trace->count < TRACE_MAX_KERNEL)
+        trace->frames[trace->count++] = (struct code_address){module_kernel(), cursor_u64(&chain)};
+}
+
+/* Returns false if it stopped for want of the last frame's rules. */
+static bool build_trace(const struct sampler *sampler, const struct sample *sample,
+                        const struct space *space, struct trace *trace)
+{
+    const struct plan *plan = sampler->contexts->plan;
+    int64_t time = sample->origin.time;
+    uint64_t user_pc = sample->user.registers[ARCH_PC];
+    trace->count = 0;
+    trace->cut = CUT_NONE;
+    add_kernel_frames(plan, sample, trace);
+
+    /* The kernel's own workers within a process have registers, but all zero. */
+    if (user_pc && sample->user_abi == USER_64 && !sample->in_guest)
+        return unwind_stack(&sample->user, space, time, &sampler->bench->rules.cache, trace);
+    if (user_pc && !sample->in_guest) {
+        unwind_chain(cursor_over(&user_pc, sizeof(user_pc)), space, time, trace);
+        trace->cut = CUT_32_BIT;
+    }
+    unwind_chain(sample->user_chain, space, time, trace);
+    if (sample->chain_is_full && !trace->cut)
+        trace->cut = CUT_DEPTH;
+    if (!trace->count) {
+        uint64_t ip = sample->in_guest ? 0 : sample->ip;
+        unwind_chain(cursor_over(&ip, sizeof(ip)), space, time, trace);
+    }
+    return true;
+}
+
+/* Returns false, having stored nothing, if the sample should wait for rules. */
+static bool store_sample(struct sampler *sampler, const struct sample *sample,
+                         struct sample_row row, bool may_wait)
+{
+    const struct record_origin *origin = &sample->origin;
+    struct table *table = &sampler->tracker->table;
+    struct thread *thread = tracker_find(sampler->tracker, origin->pid, origin->tid, origin->time);
+    struct trace *trace = &sampler->bench->trace;
+    if (!build_trace(sampler, sample, &thread->image->space, trace)) {
+        rulebook_want(&sampler->bench->rules, trace->frames[trace->count - 1]);
+        if (may_wait)
+            return false;
+        trace->cut = CUT_OVERLOAD;
+    }
+    row.cut = trace->cut;
+    row.task_id = table_task_id(table, thread, origin->time, sampler->batch);
+    batch_add_sample(sampler->batch, row, trace->frames, trace->count);
+    return true;
+}
+
+static void park(struct sampler *sampler, const struct sample *sample, struct sample_row row)
+{
+    size_t chain = sample->kernel_chain.left, stack = sample->user.stack.size;
+    struct parked *parked = mem_alloc(sizeof(*parked) + chain + stack);
+    *parked = (struct parked){*sample, row, clock_monotonic(), sizeof(*parked) + chain + stack};
+    if (chain)
+        memcpy(parked->bytes, sample->kernel_chain.at, chain);
+    if (stack)
+        memcpy(parked->bytes + chain, sample->user.stack.bytes, stack);
+    parked->sample.kernel_chain.at = parked->bytes;
+    parked->sample.user.stack.bytes = parked->bytes + chain;
+    sampler->bench->parked_bytes += parked->size;
+    vec_add(&sampler->parked, parked);
+}
+
+static void count_lost(struct sampler *sampler, enum loss reason, uint64_t count)
+{
+    sampler->batch->taken += count;
+    sampler->batch->losses[reason] += count;
+}
+
+static void take_sample(struct sampler *sampler, const struct ring_record *record, int cpu)
+{
+    const struct plan *plan = sampler->contexts->plan;
+    uint64_t channel = map_get(&sampler->contexts->channels, record_sample_id(record), 0);
+    const struct pmu_event *event = channel ? &plan->events.at[channel - 1] : NULL;
+    struct sample sample;
+    if (!event || !record_parse_sample(record, event->variants.at->attr.sample_type,
+                                       plan->max_chain, &sample)) {
+        count_lost(sampler, LOSS_MALFORMED, 1);
+        return;
+    }
+    sampler->batch->taken++;
+    struct sample_row row = {.time_ns = sample.origin.time + sampler->tracker->table.wall_offset,
+                             .weight = sample.period ?: plan_period(event),
+                             .cpu = cpu,
+                             .channel = channel - 1};
+    if (!store_sample(sampler, &sample, row, sampler->bench->parked_bytes < MAX_PARKED_BYTES))
+        park(sampler, &sample, row);
+}
+
+void sampler_drain(struct sampler *sampler, struct ring *ring, uint64_t head)
+{
+    struct ring_record record;
+    for (int result; (result = ring_next(ring, head, sampler->bench->scratch, &record));) {
+        if (result < 0) {
+            count_lost(sampler, LOSS_MALFORMED, 1);
+        } else if (record.header.type == PERF_RECORD_SAMPLE) {
+            take_sample(sampler, &record, ring->cpu);
+        } else if (record.header.type == PERF_RECORD_LOST) {
+            sampler_settle_losses(sampler, sampler->reported_lost + record_lost_count(&record));
+        } else if (record.header.type == PERF_RECORD_THROTTLE) {
+            sampler->batch->losses[LOSS_THROTTLED]++;
+        }
+        ring_release(ring);
+    }
+}
+
+void sampler_settle_losses(struct sampler *sampler, uint64_t total)
+{
+    if (total <= sampler->reported_lost)
+        return;
+    count_lost(sampler, LOSS_RING_FULL, total - sampler->reported_lost);
+    sampler->reported_lost = total;
+}
+
+void sampler_retry(struct sampler *sampler, int64_t expiry)
+{
+    size_t kept = 0;
+    vec_each(item, &sampler->parked) {
+        struct parked *parked = *item;
+        if (!store_sample(sampler, &parked->sample, parked->row, parked->since >= expiry)) {
+            sampler->parked.at[kept++] = parked;
+            continue;
+        }
+        sampler->bench->parked_bytes -= parked->size;
+        free(parked);
+    }
+    sampler->parked.len = kept;
+}
+
+int64_t sampler_oldest(const struct sampler *sampler)
+{
+    int64_t oldest = INT64_MAX;
+    vec_each(parked, &sampler->parked)
+        oldest = MIN(oldest, (*parked)->sample.origin.time);
+    return oldest;
+}

@@ -1,0 +1,34 @@
+/* Turns one recording's sample records into rows, in place where their unwind rules are known. */
+#pragma once
+
+#include "collect/rulebook.h"
+#include "pmu/contexts.h"
+#include "pmu/record.h"
+#include "track/tracker.h"
+
+/* What all of the collector's samplers share. */
+struct workbench {
+    struct rulebook rules;
+    size_t parked_bytes;
+    struct trace trace;
+    uint8_t scratch[RING_LARGEST_RECORD];
+};
+
+/* The caller sets the first four fields, and zeroes the rest. */
+struct sampler {
+    struct workbench *bench;
+    const struct contexts *contexts;
+    struct tracker *tracker;
+    struct batch *batch;
+
+    VEC(struct parked *) parked; /* waiting for rules, oldest first */
+    uint64_t reported_lost;
+};
+
+void sampler_drain(struct sampler *sampler, struct ring *ring, uint64_t head);
+/* Tries the parked samples again. Those parked before `expiry` are stored as far as they get. */
+void sampler_retry(struct sampler *sampler, int64_t expiry);
+/* Counts the losses, of the kernel's total, that no record has reported. */
+void sampler_settle_losses(struct sampler *sampler, uint64_t total);
+/* The time of the oldest parked sample, or INT64_MAX. */
+int64_t sampler_oldest(const struct sampler *sampler);

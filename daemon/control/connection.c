@@ -1,0 +1,201 @@
+#include "control/connection.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "control/reading.h"
+#include "control/recording.h"
+#include "control/request.h"
+
+enum { MAX_CONNECTIONS = 512, MAX_UNSENT = 256 << 10 };
+/* For finishing a request once it is begun, and for taking any part of a large reply. */
+static const struct timeval patience = {.tv_sec = 30};
+
+size_t connection_unsent(const struct connection *connection)
+{
+    return connection->stream ? evbuffer_get_length(bufferevent_get_output(connection->stream)) : 0;
+}
+
+void connection_send_packed(struct connection *connection, const void *bytes, size_t size)
+{
+    if (!connection->stream)
+        return;
+    /* Written at once where possible, which saves a turn of the loop. */
+    ssize_t sent = connection_unsent(connection) ? 0
+                                                 : send(bufferevent_getfd(connection->stream),
+                                                        bytes, size, MSG_NOSIGNAL | MSG_DONTWAIT);
+    sent = MAX(sent, 0);
+    if ((size_t)sent < size)
+        bufferevent_write(connection->stream, (const char *)bytes + sent, size - sent);
+}
+
+void connection_send(struct connection *connection, const Pmcd__Reply *reply)
+{
+    size_t size = 0;
+    AUTO_FREE uint8_t *bytes = wire_pack(&reply->base, &size);
+    connection_send_packed(connection, bytes, size);
+}
+
+static void send_error(struct connection *connection, const struct error *error)
+{
+    AUTO_FREE char *text = text_clean(error->text);
+    Pmcd__Error message = PMCD__ERROR__INIT;
+    message.code = wire_code_from_errno(error->code);
+    message.message = text;
+    connection_send(connection, WIRE_REPLY(ERROR, error, &message));
+}
+
+void connection_close(struct connection *connection)
+{
+    struct daemon *daemon = connection->daemon;
+    if (connection->stream) {
+        bufferevent_free(TAKE(connection->stream));
+        event_free(connection->resume);
+        vec_remove(&daemon->connections, connection);
+        reading_cancel(connection->reading);
+        recordings_forget_client(daemon, connection);
+        if (daemon->is_private)
+            daemon_end(daemon);
+    }
+    if (!connection->request)
+        free(connection);
+}
+
+/* For when the bytes that follow can no longer be trusted to be in step. */
+static void dismiss(struct connection *connection, const struct error *error)
+{
+    send_error(connection, error);
+    connection_close(connection);
+}
+
+void connection_finish(struct connection *connection, const struct error *error)
+{
+    pmcd__request__free_unpacked(TAKE(connection->request), NULL);
+    if (error)
+        send_error(connection, error);
+    else
+        connection_send(connection, WIRE_REPLY(DONE, done, WIRE_EMPTY));
+    if (!connection->stream || connection->is_closing)
+        connection_close(connection);
+    else
+        event_active(connection->resume, 0, 0);
+}
+
+/* Returns 1 with the connection's request set, or 0 if more bytes must come. */
+static int take_request(struct connection *connection, struct error *error)
+{
+    struct evbuffer *input = bufferevent_get_input(connection->stream);
+    uint8_t header[WIRE_HEADER];
+    if (evbuffer_copyout(input, header, sizeof(header)) < (ssize_t)sizeof(header))
+        return 0;
+    size_t length = wire_length(header);
+    if (length > WIRE_MAX_REQUEST)
+        return fail(error, EMSGSIZE,
+                    "the request claims %zu bytes and the limit is 1 MiB; each message "
+                    "must start with its length, in 4 big-endian bytes",
+                    length);
+    if (evbuffer_get_length(input) < WIRE_HEADER + length)
+        return 0;
+    const uint8_t *bytes = evbuffer_pullup(input, (ssize_t)(WIRE_HEADER + length));
+    connection->request = bytes ? pmcd__request__unpack(NULL, length, bytes + WIRE_HEADER) : NULL;
+    evbuffer_drain(input, WIRE_HEADER + length);
+    if (!connection->request)
+        return fail(error, EBADMSG,
+                    "malformed request; send a Request message as pmcd.proto defines it");
+    return 1;
+}
+
+static void serve(struct connection *connection)
+{
+    /* A client that does not read its replies gets no more requests served. */
+    if (connection->request || connection_unsent(connection) > MAX_UNSENT)
+        return;
+    struct error error;
+    int result = take_request(connection, &error);
+    if (result < 0) {
+        dismiss(connection, &error);
+        return;
+    }
+    bool owes_bytes = !result && (!connection->greeted ||
+                                  evbuffer_get_length(bufferevent_get_input(connection->stream)));
+    bool is_large = result && reading_serves(connection->request);
+    if (owes_bytes || is_large || connection->has_timeouts)
+        bufferevent_set_timeouts(connection->stream, owes_bytes ? &patience : NULL,
+                                 is_large ? &patience : NULL);
+    connection->has_timeouts = owes_bytes || is_large;
+    if (result)
+        request_dispatch(connection);
+}
+
+static void on_readable(struct bufferevent *stream, void *argument)
+{
+    (void)stream;
+    serve(argument);
+}
+
+static void on_resume(evutil_socket_t unused, short what, void *argument)
+{
+    (void)unused, (void)what;
+    serve(argument);
+}
+
+static void on_written(struct bufferevent *stream, void *argument)
+{
+    (void)stream;
+    struct connection *connection = argument;
+    reading_note_sent(connection->reading);
+    serve(connection);
+}
+
+static void on_trouble(struct bufferevent *stream, short what, void *argument)
+{
+    (void)stream;
+    struct connection *connection = argument;
+    if ((what & BEV_EVENT_TIMEOUT) && (what & BEV_EVENT_WRITING))
+        log_line("dropped pid %d, which stopped reading its reply", connection->peer.pid);
+    else if (what & BEV_EVENT_TIMEOUT)
+        send_error(connection,
+                   &(struct error){-ETIMEDOUT, "no whole request came within 30 s; connect again"});
+    connection_close(connection);
+}
+
+static int admit(const struct connection *connection, struct error *error)
+{
+    uid_t uid = connection->peer.uid;
+    if (uid != 0 && uid != geteuid())
+        return fail(error, EACCES,
+                    "no permission: this daemon admits only root and its own user, and "
+                    "you are uid %u; use sudo, or record without it: pmcctl --db FILE record",
+                    uid);
+    if (connection->daemon->connections.len > MAX_CONNECTIONS)
+        return fail(error, EBUSY, "the daemon has %d clients already; try again later",
+                    MAX_CONNECTIONS);
+    return 0;
+}
+
+void connection_open(struct daemon *daemon, int fd)
+{
+    struct connection *connection = NEW(struct connection);
+    connection->daemon = daemon;
+    socklen_t size = sizeof(connection->peer);
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &connection->peer, &size) < 0 ||
+        evutil_make_socket_nonblocking(fd) < 0 ||
+        !(connection->stream = bufferevent_socket_new(daemon->base, fd, BEV_OPT_CLOSE_ON_FREE))) {
+        close(fd);
+        free(connection);
+        return;
+    }
+    connection->resume = event_new(daemon->base, -1, 0, on_resume, connection);
+    vec_add(&daemon->connections, connection);
+    struct error error;
+    if (admit(connection, &error) < 0) {
+        dismiss(connection, &error);
+        return;
+    }
+    bufferevent_setcb(connection->stream, on_readable, on_written, on_trouble, connection);
+    bufferevent_setwatermark(connection->stream, EV_READ, 0, WIRE_HEADER + WIRE_MAX_REQUEST);
+    bufferevent_enable(connection->stream, EV_READ);
+    serve(connection);
+}

@@ -1,0 +1,66 @@
+#include "control/daemon.h"
+
+#include "base/log.h"
+#include "control/reading.h"
+#include "control/recording.h"
+
+struct job {
+    struct daemon *daemon;
+    pthread_t thread;
+    mailbox_call *work, *done;
+    void *argument;
+};
+
+static void end_job(void *argument)
+{
+    AUTO_FREE struct job *job = argument;
+    pthread_join(job->thread, NULL);
+    job->daemon->jobs--;
+    job->done(job->argument);
+    daemon_check_end(job->daemon);
+}
+
+static void *do_job(void *argument)
+{
+    struct job *job = argument;
+    job->work(job->argument);
+    mailbox_post(job->daemon->mailbox, end_job, job);
+    return NULL;
+}
+
+static void start_job(evutil_socket_t unused, short what, void *argument)
+{
+    (void)unused;
+    struct job *job = argument;
+    struct error error;
+    if (thread_start(&job->thread, "pmcd-job", do_job, job, &error) == 0)
+        return;
+    if (!what)
+        log_line("%s; will keep trying", error.text);
+    event_base_once(job->daemon->base, -1, EV_TIMEOUT, start_job, job,
+                    &(struct timeval){.tv_usec = 100000});
+}
+
+void daemon_run_job(struct daemon *daemon, mailbox_call *work, mailbox_call *done, void *argument)
+{
+    struct job *job = NEW(struct job);
+    *job = (struct job){.daemon = daemon, .work = work, .done = done, .argument = argument};
+    daemon->jobs++;
+    start_job(-1, 0, job);
+}
+
+void daemon_check_end(struct daemon *daemon)
+{
+    if (daemon->is_ending && !daemon->recordings.len && !daemon->jobs)
+        event_base_loopexit(daemon->base, NULL);
+}
+
+void daemon_end(struct daemon *daemon)
+{
+    daemon->is_ending = true;
+    vec_each(recording, &daemon->recordings)
+        recording_stop(*recording, "the daemon shut down", UNKNOWN);
+    vec_each(connection, &daemon->connections)
+        reading_cancel((*connection)->reading);
+    daemon_check_end(daemon);
+}

@@ -1,0 +1,13 @@
+/* The socket's place in the filesystem. */
+#pragma once
+
+#include "base/error.h"
+
+struct listener {
+    int fd, lock;
+    char *path; /* NULL when closed */
+};
+
+/* Refuses if a daemon is there, and replaces a socket that nobody listens on. */
+int listener_open(struct listener *listener, const char *path, struct error *error);
+void listener_close(struct listener *listener);

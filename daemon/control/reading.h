@@ -1,0 +1,15 @@
+/* Requests that need the database. Each runs on a thread and a read-only connection of its own. */
+#pragma once
+
+#include "control/connection.h"
+
+struct reading;
+
+bool reading_serves(const Pmcd__Request *request);
+/* Serves the connection's request, as soon as a thread is free. */
+void reading_start(struct connection *connection);
+
+/* These take NULL. */
+void reading_cancel(struct reading *reading);
+/* The client has taken all that was sent, so more may come. */
+void reading_note_sent(struct reading *reading);

@@ -1,0 +1,127 @@
+#include "control/request.h"
+
+#include "base/text.h"
+#include "base/version.h"
+#include "control/reading.h"
+#include "control/recording.h"
+
+/* What a handler returns if it will call connection_finish itself. */
+enum { LATER = 1 };
+
+static int greet(struct connection *connection, struct error *error)
+{
+    const Pmcd__Request *request = connection->request;
+    connection->is_closing = true;
+    if (request->kind_case != PMCD__REQUEST__KIND_HELLO)
+        return fail(error, EINVAL, "the first request must be a Hello with protocol = %d",
+                    WIRE_PROTOCOL);
+    /* A newer client learns our version from the reply, and can keep to it. */
+    if (request->hello->protocol < 1)
+        return fail(error, ENOTSUP, "there is no protocol 0; this daemon speaks protocol %d",
+                    WIRE_PROTOCOL);
+    connection->is_closing = false;
+    connection->greeted = true;
+    uint64_t theirs = request->hello->pid_namespace;
+    connection->in_other_pid_namespace = theirs && theirs != wire_pid_namespace();
+
+    Pmcd__Hello hello = PMCD__HELLO__INIT;
+    hello.protocol = WIRE_PROTOCOL;
+    hello.version = PMCD_VERSION;
+    connection_send(connection, WIRE_REPLY(HELLO, hello, &hello));
+    return 0;
+}
+
+static int send_status(struct connection *connection)
+{
+    struct daemon *daemon = connection->daemon;
+    struct error trouble = store_trouble(daemon->store);
+    AUTO_FREE char *path = text_clean(daemon->db_path);
+    AUTO_FREE Pmcd__Recording **running =
+        mem_zeroed(daemon->recordings.len, sizeof(Pmcd__Recording *));
+    Pmcd__Status status = PMCD__STATUS__INIT;
+    status.version = PMCD_VERSION;
+    status.pid = getpid();
+    status.started_ns = daemon->started_ns;
+    status.database = path;
+    status.database_bytes = store_bytes(daemon->store);
+    status.tracking = (char *)daemon_tracking(daemon);
+    status.tracking_reason = daemon->connector.text;
+    status.clients = daemon->connections.len;
+    status.store_error = trouble.code ? trouble.text : "";
+    status.running = running;
+    vec_each(recording, &daemon->recordings)
+        if ((*recording)->has_started)
+            running[status.n_running++] = recording_describe(*recording);
+    connection_send(connection, WIRE_REPLY(STATUS, status, &status));
+    return 0;
+}
+
+/* Finds the running recording that `reference` names. It is no failure if there is none. */
+static int find_running(const struct daemon *daemon, const char *reference,
+                        struct recording **found, struct error *error)
+{
+    AUTO_BUFFER choices = {0};
+    size_t count = 0;
+    *found = NULL;
+    vec_each(item, &daemon->recordings) {
+        struct recording *recording = *item;
+        if (!recording->has_started || (*reference && !recording_is_called(recording, reference)))
+            continue;
+        *found = recording;
+        buffer_printf(&choices, "%s%lld (%.40s)", count++ ? ", " : "",
+                      (long long)recording->totals.recording_id,
+                      recording->name ?: recording->target);
+    }
+    if (!*reference && count == 0)
+        return fail(error, EALREADY, "no recording is running; 'pmcctl list' shows past ones");
+    if (count > 1)
+        return fail(error, EINVAL, "%zu recordings are running, so name one: %s", count,
+                    choices.at);
+    return 0;
+}
+
+static int stop(struct connection *connection, struct error *error)
+{
+    const Pmcd__Stop *request = connection->request->stop;
+    struct recording *recording;
+    TRY(find_running(connection->daemon, request->recording, &recording, error));
+    if (!recording) { /* the database can tell whether it is over or never was */
+        reading_start(connection);
+        return LATER;
+    }
+    bool command_ended =
+        request->command_case == PMCD__STOP__COMMAND_EXIT_CODE && recording->client == connection;
+    vec_add(&recording->waiters, connection);
+    recording_stop(recording, command_ended ? "the command ended" : "it was stopped",
+                   command_ended ? request->exit_code & 0xff : UNKNOWN);
+    return LATER;
+}
+
+static int handle(struct connection *connection, struct error *error)
+{
+    const Pmcd__Request *request = connection->request;
+    if (!connection->greeted || request->kind_case == PMCD__REQUEST__KIND_HELLO)
+        return greet(connection, error);
+    if (request->kind_case == PMCD__REQUEST__KIND_STATUS)
+        return send_status(connection);
+    if (request->kind_case == PMCD__REQUEST__KIND_STOP)
+        return stop(connection, error);
+    if (connection->daemon->is_ending)
+        return fail(error, EBUSY, "the daemon is shutting down; try again when it is back");
+    if (request->kind_case == PMCD__REQUEST__KIND_START)
+        return recording_start(connection, error) ?: LATER;
+    if (!reading_serves(request))
+        return fail(error, ENOTSUP,
+                    "pmcd " PMCD_VERSION
+                    " does not know this request; upgrade it, or check the message");
+    reading_start(connection);
+    return LATER;
+}
+
+void request_dispatch(struct connection *connection)
+{
+    struct error error;
+    int result = handle(connection, &error);
+    if (result != LATER)
+        connection_finish(connection, result < 0 ? &error : NULL);
+}

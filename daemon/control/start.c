@@ -1,0 +1,205 @@
+#include "control/start.h"
+
+#include <fcntl.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "pmu/sysfs.h"
+#include "track/procfs.h"
+
+enum {
+    LONGEST_NAME = 128,
+    MAX_LABELS = 64,
+    LONGEST_LABEL = 1024,
+    LONGEST_TARGET = 4096,
+    MAX_IDS = 65536
+};
+static const char *const call_graph_names[] = {
+    [CALL_GRAPH_DWARF] = "dwarf", [CALL_GRAPH_FP] = "fp", [CALL_GRAPH_NONE] = "none"};
+
+static int check_texts(const Pmcd__Start *request, struct error *error)
+{
+    const char *name = request->name;
+    if (*name && (strlen(name) > LONGEST_NAME || !text_is_clean(name) ||
+                  !name[strspn(name, "0123456789")] || *name == '-'))
+        return fail(error, EINVAL,
+                    "a recording's name must be printable text of at most %d bytes that "
+                    "is not a number and does not start with '-'; choose another",
+                    LONGEST_NAME);
+    if (request->n_labels > MAX_LABELS)
+        return fail(error, EINVAL, "a recording takes at most %d labels", MAX_LABELS);
+    for (size_t i = 0; i < request->n_labels; i++) {
+        const Pmcd__Label *label = request->labels[i];
+        if (!*label->key || strlen(label->key) + strlen(label->value) > LONGEST_LABEL ||
+            !text_is_clean(label->key) || !text_is_clean(label->value))
+            return fail(error, EINVAL,
+                        "a label must be KEY=VALUE, in at most %d bytes of printable text",
+                        LONGEST_LABEL);
+    }
+    return 0;
+}
+
+static int check_sampling(struct plan *plan, const Pmcd__Start *request, struct error *error)
+{
+    if (request->frequency && request->period)
+        return fail(error, EINVAL, "give a frequency (-F) or a period (-c), not both");
+    if (request->frequency > INT32_MAX || request->period > INT64_MAX)
+        return fail(error, EINVAL, "the frequency or period is out of range; try -F 999");
+    if ((unsigned)request->call_graph >= LENGTH(call_graph_names) ||
+        request->stack_bytes > PLAN_LARGEST_STACK)
+        return fail(error, EINVAL,
+                    "--call-graph takes dwarf[,BYTES] with at most %d bytes, fp or none",
+                    PLAN_LARGEST_STACK);
+    plan->frequency = request->frequency;
+    plan->period = request->period;
+    plan->call_graph = (enum call_graph)request->call_graph;
+    if (plan->call_graph == CALL_GRAPH_DWARF)
+        plan->stack_bytes = roundup(request->stack_bytes ?: PLAN_DEFAULT_STACK, 8);
+    plan->skip_idle = request->skip_idle;
+    return 0;
+}
+
+static int check_target(struct plan *plan, const Pmcd__Start *request, struct buffer *description,
+                        struct error *error)
+{
+    static const struct {
+        enum scope scope;
+        const char *word;
+        bool has_ids;
+    } targets[] = {
+        [PMCD__START__TARGET__SYSTEM] = {SCOPE_CPUS, "system", false},
+        [PMCD__START__TARGET__CPUS] = {SCOPE_CPUS, "cpu", true},
+        [PMCD__START__TARGET__PROCESSES] = {SCOPE_PROCESSES, "pid", true},
+        [PMCD__START__TARGET__THREADS] = {SCOPE_THREADS, "tid", true},
+        [PMCD__START__TARGET__COMMAND] = {SCOPE_COMMAND, "command", false},
+    };
+    unsigned kind = request->target;
+    if (kind >= LENGTH(targets) || targets[kind].has_ids != (request->n_ids > 0) ||
+        request->n_ids > MAX_IDS || (targets[kind].scope == SCOPE_COMMAND && !request->command_pid))
+        return fail(error, EINVAL,
+                    "the target is incomplete: CPUs, processes and threads need ids, "
+                    "a command needs its pid, and no other takes any");
+    plan->scope = targets[kind].scope;
+    plan->follow = plan->scope == SCOPE_THREADS ? FOLLOW_NONE : FOLLOW_ALL;
+    for (size_t i = 0; i < request->n_ids; i++)
+        vec_add(&plan->ids, request->ids[i]);
+    id_list_sort(&plan->ids);
+
+    buffer_add_text(description, targets[kind].word);
+    vec_each(id, &plan->ids)
+        buffer_printf(description, "%c%u", id == plan->ids.at ? ' ' : ',', *id);
+    for (size_t i = 0; i < request->n_command; i++) {
+        buffer_add_text(description, i ? " " : plan->scope == SCOPE_COMMAND ? " " : " during ");
+        buffer_add(description, request->command[i].data, request->command[i].len);
+    }
+    buffer_truncate(description, LONGEST_TARGET);
+    if (plan->scope == SCOPE_COMMAND)
+        vec_add(&plan->ids, request->command_pid);
+    return 0;
+}
+
+int start_check(struct recording *recording, const Pmcd__Start *request, struct error *error)
+{
+    struct run *run = &recording->run;
+    AUTO_BUFFER description = {0};
+    TRY(check_texts(request, error));
+    TRY(check_sampling(&run->plan, request, error));
+    TRY(check_target(&run->plan, request, &description, error));
+    if (request->duration_ns < 0 || request->duration_ns > INT64_MAX / 2)
+        return fail(error, EINVAL,
+                    "the duration is out of range; leave it out to record until stopped");
+    if (recording->client->in_other_pid_namespace &&
+        (!plan_is_per_cpu(&run->plan) || request->command_pid))
+        return fail(error, ENOTSUP,
+                    "the daemon is in another pid namespace, where your pids mean "
+                    "other processes; run pmcctl beside the daemon, or without one: pmcctl --db "
+                    "FILE record");
+    run->duration_ns = request->duration_ns;
+    run->command_pid = request->command_pid;
+    recording->name = *request->name ? mem_strdup(request->name) : NULL;
+    struct buffer clean = {0};
+    text_add_clean(&clean, description.at, description.len);
+    recording->target = clean.at;
+    return 0;
+}
+
+static int add_target(struct run *run, int proc, uint32_t id, bool is_thread, struct error *error)
+{
+    struct proc_stat stat;
+    struct proc_status status;
+    if (id > INT32_MAX || procfs_stat(proc, id, &stat) < 0 || procfs_status(proc, id, &status) < 0)
+        return is_thread ? fail(error, ESRCH,
+                                "there is no thread %u; a tid is the number from gettid() or "
+                                "'ps -T', not a pthread_t",
+                                id)
+                         : fail(error, ESRCH,
+                                "there is no process %u; find its pid with pgrep or ps", id);
+    if (!is_thread && status.pid != id)
+        return fail(error, EINVAL, "%u is a thread of process %u; use -t %u or -p %u", id,
+                    status.pid, id, status.pid);
+    if (stat.dead && (is_thread || stat.threads <= 1))
+        return fail(error, ESRCH, "task %u has exited; name one that is running", id);
+    vec_add(&run->targets, {id, is_thread, stat.start_ticks});
+    return 0;
+}
+
+static int find_targets(struct run *run, bool is_detached, struct error *error)
+{
+    const struct plan *plan = &run->plan;
+    AUTO_CLOSE int proc = open("/proc", O_PATH | O_CLOEXEC);
+    if (proc < 0)
+        return fail(error, errno, "cannot open /proc: %m");
+    if (plan->scope == SCOPE_PROCESSES || plan->scope == SCOPE_THREADS)
+        vec_each(id, &plan->ids)
+            TRY(add_target(run, proc, *id, plan->scope == SCOPE_THREADS, error));
+    if (!run->command_pid)
+        return 0;
+    /* A client that stays tells us of its command's end, with the exit code. */
+    size_t others = run->targets.len;
+    TRY(add_target(run, proc, run->command_pid, false, error));
+    if (is_detached)
+        run->targets.at[0] = *vec_last(&run->targets);
+    run->targets.len = is_detached ? 1 : others;
+    return 0;
+}
+
+static int begin_storing(struct recording *recording, const Pmcd__Start *request,
+                         struct error *error)
+{
+    const struct plan *plan = &recording->run.plan;
+    struct recording_facts facts = {.name = recording->name,
+                                    .kind = "record",
+                                    .target = recording->target,
+                                    .call_graph = call_graph_names[plan->call_graph],
+                                    .tracking = daemon_tracking(recording->daemon),
+                                    .owner_uid = recording->owner_uid,
+                                    .stack_bytes = plan->stack_bytes,
+                                    .started_ns = clock_unix()};
+    vec_each(event, &plan->events) {
+        const struct perf_event_attr *attr = &event->variants.at->attr;
+        vec_add(&facts.channels, {event->name, pmu_event_unit(event),
+                                  attr->freq ? attr->sample_freq : 0, plan_period(event)});
+        vec_add(&recording->event_names, event->name);
+    }
+    for (size_t i = 0; i < request->n_labels; i++)
+        vec_add(&facts.labels, {request->labels[i]->key, request->labels[i]->value});
+    vec_each(notice, &plan->notices)
+        vec_add(&facts.notices, *notice);
+    int result = store_begin(recording->daemon->store, &facts, &recording->totals,
+                             &recording->run.sink, error);
+    vec_free(&facts.channels);
+    vec_free(&facts.labels);
+    vec_free(&facts.notices);
+    return result;
+}
+
+int start_open(struct recording *recording, const Pmcd__Start *request, struct error *error)
+{
+    struct run *run = &recording->run;
+    for (size_t i = 0; i < request->n_events; i++)
+        TRY(pmu_event_parse(request->events[i], SYSFS_PMUS, &run->plan.events, error));
+    TRY(find_targets(run, request->detach, error));
+    TRY(plan_settle(&run->plan, error));
+    TRY(contexts_open(&run->contexts, &run->plan, error));
+    return begin_storing(recording, request, error);
+}

@@ -1,0 +1,76 @@
+#include "inspect/child/binary.h"
+
+#include <errno.h>
+
+int binary_open(int fd, struct binary **binary)
+{
+    struct elf_file *file = elf_file_open(fd);
+    if (!file)
+        return -ENOEXEC;
+    struct binary *made = NEW(struct binary);
+    made->file = file;
+    made->eh_frame = dwarf_getcfi_elf(file->elf);
+    made->has_debug_frame = elf_file_section(file, ".debug_frame", NULL) ||
+                            elf_file_section(file, ".zdebug_frame", NULL);
+    plt_find(&made->plt, file);
+    *binary = made;
+    return 0;
+}
+
+void binary_free(struct binary *binary)
+{
+    if (!binary)
+        return;
+    dwarf_cfi_end(binary->eh_frame);
+    plt_free(&binary->plt);
+    symbols_free(&binary->symbols);
+    vec_free(&binary->fdes);
+    elf_file_free(binary->file);
+    free(binary);
+}
+
+static Dwarf_CFI *debug_frame(struct binary *binary)
+{
+    return binary->has_debug_frame ? dwarf_getcfi(elf_file_dwarf(binary->file)) : NULL;
+}
+
+Dwarf_Frame *binary_frame(struct binary *binary, uint64_t address)
+{
+    Dwarf_Frame *frame = NULL;
+    if (dwarf_cfi_addrframe(binary->eh_frame, address, &frame) == 0 ||
+        dwarf_cfi_addrframe(debug_frame(binary), address, &frame) == 0)
+        return frame;
+    return NULL;
+}
+
+const struct fde_table *binary_fdes(struct binary *binary)
+{
+    if (!binary->fdes_loaded) {
+        fde_table_add(&binary->fdes, binary->file, true);
+        /* Opening the DWARF is what inflates the section. */
+        if (debug_frame(binary))
+            fde_table_add(&binary->fdes, binary->file, false);
+    }
+    binary->fdes_loaded = true;
+    return &binary->fdes;
+}
+
+const struct symbol *binary_symbol(struct binary *binary, uint64_t address)
+{
+    if (!binary->symbols_loaded) {
+        symbols_add(&binary->symbols, binary->file);
+        symbols_sort(&binary->symbols);
+    }
+    binary->symbols_loaded = true;
+
+    const struct symbol *symbol = symbols_find(&binary->symbols, address);
+    if (!symbol || symbol->size)
+        return symbol;
+    /* Assembly often gives no size. Then CFI, or a table with no gaps, must vouch for the reach. */
+    const struct fde *fde = fde_table_before(binary_fdes(binary), address);
+    if (fde && address < fde->end)
+        return fde->start <= symbol->address ? symbol : NULL;
+    bool function_between = fde && fde->start > symbol->address;
+    return !function_between && (binary->symbols.complete || address == symbol->address) ? symbol
+                                                                                         : NULL;
+}

@@ -1,0 +1,110 @@
+#include "inspect/child/elf_file.h"
+
+#include <elfutils/libdwelf.h>
+#include <stdio.h>
+
+#include "base/scope.h"
+
+static void read_layout(struct elf_file *file)
+{
+    size_t count = 0;
+    elf_getphdrnum(file->elf, &count);
+    GElf_Phdr segment;
+    for (size_t i = 0; i < count && gelf_getphdr(file->elf, (int)i, &segment); i++)
+        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
+            vec_add(&file->code, segment);
+
+    const void *id = NULL;
+    ssize_t size = dwelf_elf_gnu_build_id(file->elf, &id);
+    for (ssize_t i = 0; i < size && (size_t)size * 2 < sizeof(file->build_id); i++)
+        snprintf(file->build_id + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);
+}
+
+struct elf_file *elf_file_open(int fd)
+{
+    struct elf_file *file = NEW(struct elf_file);
+    file->fd = fd;
+    file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    if (!file->elf || elf_kind(file->elf) != ELF_K_ELF || !gelf_getehdr(file->elf, &file->header)) {
+        elf_file_free(file);
+        return NULL;
+    }
+    read_layout(file);
+    return file;
+}
+
+void elf_file_free(struct elf_file *file)
+{
+    if (!file)
+        return;
+    dwarf_end(file->dwarf);
+    elf_end(file->elf);
+    scope_close(&file->fd);
+    vec_free(&file->code);
+    free(file);
+}
+
+bool elf_file_address_of(const struct elf_file *file, uint64_t offset, uint64_t *address)
+{
+    vec_each(segment, &file->code) {
+        if (offset - segment->p_offset < segment->p_filesz) {
+            *address = offset - segment->p_offset + segment->p_vaddr;
+            return true;
+        }
+    }
+    return false;
+}
+
+static const GElf_Phdr *segment_at(const struct elf_file *file, uint64_t address)
+{
+    vec_each(segment, &file->code)
+        if (address - segment->p_vaddr < segment->p_filesz)
+            return segment;
+    return NULL;
+}
+
+bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t *offset)
+{
+    const GElf_Phdr *segment = segment_at(file, address);
+    if (segment)
+        *offset = address - segment->p_vaddr + segment->p_offset;
+    return segment != NULL;
+}
+
+struct cursor elf_file_code(const struct elf_file *file, uint64_t address)
+{
+    const GElf_Phdr *segment = segment_at(file, address);
+    size_t size = 0;
+    const char *bytes = elf_rawfile(file->elf, &size);
+    struct cursor code = cursor_over(segment ? bytes : NULL, size);
+    cursor_take(&code, segment ? address - segment->p_vaddr + segment->p_offset : 0);
+    if (segment)
+        code.left = MIN(code.left, segment->p_filesz - (address - segment->p_vaddr));
+    return code;
+}
+
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header)
+{
+    size_t names = 0;
+    elf_getshdrstrndx(file->elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        GElf_Shdr found;
+        if (!gelf_getshdr(section, &found) || found.sh_type == SHT_NOBITS)
+            continue;
+        const char *found_name = elf_strptr(file->elf, names, found.sh_name);
+        if (found_name && strcmp(found_name, name) == 0) {
+            if (header)
+                *header = found;
+            return section;
+        }
+    }
+    return NULL;
+}
+
+Dwarf *elf_file_dwarf(struct elf_file *file)
+{
+    if (!file->dwarf_tried)
+        file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    file->dwarf_tried = true;
+    return file->dwarf;
+}

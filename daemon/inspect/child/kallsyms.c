@@ -1,0 +1,68 @@
+#include "inspect/child/kallsyms.h"
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "inspect/child/answer.h"
+
+enum { LARGEST_FILE = 256 << 20 };
+
+static uint32_t add_string(struct kallsyms *table, struct cursor text)
+{
+    size_t offset = table->strings.len;
+    buffer_add(&table->strings, text.at, text.left);
+    buffer_add_value(&table->strings, char, 0);
+    return offset;
+}
+
+static void add_line(struct kallsyms *table, struct cursor line)
+{
+    uint64_t address = cursor_number(&line, 16);
+    cursor_skip_blanks(&line);
+    int type = cursor_u8(&line) | 0x20;
+    cursor_skip_blanks(&line);
+    struct cursor name = cursor_until(&line, '\t'), prefix = name;
+    if (line.failed || !address || (type != 't' && type != 'w'))
+        return;
+    /* Padding in front of functions is never executed. */
+    if (cursor_accept(&prefix, "__pfx_") || cursor_accept(&prefix, "$"))
+        return;
+    bool is_end = cursor_accept(&prefix, "_etext") || cursor_accept(&prefix, "_einittext");
+    vec_add(&table->symbols, {address, is_end ? 0 : add_string(table, name), 0});
+    if (line.left)
+        vec_last(&table->symbols)->owner = add_string(table, line);
+}
+
+static int compare_symbols(const void *a, const void *b)
+{
+    const struct kernel_symbol *first = a, *second = b;
+    return COMPARE(first->address, second->address) ?: COMPARE(first->name, second->name);
+}
+
+static int load(struct kallsyms *table, int fd)
+{
+    AUTO_BUFFER text = {0};
+    TRY(file_read_fd(fd, LARGEST_FILE, &text));
+    buffer_add_value(&table->strings, char, 0);
+    for (struct cursor in = cursor_over(text.at, text.len); in.left;)
+        add_line(table, cursor_until(&in, '\n'));
+    vec_sort(&table->symbols, compare_symbols);
+    table->loaded = true;
+    return 0;
+}
+
+int kallsyms_answer(struct kallsyms *table, int fd, const uint64_t *addresses, size_t count,
+                    struct buffer *reply)
+{
+    if (!table->loaded && count)
+        TRY(load(table, fd));
+    buffer_add_string(reply, NULL);
+    for (size_t i = 0; i < count; i++) {
+        size_t after = vec_count_while(&table->symbols, symbol, symbol->address <= addresses[i]);
+        struct kernel_symbol found =
+            after ? table->symbols.at[after - 1] : (struct kernel_symbol){0};
+        answer_address(reply, found.address, table->strings.at + found.owner, 1);
+        answer_function(reply, table->strings.at + found.name, NULL, 0);
+    }
+    return 0;
+}

@@ -1,0 +1,126 @@
+#include "inspect/child/main.h"
+
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "inspect/child/cfi.h"
+#include "inspect/child/kallsyms.h"
+#include "inspect/child/names.h"
+#include "inspect/child/sandbox.h"
+#include "inspect/module.h"
+#include "inspect/protocol.h"
+
+enum { MAX_OPEN_FILES = 128, CPU_SECONDS_PER_REQUEST = 120 };
+
+struct open_file {
+    uint64_t serial;
+    uint64_t last_use;
+    struct binary *binary;
+};
+
+struct state {
+    struct open_file files[MAX_OPEN_FILES];
+    uint64_t uses;
+    struct kallsyms kernel;
+    struct inspect_request request;
+    uint64_t offsets[INSPECT_MAX_OFFSETS];
+};
+
+/* Reads a request, and sets `fd` to its descriptor or -1. */
+static bool receive(struct state *state, int *fd)
+{
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } control;
+    struct iovec part = {&state->request, sizeof(state->request)};
+    struct msghdr message = {.msg_iov = &part,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof(control)};
+    if (recvmsg(INSPECT_SOCKET, &message, MSG_WAITALL) != sizeof(state->request) ||
+        state->request.count > INSPECT_MAX_OFFSETS)
+        return false;
+    if (CMSG_FIRSTHDR(&message))
+        memcpy(fd, control.bytes + CMSG_LEN(0), sizeof(*fd));
+    size_t size = state->request.count * sizeof(*state->offsets);
+    return !size || recv(INSPECT_SOCKET, state->offsets, size, MSG_WAITALL) == (ssize_t)size;
+}
+
+/* The module's slot, or else the one that has gone unused the longest. */
+static struct open_file *find_slot(struct state *state)
+{
+    struct open_file *oldest = state->files;
+    for (struct open_file *file = state->files; file < state->files + MAX_OPEN_FILES; file++) {
+        if (file->serial == state->request.serial)
+            return file;
+        if (file->last_use < oldest->last_use)
+            oldest = file;
+    }
+    return oldest;
+}
+
+static void close_file(struct open_file *file)
+{
+    binary_free(file->binary);
+    *file = (struct open_file){0};
+}
+
+static int answer(struct state *state, int *fd, struct buffer *reply)
+{
+    const struct inspect_request *request = &state->request;
+    if (request->module_kind == MODULE_KERNEL)
+        return kallsyms_answer(&state->kernel, *fd, state->offsets, request->count, reply);
+
+    struct open_file *file = find_slot(state);
+    if (file->serial != request->serial) {
+        close_file(file);
+        TRY(binary_open(take_fd(fd), &file->binary));
+        file->serial = request->serial;
+    }
+    file->last_use = ++state->uses;
+    if (request->verb == INSPECT_NAMES)
+        names_answer(file->binary, state->offsets, request->count, reply);
+    else
+        for (size_t i = 0; i < request->count; i++)
+            cfi_add_block(file->binary, state->offsets[i], reply);
+    return 0;
+}
+
+static bool serve_one(struct state *state)
+{
+    AUTO_CLOSE int fd = -1;
+    if (!receive(state, &fd))
+        return false;
+    if (state->request.verb == INSPECT_FORGET) {
+        struct open_file *file = find_slot(state);
+        if (file->serial == state->request.serial) {
+            close_file(file);
+            malloc_trim(0);
+        }
+        return true;
+    }
+    sandbox_allow_cpu(CPU_SECONDS_PER_REQUEST);
+    AUTO_BUFFER reply = {0};
+    struct inspect_reply header = {0};
+    buffer_extend(&reply, sizeof(header));
+    header.status = answer(state, &fd, &reply);
+    header.size = reply.len - sizeof(header);
+    memcpy(reply.at, &header, sizeof(header));
+    return file_write_all(INSPECT_SOCKET, reply.at, reply.len) == 0;
+}
+
+void inspector_main(void)
+{
+    static struct state state;
+    prctl(PR_SET_NAME, "pmcd-inspect");
+    if (sandbox_enter() < 0)
+        _exit(1);
+    elf_version(EV_CURRENT);
+    while (serve_one(&state)) {
+    }
+    _exit(0);
+}

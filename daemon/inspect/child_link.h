@@ -1,0 +1,22 @@
+/* The daemon's end of one inspector process, which is started when needed. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "inspect/protocol.h"
+
+/* Not running when zeroed. */
+struct child_link {
+    pid_t pid;
+    int socket;
+};
+
+/*
+ * Sends a request with `fd`, if that is not -1, and reads the reply, if `reply` is not NULL.
+ * Returns the reply's status. -EPIPE means that the inspector died or spoke nonsense and -ETIMEDOUT
+ * that it missed the deadline; it is gone then. -EAGAIN means that it could not be started.
+ */
+int child_link_call(struct child_link *link, struct inspect_request request,
+                    const uint64_t *offsets, int fd, int64_t deadline, struct buffer *reply);
+void child_link_stop(struct child_link *link);

@@ -1,0 +1,115 @@
+#include "inspect/inspector.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "inspect/child_link.h"
+
+struct inspector {
+    pthread_t thread;
+    struct mailbox *mailbox;
+    struct child_link link;
+    int64_t patience_ns;
+    bool quitting;
+};
+
+struct forgetting {
+    struct inspector *inspector;
+    uint64_t serial;
+};
+
+static int consult(struct inspector *inspector, struct inquiry *inquiry)
+{
+    const struct module *module = inquiry->module;
+    AUTO_CLOSE int fd = module_open(module);
+    if (fd < 0)
+        return fd == -EMFILE || fd == -ENFILE ? -EAGAIN : fd;
+    struct inspect_request request = {.serial = module->serial,
+                                      .verb = inquiry->verb,
+                                      .module_kind = module->kind,
+                                      .count = inquiry->offsets.len};
+    int result = child_link_call(&inspector->link, request, inquiry->offsets.at, fd,
+                                 clock_monotonic() + inspector->patience_ns, &inquiry->reply);
+    /* Checked last, so that no answer rests on bytes that were written meanwhile. */
+    return module_is_unchanged(module) ? result : -ESTALE;
+}
+
+static void answer(void *argument)
+{
+    struct inquiry *inquiry = argument;
+    struct module *module = inquiry->module;
+    inquiry->result = module->unreadable ? -ESTALE : consult(inquiry->inspector, inquiry);
+    if (inquiry->result == -EPIPE || inquiry->result == -ETIMEDOUT)
+        log_line("an inspector %s while reading %s, which stays unnamed",
+                 inquiry->result == -EPIPE ? "crashed" : "ran out of time", module->path);
+    if (inquiry->result < 0 && inquiry->result != -EAGAIN && module->kind == MODULE_FILE)
+        module->unreadable = true;
+    completion_post(inquiry->done);
+}
+
+void inspector_ask(struct inspector *inspector, struct inquiry *inquiry)
+{
+    inquiry->inspector = inspector;
+    mailbox_post(inspector->mailbox, answer, inquiry);
+}
+
+static void forget(void *argument)
+{
+    AUTO_FREE struct forgetting *forgetting = argument;
+    struct inspector *inspector = forgetting->inspector;
+    struct inspect_request request = {.serial = forgetting->serial, .verb = INSPECT_FORGET};
+    if (inspector->link.pid)
+        child_link_call(&inspector->link, request, NULL, -1,
+                        clock_monotonic() + inspector->patience_ns, NULL);
+}
+
+void inspector_forget(struct inspector *inspector, uint64_t serial)
+{
+    struct forgetting forgetting = {inspector, serial};
+    mailbox_post(inspector->mailbox, forget, mem_copy(&forgetting, sizeof(forgetting)));
+}
+
+static void *serve(void *argument)
+{
+    struct inspector *inspector = argument;
+    while (!inspector->quitting)
+        mailbox_wait(inspector->mailbox, 0);
+    child_link_stop(&inspector->link);
+    return NULL;
+}
+
+int inspector_new(const char *thread_name, int64_t patience_ns, struct inspector **inspector,
+                  struct error *error)
+{
+    AUTO_FREE struct inspector *made = NEW(struct inspector);
+    made->mailbox = mailbox_new();
+    made->patience_ns = patience_ns;
+    int result = thread_start(&made->thread, thread_name, serve, made, error);
+    if (result < 0) {
+        mailbox_free(made->mailbox);
+        return result;
+    }
+    *inspector = TAKE(made);
+    return 0;
+}
+
+static void quit(void *argument)
+{
+    ((struct inspector *)argument)->quitting = true;
+}
+
+void inspector_free(struct inspector *inspector)
+{
+    if (!inspector)
+        return;
+    mailbox_post(inspector->mailbox, quit, inspector);
+    pthread_join(inspector->thread, NULL);
+    mailbox_free(inspector->mailbox);
+    free(inspector);
+}
+
+void inquiry_release(struct inquiry *inquiry)
+{
+    module_unref(TAKE(inquiry->module));
+    vec_free(&inquiry->offsets);
+    buffer_free(&inquiry->reply);
+}

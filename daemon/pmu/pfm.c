@@ -1,0 +1,78 @@
+/* libpfm4 brings its own copy of the kernel's header, which must not meet the real one. */
+#include <perfmon/pfmlib.h>
+#include <pthread.h>
+
+#include "base/scope.h"
+#include "base/text.h"
+#include "pmu/pfm.h"
+
+/* pfm_perf_encode_arg_t, declared over the kernel's struct. */
+struct encode_argument {
+    struct perf_event_attr *attr;
+    char **text;
+    size_t size;
+    int index, cpu, flags, padding;
+};
+
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static void enter(void)
+{
+    static bool initialized;
+    pthread_mutex_lock(&lock);
+    if (!initialized)
+        pfm_initialize();
+    initialized = true;
+}
+
+int pfm_encode(const char *name, struct perf_event_attr *attr, const char **reason)
+{
+    struct perf_event_attr encoded = {0};
+    struct encode_argument argument = {.attr = &encoded};
+    enter();
+    int result =
+        pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT_EXT, &argument);
+    pthread_mutex_unlock(&lock);
+    *reason = pfm_strerror(result);
+    if (result != PFM_SUCCESS)
+        return result == PFM_ERR_NOTFOUND || result == PFM_ERR_NOINIT ? -ENOENT : -EINVAL;
+    *attr = encoded;
+    return 0;
+}
+
+static void visit_event(const pfm_pmu_info_t *pmu, const pfm_event_info_t *event,
+                        event_visitor *visit, void *context)
+{
+    bool is_default = pmu->type == PFM_PMU_TYPE_CORE;
+    AUTO_FREE char *name =
+        is_default ? mem_strdup(event->name) : mem_printf("%s::%s", pmu->name, event->name);
+    bool has_masks = false;
+    for (int i = 0; i < event->nattrs; i++) {
+        pfm_event_attr_info_t mask = {.size = sizeof(mask)};
+        if (pfm_get_event_attr_info(event->idx, i, PFM_OS_NONE, &mask) != PFM_SUCCESS ||
+            mask.type != PFM_ATTR_UMASK)
+            continue;
+        AUTO_FREE char *masked = mem_printf("%s:%s", name, mask.name);
+        visit(context, &(struct event_description){masked, pmu->name, mask.desc});
+        has_masks = true;
+    }
+    if (!has_masks)
+        visit(context, &(struct event_description){name, pmu->name, event->desc});
+}
+
+void pfm_each_event(event_visitor *visit, void *context)
+{
+    enter();
+    for (int id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
+        pfm_pmu_info_t pmu = {.size = sizeof(pmu)};
+        if (pfm_get_pmu_info(id, &pmu) != PFM_SUCCESS || !pmu.is_present ||
+            pmu.type == PFM_PMU_TYPE_OS_GENERIC)
+            continue;
+        for (int index = pmu.first_event; index >= 0; index = pfm_get_event_next(index)) {
+            pfm_event_info_t event = {.size = sizeof(event)};
+            if (pfm_get_event_info(index, PFM_OS_NONE, &event) == PFM_SUCCESS)
+                visit_event(&pmu, &event, visit, context);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+}

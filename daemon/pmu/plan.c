@@ -1,0 +1,196 @@
+#include "pmu/plan.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "pmu/record.h"
+#include "pmu/sysfs.h"
+
+enum { TASK_HZ = 999, CPU_HZ = 99, GUESSED_HZ = 8000, TIMER_MAX_HZ = 100000 };
+
+void plan_notice(struct plan *plan, const char *format, ...)
+{
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    vec_each(notice, &plan->notices)
+        if (strcmp(*notice, text) == 0)
+            return;
+    vec_add(&plan->notices, mem_strdup(text));
+}
+
+void plan_release(struct plan *plan)
+{
+    vec_each(notice, &plan->notices)
+        free(*notice);
+    vec_free(&plan->notices);
+    vec_free(&plan->ids);
+    pmu_event_list_free(&plan->events);
+}
+
+static void choose_rate(struct plan *plan, const struct pmu_event *event,
+                        struct perf_event_attr *attr)
+{
+    if (!attr->sample_period) { /* else the event's own name gave one */
+        bool every_hit = attr->type == PERF_TYPE_TRACEPOINT && !plan->frequency;
+        attr->freq = !plan->period && !every_hit;
+        attr->sample_period = !attr->freq ? MAX(plan->period, 1)
+                                          : plan->frequency ?: (uint64_t)(plan_is_per_cpu(plan) ? CPU_HZ : TASK_HZ);
+    }
+    uint64_t limit = file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", TIMER_MAX_HZ);
+    limit = MAX(pmu_event_is_clock(event) ? MIN(limit, TIMER_MAX_HZ) : limit, 1);
+    uint64_t hz = attr->freq                  ? attr->sample_freq
+                  : pmu_event_is_clock(event) ? SECOND / attr->sample_period
+                                              : 0;
+    if (hz > limit) {
+        plan_notice(plan,
+                    "sampling at %" PRIu64 " Hz, not %" PRIu64 ": that is the most that "
+                    "kernel.perf_event_max_sample_rate allows",
+                    limit, hz);
+        attr->freq = 1;
+        attr->sample_freq = limit;
+    }
+}
+
+static void ask_for_samples(struct plan *plan, const struct pmu_event *event,
+                            struct perf_event_attr *attr)
+{
+    choose_rate(plan, event, attr);
+    attr->sample_type = RECORD_BASE_TYPE | PERF_SAMPLE_IP;
+    /* Asked for its period, a software event ignores a fixed one and samples every hit. */
+    if (attr->freq)
+        attr->sample_type |= PERF_SAMPLE_PERIOD;
+    if (plan->call_graph != CALL_GRAPH_NONE)
+        attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+    if (plan->call_graph == CALL_GRAPH_DWARF) {
+        attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr->sample_regs_user = ARCH_PERF_REGISTERS;
+        attr->sample_stack_user = plan->stack_bytes;
+        attr->exclude_callchain_user = 1;
+    }
+}
+
+static int try_variant(struct plan *plan, const struct pmu_event *event,
+                       struct event_variant *variant, struct error *error)
+{
+    struct perf_event_attr *attr = &variant->attr;
+    struct perf_place place = {event->is_uncore ? -1 : 0,
+                               variant->cpus.len ? (int)variant->cpus.at[0] : -1, false};
+    AUTO_CLOSE int fd = perf_open(attr, place, -1);
+    if (fd == -EACCES && !attr->exclude_kernel && !event->chose_modes && !event->is_uncore) {
+        attr->exclude_kernel = attr->exclude_hv = 1;
+        fd = perf_open(attr, place, -1);
+        if (fd >= 0)
+            plan_notice(plan, "measuring user space only: the kernel's share needs root, or "
+                              "kernel.perf_event_paranoid at 1 or less");
+    }
+    if ((fd == -EINVAL || fd == -EOPNOTSUPP) && attr->exclude_guest) {
+        attr->exclude_guest = 0; /* libpfm4's default, which some PMUs cannot honour */
+        fd = perf_open(attr, place, -1);
+    }
+    return fd < 0 ? perf_explain(fd, event->name, attr, place, error) : 0;
+}
+
+static int settle_event(struct plan *plan, struct pmu_event *event, struct error *error)
+{
+    if (event->is_uncore && plan->scope != SCOPE_CPUS)
+        return fail(error, EINVAL,
+                    "'%s' counts for a whole package, not for a task; use it with -a", event->name);
+    vec_each(variant, &event->variants) {
+        struct perf_event_attr *attr = &variant->attr;
+        attr->disabled = 1;
+        attr->sample_id_all = 1;
+        attr->read_format = PERF_READING_FORMAT;
+        attr->exclude_idle |= plan->skip_idle && !pmu_event_uses_pmu(event);
+        ask_for_samples(plan, event, attr);
+        TRY(try_variant(plan, event, variant, error));
+    }
+    return 0;
+}
+
+static int choose_default_event(struct plan *plan, struct error *error)
+{
+    TRY(pmu_event_parse("cycles", SYSFS_PMUS, &plan->events, error));
+    if (settle_event(plan, plan->events.at, error) == 0)
+        return 0;
+    pmu_event_list_free(&plan->events);
+    plan_notice(plan, "this machine cannot sample cycles; using cpu-clock");
+    TRY(pmu_event_parse("cpu-clock", SYSFS_PMUS, &plan->events, error));
+    return settle_event(plan, plan->events.at, error);
+}
+
+static int settle_following(struct plan *plan, struct error *error)
+{
+    struct perf_event_attr attr = perf_dummy();
+    attr.inherit = attr.inherit_thread = 1;
+    AUTO_CLOSE int fd = plan->follow == FOLLOW_THREADS
+                            ? perf_open(&attr, (struct perf_place){0, -1, false}, -1)
+                            : -1;
+    if (fd == -EINVAL)
+        return fail(error, ENOTSUP, "--follow threads needs Linux 5.13; use all or none");
+    return 0;
+}
+
+/* Hidden addresses all read as zero. The first lines are data, which is at zero in any case. */
+static bool kallsyms_are_hidden(void)
+{
+    AUTO_BUFFER text = {0};
+    file_read(AT_FDCWD, "/proc/kallsyms", 32 << 10, &text);
+    for (struct cursor in = cursor_over(text.at, text.len); in.left;) {
+        struct cursor line = cursor_until(&in, '\n');
+        uint64_t address = cursor_number(&line, 16);
+        if (cursor_accept(&line, " T ") || cursor_accept(&line, " t "))
+            return address == 0;
+    }
+    return true;
+}
+
+static void check_kernel_names(struct plan *plan)
+{
+    bool samples_kernel = false;
+    vec_each(event, &plan->events)
+        samples_kernel |= !event->variants.at->attr.exclude_kernel;
+    plan->kernel_is_hidden = !samples_kernel || kallsyms_are_hidden();
+    if (samples_kernel && plan->kernel_is_hidden)
+        plan_notice(plan, "kernel symbols are hidden, so the kernel shows as one frame; give pmcd "
+                          "CAP_SYSLOG, with kernel.kptr_restrict at 1 or less");
+}
+
+int plan_settle(struct plan *plan, struct error *error)
+{
+    plan->max_chain =
+        file_read_number("/proc/sys/kernel/perf_event_max_stack", PERF_MAX_STACK_DEPTH);
+    TRY(settle_following(plan, error));
+    vec_each(event, &plan->events)
+        TRY(settle_event(plan, event, error));
+    if (!plan->events.len)
+        TRY(choose_default_event(plan, error));
+    check_kernel_names(plan);
+    return 0;
+}
+
+uint64_t plan_period(const struct pmu_event *event)
+{
+    const struct perf_event_attr *attr = &event->variants.at->attr;
+    return !attr->freq                 ? attr->sample_period
+           : pmu_event_is_clock(event) ? SECOND / attr->sample_freq
+                                       : 0;
+}
+
+uint64_t plan_bytes_per_second(const struct plan *plan)
+{
+    enum { OTHER_FIELDS = 512 };
+    uint64_t hz = 0;
+    vec_each(event, &plan->events) {
+        const struct perf_event_attr *attr = &event->variants.at->attr;
+        hz += attr->freq                  ? attr->sample_freq
+              : pmu_event_is_clock(event) ? SECOND / attr->sample_period
+                                          : GUESSED_HZ;
+    }
+    return hz * (OTHER_FIELDS + (plan->call_graph == CALL_GRAPH_DWARF ? plan->stack_bytes : 0));
+}

@@ -1,0 +1,37 @@
+/* The layout of the records that we ask the kernel for. */
+#pragma once
+
+#include "pmu/ring.h"
+#include "track/event.h"
+#include "unwind/unwind.h"
+
+/* Every event has these, in samples and at the end of its other records. */
+#define RECORD_BASE_TYPE (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
+
+struct record_origin {
+    uint64_t id; /* of the event that we opened, also if a child inherited it */
+    uint32_t pid, tid;
+    int64_t time;
+};
+
+/* It points into the record. */
+struct sample {
+    struct record_origin origin;
+    uint64_t ip, period;
+    bool in_kernel, in_guest;
+    struct cursor kernel_chain, user_chain; /* 8-byte addresses, leaf first */
+    bool chain_is_full;                     /* at the kernel's limit */
+    enum { USER_NONE, USER_32, USER_64 } user_abi;
+    struct user_state user;
+};
+
+/* The id that tells which event a sample is from, and so which `sample_type` it has. */
+uint64_t record_sample_id(const struct ring_record *record);
+bool record_parse_sample(const struct ring_record *record, uint64_t sample_type, unsigned max_chain,
+                         struct sample *sample);
+/* For any record but a sample. */
+bool record_parse_origin(const struct ring_record *record, struct record_origin *origin);
+/* False unless it is a well-formed fork, exit, comm or mmap record. */
+bool record_parse_task(const struct ring_record *record, struct task_event *event);
+/* How many records a PERF_RECORD_LOST stands for. */
+uint64_t record_lost_count(const struct ring_record *record);

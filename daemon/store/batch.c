@@ -1,0 +1,122 @@
+#include "store/batch.h"
+
+static const struct {
+    const char *reason, *unit;
+} losses[LOSS_KINDS] = {
+    [LOSS_RING_FULL] = {"ring-full", "samples"},
+    [LOSS_MALFORMED] = {"malformed", "samples"},
+    [LOSS_STORE_BEHIND] = {"store-behind", "samples"},
+    [LOSS_STORE_FAILED] = {"store-failed", "samples"},
+    [LOSS_THROTTLED] = {"throttled", "episodes"},
+    [LOSS_TASK_RECORDS] = {"task-ring-full", "records"},
+    [LOSS_CONNECTOR] = {"connector-overflow", "episodes"},
+    [LOSS_METADATA] = {"metadata-dropped", "rows"},
+    [LOSS_DETACHED] = {"detached", "processes"},
+};
+
+const char *loss_reason(enum loss loss)
+{
+    return losses[loss].reason;
+}
+
+const char *loss_unit(enum loss loss)
+{
+    return losses[loss].unit;
+}
+
+bool loss_is_of_samples(enum loss loss)
+{
+    return strcmp(losses[loss].unit, "samples") == 0;
+}
+
+void process_row_release(struct process_row *row)
+{
+    free(TAKE(row->exe));
+    free(TAKE(row->args));
+    free(TAKE(row->cgroup));
+}
+
+void batch_drop_code(struct batch *batch)
+{
+    map_each(slot, &batch->modules)
+        module_unref(slot->pointer);
+    map_free(&batch->modules);
+    vec_free(&batch->frames);
+}
+
+static void free_rows(struct batch *batch)
+{
+    batch_drop_code(batch);
+    vec_each(row, &batch->processes)
+        process_row_release(row);
+    vec_free(&batch->processes);
+    vec_free(&batch->threads);
+    vec_free(&batch->tasks);
+    vec_free(&batch->mappings);
+    vec_free(&batch->samples);
+}
+
+void batch_free(struct batch *batch)
+{
+    if (batch)
+        free_rows(batch);
+    free(batch);
+}
+
+void batch_shed(struct batch *batch, enum loss reason)
+{
+    batch->losses[reason] += batch->samples.len;
+    batch->losses[LOSS_METADATA] += batch_metadata_rows(batch);
+    free_rows(batch);
+}
+
+void batch_hold(struct batch *batch, struct module *module)
+{
+    if (!map_get(&batch->modules, module->serial, 0))
+        map_put_pointer(&batch->modules, module->serial, 0, module_ref(module));
+}
+
+void batch_add_process(struct batch *batch, const struct process_row *row)
+{
+    struct process_row copy = *row;
+    copy.exe = mem_strdup(row->exe);
+    copy.args = mem_strdup(row->args);
+    copy.cgroup = mem_strdup(row->cgroup);
+    vec_add(&batch->processes, copy);
+}
+
+void batch_add_sample(struct batch *batch, struct sample_row row, const struct code_address *frames,
+                      size_t count)
+{
+    row.first_frame = batch->frames.len;
+    row.frame_count = count;
+    vec_add(&batch->samples, row);
+    vec_reserve(&batch->frames, batch->frames.len + count);
+    for (size_t i = 0; i < count; i++) {
+        if (!i || frames[i].module != frames[i - 1].module)
+            batch_hold(batch, frames[i].module);
+        batch->frames.at[batch->frames.len++] = frames[i];
+    }
+}
+
+size_t batch_metadata_rows(const struct batch *batch)
+{
+    return batch->processes.len + batch->threads.len + batch->tasks.len + batch->mappings.len;
+}
+
+size_t batch_bytes(const struct batch *batch)
+{
+    enum { TYPICAL_METADATA_ROW = 160 };
+    return sizeof(*batch) + batch_metadata_rows(batch) * TYPICAL_METADATA_ROW +
+           batch->samples.len * sizeof(*batch->samples.at) +
+           batch->frames.len * sizeof(*batch->frames.at);
+}
+
+bool batch_is_empty(const struct batch *batch)
+{
+    for (int loss = 0; loss < LOSS_KINDS; loss++)
+        if (batch->losses[loss])
+            return false;
+    return !batch->taken && !batch->started_ns && !batch->samples.len &&
+           !batch_metadata_rows(batch);
+}

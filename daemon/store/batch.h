@@ -1,0 +1,101 @@
+/* What a recording gathered in one tick, on its way from the collector to the writer. */
+#pragma once
+
+#include "base/map.h"
+#include "base/mem.h"
+#include "db/schema.h"
+#include "inspect/module.h"
+
+enum { COMM_SIZE = 16, UNKNOWN = -1 };
+
+enum loss {
+    LOSS_RING_FULL,
+    LOSS_MALFORMED,
+    LOSS_STORE_BEHIND,
+    LOSS_STORE_FAILED,
+    LOSS_THROTTLED,
+    LOSS_TASK_RECORDS,
+    LOSS_CONNECTOR,
+    LOSS_METADATA,
+    LOSS_DETACHED,
+    LOSS_KINDS,
+};
+
+const char *loss_reason(enum loss loss);
+const char *loss_unit(enum loss loss);
+bool loss_is_of_samples(enum loss loss);
+
+/* The last row id given out for each table that the collector fills. */
+struct row_ids {
+    int64_t process, thread, task;
+};
+
+/* Times are Unix nanoseconds, 0 where unknown. Names are raw bytes until they are written. */
+struct process_row {
+    int64_t id, parent_id, previous_id;
+    uint32_t pid;
+    const char *origin; /* a constant */
+    char comm[COMM_SIZE];
+    char *exe, *args, *cgroup; /* owned; may be NULL */
+    int64_t uid;               /* or UNKNOWN */
+    int exit_code;             /* or UNKNOWN */
+    int64_t started_ns, ended_ns;
+};
+
+struct thread_row {
+    int64_t id, process_id;
+    uint32_t tid;
+    char comm[COMM_SIZE];
+    int64_t started_ns, ended_ns;
+};
+
+struct task_row {
+    int64_t id, process_id, thread_id;
+    uint32_t pid, tid;
+    char comm[COMM_SIZE];
+};
+
+struct mapping_row {
+    int64_t process_id, mapped_ns;
+    uint64_t start, size, offset;
+    struct module *module;
+    int64_t module_id; /* the writer fills this in */
+};
+
+struct sample_row {
+    int64_t time_ns, task_id;
+    int64_t stack_id; /* the writer fills this in */
+    uint64_t weight;
+    uint32_t first_frame; /* in the batch's frames, leaf first */
+    uint16_t frame_count;
+    uint16_t cpu;
+    uint8_t channel;
+    uint8_t cut;
+};
+
+struct batch {
+    VEC(struct process_row) processes;
+    VEC(struct thread_row) threads;
+    VEC(struct task_row) tasks;
+    VEC(struct mapping_row) mappings;
+    VEC(struct sample_row) samples;
+    VEC(struct code_address) frames;
+    struct map modules; /* a reference to each that the rows mention */
+    int64_t started_ns; /* when measuring began, in the one batch that says so */
+    uint64_t taken;     /* samples that the kernel took, stored or not */
+    uint64_t losses[LOSS_KINDS];
+};
+
+void batch_free(struct batch *batch);
+/* Frees the frames and lets go of the modules, once the writer has interned them. */
+void batch_drop_code(struct batch *batch);
+void batch_hold(struct batch *batch, struct module *module);
+void batch_add_process(struct batch *batch, const struct process_row *row);
+void batch_add_sample(struct batch *batch, struct sample_row row, const struct code_address *frames,
+                      size_t count);
+size_t batch_metadata_rows(const struct batch *batch);
+size_t batch_bytes(const struct batch *batch);
+bool batch_is_empty(const struct batch *batch);
+/* Empties the batch of rows, and counts them as lost. */
+void batch_shed(struct batch *batch, enum loss reason);
+void process_row_release(struct process_row *row);

@@ -1,0 +1,162 @@
+#include "store/naming.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+
+enum { LONGEST_BUILD_ID = 128 };
+
+struct question {
+    struct inquiry inquiry;
+    struct segment *segment;
+    uint32_t module;
+    VEC(uint32_t) frames;
+};
+
+struct answer {
+    uint64_t start;
+    const char *owner;
+    size_t count;
+    struct {
+        const char *name, *source;
+        uint32_t line;
+    } functions[SCHEMA_MAX_INLINED];
+};
+
+static const char *read_name(struct cursor *reply)
+{
+    const char *name = cursor_string(reply);
+    reply->failed |= strlen(name) > INSPECT_MAX_NAME;
+    return name;
+}
+
+static bool read_answer(struct cursor *reply, struct answer *answer)
+{
+    answer->start = cursor_u64(reply);
+    answer->owner = read_name(reply);
+    answer->count = cursor_u8(reply);
+    reply->failed |= answer->count < 1 || answer->count > SCHEMA_MAX_INLINED;
+    for (size_t i = 0; i < answer->count && !reply->failed; i++) {
+        answer->functions[i].name = read_name(reply);
+        answer->functions[i].source = read_name(reply);
+        answer->functions[i].line = cursor_u32(reply);
+    }
+    return !reply->failed;
+}
+
+static void name_frame(struct segment *segment, uint32_t number, const struct answer *answer)
+{
+    struct segment_frame frame = segment->frames.at[number - 1];
+    const struct segment_module *module = &segment->modules.at[frame.module - 1];
+    /* Named for its start, a function without a symbol is still one row of a report. */
+    AUTO_FREE char *by_start =
+        !*answer->functions[answer->count - 1].name && module->kind != MODULE_KERNEL
+            ? mem_printf("%s+0x%" PRIx64, module->name, answer->start)
+            : NULL;
+    if (module->kind == MODULE_KERNEL)
+        frame.module = segment_add_kernel_module(segment, answer->owner) ?: frame.module;
+
+    frame.outer = 0;
+    for (size_t i = answer->count; i--;) {
+        const char *name = answer->functions[i].name;
+        frame.function = segment_add_symbol(segment, *name || !by_start ? name : by_start);
+        frame.source = segment_add_symbol(segment, answer->functions[i].source);
+        frame.line = answer->functions[i].line;
+        uint32_t outer = i ? segment_add_inlined(segment, frame) : 0;
+        if (!outer)
+            break;
+        frame.outer = outer;
+    }
+    segment->frames.at[number - 1] = frame;
+    segment_touch_frame(segment, number);
+}
+
+bool naming_apply(struct segment *segment, uint32_t module, const uint32_t *frames, size_t count,
+                  struct cursor reply)
+{
+    const char *build_id = cursor_string(&reply);
+    struct answer answer;
+    struct cursor trial = reply;
+    for (size_t i = 0; i < count && read_answer(&trial, &answer); i++) {
+    }
+    if (trial.failed || trial.left || strlen(build_id) > LONGEST_BUILD_ID ||
+        build_id[strspn(build_id, "0123456789abcdef")])
+        return false;
+
+    struct segment_module *row = &segment->modules.at[module - 1];
+    if (row->build_id && strcmp(row->build_id, build_id) != 0)
+        return false;
+    if (!row->build_id && *build_id) {
+        row->build_id = mem_strdup(build_id);
+        row->changed = segment->changed = true;
+    }
+    for (size_t i = 0; i < count && read_answer(&reply, &answer); i++)
+        name_frame(segment, frames[i], &answer);
+    return true;
+}
+
+static void take_answer(void *argument)
+{
+    AUTO_FREE struct question *question = argument;
+    struct inquiry *inquiry = &question->inquiry;
+    if (inquiry->result == 0 &&
+        !naming_apply(question->segment, question->module, question->frames.at,
+                      question->frames.len, cursor_over(inquiry->reply.at, inquiry->reply.len)))
+        log_line("an inspector gave a malformed answer about %s, which stays unnamed",
+                 inquiry->module->path);
+    question->segment->awaited--;
+    inquiry_release(inquiry);
+    vec_free(&question->frames);
+}
+
+static int compare_nameless(const void *a, const void *b)
+{
+    const struct nameless *first = a, *second = b;
+    return COMPARE(first->module, second->module) ?: COMPARE(first->at.offset, second->at.offset);
+}
+
+static struct question *new_question(struct segment *segment, const struct nameless *first)
+{
+    struct question *question = NEW(struct question);
+    question->inquiry = (struct inquiry){.verb = INSPECT_NAMES,
+                                         .module = module_ref(first->at.module),
+                                         .done = {segment->writer->mailbox, take_answer, question}};
+    question->segment = segment;
+    question->module = first->module;
+    return question;
+}
+
+static bool can_be_named(const struct nameless *code)
+{
+    const struct module *module = code->at.module;
+    return module->kind == MODULE_KERNEL ? code->at.offset != 0 : module->fd >= 0;
+}
+
+static void send_question(struct question *question)
+{
+    if (!question)
+        return;
+    question->segment->awaited++;
+    inspector_ask(question->segment->writer->names, &question->inquiry);
+}
+
+void naming_ask(struct segment *segment)
+{
+    struct question *question = NULL;
+    vec_sort(&segment->nameless, compare_nameless);
+    vec_each(code, &segment->nameless) {
+        if (!can_be_named(code))
+            continue;
+        if (!question || question->module != code->module ||
+            question->frames.len == INSPECT_MAX_OFFSETS) {
+            send_question(question);
+            question = new_question(segment, code);
+        }
+        if (code->frame) {
+            vec_add(&question->frames, code->frame);
+            vec_add(&question->inquiry.offsets, code->at.offset);
+        }
+    }
+    send_question(question);
+    segment->nameless.len = 0;
+}

@@ -1,0 +1,288 @@
+#include "store/segment.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+enum {
+    ID_RANGE = 1 << 20,
+    MAX_NODES = 380000, /* just short of where their table doubles */
+    MAX_ADDRESSES = 95000,
+    MAX_MODULES = 16384,
+    MAX_SYMBOL_BYTES = 32 << 20,
+};
+static const int64_t longest_life = 3600 * SECOND;
+
+static const char *const kind_names[] = {[MODULE_FILE] = "file",
+                                         [MODULE_VDSO] = "vdso",
+                                         [MODULE_KERNEL] = "kernel",
+                                         [MODULE_ANONYMOUS] = "anonymous",
+                                         [MODULE_UNKNOWN] = "unknown"};
+
+struct segment *segment_new(struct writer *writer, int64_t recording_id)
+{
+    struct segment *segment = NEW(struct segment);
+    segment->writer = writer;
+    segment->recording_id = recording_id;
+    segment->first_id = writer->next_id;
+    segment->opened = clock_monotonic();
+    writer->next_id += ID_RANGE;
+    return segment;
+}
+
+static int64_t id_of(const struct segment *segment, uint32_t number)
+{
+    return number ? segment->first_id + number - 1 : 0;
+}
+
+static int64_t last_id(const struct segment *segment)
+{
+    return id_of(segment, MAX(MAX(segment->stack_count, segment->frames.len),
+                              MAX(segment->symbols.items.len, 1)));
+}
+
+void segment_free(struct segment *segment)
+{
+    if (!segment)
+        return;
+    /* Small ids make small rows, so give back what was not needed. */
+    if (segment->writer->next_id == segment->first_id + ID_RANGE)
+        segment->writer->next_id = last_id(segment) + 1;
+    vec_each(module, &segment->modules) {
+        free(module->name);
+        free(module->path);
+        free(module->build_id);
+    }
+    vec_free(&segment->modules);
+    vec_free(&segment->frames);
+    vec_free(&segment->introduced_by);
+    intern_free(&segment->symbols);
+    map_free(&segment->module_numbers);
+    map_free(&segment->frame_numbers);
+    map_free(&segment->node_numbers);
+    map_free(&segment->stack_numbers);
+    vec_free(&segment->new_stacks);
+    buffer_free(&segment->callers);
+    vec_free(&segment->changed_frames);
+    vec_free(&segment->nameless);
+    free(segment);
+}
+
+static bool exceeds(const struct segment *segment, unsigned percent)
+{
+    return MAX(segment->introduced_by.len, segment->stack_count) * 100 >=
+               (size_t)MAX_NODES * percent ||
+           segment->frame_numbers.count * 100 >= (size_t)MAX_ADDRESSES * percent ||
+           segment->frames.len * 100 >= (size_t)ID_RANGE / 2 * percent ||
+           segment->modules.len * 100 >= (size_t)MAX_MODULES * percent ||
+           segment->symbols.bytes * 100 >= (size_t)MAX_SYMBOL_BYTES * percent;
+}
+
+bool segment_is_full(const struct segment *segment)
+{
+    return exceeds(segment, 100);
+}
+
+bool segment_is_stale(const struct segment *segment, int64_t now)
+{
+    return exceeds(segment, 90) || now - segment->opened > longest_life;
+}
+
+static uint32_t add_module(struct segment *segment, enum module_kind kind, const char *path)
+{
+    vec_add(&segment->modules, {.id = ++segment->writer->last_module_id,
+                                .kind = kind,
+                                .name = text_clean(text_basename(path)),
+                                .path = text_clean(path),
+                                .changed = true});
+    segment->changed = true;
+    return segment->modules.len;
+}
+
+static uint32_t module_number(struct segment *segment, struct module *module)
+{
+    uint32_t number = map_get(&segment->module_numbers, module->serial, 0);
+    if (number)
+        return number;
+    number = add_module(segment, module->kind, module->path);
+    vec_last(&segment->modules)->size = module->size;
+    vec_last(&segment->modules)->mtime_ns = module->mtime_ns;
+    map_put(&segment->module_numbers, module->serial, 0, number);
+    vec_add(&segment->nameless, {{module, 0}, number, 0});
+    return number;
+}
+
+int64_t segment_add_module(struct segment *segment, struct module *module)
+{
+    uint32_t number = module_number(segment, module);
+    return segment->modules.at[number - 1].id;
+}
+
+uint32_t segment_add_kernel_module(struct segment *segment, const char *raw_name)
+{
+    /* No module has serial 0, which leaves that key for these. */
+    uint64_t hash = intern_hash(raw_name, strlen(raw_name));
+    if (*raw_name && !map_get(&segment->module_numbers, 0, hash))
+        map_put(&segment->module_numbers, 0, hash, add_module(segment, MODULE_KERNEL, raw_name));
+    return map_get(&segment->module_numbers, 0, hash);
+}
+
+uint32_t segment_add_symbol(struct segment *segment, const char *raw_name)
+{
+    if (!*raw_name || segment->symbols.items.len >= ID_RANGE ||
+        segment->symbols.bytes > 4 * (size_t)MAX_SYMBOL_BYTES)
+        return 0;
+    AUTO_FREE char *cleaned = text_is_clean(raw_name) ? NULL : text_clean(raw_name);
+    return intern_text(&segment->symbols, cleaned ?: raw_name);
+}
+
+void segment_touch_frame(struct segment *segment, uint32_t frame)
+{
+    if (!segment->frames.at[frame - 1].changed)
+        vec_add(&segment->changed_frames, frame);
+    segment->frames.at[frame - 1].changed = segment->changed = true;
+}
+
+static uint32_t add_frame(struct segment *segment, struct segment_frame frame)
+{
+    frame.changed = false;
+    vec_add(&segment->frames, frame);
+    segment_touch_frame(segment, segment->frames.len);
+    return segment->frames.len;
+}
+
+uint32_t segment_add_inlined(struct segment *segment, struct segment_frame frame)
+{
+    /* The rest of the range is kept for addresses, which cannot do without a frame. */
+    return segment->frames.len < ID_RANGE - 2 * MAX_ADDRESSES ? add_frame(segment, frame) : 0;
+}
+
+static uint32_t frame_number(struct segment *segment, struct code_address at)
+{
+    uint32_t number = map_get(&segment->frame_numbers, at.module->serial, at.offset);
+    if (number)
+        return number;
+    uint32_t module = module_number(segment, at.module);
+    number = add_frame(segment, (struct segment_frame){.address = at.offset, .module = module});
+    map_put(&segment->frame_numbers, at.module->serial, at.offset, number);
+    vec_add(&segment->nameless, {at, module, number});
+    return number;
+}
+
+/* A node is keyed by its parent and its frame. Node numbers need 20 bits. */
+static uint64_t node_key(uint32_t parent, const struct code_address *frame)
+{
+    return frame->module->serial << 20 | parent;
+}
+
+/*
+ * Stacks form a prefix tree in memory. On disk a new stack is one row: it borrows the part that is
+ * already in the tree from the stack that introduced it, and lists the rest.
+ */
+static void write_down(struct segment *segment, const struct code_address *frames, size_t count,
+                       size_t shared, uint32_t base, enum cut cut)
+{
+    struct new_stack stack = {
+        .base = base, .shared = shared, .cut = cut, .callers = segment->callers.len};
+    for (size_t depth = shared; depth + 1 < count; depth++)
+        buffer_printf(&segment->callers, depth > shared ? ",%" PRId64 : "%" PRId64,
+                      id_of(segment, frame_number(segment, frames[count - 1 - depth])));
+    buffer_add_value(&segment->callers, char, 0);
+    stack.leaf = frame_number(segment, frames[0]);
+    vec_add(&segment->new_stacks, stack);
+}
+
+int64_t segment_add_stack(struct segment *segment, const struct code_address *frames, size_t count,
+                          enum cut cut, int64_t time_ns)
+{
+    segment->first_ns = segment->first_ns ? MIN(segment->first_ns, time_ns) : time_ns;
+    segment->last_ns = MAX(segment->last_ns, time_ns);
+    segment->changed = true;
+
+    /* Only callers are nodes: leaves vary the most, and nothing is ever below one. */
+    uint32_t node = 0, base = 0, next_stack = segment->stack_count + 1;
+    size_t shared = 0;
+    for (const struct code_address *frame = frames + count - 1; frame > frames; frame--) {
+        uint32_t child = map_get(&segment->node_numbers, node_key(node, frame), frame->offset);
+        if (child) {
+            base = child;
+            shared++;
+        } else {
+            vec_add(&segment->introduced_by, next_stack);
+            child = segment->introduced_by.len;
+            map_put(&segment->node_numbers, node_key(node, frame), frame->offset, child);
+        }
+        node = child;
+    }
+
+    uint64_t key = node_key(node, frames) << 4 | cut;
+    uint32_t stack = map_get(&segment->stack_numbers, key, frames->offset);
+    if (!stack) {
+        stack = ++segment->stack_count;
+        map_put(&segment->stack_numbers, key, frames->offset, stack);
+        write_down(segment, frames, count, shared, base ? segment->introduced_by.at[base - 1] : 0,
+                   cut);
+    }
+    return id_of(segment, stack);
+}
+
+static struct db_value reference(const struct segment *segment, uint32_t number)
+{
+    return db_optional(id_of(segment, number), 0);
+}
+
+void segment_write(struct segment *segment)
+{
+    struct writer *writer = segment->writer;
+    if (!segment->changed)
+        return;
+    writer_run(writer, "REPLACE INTO segment VALUES (?, ?, ?, ?, ?)",
+               DB_VALUES(db_integer(segment->first_id), db_integer(last_id(segment)),
+                         db_integer(segment->recording_id), db_integer(segment->first_ns),
+                         db_integer(segment->last_ns)));
+    vec_each(module, &segment->modules)
+        if (module->changed)
+            writer_run(writer, "REPLACE INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                       DB_VALUES(db_integer(module->id), db_integer(segment->recording_id),
+                                 db_text(kind_names[module->kind]), db_text(module->name),
+                                 db_text(module->path), db_text(module->build_id),
+                                 db_optional(module->size, 0), db_optional(module->mtime_ns, 0)));
+    for (size_t number = segment->symbols_written + 1; number <= segment->symbols.items.len;
+         number++)
+        writer_run(
+            writer, "REPLACE INTO symbol VALUES (?, ?)",
+            DB_VALUES(reference(segment, number), db_text(intern_get(&segment->symbols, number))));
+    vec_each(number, &segment->changed_frames) {
+        const struct segment_frame *frame = &segment->frames.at[*number - 1];
+        writer_run(writer, "REPLACE INTO frame VALUES (?, ?, ?, ?, ?, ?, ?)",
+                   DB_VALUES(reference(segment, *number),
+                             db_integer(segment->modules.at[frame->module - 1].id),
+                             db_integer((int64_t)frame->address),
+                             reference(segment, frame->function), reference(segment, frame->source),
+                             db_optional(frame->line, 0), reference(segment, frame->outer)));
+    }
+    uint32_t number = segment->stack_count - segment->new_stacks.len;
+    vec_each(stack, &segment->new_stacks) {
+        const char *callers = segment->callers.at + stack->callers;
+        number++;
+        writer_run(writer, "REPLACE INTO stack VALUES (?, ?, ?, ?, ?, ?)",
+                   DB_VALUES(reference(segment, number), reference(segment, stack->leaf),
+                             db_integer(stack->cut), reference(segment, stack->base),
+                             db_integer(stack->shared), db_text(*callers ? callers : NULL)));
+    }
+}
+
+void segment_committed(struct segment *segment)
+{
+    if (!segment->changed)
+        return;
+    vec_each(module, &segment->modules)
+        module->changed = false;
+    vec_each(number, &segment->changed_frames)
+        segment->frames.at[*number - 1].changed = false;
+    segment->symbols_written = segment->symbols.items.len;
+    segment->changed_frames.len = segment->new_stacks.len = 0;
+    buffer_truncate(&segment->callers, 0);
+    segment->changed = false;
+}

@@ -1,0 +1,44 @@
+/* One recording's rows between their arrival at the writer and their commit. */
+#pragma once
+
+#include "store/segment.h"
+#include "store/store.h"
+
+struct sink_channel {
+    int64_t id;
+    uint64_t period;
+};
+
+struct sink {
+    struct store *store;
+    struct writer *writer;
+    int64_t recording_id;
+    struct store_totals *totals; /* NULL once `done` has been posted */
+    VEC(struct sink_channel) channels;
+    VEC(struct segment *) segments; /* the last takes new stacks; the others wait for names */
+
+    VEC(struct batch *) batches;
+    struct batch tally; /* only its counters */
+    size_t bytes;
+
+    const char *end_reason; /* set when it is to finish */
+    int64_t stopped_ns;
+    struct completion done;
+};
+
+/* Writes the recording's row, within the caller's transaction. */
+struct sink *sink_new(struct writer *writer, const struct recording_facts *facts);
+void sink_free(struct sink *sink);
+/* Takes over the batch, interns its stacks and asks for their names. */
+void sink_take(struct sink *sink, struct batch *batch);
+
+bool sink_has_changes(const struct sink *sink);
+bool sink_awaits_names(const struct sink *sink);
+/* Until sink_committed, a later call writes it all again. */
+void sink_write(struct sink *sink);
+void sink_committed(struct sink *sink);
+
+static inline bool sink_is_ready_to_end(const struct sink *sink)
+{
+    return sink->end_reason && !sink_awaits_names(sink);
+}

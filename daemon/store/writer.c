@@ -1,0 +1,55 @@
+#include "store/writer.h"
+
+static sqlite3_stmt *prepared(struct writer *writer, const char *sql, struct db_values values)
+{
+    if (writer->error.code)
+        return NULL;
+    sqlite3_stmt *statement = map_get_pointer(&writer->statements, (uintptr_t)sql, 0);
+    if (statement)
+        db_bind(statement, values);
+    else if (db_prepare(writer->db, sql, values, &statement, &writer->error) == 0)
+        map_put_pointer(&writer->statements, (uintptr_t)sql, 0, statement);
+    return statement;
+}
+
+int writer_run(struct writer *writer, const char *sql, struct db_values values)
+{
+    sqlite3_stmt *statement = prepared(writer, sql, values);
+    while (statement && db_step(statement, &writer->error) > 0) {
+    }
+    return writer->error.code ? 0 : sqlite3_changes(writer->db);
+}
+
+int64_t writer_get(struct writer *writer, const char *sql, struct db_values values)
+{
+    sqlite3_stmt *statement = prepared(writer, sql, values);
+    int64_t value = statement && db_step(statement, &writer->error) > 0
+                        ? sqlite3_column_int64(statement, 0)
+                        : 0;
+    sqlite3_reset(statement);
+    return value;
+}
+
+void writer_begin(struct writer *writer)
+{
+    writer->error.code = 0;
+    writer_run(writer, "BEGIN IMMEDIATE", DB_NO_VALUES);
+}
+
+int writer_commit(struct writer *writer)
+{
+    writer_run(writer, "COMMIT", DB_NO_VALUES);
+    if (!writer->error.code)
+        return 0;
+    map_each(slot, &writer->statements)
+        sqlite3_reset(slot->pointer);
+    sqlite3_exec(writer->db, "ROLLBACK", NULL, NULL, NULL);
+    return writer->error.code;
+}
+
+void writer_release(struct writer *writer)
+{
+    map_each(slot, &writer->statements)
+        sqlite3_finalize(slot->pointer);
+    map_free(&writer->statements);
+}

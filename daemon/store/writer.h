@@ -1,0 +1,25 @@
+/* What the parts of the store share. All of it belongs to the writer thread. */
+#pragma once
+
+#include "base/map.h"
+#include "db/db.h"
+#include "inspect/inspector.h"
+
+struct writer {
+    sqlite3 *db;
+    struct map statements; /* address of the SQL -> sqlite3_stmt */
+    struct error error;    /* the first failure of this transaction; later writes are skipped */
+    int64_t next_id;       /* for the next segment */
+    int64_t last_module_id;
+    struct mailbox *mailbox;
+    struct inspector *names;
+};
+
+void writer_begin(struct writer *writer);
+/* `sql` must be a constant. Returns the number of rows changed. */
+int writer_run(struct writer *writer, const char *sql, struct db_values values);
+/* The first column of the first row, or 0. */
+int64_t writer_get(struct writer *writer, const char *sql, struct db_values values);
+/* Commits, or rolls back if anything failed; `error` then says what. */
+int writer_commit(struct writer *writer);
+void writer_release(struct writer *writer);

@@ -1,0 +1,262 @@
+#include "track/catalog.h"
+
+#include <inttypes.h>
+#include <link.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/intern.h"
+
+enum { MAX_FILES = 16384, BCACHEFS_MAGIC = 0xca451a4e };
+/* An open file keeps its filesystem from being unmounted, so only those on our root linger. */
+static const int64_t linger_ns = 300 * SECOND;
+
+struct identity {
+    uint64_t device, inode, mount;
+    int64_t size, mtime_ns, ctime_ns;
+    bool linked;
+};
+
+struct entry {
+    struct module *module;
+    struct identity identity;
+    int64_t last_used;
+};
+
+struct catalog {
+    int proc;
+    size_t capacity;
+    uint64_t root_mount;
+    struct map current; /* (device, inode mixed with path) -> the newest struct entry */
+    VEC(struct entry *) entries;
+    struct module *vdso;
+    void (*forget)(void *context, uint64_t serial);
+    void *context;
+};
+
+static bool identify(int fd, const char *path, struct identity *identity)
+{
+    struct statx status;
+    if (statx(fd, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_MNT_ID,
+              &status) < 0)
+        return false;
+    *identity = (struct identity){
+        .device = makedev(status.stx_dev_major, status.stx_dev_minor),
+        .inode = status.stx_ino,
+        .mount = status.stx_mnt_id,
+        .size = (int64_t)status.stx_size,
+        /* Unsigned: anyone can give a file a time that overflows. */
+        .mtime_ns =
+            (int64_t)((uint64_t)status.stx_mtime.tv_sec * SECOND + status.stx_mtime.tv_nsec),
+        .ctime_ns =
+            (int64_t)((uint64_t)status.stx_ctime.tv_sec * SECOND + status.stx_ctime.tv_nsec),
+        .linked = status.stx_nlink > 0,
+    };
+    return S_ISREG(status.stx_mode);
+}
+
+struct catalog *catalog_new(int proc, void (*forget)(void *context, uint64_t serial), void *context)
+{
+    struct catalog *catalog = NEW(struct catalog);
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    struct identity root = {0};
+    identify(AT_FDCWD, "/", &root);
+    *catalog = (struct catalog){.proc = proc,
+                                .capacity = MIN(MAX_FILES, descriptors.rlim_cur / 3),
+                                .root_mount = root.mount,
+                                .forget = forget,
+                                .context = context};
+    return catalog;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    if (!catalog)
+        return;
+    vec_each(entry, &catalog->entries) {
+        module_unref((*entry)->module);
+        free(*entry);
+    }
+    vec_free(&catalog->entries);
+    map_free(&catalog->current);
+    module_unref(catalog->vdso);
+    free(catalog);
+}
+
+/* A file reached by two paths is two modules, so that each process shows the path it used. */
+static uint64_t key_of(uint64_t inode, const char *path)
+{
+    return map_hash(inode, intern_hash(path, strlen(path)));
+}
+
+static bool is_mapped_file(int fd, const struct map_record *record, struct identity *identity)
+{
+    if (fd < 0 || !identify(fd, "", identity))
+        return false;
+    if (identity->device == record->device)
+        return identity->inode == record->inode;
+    /* These show stat another device than they show perf, and overlayfs adds high inode bits. */
+    struct statfs filesystem;
+    return (uint32_t)identity->inode == (uint32_t)record->inode && fstatfs(fd, &filesystem) == 0 &&
+           (filesystem.f_type == OVERLAYFS_SUPER_MAGIC || filesystem.f_type == BTRFS_SUPER_MAGIC ||
+            filesystem.f_type == BCACHEFS_MAGIC);
+}
+
+static int open_in_root(int proc, uint32_t task, const char *path)
+{
+    char root_path[32] = "/";
+    if (task)
+        snprintf(root_path, sizeof(root_path), "%u/root", task);
+    AUTO_CLOSE int root = openat(proc, root_path, O_PATH | O_CLOEXEC);
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+}
+
+static int open_mapped(int proc, const struct map_record *record, struct mapper mapper,
+                       struct identity *identity)
+{
+    char links[2][80];
+    snprintf(links[0], sizeof(links[0]), "%u/map_files/%" PRIx64 "-%" PRIx64, mapper.tid,
+             record->start, record->end);
+    /* Needs no capability, and still reaches a deleted program. */
+    snprintf(links[1], sizeof(links[1]), "%u/exe", mapper.tid);
+    for (size_t i = 0; i < LENGTH(links); i++) {
+        AUTO_CLOSE int fd = openat(proc, links[i], O_PATH | O_CLOEXEC);
+        if (is_mapped_file(fd, record, identity))
+            return take_fd(&fd);
+    }
+    const uint32_t roots[] = {mapper.tid, 0, mapper.parent_pid};
+    for (size_t i = 0; i < LENGTH(roots); i++) {
+        AUTO_CLOSE int fd = open_in_root(proc, roots[i], record->path);
+        if (is_mapped_file(fd, record, identity))
+            return take_fd(&fd);
+    }
+    return -1;
+}
+
+static bool same_version(const struct identity *a, const struct identity *b)
+{
+    return a->size == b->size && a->mtime_ns == b->mtime_ns && a->ctime_ns == b->ctime_ns;
+}
+
+/* Our descriptor keeps the inode number from being reused, but not the file from being rewritten.
+ */
+static struct entry *find_current(struct catalog *catalog, uint64_t device, uint64_t inode,
+                                  const char *path)
+{
+    struct entry *entry = map_get_pointer(&catalog->current, device, key_of(inode, path));
+    struct identity now;
+    return entry && entry->identity.inode == inode && identify(entry->module->fd, "", &now) &&
+                   same_version(&now, &entry->identity)
+               ? entry
+               : NULL;
+}
+
+static struct entry *add_entry(struct catalog *catalog, const struct map_record *record,
+                               struct mapper mapper)
+{
+    struct identity identity;
+    AUTO_CLOSE int fd = open_mapped(catalog->proc, record, mapper, &identity);
+    if (fd < 0)
+        return NULL;
+    struct entry *entry = find_current(catalog, identity.device, identity.inode, record->path);
+    if (entry)
+        return entry;
+    if (catalog->entries.len >= catalog->capacity)
+        catalog_sweep(catalog, 0, true);
+    if (catalog->entries.len >= catalog->capacity)
+        return NULL;
+
+    entry = NEW(struct entry);
+    entry->identity = identity;
+    entry->module = module_new(MODULE_FILE, record->path, take_fd(&fd));
+    entry->module->size = identity.size;
+    entry->module->mtime_ns = identity.mtime_ns;
+    vec_add(&catalog->entries, entry);
+    map_put_pointer(&catalog->current, identity.device, key_of(identity.inode, record->path),
+                    entry);
+    return entry;
+}
+
+struct module *catalog_file(struct catalog *catalog, const struct map_record *record,
+                            struct mapper mapper)
+{
+    struct entry *entry = find_current(catalog, record->device, record->inode, record->path)
+                              ?: add_entry(catalog, record, mapper);
+    /* Written since it was mapped, the file is no longer what ran. ctime alone is mere renaming. */
+    const struct identity *identity = entry ? &entry->identity : NULL;
+    if (!identity ||
+        (mapper.unix_ns && identity->mtime_ns > mapper.unix_ns &&
+         identity->ctime_ns > mapper.unix_ns && identity->mtime_ns <= identity->ctime_ns))
+        return module_new(MODULE_FILE, record->path, -1);
+    entry->last_used = 0;
+    return module_ref(entry->module);
+}
+
+bool catalog_is_same_file(const struct module *module, int directory, const char *path)
+{
+    struct identity ours, theirs;
+    return identify(module->fd, "", &ours) && identify(directory, path, &theirs) &&
+           ours.device == theirs.device && ours.inode == theirs.inode;
+}
+
+/* Every 64-bit process has the same vdso, so a copy of our own serves for all. */
+static int copy_vdso(void)
+{
+    const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+    AUTO_CLOSE int fd = header ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+    if (fd < 0 ||
+        file_write_all(fd, header,
+                       header->e_shoff + (size_t)header->e_shnum * header->e_shentsize) < 0)
+        return -1;
+    return take_fd(&fd);
+}
+
+struct module *catalog_vdso(struct catalog *catalog)
+{
+    if (!catalog->vdso)
+        catalog->vdso = module_new(MODULE_VDSO, "[vdso]", copy_vdso());
+    return module_ref(catalog->vdso);
+}
+
+static bool may_linger(const struct catalog *catalog, const struct entry *entry, int64_t now)
+{
+    struct identity identity;
+    return now - entry->last_used < linger_ns && entry->identity.mount == catalog->root_mount &&
+           identify(entry->module->fd, "", &identity) && identity.linked;
+}
+
+size_t catalog_sweep(struct catalog *catalog, int64_t now, bool thorough)
+{
+    size_t kept = 0;
+    vec_each(item, &catalog->entries) {
+        struct entry *entry = *item;
+        bool in_use = entry->module->references > 1;
+        if (in_use || !entry->last_used)
+            entry->last_used = now;
+        if (in_use || (!thorough && may_linger(catalog, entry, now))) {
+            catalog->entries.at[kept++] = entry;
+            continue;
+        }
+        uint64_t key = key_of(entry->identity.inode, entry->module->path);
+        if (map_get_pointer(&catalog->current, entry->identity.device, key) == entry)
+            map_remove(&catalog->current, entry->identity.device, key);
+        catalog->forget(catalog->context, entry->module->serial);
+        module_unref(entry->module);
+        free(entry);
+    }
+    catalog->entries.len = kept;
+    return kept;
+}

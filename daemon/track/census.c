@@ -1,0 +1,169 @@
+#include "track/census.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "track/procfs.h"
+
+enum { MAX_ANCESTORS = 64 };
+/* /proc rounds start times down, so a later one by this much is another process. */
+static const int64_t birth_slack = 5 * MILLISECOND;
+static const int64_t exec_patience = 100 * MILLISECOND;
+
+/* A thread through which /proc shows the process. */
+static uint32_t live_tid(const struct table *table, const struct image *image)
+{
+    const struct thread *leader = table_thread(table, image->row.pid);
+    bool leader_lives = leader && leader->image == image && !leader->ended;
+    return leader_lives || !image->threads ? image->row.pid : image->threads->row.tid;
+}
+
+/* Whether /proc shows another program by now. A rename changes the path but not the file. */
+static bool has_execed(const struct table *table, const struct image *image)
+{
+    uint32_t tid = live_tid(table, image);
+    AUTO_FREE char *exe = procfs_exe(table->proc, tid), *link = mem_printf("%u/exe", tid);
+    if (!exe || !image->row.exe || strcmp(exe, image->row.exe) == 0)
+        return false;
+    vec_each(mapping, &image->space.live)
+        if (strcmp(mapping->module->path, image->row.exe) == 0)
+            return !catalog_is_same_file(mapping->module, table->proc, link);
+    return true;
+}
+
+void census_read_maps(struct table *table, struct image *image, int64_t since)
+{
+    uint32_t tid = live_tid(table, image);
+    AUTO_BUFFER text = {0};
+    if (procfs_read(table->proc, tid, "maps", &text) < 0 || has_execed(table, image))
+        return;
+    if (!image->row.exe) {
+        image->row.exe = procfs_exe(table->proc, tid);
+        table_touch(table, image);
+    }
+    struct map_record record;
+    for (struct cursor in = cursor_over(text.at, text.len); procfs_next_code(&in, &record);) {
+        table_map(table, image, tid, &record, MAX(since, image->started), false);
+        free(record.path);
+    }
+}
+
+static void check_threads(struct table *table, struct image *image, const id_list *tids,
+                          int64_t now)
+{
+    vec_each(tid, tids) {
+        struct proc_stat stat;
+        if (procfs_stat(table->proc, *tid, &stat) < 0)
+            continue;
+        struct thread *thread = table_thread(table, *tid);
+        if (!thread || thread->image != image) {
+            if (stat.dead)
+                continue;
+            thread = table_add_thread(table, image, *tid, stat.comm,
+                                      MAX(procfs_start_time(&stat), image->started));
+            thread->scanned = now;
+        }
+        table_rename(table, thread, stat.comm, now);
+        if (stat.dead)
+            table_end_thread(table, thread, now);
+    }
+    for (struct thread *thread = image->threads, *next; thread; thread = next) {
+        next = thread->next;
+        if (!id_list_has(tids, thread->row.tid))
+            table_end_thread(table, thread, now);
+    }
+}
+
+static struct image *adopt(struct table *table, uint32_t pid, const struct proc_stat *stat,
+                           int64_t now)
+{
+    struct image *image = table_add_image(table, pid, "scan", procfs_start_time(stat));
+    table_add_thread(table, image, pid, stat->comm, image->started)->scanned = now;
+    const struct image *parent = table_image(table, stat->parent_pid);
+    if (parent && parent != image) {
+        image->row.parent_id = parent->row.id;
+        image->of_command = parent->of_command;
+    }
+    image->parent_pid = stat->parent_pid;
+    image->scanned = now;
+    table_want_details(table, image);
+    return image;
+}
+
+static struct image *check(struct table *table, uint32_t pid, int64_t since, unsigned depth)
+{
+    int64_t now = clock_monotonic();
+    struct image *image = table_image(table, pid);
+    struct proc_stat stat;
+    id_list tids = {0};
+    bool lives = procfs_stat(table->proc, pid, &stat) == 0 && !(stat.dead && stat.threads <= 1) &&
+                 procfs_threads(table->proc, pid, &tids) == 0;
+    bool same = lives && image && procfs_start_time(&stat) < image->born + birth_slack;
+    bool execed = same && has_execed(table, image);
+
+    if (image && image->generation != table->generation && (!same || execed))
+        space_forget(&image->space, since); /* it is too late to learn what it mapped */
+    if (image)
+        image->generation = table->generation;
+    if (image && !lives)
+        table_end_image(table, image, now);
+    if (!lives || (same && image->ended)) {
+        vec_free(&tids);
+        return NULL;
+    }
+
+    if (execed) {
+        image = table_exec(table, pid, stat.comm, MAX(since, image->started + 1));
+        image->scanned = now;
+    } else if (!same) {
+        if (table->whole_machine && stat.parent_pid && stat.parent_pid != pid &&
+            depth < MAX_ANCESTORS && !table_image(table, stat.parent_pid))
+            check(table, stat.parent_pid, since, depth + 1);
+        image = adopt(table, pid, &stat, now);
+        since = image->started;
+    }
+    check_threads(table, image, &tids, now);
+    census_read_maps(table, image, since);
+    vec_free(&tids);
+    return image;
+}
+
+struct image *census_check(struct table *table, uint32_t pid, int64_t since)
+{
+    return check(table, pid, since, 0);
+}
+
+/* Returns false if exec has not got far enough yet. */
+static bool read_details(struct table *table, struct image *image)
+{
+    uint32_t tid = live_tid(table, image);
+    struct proc_status status;
+    if (image->replaced_by_exec || table_image(table, image->row.pid) != image ||
+        procfs_status(table->proc, tid, &status) < 0 || status.pid != image->row.pid)
+        return true;
+    image->row.uid = status.uid;
+    char *cgroup = image->ended && image->row.cgroup ? NULL : procfs_cgroup(table->proc, tid);
+    if (cgroup) {
+        free(image->row.cgroup);
+        image->row.cgroup = cgroup;
+    }
+    table_touch(table, image);
+
+    /* Arguments can hold secrets: only those of what the user launched are kept. */
+    if (!image->of_command || image->row.args || image->ended)
+        return true;
+    AUTO_FREE char *args = procfs_args(table->proc, tid), *exe = procfs_exe(table->proc, tid);
+    if (args && exe && text_equal(exe, image->row.exe))
+        image->row.args = TAKE(args);
+    return image->row.args || clock_monotonic() - image->started > exec_patience;
+}
+
+void census_read_details(struct table *table)
+{
+    size_t kept = 0;
+    vec_each(image, &table->wanting_details) {
+        (*image)->wants_details = !read_details(table, *image);
+        if ((*image)->wants_details)
+            table->wanting_details.at[kept++] = *image;
+    }
+    table->wanting_details.len = kept;
+}

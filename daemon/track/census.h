@@ -1,0 +1,15 @@
+/* Fills in from /proc what no event told us: what ran before we looked, and what we missed. */
+#pragma once
+
+#include "base/units.h"
+#include "track/table.h"
+
+/*
+ * Brings the table's view of a process in line with /proc, adding it if it is new. Changes are
+ * dated `since`. Returns its present image, or NULL if it is gone.
+ */
+struct image *census_check(struct table *table, uint32_t pid, int64_t since);
+/* Adds the mappings that /proc shows and the image lacks, and its exe if that is unknown. */
+void census_read_maps(struct table *table, struct image *image, int64_t since);
+/* Reads the uid, cgroup and arguments of the images that want them. */
+void census_read_details(struct table *table);

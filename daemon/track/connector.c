@@ -1,0 +1,153 @@
+#include "track/connector.h"
+
+#include <linux/cn_proc.h>
+#include <linux/connector.h>
+#include <linux/netlink.h>
+#include <sys/socket.h>
+
+#include "base/scope.h"
+
+enum { RECEIVE_BUFFER = 8 << 20, MESSAGE_SIZE = 256, BURST = 64, MAX_BURSTS = 1024 };
+
+static int send_choice(int fd, uint32_t choice, uint32_t mark)
+{
+    uint8_t bytes[NLMSG_HDRLEN + sizeof(struct cn_msg) + sizeof(choice)];
+    struct nlmsghdr header = {.nlmsg_len = sizeof(bytes), .nlmsg_type = NLMSG_DONE};
+    struct cn_msg message = {.id = {CN_IDX_PROC, CN_VAL_PROC}, .ack = mark, .len = sizeof(choice)};
+    memcpy(bytes, &header, sizeof(header));
+    memcpy(bytes + NLMSG_HDRLEN, &message, sizeof(message));
+    memcpy(bytes + NLMSG_HDRLEN + sizeof(message), &choice, sizeof(choice));
+    return send(fd, bytes, sizeof(bytes), 0) < 0 ? negative_errno() : 0;
+}
+
+static bool unwrap(struct cursor in, struct cn_msg *message, struct proc_event *event)
+{
+    cursor_take(&in, NLMSG_HDRLEN);
+    cursor_copy(&in, message, sizeof(*message));
+    cursor_copy(&in, event, sizeof(*event));
+    return !in.failed && message->id.idx == CN_IDX_PROC && message->id.val == CN_VAL_PROC;
+}
+
+/* The kernel answers within our send(), so the answer is queued by now or never comes. */
+static int read_answer(int fd, uint32_t mark)
+{
+    for (int tries = 0; tries < BURST * MAX_BURSTS; tries++) {
+        uint8_t bytes[MESSAGE_SIZE];
+        ssize_t size = recv(fd, bytes, sizeof(bytes), 0);
+        if (size < 0 && errno != ENOBUFS)
+            break;
+        struct cn_msg message;
+        struct proc_event event;
+        if (size > 0 && unwrap(cursor_over(bytes, size), &message, &event) &&
+            event.what == PROC_EVENT_NONE && message.ack == mark + 1)
+            return -(int)event.event_data.ack.err;
+    }
+    return -ENOMSG;
+}
+
+int connector_open(struct error *error)
+{
+    AUTO_CLOSE int fd =
+        socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_CONNECTOR);
+    if (fd < 0)
+        return fail(error, errno, "the kernel offers no proc connector (%m)");
+    int size = RECEIVE_BUFFER;
+    if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size)) < 0)
+        setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof(size));
+
+    struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = CN_IDX_PROC};
+    uint32_t mark = (uint32_t)map_hash(getpid(), fd) >> 1;
+    int result = bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ? negative_errno() : 0;
+    result = result ?: send_choice(fd, PROC_CN_MCAST_LISTEN, mark);
+    result = result ?: read_answer(fd, mark);
+    switch (result) {
+    case 0:
+        return take_fd(&fd);
+    case -EPERM:
+        return fail(error, EPERM, "the proc connector needs CAP_NET_ADMIN");
+    case -ECONNREFUSED:
+        return fail(error, ECONNREFUSED,
+                    "the proc connector does not reach this network namespace");
+    case -ENOMSG:
+        return fail(error, ENOMSG, "the proc connector is silent in this pid or user namespace");
+    default:
+        return fail(error, -result, "the proc connector failed: %s", strerror(-result));
+    }
+}
+
+void connector_close(int fd)
+{
+    if (fd < 0)
+        return;
+    /* Older kernels go on building messages until they are told. */
+    send_choice(fd, PROC_CN_MCAST_IGNORE, 0);
+    close(fd);
+}
+
+bool connector_parse(struct cursor message, struct task_event *event)
+{
+    struct cn_msg header;
+    struct proc_event raw;
+    if (!unwrap(message, &header, &raw) || raw.timestamp_ns > INT64_MAX / 4)
+        return false;
+    /* All but a fork begin with the task's own ids. */
+    *event = (struct task_event){.source = SOURCE_CONNECTOR,
+                                 .time = (int64_t)raw.timestamp_ns,
+                                 .tid = raw.event_data.exec.process_pid,
+                                 .pid = raw.event_data.exec.process_tgid};
+    switch ((uint32_t)raw.what) {
+    case PROC_EVENT_FORK:
+        event->type = TASK_FORK;
+        event->pid = raw.event_data.fork.child_tgid;
+        event->tid = raw.event_data.fork.child_pid;
+        /* For a thread the connector names the process's parent, not the creator. */
+        event->parent_pid =
+            event->pid == event->tid ? (uint32_t)raw.event_data.fork.parent_tgid : event->pid;
+        event->parent_tid =
+            event->pid == event->tid ? (uint32_t)raw.event_data.fork.parent_pid : event->pid;
+        return true;
+    case PROC_EVENT_EXEC:
+        event->type = TASK_EXEC;
+        return true;
+    case PROC_EVENT_UID:
+        event->type = TASK_UID;
+        event->value = raw.event_data.id.r.ruid;
+        return true;
+    case PROC_EVENT_EXIT:
+        event->type = TASK_EXIT;
+        event->value = raw.event_data.exit.exit_code;
+        return true;
+    default:
+        return false;
+    }
+}
+
+bool connector_drain(int fd, task_event_list *events)
+{
+    uint8_t bytes[BURST][MESSAGE_SIZE];
+    struct sockaddr_nl senders[BURST];
+    struct iovec parts[BURST];
+    struct mmsghdr messages[BURST];
+    bool overflowed = false;
+
+    for (int burst = 0; burst < MAX_BURSTS; burst++) {
+        for (int i = 0; i < BURST; i++) {
+            parts[i] = (struct iovec){bytes[i], MESSAGE_SIZE};
+            messages[i].msg_hdr = (struct msghdr){.msg_name = &senders[i],
+                                                  .msg_namelen = sizeof(senders[i]),
+                                                  .msg_iov = &parts[i],
+                                                  .msg_iovlen = 1};
+        }
+        int count = recvmmsg(fd, messages, BURST, 0, NULL);
+        if (count < 0 && errno != ENOBUFS)
+            break;
+        overflowed |= count < 0;
+        for (int i = 0; i < count; i++) {
+            struct task_event event;
+            if (senders[i].nl_pid == 0 && /* only the kernel's */
+                connector_parse(cursor_over(bytes[i], messages[i].msg_len), &event))
+                vec_add(events, event);
+        }
+    }
+    return overflowed;
+}

@@ -1,0 +1,28 @@
+/* What happened to a task, in the same form whichever source told us. */
+#pragma once
+
+#include "base/mem.h"
+#include "store/batch.h"
+
+enum event_source { SOURCE_PERF = 1, SOURCE_CONNECTOR = 2, SOURCE_BOTH = 3 };
+
+/* Executable memory, as a perf record or /proc/PID/maps describes it. */
+struct map_record {
+    uint64_t start, end, offset;
+    uint64_t device, inode;
+    char *path; /* owned */
+};
+
+struct task_event {
+    enum { TASK_FORK, TASK_EXEC, TASK_RENAME, TASK_MAP, TASK_UID, TASK_EXIT } type;
+    enum event_source source;
+    int64_t time;      /* monotonic */
+    uint64_t sequence; /* keeps the order of arrival among equal times */
+    uint32_t pid, tid;
+    uint32_t parent_pid, parent_tid; /* fork */
+    uint32_t value;                  /* the uid, or the connector's wait status */
+    char comm[COMM_SIZE];            /* perf's exec and rename */
+    struct map_record map;
+};
+
+typedef VEC(struct task_event) task_event_list;

@@ -1,0 +1,203 @@
+#include "track/procfs.h"
+
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+enum { LARGEST_FILE = 64 << 20, LONGEST_ARGS = 4096 };
+
+int procfs_read(int proc, uint32_t task, const char *file, struct buffer *out)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "%u/%s", task, file);
+    return file_read(proc, path, LARGEST_FILE, out);
+}
+
+static void skip_fields(struct cursor *text, unsigned count)
+{
+    while (count--)
+        cursor_until(text, ' ');
+}
+
+bool procfs_parse_stat(struct cursor text, struct proc_stat *stat)
+{
+    /* The name can hold anything, so it ends at the last bracket. */
+    cursor_until(&text, '(');
+    const uint8_t *close = text.left ? memrchr(text.at, ')', text.left) : NULL;
+    if (!close)
+        return false;
+    *stat = (struct proc_stat){0};
+    memcpy(stat->comm, text.at, MIN(close - text.at, COMM_SIZE - 1));
+    cursor_take(&text, close - text.at + 2);
+    stat->state = (char)cursor_u8(&text);
+    stat->dead = stat->state == 'Z' || stat->state == 'X';
+    stat->parent_pid = cursor_number(&text, 10);
+    skip_fields(&text, 10);
+    stat->cpu_ticks = cursor_number(&text, 10);
+    stat->cpu_ticks += cursor_number(&text, 10);
+    skip_fields(&text, 5);
+    stat->threads = cursor_number(&text, 10);
+    skip_fields(&text, 2);
+    stat->start_ticks = cursor_number(&text, 10);
+    return !text.failed && stat->start_ticks < UINT64_C(1) << 38;
+}
+
+int procfs_stat(int proc, uint32_t task, struct proc_stat *stat)
+{
+    /* The file of the same name one level up adds up every thread of the process. */
+    char file[32];
+    snprintf(file, sizeof(file), "task/%u/stat", task);
+    AUTO_BUFFER text = {0};
+    TRY(procfs_read(proc, task, file, &text));
+    return procfs_parse_stat(cursor_over(text.at, text.len), stat) ? 0 : -ESRCH;
+}
+
+bool procfs_parse_status(struct cursor text, struct proc_status *status)
+{
+    *status = (struct proc_status){0};
+    while (text.left) {
+        struct cursor line = cursor_until(&text, '\n');
+        if (cursor_accept(&line, "Tgid:"))
+            status->pid = cursor_number(&line, 10);
+        if (cursor_accept(&line, "Uid:")) {
+            status->uid = cursor_number(&line, 10);
+            return !line.failed && status->pid;
+        }
+    }
+    return false;
+}
+
+int procfs_status(int proc, uint32_t task, struct proc_status *status)
+{
+    AUTO_BUFFER text = {0};
+    TRY(procfs_read(proc, task, "status", &text));
+    return procfs_parse_status(cursor_over(text.at, text.len), status) ? 0 : -ESRCH;
+}
+
+static int list_numbers(int proc, const char *path, id_list *ids)
+{
+    ids->len = 0;
+    AUTO_CLOSE int fd = openat(proc, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    CLEANUP(closedirp) DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    if (!directory)
+        return negative_errno();
+    take_fd(&fd);
+    for (struct dirent *entry; (entry = readdir(directory));) {
+        struct cursor name = cursor_over(entry->d_name, strlen(entry->d_name));
+        uint64_t id = cursor_number(&name, 10);
+        if (!name.failed && !name.left)
+            vec_add(ids, id);
+    }
+    vec_sort(ids, id_compare);
+    return 0;
+}
+
+int procfs_processes(int proc, id_list *ids)
+{
+    return list_numbers(proc, ".", ids);
+}
+
+int procfs_threads(int proc, uint32_t pid, id_list *ids)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "%u/task", pid);
+    return list_numbers(proc, path, ids);
+}
+
+void procfs_trim_deleted(char *path)
+{
+    static const char mark[] = " (deleted)";
+    if (text_ends(path, mark))
+        path[strlen(path) - strlen(mark)] = '\0';
+}
+
+char *procfs_exe(int proc, uint32_t task)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "%u/exe", task);
+    char *exe = file_read_link(proc, path);
+    if (exe)
+        procfs_trim_deleted(exe);
+    return exe;
+}
+
+char *procfs_parse_cgroup(struct cursor text)
+{
+    struct cursor best = {0};
+    while (text.left) {
+        struct cursor line = cursor_until(&text, '\n');
+        cursor_until(&line, ':');
+        bool unified = cursor_accept(&line, ":");
+        if (unified || (!best.at && cursor_accept(&line, "name=systemd:")))
+            best = line;
+    }
+    return best.at ? mem_strndup((const char *)best.at, best.left) : NULL;
+}
+
+char *procfs_cgroup(int proc, uint32_t task)
+{
+    AUTO_BUFFER text = {0};
+    if (procfs_read(proc, task, "cgroup", &text) < 0)
+        return NULL;
+    char *cgroup = procfs_parse_cgroup(cursor_over(text.at, text.len));
+    if (cgroup)
+        procfs_trim_deleted(cgroup);
+    return cgroup;
+}
+
+char *procfs_args(int proc, uint32_t task)
+{
+    char path[32], args[LONGEST_ARGS];
+    snprintf(path, sizeof(path), "%u/cmdline", task);
+    AUTO_CLOSE int fd = openat(proc, path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? 0 : read(fd, args, sizeof(args));
+    while (length > 0 && !args[length - 1])
+        length--;
+    for (ssize_t i = 0; i < length; i++)
+        if (!args[i])
+            args[i] = ' ';
+    return length > 0 ? mem_strndup(args, length) : NULL;
+}
+
+int64_t procfs_start_time(const struct proc_stat *stat)
+{
+    int64_t suspended = clock_read(CLOCK_BOOTTIME) - clock_monotonic();
+    return (int64_t)stat->start_ticks * (SECOND / sysconf(_SC_CLK_TCK)) - suspended;
+}
+
+static char *unescape_path(struct cursor text)
+{
+    struct buffer path = {0};
+    buffer_extend(&path, 0);
+    while (text.left)
+        buffer_add_value(&path, uint8_t, cursor_accept(&text, "\\012") ? '\n' : cursor_u8(&text));
+    return path.at;
+}
+
+bool procfs_next_code(struct cursor *text, struct map_record *record)
+{
+    while (text->left) {
+        struct cursor line = cursor_until(text, '\n');
+        record->start = cursor_number(&line, 16);
+        cursor_accept(&line, "-");
+        record->end = cursor_number(&line, 16);
+        const char *permissions = cursor_take(&line, 5);
+        if (!permissions || permissions[3] != 'x')
+            continue;
+        record->offset = cursor_number(&line, 16);
+        uint64_t major = cursor_number(&line, 16);
+        cursor_accept(&line, ":");
+        record->device = makedev(major, cursor_number(&line, 16));
+        record->inode = cursor_number(&line, 10);
+        cursor_skip_blanks(&line);
+        if (!line.failed) {
+            record->path = unescape_path(line);
+            return true;
+        }
+    }
+    return false;
+}

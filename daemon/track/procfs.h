@@ -1,0 +1,47 @@
+/*
+ * Reading /proc. `proc` is a descriptor of that directory, or of a test's stand-in. A `task` is a
+ * tid: a process whose leader has exited answers only through its other threads.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+#include "base/units.h"
+#include "track/event.h"
+
+struct proc_stat {
+    char comm[COMM_SIZE];
+    uint32_t parent_pid;
+    uint32_t threads;
+    char state; /* R, S, D and so on */
+    bool dead;  /* this task, that is; the process may have others */
+    uint64_t cpu_ticks, start_ticks;
+};
+
+struct proc_status {
+    uint32_t pid; /* of the task's process */
+    uint32_t uid;
+};
+
+int procfs_stat(int proc, uint32_t task, struct proc_stat *stat);
+int procfs_status(int proc, uint32_t task, struct proc_status *status);
+/* Replaces `ids` with all pids, or with the tids of one process, sorted. */
+int procfs_processes(int proc, id_list *ids);
+int procfs_threads(int proc, uint32_t pid, id_list *ids);
+int procfs_read(int proc, uint32_t task, const char *file, struct buffer *out);
+
+/* New strings, or NULL. */
+char *procfs_exe(int proc, uint32_t task);
+char *procfs_cgroup(int proc, uint32_t task);
+char *procfs_args(int proc, uint32_t task);
+
+/* When the task started, on the monotonic clock, rounded down to a tick. */
+int64_t procfs_start_time(const struct proc_stat *stat);
+/* Removes the " (deleted)" that the kernel puts after the path of an unlinked file. */
+void procfs_trim_deleted(char *path);
+
+bool procfs_parse_stat(struct cursor text, struct proc_stat *stat);
+bool procfs_parse_status(struct cursor text, struct proc_status *status);
+char *procfs_parse_cgroup(struct cursor text);
+/* Steps to the next executable mapping in the text of a maps file. */
+bool procfs_next_code(struct cursor *text, struct map_record *record);

@@ -1,0 +1,101 @@
+/*
+ * The process table of one recording. A pid is never an identity: an image is one program run in
+ * one process, and exec starts a new one. Times are monotonic, except within the rows.
+ */
+#pragma once
+
+#include "store/batch.h"
+#include "track/catalog.h"
+#include "track/space.h"
+
+struct thread_name {
+    int64_t since;
+    int64_t task_id; /* 0 until something is stored under this name */
+    char comm[COMM_SIZE];
+};
+
+struct thread {
+    struct thread_row row;
+    struct image *image;
+    struct thread *older;           /* the one that had this tid before */
+    struct thread *next, *previous; /* among the image's live threads */
+    VEC(struct thread_name) names;
+    int64_t started, ended; /* `ended` is 0 while it lives */
+    int64_t last_seen;
+    int64_t scanned;                     /* when it was found in /proc, if it was */
+    unsigned fork_sources, exit_sources; /* who has reported these */
+    bool changed;
+};
+
+struct image {
+    struct process_row row;
+    struct space space;
+    struct module *anonymous; /* its generated code */
+    struct thread *threads;   /* the live ones */
+    size_t thread_count;      /* with those that ended and are still remembered */
+    uint32_t parent_pid;
+    int64_t born; /* when the process was forked, which exec does not change */
+    int64_t started, ended;
+    int64_t scanned;     /* when it was found in /proc, if it was */
+    unsigned generation; /* behind the table's, it may have missed events */
+    bool awaits_connector_exec, replaced_by_exec, exit_confirmed;
+    bool of_command; /* the launched command, or a descendant */
+    bool sampled, lists_mappings;
+    bool changed, wants_details;
+};
+
+/* The caller sets the fields up to `wall_offset`, and zeroes the rest. */
+struct table {
+    int proc;
+    struct catalog *catalog;
+    struct row_ids *ids;
+    bool whole_machine;
+    uint32_t command_pid;
+    int64_t wall_offset; /* from monotonic to Unix time */
+
+    int64_t horizon; /* no sample before this is still to come */
+    unsigned generation;
+    struct map images, threads; /* pid or tid -> the newest */
+    VEC(struct image *) changed_images, wanting_details;
+    VEC(struct thread *) changed_threads, ended_threads;
+};
+
+void table_free(struct table *table);
+
+static inline struct image *table_image(const struct table *table, uint32_t pid)
+{
+    return map_get_pointer(&table->images, pid, 0);
+}
+
+static inline struct thread *table_thread(const struct table *table, uint32_t tid)
+{
+    return map_get_pointer(&table->threads, tid, 0);
+}
+
+/* These end whatever had the id before. A new image must be given a thread. */
+struct image *table_add_image(struct table *table, uint32_t pid, const char *origin, int64_t time);
+struct thread *table_add_thread(struct table *table, struct image *image, uint32_t tid,
+                                const char *comm, int64_t time);
+/* Starts the image that follows the pid's present one, if any, with its one thread. */
+struct image *table_exec(struct table *table, uint32_t pid, const char *comm, int64_t time);
+/* Gives a forked image its parent's memory and attributes. */
+void table_inherit(struct image *child, const struct image *parent);
+void table_rename(struct table *table, struct thread *thread, const char *comm, int64_t time);
+/* `is_news` tells a record of the mmap itself from a line of /proc. */
+void table_map(struct table *table, struct image *image, uint32_t tid, struct map_record *record,
+               int64_t time, bool is_news);
+/* The image ends with its last thread. */
+void table_end_thread(struct table *table, struct thread *thread, int64_t time);
+void table_end_image(struct table *table, struct image *image, int64_t time);
+void table_touch(struct table *table, struct image *image);
+void table_want_details(struct table *table, struct image *image);
+
+struct thread_name *thread_name_at(const struct thread *thread, int64_t time);
+/* The id of the thread under its name at that time. It adds the row to `batch` when first used. */
+int64_t table_task_id(struct table *table, struct thread *thread, int64_t time,
+                      struct batch *batch);
+
+/* Adds the rows that changed to `batch`, then forgets what ended before `horizon`. */
+void table_publish(struct table *table, int64_t horizon, struct batch *batch);
+/* Rows were lost on their way to the database: send all again. */
+void table_republish(struct table *table);

@@ -1,0 +1,135 @@
+#include "unwind/unwind.h"
+
+/* A frame this far above the copy is on some other stack, and a larger copy would not help. */
+enum { LARGEST_STACK = 64 << 20 };
+
+struct walk {
+    const struct user_state *state;
+    uint64_t registers[ARCH_REGISTERS];
+    bool sp_is_exact;
+};
+
+static const struct rule no_rule = {.kind = RULE_NONE};
+static const struct rule frame_pointer_rule = {.kind = RULE_FRAME_POINTER};
+
+static const struct rule *find_rule(const struct rule_cache *cache, struct code_address at)
+{
+    if (at.module->kind == MODULE_ANONYMOUS)
+        return &frame_pointer_rule;
+    if (at.module->fd < 0)
+        return &no_rule;
+    const struct rule *rule = rule_cache_find(cache, at.module->serial, at.offset);
+    return !rule && at.module->unreadable ? &no_rule : rule;
+}
+
+static enum cut cut_for(const struct walk *walk, enum rule_outcome outcome)
+{
+    if (outcome == RULE_OK)
+        return CUT_NONE;
+    if (outcome == RULE_FAILED)
+        return CUT_NO_RULES;
+    bool same_stack = walk->registers[ARCH_SP] - walk->state->stack.base < LARGEST_STACK;
+    return outcome == RULE_BEYOND_COPY && walk->state->copy_is_full && same_stack ? CUT_STACK_COPY
+                                                                                  : CUT_UNREADABLE;
+}
+
+static enum cut step_by_frame_pointer(struct walk *walk)
+{
+    uint64_t *registers = walk->registers, record = registers[ARCH_FP];
+    if (record < registers[ARCH_SP] || record - registers[ARCH_SP] > LARGEST_STACK || record % 8)
+        return CUT_NO_RULES;
+    const struct stack_copy *stack = &walk->state->stack;
+    enum rule_outcome outcome = stack_copy_read(stack, record + 8, 8, &registers[ARCH_PC]);
+    if (outcome == RULE_OK)
+        outcome = stack_copy_read(stack, record, 8, &registers[ARCH_FP]);
+    registers[ARCH_SP] = record + 16;
+    walk->sp_is_exact = ARCH_FRAME_RECORD_GIVES_SP;
+    return cut_for(walk, outcome);
+}
+
+/* The frame pointer points at its own saved copy, whose place in the frame the rule knows. */
+static bool recover_sp(struct walk *walk, const struct rule *rule)
+{
+    if (rule->cfa.how != RULE_IS_REGISTER || rule->cfa.base != ARCH_SP)
+        return true;
+    for (unsigned i = 0; i < rule->step_count; i++) {
+        const struct rule_step *step = &rule->steps[i];
+        if (step->target == ARCH_FP && step->how == RULE_AT_CFA) {
+            walk->registers[ARCH_SP] = walk->registers[ARCH_FP] - step->value - rule->cfa.value;
+            return true;
+        }
+    }
+    return false;
+}
+
+static enum cut step_by_rule(struct walk *walk, const struct rule *rule)
+{
+    if (!walk->sp_is_exact && !recover_sp(walk, rule))
+        return CUT_NO_RULES;
+    walk->sp_is_exact = true;
+    uint64_t sp = walk->registers[ARCH_SP], pc = walk->registers[ARCH_PC];
+    enum cut cut = cut_for(walk, rule_apply(rule, &walk->state->stack, walk->registers));
+    bool stuck =
+        walk->registers[ARCH_SP] == sp && arch_code_address(walk->registers[ARCH_PC]) == pc;
+    return !cut && stuck ? CUT_NO_RULES : cut;
+}
+
+static bool end_trace(struct trace *trace, size_t first, enum cut cut)
+{
+    /* The leaf was really there, whatever it is; an unknown caller may be garbage. */
+    if (trace->count == first)
+        trace->frames[trace->count++] = (struct code_address){module_unknown(), 0};
+    trace->cut = cut;
+    return true;
+}
+
+bool unwind_stack(const struct user_state *state, const struct space *space, int64_t time,
+                  const struct rule_cache *cache, struct trace *trace)
+{
+    struct walk walk = {.state = state, .sp_is_exact = true};
+    memcpy(walk.registers, state->registers, sizeof(walk.registers));
+    const struct mapping *mapping = NULL;
+    bool interrupted = true;
+
+    for (size_t first = trace->count; trace->count - first < SCHEMA_MAX_FRAMES;) {
+        /* A call can be a function's last instruction, so its return address is not inside it. */
+        uint64_t address = walk.registers[ARCH_PC] - !interrupted;
+        if (!mapping || address < mapping->start || address >= mapping->end)
+            mapping = space_find(space, address, time);
+        if (!mapping)
+            return end_trace(trace, first, CUT_UNKNOWN_CODE);
+        struct code_address *frame = &trace->frames[trace->count++];
+        *frame = mapping_locate(mapping, address);
+
+        const struct rule *rule = find_rule(cache, *frame);
+        if (!rule)
+            return false;
+        if (rule->kind == RULE_OUTERMOST || rule->kind == RULE_NONE)
+            return end_trace(trace, first, rule->kind == RULE_NONE ? CUT_NO_RULES : CUT_NONE);
+        /* Nothing calls a signal trampoline: the kernel returns to its first byte. */
+        if (rule->kind == RULE_SIGNAL)
+            frame->offset += !interrupted;
+
+        enum cut cut = rule->kind == RULE_FRAME_POINTER ? step_by_frame_pointer(&walk)
+                                                        : step_by_rule(&walk, rule);
+        if (cut)
+            return end_trace(trace, first, cut);
+        walk.registers[ARCH_PC] = arch_code_address(walk.registers[ARCH_PC]);
+        interrupted = rule->kind == RULE_SIGNAL;
+    }
+    trace->cut = CUT_DEPTH;
+    return true;
+}
+
+void unwind_chain(struct cursor chain, const struct space *space, int64_t time, struct trace *trace)
+{
+    for (size_t first = trace->count; chain.left;) {
+        uint64_t address = cursor_u64(&chain) - (trace->count > first);
+        const struct mapping *mapping = space_find(space, address, time);
+        if (!mapping || trace->count - first == SCHEMA_MAX_FRAMES) {
+            end_trace(trace, first, mapping ? CUT_DEPTH : CUT_UNKNOWN_CODE);
+            return;
+        }
+        trace->frames[trace->count++] = mapping_locate(mapping, address);
+    }
+}

@@ -1,0 +1,32 @@
+/* From a sample's registers and stack copy to its frames. No system call, no allocation. */
+#pragma once
+
+#include "db/schema.h"
+#include "track/space.h"
+#include "unwind/rule_cache.h"
+
+enum { TRACE_MAX_KERNEL = 256 };
+
+/* Leaf first. A caller's address is inside its call instruction, not the return address. */
+struct trace {
+    size_t count;
+    enum cut cut;
+    struct code_address frames[TRACE_MAX_KERNEL + SCHEMA_MAX_FRAMES];
+};
+
+struct user_state {
+    uint64_t registers[ARCH_REGISTERS];
+    struct stack_copy stack;
+    bool copy_is_full; /* so the stack may go on above it */
+};
+
+/*
+ * Appends the user frames to `trace`, as the address space was at `time`. Returns false if it must
+ * stop at the last frame appended because that frame's rules are not in the cache yet.
+ */
+bool unwind_stack(const struct user_state *state, const struct space *space, int64_t time,
+                  const struct rule_cache *cache, struct trace *trace);
+
+/* Appends a chain that the kernel found by frame pointers, as far as it leads through code. */
+void unwind_chain(struct cursor chain, const struct space *space, int64_t time,
+                  struct trace *trace);
