@@ -1,0 +1,34 @@
+/* The replies to one request, gathered. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include "pmcctl/source.h"
+
+/* Empty when zeroed. Each pointer is to the latest of its kind, or NULL. */
+struct answer {
+    VEC(Pmcd__Reply *) replies;
+    const Pmcd__Recording *recording, *ended;
+    const Pmcd__Status *status;
+    const Pmcd__Summary *summary;
+    const Pmcd__Columns *columns;
+    VEC(const Pmcd__Row *) rows;
+};
+
+#define AUTO_ANSWER CLEANUP(answer_release) struct answer
+
+int answer_fetch(struct answer *answer, struct source *source, const Pmcd__Request *request,
+                 struct error *error);
+/* A reply_sink's function, with the answer as its context. */
+int answer_keep(void *answer, const Pmcd__Reply *reply);
+void answer_release(struct answer *answer);
+
+/* NULL if the column is absent or the value is NULL. */
+const Pmcd__Value *answer_value(const struct answer *answer, const Pmcd__Row *row,
+                                const char *column);
+int64_t answer_integer(const struct answer *answer, const Pmcd__Row *row, const char *column);
+/* As clean text, to be freed; "" for NULL. */
+char *answer_text(const struct answer *answer, const Pmcd__Row *row, const char *column);
+
+/* Appends a value as people read it. `raw` lets control characters through. */
+void value_format(const Pmcd__Value *value, bool raw, struct buffer *out);

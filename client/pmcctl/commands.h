@@ -1,0 +1,16 @@
+/* Each returns the exit status, or a failure. */
+#pragma once
+
+#include "pmcctl/options.h"
+
+int command_record(struct options *options, struct error *error);
+int command_stop(struct options *options, struct error *error);
+int command_list(struct options *options, struct error *error);
+int command_status(struct options *options, struct error *error);
+int command_delete(struct options *options, struct error *error);
+int command_report(struct options *options, struct error *error);
+int command_ps(struct options *options, struct error *error);
+int command_export(struct options *options, struct error *error);
+int command_query(struct options *options, struct error *error);
+
+#define REPORT_BY "function|module|process|thread|cpu|cgroup|comm"

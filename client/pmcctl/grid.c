@@ -1,0 +1,88 @@
+#include "pmcctl/grid.h"
+
+#include <stdarg.h>
+
+#include "base/text.h"
+
+/* One long cell should not push every other row's columns off the screen. */
+enum { WIDEST_PADDING = 60 };
+
+void grid_take(struct grid *grid, char *text)
+{
+    struct grid_column *column = &grid->columns.at[grid->cells.len % grid->columns.len];
+    column->width = MAX(column->width, MIN(text_width(text), WIDEST_PADDING));
+    vec_add(&grid->cells, text);
+}
+
+__attribute__((format(printf, 1, 0))) static char *format_clean(const char *format,
+                                                                va_list arguments)
+{
+    AUTO_FREE char *text = NULL;
+    if (vasprintf(&text, format, arguments) < 0)
+        text = NULL;
+    return text_clean(text ?: "");
+}
+
+void grid_add(struct grid *grid, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    grid_take(grid, format_clean(format, arguments));
+    va_end(arguments);
+}
+
+void print_line(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *line = format_clean(format, arguments);
+    va_end(arguments);
+    puts(line);
+}
+
+void grid_add_share(struct grid *grid, int64_t part, uint64_t whole)
+{
+    grid_add(grid, "%.1f%%", whole ? 100.0 * (double)part / (double)whole : 0.0);
+}
+
+void grid_add_column(struct grid *grid, const char *heading, bool to_right)
+{
+    vec_add(&grid->columns, {0, to_right});
+    grid_add(grid, "%s", heading);
+}
+
+void grid_add_columns(struct grid *grid, const char *headings)
+{
+    AUTO_FREE char *copy = mem_strdup(headings);
+    for (char *rest = copy, *heading; (heading = strsep(&rest, " "));)
+        grid_add_column(grid, heading + (*heading == '>'), *heading == '>');
+}
+
+void grid_print(const struct grid *grid, FILE *stream)
+{
+    const char *no_color = getenv("NO_COLOR");
+    bool bold =
+        isatty(fileno(stream)) && !(no_color && *no_color) && !text_equal(getenv("TERM"), "dumb");
+    AUTO_BUFFER line = {0};
+    for (size_t i = 0; i < grid->cells.len; i++) {
+        const char *cell = grid->cells.at[i];
+        const struct grid_column *column = &grid->columns.at[i % grid->columns.len];
+        int padding = (int)(column->width - MIN(column->width, text_width(cell)));
+        buffer_printf(&line, "%*s%s%*s  ", column->to_right ? padding : 0, "", cell,
+                      column->to_right ? 0 : padding, "");
+        if (column != vec_last(&grid->columns))
+            continue;
+        while (line.len && line.at[line.len - 1] == ' ')
+            buffer_truncate(&line, line.len - 1);
+        fprintf(stream, bold && i < grid->columns.len ? "\033[1m%s\033[0m\n" : "%s\n", line.at);
+        buffer_truncate(&line, 0);
+    }
+}
+
+void grid_release(struct grid *grid)
+{
+    vec_each(cell, &grid->cells)
+        free(*cell);
+    vec_free(&grid->cells);
+    vec_free(&grid->columns);
+}

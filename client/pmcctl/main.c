@@ -1,0 +1,77 @@
+#include "base/log.h"
+#include "base/version.h"
+#include "pmcctl/commands.h"
+
+#define LATEST "REC is an id or a name; left out, it is your latest recording.\n"
+
+static const struct command commands[] = {
+    {"record", "[-- COMMAND ARG...]", "sample a command, processes, threads, CPUs or everything",
+     OPTIONS_TARGET | OPTIONS_SAMPLING, 0, -1, command_record,
+     "It runs until COMMAND, the targets or the duration end, or Ctrl-C, and exits with\n"
+     "COMMAND's status. Beside a target option, COMMAND only sets how long to measure.\n"
+     "The default event is cycles, or cpu-clock where there is no PMU.\n"},
+    {"stop", "[REC]", "end a recording, and wait until all of it is stored", 0, 0, 1, command_stop,
+     "REC is an id or a name; left out, it is the only running recording.\n"},
+    {"list", "", "list the recordings", 0, 0, 0, command_list, ""},
+    {"status", "", "show the daemon and what it is recording", 0, 0, 0, command_status, ""},
+    {"report", "[REC]", "show where the time went", OPTIONS_REPORT | OPTIONS_FILTER, 0, 1,
+     command_report,
+     LATEST "--by takes " REPORT_BY ".\n"
+            "SELF is the share spent in a function itself, and TOTAL adds what it called.\n"},
+    {"ps", "[REC]", "show the process tree, with each one's share", OPTIONS_FILTER, 0, 1,
+     command_ps, LATEST},
+    {"export", "[REC]", "write a profile for another tool", OPTIONS_EXPORT | OPTIONS_FILTER, 0, 1,
+     command_export, LATEST},
+    {"query", "SQL", "run one read-only SQL statement", OPTIONS_CSV, 1, 1, command_query,
+     "The views are recordings, events, processes, threads, mappings, samples, stacks\n"
+     "and losses. 'PRAGMA table_info(samples)' lists the columns of one.\n"},
+    {"delete", "REC", "remove a recording", 0, 1, 1, command_delete, ""},
+    {0},
+};
+
+static void print_help(const struct command *command)
+{
+    if (command) {
+        printf("Usage: pmcctl %s [OPTION]... %s\n\nTo %s.\n%s\n", command->name, command->operands,
+               command->summary, command->details);
+        options_print(command->groups);
+        return;
+    }
+    puts("Usage: pmcctl [--socket PATH | --db PATH] COMMAND [OPTION]...\n");
+    for (command = commands; command->name; command++)
+        printf("  %-8s %s\n", command->name, command->summary);
+    puts("");
+    options_print(0);
+    puts("\nWith no daemon running, it records to ./pmc.db and reads from there.\n"
+         "'pmcctl COMMAND --help' tells more. To begin:\n"
+         "  pmcctl record -- PROGRAM ARG... && pmcctl report");
+}
+
+static int run(struct options *options, struct error *error)
+{
+    if (options->wants_help)
+        print_help(options->command);
+    else if (options->wants_version)
+        puts("pmcctl " PMCD_VERSION);
+    else
+        return options->command->run(options, error);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    CLEANUP(options_release) struct options options;
+    struct error error;
+    int result =
+        options_parse(&options, commands, argc, argv, &error) < 0 ? -EDOM : run(&options, &error);
+    if (result >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+        result = fail(&error, errno, "cannot write the result: %m");
+    if (result == -EDOM) {
+        log_line("%s; see 'pmcctl %s%s--help'", error.text,
+                 options.command ? options.command->name : "", options.command ? " " : "");
+        return EXIT_USAGE;
+    }
+    if (result < 0)
+        log_line("%s", error.text);
+    return result < 0 ? EXIT_FAILURE : result;
+}

@@ -1,0 +1,302 @@
+#include "pmcctl/options.h"
+
+#include <getopt.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+enum { LARGEST_STACK = 65528 };
+
+enum {
+    SOCKET = 256,
+    DB,
+    JSON,
+    CSV,
+    NAME,
+    LABEL,
+    DURATION,
+    DETACH,
+    CALL_GRAPH,
+    NO_IDLE,
+    EVENT,
+    SINCE,
+    UNTIL,
+    PID,
+    TID,
+    UNDER,
+    COMM,
+    CGROUP,
+    CPU,
+    BY,
+    LIMIT,
+    FORMAT,
+    WEIGHT,
+};
+
+static const struct flag {
+    int id; /* its letter, if it has one */
+    const char *name, *argument;
+    unsigned groups;
+    const char *help;
+} flags[] = {
+    /* clang-format off */
+    {'a',        "all-cpus",   NULL,        OPTIONS_TARGET,   "measure the whole machine"},
+    {'C',        "cpu",        "CPUS",      OPTIONS_TARGET,   "measure these CPUs, such as 0,2-3"},
+    {'p',        "pid",        "PIDS",      OPTIONS_TARGET,   "measure running processes"},
+    {'t',        "tid",        "TIDS",      OPTIONS_TARGET,   "measure running threads"},
+    {'e',        "event",      "EVENTS",    OPTIONS_TARGET,   "what to measure; may be repeated"},
+    {'F',        "freq",       "HZ",        OPTIONS_SAMPLING, "samples a second (999; 99 for -a and -C)"},
+    {'c',        "count",      "PERIOD",    OPTIONS_SAMPLING, "or one sample for so many events"},
+    {CALL_GRAPH, "call-graph", "HOW",       OPTIONS_SAMPLING, "dwarf[,BYTES], fp or none (dwarf,32768)"},
+    {'g',        "stacks",     NULL,        OPTIONS_SAMPLING, "record stacks, as is the default"},
+    {NO_IDLE,    "no-idle",    NULL,        OPTIONS_SAMPLING, "take no cpu-clock samples of idle CPUs"},
+    {NAME,       "name",       "NAME",      OPTIONS_TARGET,   "a name to use in place of the id"},
+    {LABEL,      "label",      "KEY=VALUE", OPTIONS_TARGET,   "stored with the recording; may be repeated"},
+    {DURATION,   "duration",   "TIME",      OPTIONS_TARGET,   "stop after 500ms, 30s, 5m, 2h or 7d"},
+    {DETACH,     "detach",     NULL,        OPTIONS_TARGET,   "print the id and return once it has begun"},
+    {BY,         "by",         "WHAT",      OPTIONS_REPORT,   "what each row stands for"},
+    {LIMIT,      "limit",      "N",         OPTIONS_REPORT,   "rows to show, 0 for all (25; all with --json)"},
+    {FORMAT,     "format",     "FORMAT",    OPTIONS_EXPORT,   "folded"},
+    {'o',        "output",     "FILE",      OPTIONS_EXPORT,   "write here, whole or not at all"},
+    {WEIGHT,     "weight",     NULL,        OPTIONS_EXPORT,   "add up weights in place of samples"},
+    {EVENT,      "event",      "EVENT",     OPTIONS_FILTER,   "one of the recording's events"},
+    {SINCE,      "since",      "TIME",      OPTIONS_FILTER,   "5m (ago), 03:12, ISO 8601 or @UNIX"},
+    {UNTIL,      "until",      "TIME",      OPTIONS_FILTER,   "likewise"},
+    {PID,        "pid",        "PIDS",      OPTIONS_FILTER,   "only these processes"},
+    {TID,        "tid",        "TIDS",      OPTIONS_FILTER,   "only these threads"},
+    {UNDER,      "under",      "PIDS",      OPTIONS_FILTER,   "only these processes and their descendants"},
+    {COMM,       "comm",       "GLOB",      OPTIONS_FILTER,   "only threads with such a name"},
+    {CGROUP,     "cgroup",     "GLOB",      OPTIONS_FILTER,   "only processes in such a cgroup"},
+    {CPU,        "cpu",        "CPUS",      OPTIONS_FILTER,   "only these CPUs"},
+    {CSV,        "csv",        NULL,        OPTIONS_CSV,      "print CSV"},
+    {JSON,       "json",       NULL,        OPTIONS_GLOBAL,   "print JSON"},
+    {SOCKET,     "socket",     "PATH",      OPTIONS_GLOBAL,   "the daemon's socket (or set $PMCD_SOCKET)"},
+    {DB,         "db",         "PATH",      OPTIONS_GLOBAL,   "use this file, with no daemon running"},
+    {'h',        "help",       NULL,        OPTIONS_GLOBAL,   "show this text"},
+    {'V',        "version",    NULL,        OPTIONS_GLOBAL,   "show the version"},
+    /* clang-format on */
+};
+
+void options_print(unsigned groups)
+{
+    for (const struct flag *flag = flags; flag < flags + LENGTH(flags); flag++) {
+        if (!(flag->groups & (groups | OPTIONS_GLOBAL)))
+            continue;
+        AUTO_FREE char *name = mem_printf("--%s %s", flag->name, flag->argument ?: "");
+        printf(flag->id < SOCKET ? "  -%c, " : "      ", flag->id);
+        printf("%-20s %s\n", name, flag->help);
+    }
+}
+
+int options_choose(const char *flag, const char *text, const char *words, struct error *error)
+{
+    int place = 0;
+    for (const char *word = words; *word; place++) {
+        size_t length = strcspn(word, "|");
+        if (strlen(text) == length && strncasecmp(text, word, length) == 0)
+            return place;
+        word += length + (word[length] != '\0');
+    }
+    return fail_usage(error, "%s takes %s, not '%s'", flag, words, text);
+}
+
+static int set_target(struct options *options, const char *flag, Pmcd__Start__Target target,
+                      const char *ids, struct error *error)
+{
+    if (options->target_flag && strcmp(options->target_flag, flag) != 0)
+        return fail_usage(
+            error, "%s and %s are two targets; give one, and start another recording for the other",
+            options->target_flag, flag);
+    options->target_flag = flag;
+    options->start.target = target;
+    return ids ? units_parse_list(flag, ids, INT32_MAX, &options->ids, error) : 0;
+}
+
+static int set_call_graph(Pmcd__Start *start, char *text, struct error *error)
+{
+    int method = options_choose("--call-graph", strsep(&text, ","), "dwarf|fp|none", error);
+    TRY(method);
+    start->call_graph = method;
+    uint64_t bytes = 0;
+    if (text && method != PMCD__START__CALL_GRAPH__DWARF)
+        return fail_usage(error, "only --call-graph dwarf takes a size");
+    if (text)
+        TRY(units_parse_number("--call-graph dwarf,BYTES", text, 8, LARGEST_STACK + 8, &bytes,
+                               error));
+    start->stack_bytes = MIN(bytes, LARGEST_STACK); /* so that the round number, 65536, works */
+    return 0;
+}
+
+static int add_label(struct options *options, char *text, struct error *error)
+{
+    if (*text == '=' || !strchr(text, '='))
+        return fail_usage(error, "--label wants KEY=VALUE, not '%s'", text);
+    Pmcd__Label *label = NEW(Pmcd__Label);
+    pmcd__label__init(label);
+    label->key = strsep(&text, "=");
+    label->value = text;
+    vec_add(&options->labels, label);
+    return 0;
+}
+
+static int set_time(const char *flag, const char *text, int64_t *ns, struct error *error)
+{
+    TRY(units_parse_time(flag, text, clock_unix(), ns, error));
+    *ns = *ns ?: 1; /* on the wire, 0 is no bound */
+    return 0;
+}
+
+static int apply(struct options *options, int id, char *text, struct error *error)
+{
+    Pmcd__Start *start = &options->start;
+    Pmcd__Filter *filter = &options->filter;
+    /* clang-format off */
+    switch (id) {
+    case 'a':        return set_target(options, "-a", PMCD__START__TARGET__SYSTEM, NULL, error);
+    case 'C':        return set_target(options, "-C", PMCD__START__TARGET__CPUS, text, error);
+    case 'p':        return set_target(options, "-p", PMCD__START__TARGET__PROCESSES, text, error);
+    case 't':        return set_target(options, "-t", PMCD__START__TARGET__THREADS, text, error);
+    case 'F':        return units_parse_number("-F", text, 1, INT32_MAX, &start->frequency, error);
+    case 'c':        return units_parse_number("-c", text, 1, INT64_MAX, &start->period, error);
+    case CALL_GRAPH: return set_call_graph(start, text, error);
+    case LABEL:      return add_label(options, text, error);
+    case DURATION:   return units_parse_duration("--duration", text, &start->duration_ns, error);
+    case SINCE:      return set_time("--since", text, &filter->since_ns, error);
+    case UNTIL:      return set_time("--until", text, &filter->until_ns, error);
+    case PID:        return units_parse_list("--pid", text, INT32_MAX, &options->pids, error);
+    case TID:        return units_parse_list("--tid", text, INT32_MAX, &options->tids, error);
+    case UNDER:      return units_parse_list("--under", text, INT32_MAX, &options->under, error);
+    case CPU:        return units_parse_list("--cpu", text, UINT16_MAX, &options->cpus, error);
+    case LIMIT:      return units_parse_number("--limit", text, 0, UINT32_MAX, (uint64_t *)&options->limit, error);
+    case 'e':        vec_add(&options->events, text); break;
+    case NO_IDLE:    start->skip_idle = true; break;
+    case NAME:       start->name = text; break;
+    case DETACH:     start->detach = true; break;
+    case EVENT:      filter->event = text; break;
+    case COMM:       filter->comm = wire_bytes(text); break;
+    case CGROUP:     filter->cgroup = wire_bytes(text); break;
+    case BY:         options->by = text; break;
+    case FORMAT:     options->format = text; break;
+    case 'o':        options->output = text; break;
+    case WEIGHT:     options->weight = true; break;
+    case CSV:        options->csv = true; break;
+    case JSON:       options->json = true; break;
+    case SOCKET:     options->socket_path = text; break;
+    case DB:         options->db_path = text; break;
+    case 'h':        options->wants_help = true; break;
+    case 'V':        options->wants_version = true; break;
+    default:         break;
+    }
+    /* clang-format on */
+    return 0;
+}
+
+/* Leaves the operands in `options`. With `in_order`, the first operand ends the options. */
+static int parse_flags(struct options *options, unsigned groups, bool in_order, int argc,
+                       char **argv, struct error *error)
+{
+    struct option known[LENGTH(flags) + 1] = {{0}}, *next = known;
+    AUTO_BUFFER letters = {0};
+    buffer_add_text(&letters, in_order ? "+:" : ":");
+    for (const struct flag *flag = flags; flag < flags + LENGTH(flags); flag++) {
+        if (!(flag->groups & (groups | OPTIONS_GLOBAL)))
+            continue;
+        *next++ = (struct option){flag->name, flag->argument ? required_argument : no_argument,
+                                  NULL, flag->id};
+        if (flag->id < SOCKET)
+            buffer_printf(&letters, "%c%s", flag->id, flag->argument ? ":" : "");
+    }
+    optind = opterr = 0;
+    for (int id; (id = getopt_long(argc, argv, letters.at, known, NULL)) != -1;) {
+        if (id == ':')
+            return fail_usage(error, "%s needs a value", argv[optind - 1]);
+        if (id == '?' && optopt && optopt < SOCKET && !text_starts(argv[optind - 1], "--"))
+            return fail_usage(error, "there is no option -%c here", optopt);
+        if (id == '?')
+            return fail_usage(error, "there is no option %s here", argv[optind - 1]);
+        TRY(apply(options, id, optarg, error));
+    }
+    options->operands = argv + optind;
+    options->operand_count = argc - optind;
+    return 0;
+}
+
+static int find_command(struct options *options, const struct command *commands,
+                        struct error *error)
+{
+    const char *typed = options->operands[0];
+    const struct command *nearest = commands;
+    for (const struct command *command = commands; command->name; command++)
+        if (text_distance(typed, command->name) < text_distance(typed, nearest->name))
+            nearest = command;
+    if (strcmp(typed, nearest->name) != 0)
+        return fail_usage(error, "there is no command '%s'; the nearest is '%s'", typed,
+                          nearest->name);
+    options->command = nearest;
+    return 0;
+}
+
+static int check_whole(struct options *options, struct error *error)
+{
+    const struct command *command = options->command;
+    if (options->operand_count < command->least_operands)
+        return fail_usage(error, "%s needs %s", command->name, command->operands);
+    if (command->most_operands >= 0 && options->operand_count > command->most_operands)
+        return fail_usage(error, "unexpected argument '%s'",
+                          options->operands[command->most_operands]);
+    if (options->socket_path && options->db_path)
+        return fail_usage(error, "give --socket or --db, not both");
+    if (options->json && options->csv)
+        return fail_usage(error, "give --json or --csv, not both");
+    if (options->start.frequency && options->start.period)
+        return fail_usage(error, "give a frequency (-F) or a period (-c), not both");
+    return 0;
+}
+
+#define LEND(message, field, list) ((message).field = (list).at, (message).n_##field = (list).len)
+
+int options_parse(struct options *options, const struct command *commands, int argc, char **argv,
+                  struct error *error)
+{
+    *options =
+        (struct options){.start = PMCD__START__INIT, .filter = PMCD__FILTER__INIT, .limit = -1};
+    TRY(parse_flags(options, 0, true, argc, argv, error));
+    if (options->operand_count && strcmp(options->operands[0], "help") == 0) {
+        options->wants_help = true;
+        options->operands++;
+        options->operand_count--;
+    }
+    if (options->operand_count) {
+        TRY(find_command(options, commands, error));
+        TRY(parse_flags(options, options->command->groups, options->command->most_operands < 0,
+                        options->operand_count, options->operands, error));
+    }
+    if (options->wants_help || options->wants_version)
+        return 0;
+    if (!options->command)
+        return fail_usage(error, "name a command, such as record or report");
+
+    LEND(options->start, ids, options->ids);
+    LEND(options->start, events, options->events);
+    LEND(options->start, labels, options->labels);
+    LEND(options->filter, pids, options->pids);
+    LEND(options->filter, tids, options->tids);
+    LEND(options->filter, under, options->under);
+    LEND(options->filter, cpus, options->cpus);
+    options->filter.recording = options->operand_count ? options->operands[0] : "";
+    return check_whole(options, error);
+}
+
+void options_release(struct options *options)
+{
+    vec_each(label, &options->labels)
+        free(*label);
+    vec_free(&options->labels);
+    vec_free(&options->ids);
+    vec_free(&options->events);
+    vec_free(&options->pids);
+    vec_free(&options->tids);
+    vec_free(&options->under);
+    vec_free(&options->cpus);
+}

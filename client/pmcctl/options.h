@@ -1,0 +1,64 @@
+/* The command line. One table of commands and one of options drive both parsing and help. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/units.h"
+#include "wire/wire.h"
+
+enum { EXIT_USAGE = 2 };
+
+/* A command takes the options of the groups that it names. */
+enum option_group {
+    OPTIONS_TARGET = 1 << 0,
+    OPTIONS_SAMPLING = 1 << 1,
+    OPTIONS_FILTER = 1 << 2,
+    OPTIONS_REPORT = 1 << 3,
+    OPTIONS_EXPORT = 1 << 4,
+    OPTIONS_CSV = 1 << 5,
+    OPTIONS_GLOBAL = 1 << 6, /* every command's */
+};
+
+struct options;
+
+struct command {
+    const char *name, *operands, *summary;
+    unsigned groups;
+    int least_operands, most_operands; /* -1: the rest is a command line */
+    /* Returns the exit status, or a failure. */
+    int (*run)(struct options *options, struct error *error);
+    const char *details; /* for its help */
+};
+
+struct options {
+    const struct command *command;
+    char **operands;
+    int operand_count;
+    const char *socket_path, *db_path;
+    bool json, csv, wants_help, wants_version;
+
+    Pmcd__Start start; /* its repeated fields are the lists below */
+    const char *target_flag;
+    id_list ids;
+    VEC(char *) events;
+    VEC(Pmcd__Label *) labels;
+
+    Pmcd__Filter filter;
+    id_list pids, tids, under, cpus;
+    const char *by;
+    int64_t limit; /* -1 if not given */
+    const char *format, *output;
+    bool weight;
+};
+
+/* `commands` ends with a zeroed entry. Any failure is wrong usage. */
+int options_parse(struct options *options, const struct command *commands, int argc, char **argv,
+                  struct error *error);
+void options_release(struct options *options);
+void options_print(unsigned groups);
+
+/* Finds `text` among words with '|' between them, in any letter case, and returns its place. */
+int options_choose(const char *flag, const char *text, const char *words, struct error *error);
+
+/* For mistakes that only a command can see; main() turns it into EXIT_USAGE. */
+#define fail_usage(error, ...) fail(error, EDOM, __VA_ARGS__)

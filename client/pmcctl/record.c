@@ -1,0 +1,63 @@
+/* The commands that start and stop sampling. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "pmcctl/commands.h"
+#include "pmcctl/json.h"
+#include "pmcctl/session.h"
+
+/* A command's own output would run into the line, so it is left with the cursor at its start. */
+static int show_progress(struct session *session, const Pmcd__Recording *recording,
+                         struct error *error)
+{
+    (void)session, (void)error;
+    if (isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp())
+        fprintf(stderr, "\033[Krecording %lld: %s, %s samples, %s lost\r", (long long)recording->id,
+                units_duration((clock_unix() - recording->started_ns) / SECOND * SECOND).text,
+                units_count((int64_t)recording->samples).text,
+                units_count((int64_t)recording->lost).text);
+    return 0;
+}
+
+static void tell_end(const struct options *options, const Pmcd__Recording *recording)
+{
+    AUTO_FREE char *where = options->db_path ? mem_printf(" --db %s", options->db_path)
+                            : options->socket_path
+                                ? mem_printf(" --socket %s", options->socket_path)
+                                : NULL;
+    log_line("recording %lld: %s samples in %s, %s lost; see 'pmcctl%s report %lld'",
+             (long long)recording->id, units_count((int64_t)recording->samples).text,
+             units_duration(recording->stopped_ns - recording->started_ns).text,
+             units_count((int64_t)recording->lost).text, where ?: "", (long long)recording->id);
+    if (options->json)
+        json_print(json_of_recording(recording));
+}
+
+static int show_end(struct session *session, const Pmcd__Recording *recording, struct error *error)
+{
+    (void)error;
+    if (isatty(STDERR_FILENO))
+        fputs("\033[K", stderr);
+    tell_end(session->options, recording);
+    return 0;
+}
+
+int command_record(struct options *options, struct error *error)
+{
+    struct session session = {.options = options, .on_progress = show_progress, .on_end = show_end};
+    return session_run(&session, error);
+}
+
+int command_stop(struct options *options, struct error *error)
+{
+    AUTO_SOURCE source = {0};
+    TRY(source_find(&source, options, error));
+    if (!source.is_connected)
+        return fail(error, ENOENT,
+                    "there is no daemon to ask; a recording made without one ends with Ctrl-C");
+    Pmcd__Stop request = PMCD__STOP__INIT;
+    request.recording = options->filter.recording;
+    AUTO_ANSWER answer = {0};
+    TRY(answer_fetch(&answer, &source, WIRE_REQUEST(STOP, stop, &request), error));
+    tell_end(options, answer.recording);
+    return 0;
+}

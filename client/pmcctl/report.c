@@ -1,0 +1,83 @@
+#include <ctype.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "pmcctl/commands.h"
+#include "pmcctl/grid.h"
+#include "pmcctl/json.h"
+#include "pmcctl/summary.h"
+
+enum { DEFAULT_LIMIT = 25 };
+
+static void print_report(const struct answer *answer, Pmcd__Report__By by, const char *by_name)
+{
+    const Pmcd__Summary *summary = answer->summary;
+    bool has_module = by == PMCD__REPORT__BY__FUNCTION,
+         has_total = has_module || by == PMCD__REPORT__BY__MODULE;
+    bool has_tid = by == PMCD__REPORT__BY__THREAD,
+         has_pid = has_tid || by == PMCD__REPORT__BY__PROCESS;
+    AUTO_FREE char *headings = mem_printf(
+        "%s >SAMPLES%s%s%s %s", has_total ? ">SELF >TOTAL" : ">SHARE", has_pid ? " >PID" : "",
+        has_tid ? " >TID" : "", has_module ? " MODULE" : "", by_name);
+    for (char *letter = headings; *letter; letter++)
+        *letter = (char)toupper((unsigned char)*letter);
+    AUTO_GRID grid = {0};
+    grid_add_columns(&grid, headings);
+    vec_each(row, &answer->rows) {
+        grid_add_share(&grid, answer_integer(answer, *row, "self"), summary->total);
+        if (has_total)
+            grid_add_share(&grid, answer_integer(answer, *row, "total"), summary->total);
+        grid_add(&grid, "%s", units_count(answer_integer(answer, *row, "samples")).text);
+        if (has_pid)
+            grid_take(&grid, answer_text(answer, *row, "pid"));
+        if (has_tid)
+            grid_take(&grid, answer_text(answer, *row, "tid"));
+        if (has_module)
+            grid_take(&grid, answer_text(answer, *row, "module"));
+        grid_take(&grid, answer_text(answer, *row, "name"));
+    }
+    summary_print(summary);
+    if (!answer->rows.len)
+        return;
+    putchar('\n');
+    grid_print(&grid, stdout);
+    if (summary->rows > answer->rows.len)
+        printf("(%s more; --limit 0 shows all)\n",
+               units_count((int64_t)(summary->rows - answer->rows.len)).text);
+}
+
+int command_report(struct options *options, struct error *error)
+{
+    const char *by_name = options->by ?: "function";
+    int by = options_choose("--by", by_name, REPORT_BY, error);
+    TRY(by);
+    Pmcd__Filter filter = options->filter;
+    Pmcd__Report request = PMCD__REPORT__INIT;
+    request.filter = &filter;
+    request.by = by;
+    request.limit = options->limit >= 0 ? options->limit : options->json ? 0 : DEFAULT_LIMIT;
+
+    AUTO_SOURCE source = {0};
+    AUTO_ANSWER first = {0};
+    TRY(source_open(&source, options, error));
+    TRY(answer_fetch(&first, &source, WIRE_REQUEST(REPORT, report, &request), error));
+    if (options->json) {
+        json_print_with_rows(json_of_summary(first.summary), &first);
+        summary_note_other_events(first.summary, &filter);
+    } else {
+        print_report(&first, by, by_name);
+    }
+    summary_advise(first.summary);
+
+    /* Different events are never added together: each gets a table of its own. */
+    const Pmcd__Recording *recording = first.summary->recording;
+    AUTO_FREE char *id = filter.recording = mem_printf("%lld", (long long)recording->id);
+    for (size_t i = 1; !options->json && !*options->filter.event && i < recording->n_events; i++) {
+        AUTO_ANSWER next = {0};
+        filter.event = recording->events[i];
+        TRY(answer_fetch(&next, &source, WIRE_REQUEST(REPORT, report, &request), error));
+        putchar('\n');
+        print_report(&next, by, by_name);
+    }
+    return 0;
+}

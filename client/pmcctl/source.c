@@ -1,0 +1,119 @@
+#include "pmcctl/source.h"
+
+#include <signal.h>
+#include <spawn.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "pmcd/link.h"
+
+enum { DAEMON_FD = 3 };
+
+int source_find(struct source *source, const struct options *options, struct error *error)
+{
+    source->db_path = options->db_path;
+    if (source->db_path)
+        return 0;
+    const char *named = options->socket_path ?: wire_socket_from_environment();
+    int fd = link_connect(named ?: WIRE_DEFAULT_SOCKET, error);
+    if (!named && (fd == -ENOENT || fd == -ECONNREFUSED)) {
+        source->db_path = "./pmc.db";
+        return 0;
+    }
+    TRY(fd);
+    *source = (struct source){
+        .is_connected = true, .socket = fd, .socket_path = named ?: WIRE_DEFAULT_SOCKET};
+    return link_greet(fd, error);
+}
+
+static char *find_daemon(void)
+{
+    AUTO_FREE char *self = file_read_link(AT_FDCWD, "/proc/self/exe");
+    AUTO_FREE char *beside =
+        self ? mem_printf("%.*spmcd", (int)(text_basename(self) - self), self) : NULL;
+    return beside && access(beside, X_OK) == 0 ? TAKE(beside) : mem_strdup("pmcd");
+}
+
+int source_start_daemon(struct source *source, struct error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail(error, errno, "cannot create a socket: %m");
+    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, theirs, DAEMON_FD);
+    posix_spawn_file_actions_addclosefrom_np(&actions, DAEMON_FD + 1);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
+    /* In a session of its own, out of Ctrl-C's reach. It ends when our end of the socket closes. */
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+
+    AUTO_FREE char *program = find_daemon(), *fd = mem_printf("%d", DAEMON_FD);
+    char *arguments[] = {program, "--db", (char *)source->db_path, "--client-fd", fd, NULL};
+    int result =
+        posix_spawnp(&source->private_daemon, program, &actions, &attributes, arguments, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    if (result) {
+        source->private_daemon = 0;
+        return fail(error, result,
+                    "cannot start a private pmcd (%s); put it beside pmcctl or on PATH",
+                    strerror(result));
+    }
+    scope_close(&theirs);
+    source->socket = take_fd(&ours);
+    source->is_connected = true;
+    return link_greet(source->socket, error);
+}
+
+int source_open_file(struct source *source, struct error *error)
+{
+    const char *path = source->db_path;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0 && errno == ENOENT)
+        return fail(error, ENOENT,
+                    "there is no daemon to ask and no %s; make a recording with 'pmcctl record', "
+                    "or name a file with --db",
+                    path);
+    if (fd < 0)
+        return fail(error, errno, "cannot read %s: %m; run as the user who recorded it", path);
+    int is_ours = db_check_header(fd, path, error);
+    TRY(is_ours);
+    if (!is_ours)
+        return fail(error, ENOENT, "%s is empty; make a recording with 'pmcctl record'", path);
+    source->writer_is_gone = flock(fd, LOCK_SH | LOCK_NB) == 0;
+    scope_close(&fd); /* before SQLite takes locks that this would drop */
+    return db_open_reader(path, &source->db, error);
+}
+
+int source_open(struct source *source, const struct options *options, struct error *error)
+{
+    TRY(source_find(source, options, error));
+    return source->is_connected ? 0 : source_open_file(source, error);
+}
+
+int source_call(struct source *source, const Pmcd__Request *request, const struct reply_sink *sink,
+                struct error *error)
+{
+    if (source->is_connected)
+        return link_call(source->socket, request, sink, error);
+    struct query_caller caller = {.uid = geteuid(), .writer_is_gone = source->writer_is_gone};
+    return query_serve(source->db, request, &caller, sink, error);
+}
+
+void source_close(struct source *source)
+{
+    sqlite3_close(TAKE(source->db));
+    if (source->is_connected)
+        close(source->socket);
+    if (source->private_daemon)
+        waitpid(source->private_daemon, NULL, 0);
+    source->is_connected = false;
+    source->private_daemon = 0;
+}

@@ -1,0 +1,66 @@
+#include "pmcctl/summary.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "pmcctl/grid.h"
+
+enum { LARGEST_STACK = 65528 };
+
+static double percent(uint64_t part, uint64_t whole)
+{
+    return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+void summary_print(const Pmcd__Summary *summary)
+{
+    const Pmcd__Recording *recording = summary->recording;
+    bool is_stopped = strcmp(recording->state, "stopped") == 0;
+    print_line("Recording %lld%s%s: %.200s", (long long)recording->id, *recording->name ? " " : "",
+               recording->name, recording->target);
+    print_line("Started %s, %s%s", units_time(recording->started_ns).text,
+               is_stopped ? "ran for " : recording->state,
+               is_stopped ? units_duration(recording->stopped_ns - recording->started_ns).text
+                          : "");
+    int64_t total = (int64_t)summary->total;
+    print_line(
+        "%s: %s in %s samples, %s lost, %s truncated (%.1f%%)", summary->event,
+        (strcmp(summary->unit, "nanoseconds") == 0 ? units_duration(total) : units_count(total))
+            .text,
+        units_count((int64_t)summary->samples).text, units_count((int64_t)summary->lost).text,
+        units_count((int64_t)summary->truncated).text,
+        percent(summary->truncated, summary->samples));
+    for (size_t i = 0; i < recording->n_notices; i++)
+        print_line("Note: %s", recording->notices[i]);
+}
+
+void summary_advise(const Pmcd__Summary *summary)
+{
+    const Pmcd__Recording *recording = summary->recording;
+    fflush(stdout);
+    if (!recording->samples)
+        log_line("recording %lld has no samples%s", (long long)recording->id,
+                 strcmp(recording->state, "running") == 0 ? " yet"
+                 : recording->lost
+                     ? ": all were lost"
+                     : ": its target was idle or too brief; record for longer, or raise -F");
+    else if (!summary->samples)
+        log_line("none of the recording's %s samples is of this event and passes the filter",
+                 units_count((int64_t)recording->samples).text);
+    if (percent(summary->too_deep, summary->samples) >= 1)
+        log_line("%.1f%% of the stacks go deeper than the %u bytes that were copied%s",
+                 percent(summary->too_deep, summary->samples), recording->stack_bytes,
+                 recording->stack_bytes < LARGEST_STACK ? "; record with --call-graph dwarf,65528"
+                                                        : ", the most that --call-graph dwarf can; "
+                                                          "--call-graph fp has no such limit");
+    if (percent(summary->lost, summary->samples + summary->lost) >= 1)
+        log_line("samples were lost, so shares may be skewed; the losses view says why, and a "
+                 "lower -F helps");
+}
+
+void summary_note_other_events(const Pmcd__Summary *summary, const Pmcd__Filter *filter)
+{
+    if (!*filter->event && summary->recording->n_events > 1)
+        log_line("this is %s, the first of %zu events; choose another with --event", summary->event,
+                 summary->recording->n_events);
+}

@@ -1,0 +1,11 @@
+/* What a view of samples says about itself. */
+#pragma once
+
+#include "wire/wire.h"
+
+/* The lines above a table: the recording, the event, and what is lost or cut. */
+void summary_print(const Pmcd__Summary *summary);
+/* On stderr: why it is empty, and what would give better stacks. */
+void summary_advise(const Pmcd__Summary *summary);
+/* On stderr: that there are events other than the one shown. */
+void summary_note_other_events(const Pmcd__Summary *summary, const Pmcd__Filter *filter);
