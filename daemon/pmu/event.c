@@ -236,8 +236,8 @@ static int add_group(const struct parser *parser, const char *text, size_t lengt
     AUTO_FREE char *suffix = close ? mem_strndup(close + 1, text + length - close - 1) : NULL;
     if (!suffix || (*suffix && (*suffix != ':' || !is_modifiers(suffix + 1))))
         return fail(parser->error, EINVAL,
-                    "cannot read the group '%.*s'; write it as {a,b} or {a,b}:u", (int)length,
-                    text);
+                    "cannot read the group '%.*s'; write it as {a,b} or {a,b}:u",
+                    (int)MIN(length, LONGEST_NAME), text);
     for (const char *at = text + 1; at <= close;) {
         size_t member = item_length(at, close - at);
         TRY(add_event(parser, at, member, suffix + (*suffix != '\0'), at != text + 1));

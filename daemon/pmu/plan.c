@@ -81,9 +81,12 @@ static int try_variant(struct plan *plan, const struct pmu_event *event,
     struct perf_event_attr *attr = &variant->attr;
     struct perf_place place = {event->is_uncore ? -1 : 0,
                                variant->cpus.len ? (int)variant->cpus.at[0] : -1, false};
+    /* Newer kernels refuse an ordinary user the kernel's call chain, even where it would be empty.
+     */
+    attr->exclude_callchain_kernel = attr->exclude_kernel;
     AUTO_CLOSE int fd = perf_open(attr, place, -1);
     if (fd == -EACCES && !attr->exclude_kernel && !event->chose_modes && !event->is_uncore) {
-        attr->exclude_kernel = attr->exclude_hv = 1;
+        attr->exclude_kernel = attr->exclude_callchain_kernel = attr->exclude_hv = 1;
         fd = perf_open(attr, place, -1);
         if (fd >= 0)
             plan_notice(plan, "measuring user space only: the kernel's share needs root, or "

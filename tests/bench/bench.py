@@ -1,0 +1,27 @@
+"""bench.py [NAME]...: runs the benchmarks, and prints their tables as Markdown."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import measure
+import sampling
+
+BENCHMARKS = {"cost": sampling.cost, "latency": sampling.latency}
+
+
+def main(names):
+    if set(names) - set(BENCHMARKS):
+        sys.exit(f"the benchmarks are: {' '.join(BENCHMARKS)}")
+    if os.geteuid() != 0:
+        sys.exit("the benchmarks need root, as perf's large rings do; use sudo")
+    perf = subprocess.run(["perf", "--version"], capture_output=True, text=True).stdout.strip()
+    print(f"{os.cpu_count()} CPUs, {platform.machine()}, Linux {platform.release()}, {perf}")
+    for name in names or BENCHMARKS:
+        BENCHMARKS[name]()
+    if measure.missed:
+        sys.exit("missed: " + "; ".join(measure.missed))
+
+
+main(sys.argv[1:])

@@ -1,0 +1,60 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import harness
+
+NO_PMU = "this host has no hardware PMU"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "root: needs root")
+
+
+def pytest_runtest_setup(item):
+    if os.geteuid() == 0:
+        return
+    if item.get_closest_marker("root"):
+        pytest.skip("needs root")
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        pytest.skip("kernel.perf_event_paranoid keeps ordinary users out; run the tests as root")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI") and NO_PMU not in str(report.longrepr):
+        report.outcome = "failed"
+        report.longrepr = f"in CI only a missing PMU excuses a skip: {report.longrepr}"
+
+
+@pytest.fixture
+def daemon():
+    with harness.Daemon() as started:
+        yield started
+        assert "an inspector" not in started.log
+
+
+@pytest.fixture
+def directory():
+    return harness.new_directory(0o777)
+
+
+@pytest.fixture
+def spawn():
+    """Starts a workload, waits for its first line, and ends it after the test."""
+    started = []
+
+    def start(*command, **options):
+        process = subprocess.Popen(list(map(str, command)), stdin=subprocess.PIPE,
+                                   stdout=subprocess.PIPE, text=True, bufsize=1, **options)
+        started.append(process)
+        process.words = process.stdout.readline().split()
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()

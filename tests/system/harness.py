@@ -1,0 +1,221 @@
+"""Runs the real programs, for the system tests and the benchmarks."""
+
+import atexit
+import functools
+import json
+import os
+import shutil
+import signal
+import socket
+import sqlite3
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("PMCD_BUILD", ROOT / "build"))
+WORKLOADS = ROOT / "tests" / "workloads"
+NOBODY = 65534
+TIMEOUT = 60
+SANITIZER_WORDS = ("Sanitizer", "runtime error:")
+
+
+@functools.cache
+def scratch():
+    """A directory that other users can enter, with a path short enough for sockets."""
+    path = Path(tempfile.mkdtemp(prefix="pmcd-"))
+    path.chmod(0o755)
+    atexit.register(shutil.rmtree, path, ignore_errors=True)
+    return path
+
+
+def new_directory(mode=0o755):
+    path = Path(tempfile.mkdtemp(dir=scratch()))
+    path.chmod(mode)
+    return path
+
+
+@functools.cache
+def program(name):
+    """One of ours, copied to where any user can run it."""
+    for each in ("pmcd", "pmcctl"):
+        if not (scratch() / each).exists():
+            shutil.copy(BUILD / each, scratch())
+    return str(scratch() / name)
+
+
+@functools.cache
+def build(source, *flags, compiler=None):
+    """Compiles a workload as ordinary programs are: optimised, without frame pointers."""
+    path = WORKLOADS / source
+    output = new_directory() / path.stem
+    compiler = compiler or ("g++" if path.suffix == ".cc" else "gcc")
+    subprocess.run([compiler, "-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls",
+                    "-D_GNU_SOURCE", "-pthread", "-o", output, path, *flags], check=True)
+    return str(output)
+
+
+def environment(**more):
+    inherited = {k: v for k, v in os.environ.items() if k not in ("PMCD_SOCKET", "DEBUGINFOD_URLS")}
+    return {**inherited, **more}
+
+
+def as_user(uid):
+    return ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+
+
+def wait_for(condition, what, timeout=TIMEOUT / 2):
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+class Client:
+    """pmcctl, pointed at one daemon or file."""
+
+    def __init__(self, *where, db=None, prefix=(), cwd=None):
+        self.command = [*prefix, program("pmcctl"), *map(str, where)]
+        self.db = db
+        self.cwd = cwd
+
+    def run(self, *arguments, status=0, **options):
+        options.setdefault("cwd", self.cwd)
+        options.setdefault("env", environment())
+        done = subprocess.run([*self.command, *map(os.fsdecode, map(_word, arguments))],
+                              capture_output=True, text=True, timeout=TIMEOUT, **options)
+        assert not any(word in done.stderr for word in SANITIZER_WORDS), done.stderr
+        assert status is None or done.returncode == status, (done.returncode, done.stderr)
+        return done
+
+    def start(self, *arguments, **options):
+        return subprocess.Popen([*self.command, *map(str, arguments)], stdout=subprocess.PIPE,
+                                stderr=subprocess.PIPE, text=True, env=environment(), **options)
+
+    def refusal(self, *arguments, status=1):
+        """The one line with which a command fails."""
+        done = self.run(*arguments, status=status)
+        assert done.stdout == "" and done.stderr.count("\n") == 1, done
+        return done.stderr
+
+    def json(self, command, *arguments):
+        return json.loads(self.run(command, "--json", *arguments).stdout)
+
+    def record(self, *arguments, **options):
+        """Samples cpu-clock unless told otherwise, and returns the command's output."""
+        event = () if "-e" in arguments else ("-e", "cpu-clock")
+        return self.run("record", *event, *arguments, **options).stdout
+
+    def detach(self, *arguments):
+        return int(self.record("--detach", *arguments))
+
+    def rows(self, *arguments):
+        return {row["name"]: row for row in self.json("report", *arguments)["rows"]}
+
+    def stacks(self, *arguments):
+        lines = self.run("export", "--format", "folded", *arguments).stdout.split("\n")[:-1]
+        return Stacks((text.split(";"), int(count))
+                      for text, count in (line.rsplit(" ", 1) for line in lines))
+
+    def sql(self, statement, *values):
+        """Reads the file directly, as any SQLite program would."""
+        connection = sqlite3.connect(f"file:{self.db}?mode=ro", uri=True)
+        try:
+            return connection.execute(statement, values).fetchall()
+        finally:
+            connection.close()
+
+    def value(self, statement, *values):
+        [(value,)] = self.sql(statement, *values)
+        return value
+
+
+def _word(argument):
+    return argument if isinstance(argument, bytes) else str(argument)
+
+
+class Stacks(list):
+    """Pairs of frames, from the thread's name to the leaf, and a count."""
+
+    @property
+    def count(self):
+        return sum(count for _, count in self)
+
+    def where(self, condition):
+        return Stacks(pair for pair in self if condition(pair[0]))
+
+    def through(self, *chain):
+        """Those in which these frames follow each other directly."""
+        chain = list(chain)
+        return self.where(lambda frames: any(frames[at:at + len(chain)] == chain
+                                             for at in range(len(frames))))
+
+    def whole(self):
+        return self.where(lambda frames: frames[1] != "[truncated]")
+
+    def in_user_space(self):
+        return self.where(lambda frames: not frames[-1].endswith("_[k]"))
+
+
+class Daemon(Client):
+    def __init__(self, prefix=(), directory=None, arguments=()):
+        self.directory = directory or new_directory(0o777)
+        self.socket = self.directory / "sock"
+        super().__init__("--socket", self.socket, db=self.directory / "pmc.db")
+        self.log_path = self.directory / "log"
+        with open(self.log_path, "a") as log:
+            self.process = subprocess.Popen(
+                [*prefix, program("pmcd"), "--socket", self.socket, "--db", self.db, *arguments],
+                stderr=log, stdin=subprocess.DEVNULL, env=environment())
+        self.pid = wait_for(self._peer, "the daemon to listen")
+        self.run("status")
+
+    def _peer(self):
+        assert self.process.poll() is None, self.log
+        with socket.socket(socket.AF_UNIX) as probe:
+            if probe.connect_ex(str(self.socket)) == 0:
+                return probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
+        return None
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.pid}/fd"))
+
+    def perf_descriptors(self):
+        found = subprocess.run(["ls", "-l", f"/proc/{self.pid}/fd"], capture_output=True, text=True)
+        return found.stdout.count("[perf_event]")
+
+    def inspectors(self):
+        return children(self.pid)
+
+    def kill(self):
+        os.kill(self.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def close(self):
+        if self.process.poll() is not None:
+            return
+        os.kill(self.pid, signal.SIGCONT)
+        os.kill(self.pid, signal.SIGTERM)
+        try:
+            assert self.process.wait(TIMEOUT) == 0, self.log
+        finally:
+            if self.process.poll() is None:
+                self.kill()
+        assert not any(word in self.log for word in SANITIZER_WORDS), self.log
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+
+def children(pid):
+    found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True)
+    return [int(word) for word in found.stdout.split()]

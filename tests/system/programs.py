@@ -1,0 +1,58 @@
+"""Real programs as Debian ships them, and a judge of stacks that trusts neither profiler."""
+
+import functools
+import re
+import struct
+from pathlib import Path
+
+from harness import WORKLOADS
+
+ENTRY_NAMES = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3", "thread_start"}
+ENTRY_CODE_BYTES = 96
+
+
+def commands(scale):
+    """At scale 1, each takes five to ten seconds."""
+    compiler = ["/usr/bin/g++", "-O2", "-c", "-o", "/dev/null", str(WORKLOADS / "templates.cc"),
+                *(["-fsyntax-only"] if scale < 1 else [])]
+    return {
+        "sqlite3": ["/usr/bin/sqlite3", "-cmd", f".parameter set @rows {int(1000000 * scale)}",
+                    ":memory:", f".read {WORKLOADS / 'orders.sql'}"],
+        "g++": [*compiler, "-DCOPIES=1"],
+        "g++, large file": [*compiler, "-DCOPIES=8"],
+        "python3": ["/usr/bin/python3", str(WORKLOADS / "records.py"), str(int(250 * scale))],
+    }
+
+
+@functools.cache
+def entry_offset(path):
+    """Where in the file a 64-bit ELF program starts, or None."""
+    try:
+        with open(path, "rb") as file:
+            head = file.read(4096)
+    except OSError:
+        return None
+    entry, table = struct.unpack_from("<QQ", head, 24)
+    for index in range(struct.unpack_from("<H", head, 56)[0]):
+        kind, _, offset, address, _, size = struct.unpack_from("<IIQQQQ", head, table + 56 * index)
+        if kind == 1 and address <= entry < address + size:
+            return entry - address + offset
+    return None
+
+
+def is_entry(name, path, offset):
+    start = entry_offset(path) if path and offset is not None else None
+    return name in ENTRY_NAMES or (start is not None and 0 <= offset - start < ENTRY_CODE_BYTES)
+
+
+def reaching_entry(client, stacks):
+    """Those of pmcd's stacks whose outermost frame is where a program or a thread begins."""
+    paths = {Path(path).name: path for (path,) in client.sql("SELECT DISTINCT path FROM mappings")}
+
+    def reaches(frames):
+        unnamed = re.fullmatch(r"(.*)\+0x([0-9a-f]+)", frames[1])
+        if unnamed:
+            return is_entry(None, paths.get(unnamed[1]), int(unnamed[2], 16))
+        return frames[1] in ENTRY_NAMES
+
+    return stacks.where(reaches)

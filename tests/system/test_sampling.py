@@ -1,0 +1,182 @@
+"""What is measured is true: shares, weights, stacks and losses."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+
+import programs
+from harness import build, wait_for
+
+
+def check_three_to_one(daemon, cpu_us, *filters):
+    report = daemon.json("report", *filters)
+    rows = {row["name"]: row for row in report["rows"]}
+    three, one = rows["three_parts"]["total"], rows["one_part"]["total"]
+    # Four standard errors of a share of 0.75.
+    error = 4 * (0.75 * 0.25 / report["samples"]) ** 0.5
+    assert three / (three + one) == pytest.approx(0.75, abs=error)
+    assert report["unit"] == "nanoseconds"
+    assert report["total"] == pytest.approx(cpu_us * 1000, rel=0.05)
+    assert report["total"] == sum(row["self"] for row in report["rows"])
+    assert rows["main"]["total"] >= 0.99 * report["total"]
+
+
+def test_launched_workload_is_three_to_one(daemon):
+    cpu_us = int(daemon.record("--", build("ratio.c"), 1500))
+    check_three_to_one(daemon, cpu_us)
+
+
+@pytest.mark.root
+def test_workload_is_three_to_one_under_all_cpus(daemon, spawn):
+    workload = spawn(build("ratio.c"), 1500, "wait")
+    daemon.detach("-a", "-F", 999)
+    cpu_us = int(workload.communicate("\n")[0])
+    daemon.run("stop")
+    check_three_to_one(daemon, cpu_us, "--pid", workload.pid)
+
+
+@pytest.mark.parametrize("name", ["sqlite3", "g++", "python3"])
+def test_stacks_of_real_programs_reach_the_entry_point(daemon, name):
+    daemon.record("--", *programs.commands(0.25)[name])
+    stacks = daemon.stacks()
+    assert stacks.count > 300
+    # These runs are short, so exec and exit weigh more than in the benchmark, which counts all.
+    stacks = stacks.in_user_space()
+    assert programs.reaching_entry(daemon, stacks).count >= 0.99 * stacks.count
+
+
+@pytest.mark.root
+def test_nothing_is_lost_with_every_core_busy(daemon):
+    cores = len(os.sched_getaffinity(0))
+    daemon.record("-a", "-F", 999, "--", "sh", "-c",
+                  f"for i in $(seq {cores}); do {build('ratio.c')} 2000 & done; wait")
+    [(taken, samples, lost)] = daemon.sql("SELECT taken, samples, lost FROM recordings")
+    assert (lost, taken) == (0, samples)
+    assert samples == daemon.value("SELECT count(*) FROM samples")
+    assert daemon.json("report", "--comm", "ratio")["samples"] >= 0.95 * 2000 * cores
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_every_event_is_stored_or_counted_as_lost(daemon, spawn, stopped):
+    workload = spawn(build("faults.c"), 20000, "wait")
+    daemon.detach("-p", workload.pid, "-e", "page-faults", "-c", 1)
+    if stopped:
+        os.kill(daemon.pid, signal.SIGSTOP)
+    workload.communicate("\n")
+    os.kill(daemon.pid, signal.SIGCONT)
+    wait_for(lambda: daemon.value("SELECT state FROM recordings") == "stopped", "the end")
+
+    stored = daemon.value("SELECT count(*) FROM samples")
+    lost = daemon.value("SELECT total(count) FROM losses WHERE unit = 'samples'")
+    assert 20000 <= stored + lost <= 20050
+    assert daemon.sql("SELECT taken, samples, lost FROM recordings") == [(stored + lost, stored, lost)]
+    assert daemon.json("report")["lost"] == lost
+    if stopped:
+        assert lost > 10000
+        assert "samples were lost" in daemon.run("report").stderr
+
+
+def test_a_period_is_the_weight(daemon):
+    daemon.record("-e", "page-faults", "-c", 100, "--", build("faults.c"), 10000)
+    row = daemon.rows()["touch_pages"]
+    assert 98 <= row["samples"] <= 102 and row["self"] == 100 * row["samples"]
+
+
+def test_a_recursive_function_counts_once_in_total(daemon):
+    daemon.record("--", build("recursion.c"), 50)
+    rows = daemon.rows()
+    assert rows["bottom"]["total"] <= rows["descend"]["total"] <= rows["main"]["total"]
+    assert daemon.stacks().through("main", *["descend"] * 50, "bottom").count > 150
+
+
+def test_frame_pointer_chains(daemon):
+    daemon.record("--call-graph", "fp", "--", build("ratio.c", "-fno-omit-frame-pointer"))
+    assert daemon.stacks().through("main", "work", "three_parts").count > 100
+
+
+def test_no_call_graph_gives_leaves_only(daemon):
+    daemon.record("--call-graph", "none", "--", build("ratio.c"))
+    stacks = daemon.stacks()
+    assert stacks.through("ratio", "three_parts").count > 100
+    assert all(len(frames) == 2 for frames, _ in stacks.whole())
+
+
+@pytest.mark.root
+def test_kernel_frames_lie_on_top_of_user_frames(daemon):
+    daemon.record("--", build("faults.c"), 100000)
+    faults = daemon.stacks().through("handle_mm_fault_[k]")
+    assert faults.through("main", "touch_pages").count > max(10, 0.9 * faults.count)
+    assert daemon.rows()["handle_mm_fault"]["module"] == "[kernel]"
+
+
+def test_cxx_and_rust_names_are_demangled(daemon):
+    daemon.record("--", build("mangled.cc"))
+    assert {"shapes::Box<double>::fill(double)", "shapes::draw(int)", "shapes::draw(char const*)",
+            "crate::module::legacy"} <= daemon.rows().keys()
+    assert [name for name in daemon.rows() if name.startswith("crate::hash::<[u8; 32")]
+    # The folded format keeps its separator to itself.
+    assert daemon.stacks().where(lambda frames: "[u8: 32" in frames[-1]).count > 30
+
+
+def test_names_outlive_the_binary(daemon, directory):
+    copy = shutil.copy(build("ratio.c"), directory)
+    daemon.record("--", copy)
+    os.unlink(copy)
+    daemon.close()
+    assert "three_parts" in subprocess.check_output(
+        [daemon.command[0], "--db", daemon.db, "report"], text=True)
+
+
+def test_attaching_follows_new_threads_and_children(daemon, spawn):
+    workload = spawn(build("threads.c"))
+    daemon.detach("-p", workload.pid)
+    workload.stdin.write("\n")
+    wanted = {"spin_first", "spin_second", "spin_late", "spin_child"}
+    wait_for(lambda: wanted <= daemon.rows().keys(), "all four to be sampled")
+    assert "TracerPid:\t0\n" in open(f"/proc/{workload.pid}/status").read()
+    daemon.run("stop")
+    stacks = daemon.stacks()
+    assert stacks.through("run_worker", "spin_late").whole().where(lambda f: f[0] == "late").count
+    assert stacks.through("main", "spin_child").count == stacks.through("spin_child").count
+
+
+def test_a_thread_target_is_only_that_thread(daemon, spawn):
+    workload = spawn(build("threads.c"))
+    daemon.record("-t", workload.words[1], "--duration", "400ms")
+    assert daemon.sql("SELECT DISTINCT pid, tid, comm FROM samples") == [
+        (workload.pid, int(workload.words[1]), "second")]
+
+
+@pytest.mark.root
+def test_a_cpu_target_is_only_that_cpu(daemon):
+    cpu = max(os.sched_getaffinity(0))
+    daemon.record("-C", cpu, "-F", 999, "--", "taskset", "-c", cpu, build("ratio.c"))
+    assert daemon.sql("SELECT DISTINCT cpu FROM samples") == [(cpu,)]
+    assert daemon.stacks("--comm", "ratio").through("main", "work", "three_parts").count > 100
+
+
+@pytest.mark.root
+def test_idle_cpus_can_be_left_out(daemon):
+    daemon.record("-a", "-F", 999, "--no-idle", "--", build("ratio.c"))
+    assert daemon.value("SELECT count(*) FROM samples WHERE pid = 0") == 0
+    assert daemon.value("SELECT count(*) FROM samples WHERE comm = 'ratio'") > 100
+
+
+def test_the_default_event_says_when_it_is_not_cycles(daemon):
+    notices = daemon.run("record", "--", "true").stderr
+    [(event, frequency)] = daemon.sql("SELECT event, frequency FROM events")
+    assert frequency == 999
+    assert event == ("cpu-clock" if "using cpu-clock" in notices else "cycles")
+
+
+def test_sample_times_are_unix_time(daemon):
+    before = time.time_ns()
+    daemon.record("--", build("ratio.c"))
+    [(first, last)] = daemon.sql("SELECT min(time_ns), max(time_ns) FROM samples")
+    [(started, stopped)] = daemon.sql("SELECT started_ns, stopped_ns FROM recordings")
+    assert before <= started <= first < last <= stopped <= time.time_ns()
+    assert last - first > 190e6
