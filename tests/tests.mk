@@ -52,3 +52,5 @@ $(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) $(PROTO).h .clang-tidy
 	@echo "TIDY $<"
 	@clang-tidy --quiet $< -- $(LANGUAGE) -Idaemon -Iclient -Itests -Ilib/pmcd 2>$@.log || { cat $@.log; exit 1; }
 	@touch $@
+
+-include tests/vm/vm.mk
