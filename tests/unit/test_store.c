@@ -1,0 +1,468 @@
+/* Writes samples as the collector would, and reads them back as users do. */
+#include "unit/support.h"
+
+#include <inttypes.h>
+
+#include "inspect/protocol.h"
+#include "query/query.h"
+#include "store/file.h"
+#include "store/naming.h"
+#include "store/purge.h"
+#include "store/sink.h"
+
+enum { PERIOD = 1000 };
+
+static char *directory, *path;
+static struct store_file file;
+static struct writer writer;
+static struct error error;
+/* They have no files, so no inspector is asked about them. */
+static struct module *modules[2];
+static struct channel_facts channel = {"cpu-clock", "nanoseconds", 0, PERIOD};
+static const struct recording_facts facts = {
+    .kind = "record", .target = "test", .started_ns = 1, .channels = {&channel, 1}};
+
+/* The folded lines of the samples written so far, with their counts. */
+static struct intern lines;
+static struct map counts;
+static int64_t last_time, last_task;
+
+static int set_up(void **state)
+{
+    (void)state;
+    directory = scratch_new();
+    path = mem_printf("%s/pmc.db", directory);
+    assert_int_equal(store_file_open(&file, path, 0600, &error), 0);
+    writer = (struct writer){.db = file.db, .next_id = 1};
+    modules[0] = module_new(MODULE_FILE, "/bin/app", -1);
+    modules[1] = module_new(MODULE_FILE, "/lib/a;b\n.so", -1);
+    last_time = last_task = 0;
+    random_seed(1);
+    return 0;
+}
+
+static void forget_expected(void)
+{
+    intern_free(&lines);
+    map_free(&counts);
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    writer_release(&writer);
+    store_file_close(&file);
+    for (size_t i = 0; i < LENGTH(modules); i++) {
+        assert_int_equal(modules[i]->references, 1);
+        module_unref(modules[i]);
+    }
+    forget_expected();
+    free(path);
+    scratch_remove(directory);
+    return 0;
+}
+
+static void expect(const char *line)
+{
+    uint32_t number = intern_text(&lines, line);
+    map_put(&counts, number, 0, map_get(&counts, number, 0) + 1);
+}
+
+static struct batch *new_batch(void)
+{
+    struct batch *batch = NEW(struct batch);
+    int64_t id = ++last_task;
+    batch_add_process(batch, &(struct process_row){.id = id, .origin = "exec", .comm = "app"});
+    vec_add(&batch->threads, {.id = id, .process_id = id, .comm = "app"});
+    vec_add(&batch->tasks, {.id = id, .process_id = id, .thread_id = id, .comm = "app"});
+    vec_add(&batch->mappings, {.process_id = id, .size = 4096, .module = modules[0]});
+    batch_hold(batch, modules[0]);
+    return batch;
+}
+
+static void add_sample(struct batch *batch, const struct code_address *frames, size_t count,
+                       enum cut cut)
+{
+    /* Times repeat, as those of a coarse clock do. */
+    last_time += (int64_t)random_below(4) * 10;
+    struct sample_row row = {
+        .time_ns = 1 + last_time, .task_id = last_task, .weight = PERIOD, .cut = cut};
+    batch_add_sample(batch, row, frames, count);
+    batch->taken++;
+}
+
+/* Few addresses make stacks share prefixes, recurse, and be prefixes of one another. */
+static struct batch *random_batch(size_t samples, size_t deepest, uint64_t addresses)
+{
+    struct batch *batch = new_batch();
+    while (samples--) {
+        struct code_address frames[SCHEMA_MAX_FRAMES];
+        size_t count = 1 + random_below(deepest);
+        enum cut cut = random_below(4) ? CUT_NONE : random_below(CUT_KINDS);
+        AUTO_BUFFER line = {0};
+        buffer_add_text(&line, cut ? "app;[truncated]" : "app");
+        for (size_t i = count; i--;) {
+            bool in_library = !random_below(5);
+            frames[i] = (struct code_address){modules[in_library], random_below(addresses)};
+            if (i == 0 && !random_below(8)) {
+                frames[i] = (struct code_address){module_kernel(), 0};
+                buffer_add_text(&line, ";[kernel]_[k]");
+            } else {
+                buffer_printf(&line, ";%s+0x%" PRIx64, in_library ? "a:b\\x0a.so" : "app",
+                              frames[i].offset);
+            }
+        }
+        add_sample(batch, frames, count, cut);
+        expect(line.at);
+    }
+    return batch;
+}
+
+static void assert_expected_lines(struct buffer *text)
+{
+    AUTO_MAP seen = {0};
+    for (char *rest = text->at, *line; (line = strsep(&rest, "\n")) && *line;) {
+        char *space = strrchr(line, ' ');
+        require(space);
+        *space = '\0';
+        uint32_t number = intern_text(&lines, line);
+        if (strtoull(space + 1, NULL, 10) != map_get(&counts, number, 0))
+            fail_msg("%s samples, not %" PRIu64 ", of %s", space + 1, map_get(&counts, number, 0),
+                     line);
+        assert_false(map_get(&seen, number, 0));
+        map_put(&seen, number, 0, 1);
+    }
+    assert_int_equal(seen.count, counts.count);
+}
+
+static int collect_data(void *context, const Pmcd__Reply *reply)
+{
+    if (reply->kind_case == PMCD__REPLY__KIND_DATA)
+        buffer_add(context, reply->data.data, reply->data.len);
+    return 0;
+}
+
+/* Both ways of reading must give the expected lines for the latest recording. */
+static void assert_reads_back(void)
+{
+    AUTO_DB *db = NULL;
+    AUTO_STATEMENT *row = NULL;
+    AUTO_BUFFER by_view = {0};
+    AUTO_BUFFER by_export = {0};
+    assert_int_equal(db_open_reader(path, &db, &error), 0);
+    assert_int_equal(
+        db_prepare(db,
+                   "SELECT s.comm || ';' || k.folded, count(*) FROM samples s JOIN stacks k ON "
+                   "k.id = s.stack_id"
+                   " WHERE s.recording_id = (SELECT max(id) FROM recordings) GROUP BY 1",
+                   DB_NO_VALUES, &row, &error),
+        0);
+    while (db_step(row, &error) > 0)
+        buffer_printf(&by_view, "%s %d\n", db_column_text(row, 0), sqlite3_column_int(row, 1));
+    assert_expected_lines(&by_view);
+
+    Pmcd__Export request = PMCD__EXPORT__INIT;
+    request.format = "folded";
+    assert_int_equal(query_serve(db, WIRE_REQUEST(DUMP, dump, &request), &(struct query_caller){0},
+                                 &(struct reply_sink){collect_data, &by_export}, &error),
+                     0);
+    assert_expected_lines(&by_export);
+}
+
+static int64_t number_from(const char *sql)
+{
+    AUTO_DB *db = NULL;
+    int64_t number = -1;
+    if (db_open_reader(path, &db, &error) < 0 ||
+        db_get_integer(db, sql, DB_NO_VALUES, &number, &error) < 0)
+        fail_msg("%s: %s", sql, error.text);
+    return number;
+}
+
+static struct sink *begin(void)
+{
+    forget_expected();
+    writer_begin(&writer);
+    struct sink *sink = sink_new(&writer, &facts);
+    assert_int_equal(writer_commit(&writer), 0);
+    return sink;
+}
+
+static bool commit(struct sink *sink)
+{
+    writer_begin(&writer);
+    sink_write(sink);
+    if (writer_commit(&writer) < 0)
+        return false;
+    sink_committed(sink);
+    return true;
+}
+
+static void note_done(void *argument)
+{
+    *(bool *)argument = true;
+}
+
+TEST(stacks_come_back_from_the_writer_thread)
+{
+    store_file_close(&file);
+    /* The second daemon must go on where the first one's ids ended. */
+    for (int daemon = 0; daemon < 2; daemon++) {
+        struct store *store = NULL;
+        struct sink *sink = NULL;
+        struct store_totals totals = {0};
+        struct mailbox *mailbox = mailbox_new();
+        bool done = false;
+        forget_expected();
+        assert_int_equal(store_open(path, 0600, NULL, &store, &error), 0);
+        assert_int_equal(store_row_ids(store).task, last_task);
+        assert_int_equal(store_begin(store, &facts, &totals, &sink, &error), 0);
+        assert_true(store_submit(sink, random_batch(500, 10, 2)));
+        assert_true(store_submit(sink, random_batch(3, SCHEMA_MAX_FRAMES, 2)));
+        assert_int_equal(store_delete(store, totals.recording_id, &error), -EBUSY);
+        store_finish(sink, last_time, "it was stopped",
+                     (struct completion){mailbox, note_done, &done});
+        while (!done)
+            mailbox_wait(mailbox, 0);
+        assert_true(totals.samples == 503 && !totals.lost && !totals.incomplete);
+        assert_reads_back();
+        assert_int_equal(store_close(store), 0);
+        mailbox_free(mailbox);
+    }
+    assert_int_equal(number_from("SELECT sum(weight) FROM samples"), 1006 * PERIOD);
+    assert_int_equal(number_from("SELECT count(*) FROM recordings WHERE state = 'stopped'"), 2);
+}
+
+TEST(stacks_come_back_across_segments)
+{
+    struct sink *sink = begin();
+    for (int round = 0; round < 9; round++) {
+        sink_take(sink, random_batch(150, 8, 2));
+        if (round % 3 == 1)
+            (*vec_last(&sink->segments))->opened = INT64_MIN / 2;
+        assert_true(commit(sink));
+    }
+    sink_free(sink);
+    assert_int_equal(number_from("SELECT count(*) FROM segment"), 4);
+    assert_reads_back();
+}
+
+TEST(a_segment_can_fill_up_within_a_batch)
+{
+    struct sink *sink = begin();
+    sink_take(sink, random_batch(50, 8, 2));
+    /* Stacks that no sample uses fill it, which keeps the reading short. */
+    struct segment *segment = sink->segments.at[0];
+    struct code_address frames[SCHEMA_MAX_FRAMES];
+    while (!segment_is_stale(segment, 0)) {
+        for (size_t i = 0; i < LENGTH(frames); i++)
+            frames[i] = (struct code_address){modules[0], random_below(50)};
+        segment_add_stack(segment, frames, LENGTH(frames), CUT_NONE, 1);
+    }
+    sink_take(sink, random_batch(500, 200, 50));
+    assert_int_equal(sink->segments.len, 2);
+    assert_true(commit(sink));
+    assert_int_equal(sink->segments.len, 1);
+    sink_free(sink);
+    assert_reads_back();
+}
+
+static int writes_left;
+
+static void count_write(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    (void)count, (void)values;
+    if (writes_left-- == 0)
+        sqlite3_result_error_code(context, SQLITE_FULL);
+}
+
+static int count_commit(void *context)
+{
+    (void)context;
+    return writes_left-- == 0;
+}
+
+static const char *const tables[] = {"recording", "channel", "process", "thread", "task",
+                                     "module",    "mapping", "segment", "symbol", "frame",
+                                     "stack",     "sample",  "loss"};
+
+TEST(each_write_can_fail_without_loss_or_doubling)
+{
+    struct sink *sink = begin();
+    sqlite3_create_function(file.db, "count_write", 0, SQLITE_UTF8, NULL, count_write, NULL, NULL);
+    for (size_t i = 0; i < LENGTH(tables); i++) {
+        AUTO_FREE char *sql =
+            mem_printf("CREATE TEMP TRIGGER t%zu BEFORE %s ON %s BEGIN SELECT count_write(); END",
+                       i, i ? "INSERT" : "UPDATE", tables[i]);
+        assert_int_equal(db_script(file.db, sql, &error), 0);
+    }
+    sqlite3_commit_hook(file.db, count_commit, NULL);
+    for (int round = 0; round < 2; round++) {
+        struct batch *batch = random_batch(20, 6, 3);
+        batch->losses[LOSS_RING_FULL] = 5;
+        batch->taken += 5;
+        sink_take(sink, batch);
+        int failures = 0;
+        for (writes_left = 0; !commit(sink); writes_left = ++failures) {
+            if (failures == 10) /* more arrives meanwhile */
+                sink_take(sink, random_batch(5, 6, 3));
+            if (failures % 10 == 0)
+                assert_int_equal(number_from("SELECT count(*) FROM samples"), 25 * round);
+        }
+        assert_true(failures > 25);
+        assert_false(sink_has_changes(sink));
+    }
+    sink_free(sink);
+    assert_reads_back();
+    assert_int_equal(number_from("SELECT samples FROM recordings"), 50);
+    assert_int_equal(number_from("SELECT taken FROM recordings"), 60);
+    assert_int_equal(number_from("SELECT lost FROM recordings"), 10);
+    assert_int_equal(number_from("SELECT sum(count) FROM losses"), 10);
+}
+
+/* An answer with `count` functions, of which the innermost is `name`. */
+static void add_answer(struct buffer *reply, const char *name, unsigned count)
+{
+    buffer_add_value(reply, uint64_t, 0x10);
+    buffer_add_string(reply, "");
+    buffer_add_value(reply, uint8_t, count);
+    for (unsigned i = 0; i < count; i++) {
+        buffer_add_string(reply, i ? "outer" : name);
+        buffer_add_string(reply, "app.c");
+        buffer_add_value(reply, uint32_t, 7);
+    }
+}
+
+static void write_reply(struct buffer *reply, const char *build_id, const char *name,
+                        unsigned count)
+{
+    buffer_truncate(reply, 0);
+    buffer_add_string(reply, build_id);
+    add_answer(reply, "", 1);
+    add_answer(reply, name, count);
+}
+
+static bool apply(struct sink *sink, const void *reply, size_t size)
+{
+    AUTO_FREE void *exact = mem_copy(reply, size);
+    return naming_apply(sink->segments.at[0], 1, (uint32_t[]){1, 2}, 2, cursor_over(exact, size));
+}
+
+/* Stores frame 1 calling frame 2, and a stack that borrows those two. */
+static struct sink *begin_with_two_frames(void)
+{
+    struct sink *sink = begin();
+    struct batch *batch = new_batch();
+    const struct code_address frames[] = {
+        {modules[0], 0x11}, {modules[0], 0x11}, {modules[0], 0x22}, {modules[0], 0x11}};
+    add_sample(batch, frames + 2, 2, CUT_NONE);
+    add_sample(batch, frames, 4, CUT_NONE);
+    add_sample(batch, frames + 1, 3, CUT_NONE);
+    sink_take(sink, batch);
+    assert_true(commit(sink));
+    return sink;
+}
+
+TEST(late_names_reach_stored_stacks)
+{
+    struct sink *sink = begin_with_two_frames();
+    AUTO_BUFFER reply = {0};
+    write_reply(&reply, "ab12", "in;ner\x1b", 2);
+    assert_true(apply(sink, reply.at, reply.len));
+    assert_true(commit(sink));
+    expect("app;app+0x10;outer;in:ner\\x1b");
+    expect("app;app+0x10;outer;in:ner\\x1b;app+0x10");
+    expect("app;app+0x10;outer;in:ner\\x1b;app+0x10;app+0x10");
+    assert_reads_back();
+    assert_int_equal(number_from("SELECT count(*) FROM mappings WHERE build_id = 'ab12'"), 1);
+
+    write_reply(&reply, "cd34", "of another file", 1);
+    assert_false(apply(sink, reply.at, reply.len));
+    sink_free(sink);
+}
+
+TEST(a_malformed_answer_changes_nothing)
+{
+    struct sink *sink = begin_with_two_frames();
+    AUTO_BUFFER reply = {0};
+    write_reply(&reply, "ab12", "f", 2);
+    for (size_t size = 0; size <= reply.len + 1; size++)
+        if (size != reply.len)
+            assert_false(apply(sink, reply.at, size));
+
+    AUTO_FREE char *overlong = mem_printf("%0*d", INSPECT_MAX_NAME + 1, 0);
+    const struct {
+        const char *build_id, *name;
+        unsigned count;
+    } cases[] = {{"xyz", "f", 1},
+                 {overlong, "f", 1},
+                 {"", overlong, 1},
+                 {"", "f", 0},
+                 {"", "f", SCHEMA_MAX_INLINED + 1}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        write_reply(&reply, cases[i].build_id, cases[i].name, cases[i].count);
+        assert_false(apply(sink, reply.at, reply.len));
+    }
+    assert_false(sink_has_changes(sink));
+    sink_free(sink);
+}
+
+static void purge(int64_t recording_id)
+{
+    for (bool gone = false; !gone;) {
+        writer_begin(&writer);
+        gone = purge_step(&writer, recording_id);
+        assert_int_equal(writer_commit(&writer), 0);
+    }
+}
+
+TEST(a_purge_removes_one_recording_entirely)
+{
+    struct sink *first = begin_with_two_frames(), *second = begin();
+    AUTO_BUFFER reply = {0};
+    write_reply(&reply, "", "f", 2);
+    assert_true(apply(first, reply.at, reply.len));
+    /* Their segments alternate in the range of ids. */
+    for (int round = 0; round < 4; round++) {
+        struct sink *sink = round % 2 ? second : first;
+        struct batch *batch = round % 2 ? random_batch(50, 6, 3) : new_batch();
+        add_sample(batch, &(struct code_address){modules[0], 1}, 1, CUT_NONE);
+        if (sink == second)
+            expect("app;app+0x1");
+        batch->losses[LOSS_RING_FULL] = 1;
+        sink_take(sink, batch);
+        sink->segments.at[0]->opened = INT64_MIN / 2;
+        assert_true(commit(sink));
+    }
+    sink_free(first);
+    sink_free(second);
+
+    purge(1);
+    assert_reads_back();
+    purge(2);
+    assert_int_equal(
+        number_from(
+            "SELECT count(*) FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'"),
+        LENGTH(tables));
+    for (size_t i = 0; i < LENGTH(tables); i++) {
+        AUTO_FREE char *sql = mem_printf("SELECT count(*) FROM %s", tables[i]);
+        if (number_from(sql))
+            fail_msg("rows are left in %s", tables[i]);
+    }
+    assert_int_equal(number_from("PRAGMA freelist_count"), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(stacks_come_back_from_the_writer_thread, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(stacks_come_back_across_segments, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_segment_can_fill_up_within_a_batch, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(each_write_can_fail_without_loss_or_doubling, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(late_names_reach_stored_stacks, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_malformed_answer_changes_nothing, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_purge_removes_one_recording_entirely, set_up, tear_down),
+    };
+    return cmocka_run_group_tests_name("store", tests, NULL, NULL);
+}
