@@ -1,0 +1,28 @@
+"""One boot for each module, with the QEMU options that the module names."""
+
+import pytest
+
+pytest.register_assert_rewrite("guest")
+from guest import Guest  # noqa: E402
+
+
+@pytest.fixture(scope="module")
+def booted(request):
+    guest = Guest(request.module.__name__, *request.module.QEMU_OPTIONS)
+    try:
+        guest.expect(rb"@@ready@@")
+        yield guest, guest.json("pmcctl status --json")["pid"]
+    finally:
+        guest.close()
+
+
+@pytest.fixture
+def guest(booted):
+    """After each test, the daemon must be the same process and hold no perf event."""
+    guest, pid = booted
+    yield guest
+    status = guest.json("pmcctl status --json")
+    assert status["pid"] == pid, "the daemon died"
+    for recording in status["running"]:
+        guest.run(f"pmcctl stop {recording['id']}")
+    assert "perf_event" not in guest.run(f"ls -l /proc/{pid}/fd; cat /proc/{pid}/maps").out

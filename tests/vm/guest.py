@@ -1,0 +1,99 @@
+"""Boots the arm64 guest, and runs shell scripts in it through agent.sh on its console."""
+
+import collections
+import json
+import os
+import re
+import select
+import shlex
+import subprocess
+import time
+from pathlib import Path
+
+VM = Path(os.environ.get("PMCD_VM", Path(__file__).resolve().parents[2] / "build" / "vm"))
+TIMEOUT = 180
+
+KERNEL_ARGUMENTS = [
+    "console=ttyAMA0", "root=/dev/nvme0n1", "rootwait", "rw", "panic=-1", "loglevel=1",
+    "init=/lib/systemd/systemd", "systemd.unit=agent.service", "systemd.show_status=0",
+    # Slow under emulation, and of no use here.
+    "cryptomgr.notests", "systemd.mask=ldconfig.service", "systemd.mask=systemd-firstboot.service",
+    "systemd.mask=systemd-journal-catalog-update.service",
+    # Emulated interrupts are so slow that the kernel would lower the sampling rate by itself.
+    "sysctl.kernel.perf_cpu_time_max_percent=0",
+]
+
+# From the entry point to main. libc has no symbol for the function that calls main.
+START = r"_start;__libc_start_main;[^;]+;main"
+
+Result = collections.namedtuple("Result", "out err status")
+
+
+class Stacks(collections.Counter):
+    """Samples by folded stack."""
+
+    def matching(self, pattern):
+        return Stacks({stack: n for stack, n in self.items() if re.search(pattern, stack)})
+
+    def share(self, pattern):
+        return self.matching(pattern).total() / self.total()
+
+
+class Guest:
+    def __init__(self, name, *options):
+        self.log = open(VM / f"{name}.log", "wb", buffering=0)
+        self.unread = b""
+        self.qemu = subprocess.Popen(
+            ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a57", "-m", "1G", *options,
+             "-nodefaults", "-display", "none", "-serial", "stdio", "-nic", "none", "-no-reboot",
+             "-drive", f"file={VM / 'disk.img'},format=raw,if=none,id=root,snapshot=on",
+             "-device", "nvme,drive=root,serial=root",
+             "-kernel", VM / "kernel" / "vmlinuz", "-append", " ".join(KERNEL_ARGUMENTS)],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0)
+
+    def close(self):
+        self.qemu.kill()
+        self.qemu.communicate()
+        self.log.close()
+
+    def expect(self, pattern):
+        deadline = time.monotonic() + TIMEOUT
+        while not (found := re.search(pattern, self.unread, re.DOTALL)):
+            ready = select.select([self.qemu.stdout], [], [], max(deadline - time.monotonic(), 0))
+            text = self.qemu.stdout.read(1 << 16) if ready[0] else b""
+            if not text:
+                # Otherwise each of the remaining tests would wait as long.
+                self.qemu.kill()
+                raise RuntimeError(f"the guest hung or died; see {self.log.name}, which ends:\n"
+                                   + self.unread[-2000:].decode(errors="replace"))
+            self.log.write(text)
+            self.unread += text
+        self.unread = self.unread[found.end():]
+        return [group.decode(errors="replace") for group in found.groups()]
+
+    def run(self, script, status=0):
+        """Runs bash with -e and pipefail, as root. A status of None accepts any."""
+        self.log.write(f"\n$ {script}\n".encode())
+        self.qemu.stdin.write(script.encode() + b"\0")
+        self.expect(rb"@@out@@")
+        out, err, actual = self.expect(rb"\A(.*)@@err@@(.*)@@status@@(\d+)@@end@@")
+        assert status in (None, int(actual)), f"{script}\nexited with {actual}:\n{out}\n{err}"
+        return Result(out, err, int(actual))
+
+    def json(self, script):
+        """The object that ends the output; a measured command may have printed before it."""
+        out = self.run(script).out
+        return json.loads(out[out.index("{"):])
+
+    def sql(self, statement):
+        return self.json(f"pmcctl query --json {shlex.quote(statement)}")["rows"]
+
+    def stacks(self, arguments=""):
+        lines = self.run(f"pmcctl export --format folded {arguments}").out.splitlines()
+        return Stacks({stack: int(n) for stack, n in (line.rsplit(" ", 1) for line in lines)})
+
+    def notices(self, recording=None):
+        """Those stored with the named recording, or the latest."""
+        where = f"WHERE name = '{recording}'" if recording else ""
+        [row] = self.sql(f"SELECT notices FROM recordings {where} ORDER BY id DESC LIMIT 1")
+        return json.loads(row["notices"])

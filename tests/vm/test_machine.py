@@ -1,0 +1,63 @@
+"""What only a guest may change: sysctls, CPUs and kernel modules."""
+
+import re
+
+import pytest
+
+from guest import START
+
+QEMU_OPTIONS = ["-smp", "2"]
+
+AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+
+
+@pytest.fixture
+def sysctl(guest):
+    """Sets kernel.NAME until the test ends."""
+    undo = []
+
+    def change(name, value):
+        path = f"/proc/sys/kernel/{name}"
+        before = guest.run(f"cat {path}; echo {value} >{path}").out
+        undo.append(f"echo {before} >{path}")
+
+    yield change
+    guest.run("\n".join(reversed(undo)))
+
+
+def test_a_rate_above_the_limit_is_lowered_said_and_stored(guest, sysctl):
+    # The kernel takes a new limit only while it is free to throttle.
+    sysctl("perf_cpu_time_max_percent", 99)
+    sysctl("perf_event_max_sample_rate", 250)
+    said = guest.run("pmcctl record -F 5000 -- ratio 1000").err
+    [notice] = guest.notices()
+    assert re.search("250 Hz, not 5000.*kernel.perf_event_max_sample_rate", notice)
+    assert notice in said
+    [row] = guest.sql("SELECT frequency, samples FROM events JOIN recordings r "
+                      "ON r.id = recording_id ORDER BY r.id DESC LIMIT 1")
+    assert row["frequency"] == 250
+    assert 25 < row["samples"] < 1000
+
+
+def test_hidden_kernel_symbols_give_one_frame_and_one_notice(guest, sysctl):
+    sysctl("kptr_restrict", 2)
+    said = guest.run("pmcctl record -- dd if=/dev/zero of=/dev/null bs=1M count=500").err
+    [notice] = guest.notices()
+    assert "kernel.kptr_restrict" in notice
+    assert said.count(notice) == 1
+    stacks = guest.stacks("--weight")
+    assert stacks.share(r";__libc_start_main;.*;read;\[kernel\]_\[k\]$") > 0.5
+    kernel_parts = {tuple(re.findall(r"[^;]*_\[k\]", stack)) for stack in stacks}
+    assert kernel_parts - {()} == {("[kernel]_[k]",)}
+
+
+def test_an_ordinary_user_is_told_of_debians_paranoid_level(guest, sysctl):
+    record = f"{AS_NOBODY} pmcctl --db /tmp/nobody.db record -- ratio 300"
+    refused = guest.run(record, status=1)
+    assert re.search("kernel.perf_event_paranoid is 3.*lower it to 2", refused.err)
+    assert refused.out == ""
+
+    # The cure that it names must work.
+    sysctl("perf_event_paranoid", 2)
+    guest.run(record)
+    assert guest.stacks("--db /tmp/nobody.db --weight").share(f"^ratio;{START};work;") > 0.7
