@@ -7,6 +7,8 @@
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 DATADIR ?= $(PREFIX)/share
 
@@ -43,10 +45,14 @@ PMCCTL_OBJECTS := $(call objects,$(call sources,client/pmcctl))
 DAEMON_LIBS := -levent_core -lpfm -ldw -lelf -liberty -lsqlite3 -lprotobuf-c -lseccomp -lcap -lsystemd
 PMCCTL_LIBS := -lsqlite3 -lprotobuf-c -ljson-c
 PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl
+VERSION := $(shell sed -n 's/.*PMCD_VERSION "\(.*\)"/\1/p' lib/base/version.h)
+SONAME := libpmcd.so.1
+LIBRARY := $(BUILD)/$(SONAME) $(BUILD)/libpmcd.so $(BUILD)/pmcd.h $(BUILD)/pmcd.pc
+write_pc = sed 's|@LIBDIR@|$(1)|; s|@INCLUDEDIR@|$(2)|; s|@VERSION@|$(VERSION)|' lib/pmcd/pmcd.pc.in
 
 .PHONY: all demo install uninstall clean
 .DELETE_ON_ERROR:
-all: $(PROGRAMS)
+all: $(PROGRAMS) $(LIBRARY) $(BUILD)/monitor
 
 # Each part sees lib/ and itself only, so the daemon and the clients cannot include each other.
 $(BUILD)/obj/daemon/%.o: INCLUDES := -Idaemon
@@ -78,6 +84,24 @@ $(BUILD)/pmcctl: $(PMCCTL_OBJECTS) $(BUILD)/obj/lib.a
 	@echo "LINK $@"
 	@$(LINK) -pie -o $@ $^ $(PMCCTL_LIBS)
 
+$(BUILD)/$(SONAME): $(BUILD)/obj/lib/pmcd/pmcd.o $(BUILD)/obj/lib.a lib/pmcd/pmcd.map
+	@echo "LINK $@"
+	@$(LINK) -shared -Wl,-soname,$(SONAME),--version-script,$(filter %.map,$^),-z,defs -o $@ \
+		$(filter-out %.map,$^) -lprotobuf-c
+
+$(BUILD)/libpmcd.so: $(BUILD)/$(SONAME)
+	@ln -sf $(SONAME) $@
+
+$(BUILD)/pmcd.h: lib/pmcd/pmcd.h
+	@install -D -m 644 $< $@
+
+# This one describes the build directory; make install writes another.
+$(BUILD)/pmcd.pc: lib/pmcd/pmcd.pc.in lib/base/version.h $(BUILD)/pmcd.h
+	@$(call write_pc,$${pcfiledir},$${pcfiledir}) >$@
+
+$(BUILD)/monitor: docs/examples/monitor.c $(LIBRARY)
+	@$(LINK) $(WARNINGS) $(CPPFLAGS) -I$(BUILD) -o $@ $< -L$(BUILD) -lpmcd -Wl,-rpath,'$$ORIGIN'
+
 demo:
 	@.ci/packages build demo
 	@$(MAKE) $(PARALLEL) all
@@ -85,12 +109,21 @@ demo:
 
 install: all
 	install -D -m 755 -t $(DESTDIR)$(BINDIR) $(PROGRAMS)
+	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(BUILD)/$(SONAME)
+	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libpmcd.so
+	install -D -m 644 -t $(DESTDIR)$(INCLUDEDIR) lib/pmcd/pmcd.h
+	$(call write_pc,$(LIBDIR),$(INCLUDEDIR)) | \
+		install -D -m 644 /dev/stdin $(DESTDIR)$(LIBDIR)/pkgconfig/pmcd.pc
+	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd/examples docs/examples/*.c
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/pmcd proto/pmcd.proto
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd README.md docs/*.md
 	install -D -m 644 -t $(DESTDIR)$(UNITDIR) systemd/pmcd.service
 	sed -i 's|/usr/bin/pmcd|$(BINDIR)/pmcd|' $(DESTDIR)$(UNITDIR)/pmcd.service
+	$(if $(DESTDIR)$(filter-out /usr /usr/local,$(PREFIX)),,-ldconfig)
 
 uninstall:
+	rm -f $(addprefix $(DESTDIR)$(LIBDIR)/,$(SONAME) libpmcd.so pkgconfig/pmcd.pc) \
+		$(DESTDIR)$(INCLUDEDIR)/pmcd.h
 	rm -f $(addprefix $(DESTDIR)$(BINDIR)/,$(notdir $(PROGRAMS))) $(DESTDIR)$(UNITDIR)/pmcd.service
 	rm -rf $(DESTDIR)$(DATADIR)/pmcd $(DESTDIR)$(DATADIR)/doc/pmcd
 

@@ -3,7 +3,7 @@
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 PYTEST = PMCD_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -ra -p no:cacheprovider
-C_FILES = $(shell find lib daemon client tests -name '*.[ch]' -o -name '*.cc')
+C_FILES = $(shell find lib daemon client tests docs -name '*.[ch]' -o -name '*.cc')
 SHELL_FILES = .ci/run .ci/packages $(shell find tests -name '*.sh')
 
 .PHONY: test test-programs test-unit test-system bench lint format tidy

@@ -5,10 +5,7 @@
 int answer_keep(void *context, const Pmcd__Reply *reply)
 {
     struct answer *answer = context;
-    size_t size;
-    AUTO_FREE uint8_t *bytes = wire_pack(&reply->base, &size);
-    Pmcd__Reply *copy =
-        bytes ? pmcd__reply__unpack(NULL, size - WIRE_HEADER, bytes + WIRE_HEADER) : NULL;
+    Pmcd__Reply *copy = wire_copy_reply(reply);
     if (!copy)
         return -ENOMEM;
     vec_add(&answer->replies, copy);
@@ -16,9 +13,7 @@ int answer_keep(void *context, const Pmcd__Reply *reply)
     case PMCD__REPLY__KIND_RECORDING:
         answer->recording = copy->recording;
         break;
-    case PMCD__REPLY__KIND_ENDED:
-        answer->ended = copy->ended;
-        break;
+
     case PMCD__REPLY__KIND_STATUS:
         answer->status = copy->status;
         break;
@@ -53,6 +48,7 @@ static bool is_complete(const struct answer *answer, Pmcd__Request__KindCase kin
         return answer->status;
     case PMCD__REQUEST__KIND_REPORT:
     case PMCD__REQUEST__KIND_PS:
+    case PMCD__REQUEST__KIND_COUNTS:
         return answer->summary && answer->columns;
     default:
         return answer->columns;

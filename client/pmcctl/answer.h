@@ -8,7 +8,7 @@
 /* Empty when zeroed. Each pointer is to the latest of its kind, or NULL. */
 struct answer {
     VEC(Pmcd__Reply *) replies;
-    const Pmcd__Recording *recording, *ended;
+    const Pmcd__Recording *recording;
     const Pmcd__Status *status;
     const Pmcd__Summary *summary;
     const Pmcd__Columns *columns;

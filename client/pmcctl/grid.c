@@ -64,7 +64,7 @@ void grid_print(const struct grid *grid, FILE *stream)
     bool bold =
         isatty(fileno(stream)) && !(no_color && *no_color) && !text_equal(getenv("TERM"), "dumb");
     AUTO_BUFFER line = {0};
-    for (size_t i = 0; i < grid->cells.len; i++) {
+    for (size_t i = grid->skips_headings ? grid->columns.len : 0; i < grid->cells.len; i++) {
         const char *cell = grid->cells.at[i];
         const struct grid_column *column = &grid->columns.at[i % grid->columns.len];
         int padding = (int)(column->width - MIN(column->width, text_width(cell)));

@@ -14,7 +14,8 @@ struct grid_column {
 /* Empty when zeroed. */
 struct grid {
     VEC(struct grid_column) columns;
-    VEC(char *) cells; /* row by row, the headings first */
+    bool skips_headings; /* for going on with a table */
+    VEC(char *) cells;   /* row by row, the headings first */
 };
 
 #define AUTO_GRID CLEANUP(grid_release) struct grid

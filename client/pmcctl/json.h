@@ -12,6 +12,8 @@ json_object *json_of_recording(const Pmcd__Recording *recording);
 json_object *json_of_summary(const Pmcd__Summary *summary);
 json_object *json_of_row(const Pmcd__Columns *columns, const Pmcd__Row *row);
 
+json_object *json_of_rows(const struct answer *answer);
+
 /* These take over the object. */
 void json_write(json_object *object, FILE *stream);
 void json_print(json_object *object);

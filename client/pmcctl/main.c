@@ -10,6 +10,11 @@ static const struct command commands[] = {
      "It runs until COMMAND, the targets or the duration end, or Ctrl-C, and exits with\n"
      "COMMAND's status. Beside a target option, COMMAND only sets how long to measure.\n"
      "The default event is cycles, or cpu-clock where there is no PMU.\n"},
+    {"stat", "[-- COMMAND ARG...]", "count events in any of those",
+     OPTIONS_TARGET | OPTIONS_COUNTING, 0, -1, command_stat,
+     "It ends as record does. 'pmcctl report' shows the counts again, also of a running\n"
+     "recording. The default events are a clock, context switches, migrations, page\n"
+     "faults and, with a PMU, cycles, instructions, branches and branch misses.\n"},
     {"stop", "[REC]", "end a recording, and wait until all of it is stored", 0, 0, 1, command_stop,
      "REC is an id or a name; left out, it is the only running recording.\n"},
     {"list", "", "list the recordings", 0, 0, 0, command_list, ""},
@@ -23,9 +28,11 @@ static const struct command commands[] = {
     {"export", "[REC]", "write a profile for another tool", OPTIONS_EXPORT | OPTIONS_FILTER, 0, 1,
      command_export, LATEST},
     {"query", "SQL", "run one read-only SQL statement", OPTIONS_CSV, 1, 1, command_query,
-     "The views are recordings, events, processes, threads, mappings, samples, stacks\n"
-     "and losses. 'PRAGMA table_info(samples)' lists the columns of one.\n"},
+     "The views are recordings, events, processes, threads, mappings, samples, stacks,\n"
+     "counts and losses. 'PRAGMA table_info(samples)' lists the columns of one.\n"},
     {"delete", "REC", "remove a recording", 0, 1, 1, command_delete, ""},
+    {"events", "[PATTERN]", "list events, and whether each opens here", 0, 0, 1, command_events,
+     "PATTERN is a part of a name, a glob, or a source such as software or tracepoint.\n"},
     {0},
 };
 

@@ -19,6 +19,8 @@ enum {
     DETACH,
     CALL_GRAPH,
     NO_IDLE,
+    FOLLOW,
+    ONLY,
     EVENT,
     SINCE,
     UNTIL,
@@ -43,10 +45,15 @@ static const struct flag {
     /* clang-format off */
     {'a',        "all-cpus",   NULL,        OPTIONS_TARGET,   "measure the whole machine"},
     {'C',        "cpu",        "CPUS",      OPTIONS_TARGET,   "measure these CPUs, such as 0,2-3"},
+    {'G',        "cgroup",     "CGROUP",    OPTIONS_TARGET,   "measure a cgroup, or a systemd unit"},
     {'p',        "pid",        "PIDS",      OPTIONS_TARGET,   "measure running processes"},
     {'t',        "tid",        "TIDS",      OPTIONS_TARGET,   "measure running threads"},
     {'e',        "event",      "EVENTS",    OPTIONS_TARGET,   "what to measure; may be repeated"},
-    {'F',        "freq",       "HZ",        OPTIONS_SAMPLING, "samples a second (999; 99 for -a and -C)"},
+    {FOLLOW,     "follow",     "WHAT",      OPTIONS_TARGET,   "new tasks: all, threads or none (all; none with -t)"},
+    {ONLY,       "only",       "GLOB",      OPTIONS_TARGET,   "measure only threads with such a name"},
+    {'I',        "interval",   "TIME",      OPTIONS_COUNTING, "print the counts of each 100ms, 1s or so"},
+    {BY,         "by",         "WHAT",      OPTIONS_COUNTING, "also split them by thread, process or cpu"},
+    {'F',        "freq",       "HZ",        OPTIONS_SAMPLING, "samples a second (999; 99 for -a, -C and -G)"},
     {'c',        "count",      "PERIOD",    OPTIONS_SAMPLING, "or one sample for so many events"},
     {CALL_GRAPH, "call-graph", "HOW",       OPTIONS_SAMPLING, "dwarf[,BYTES], fp or none (dwarf,32768)"},
     {'g',        "stacks",     NULL,        OPTIONS_SAMPLING, "record stacks, as is the default"},
@@ -104,13 +111,19 @@ int options_choose(const char *flag, const char *text, const char *words, struct
 static int set_target(struct options *options, const char *flag, Pmcd__Start__Target target,
                       const char *ids, struct error *error)
 {
-    if (options->target_flag && strcmp(options->target_flag, flag) != 0)
+    bool takes_one = target == PMCD__START__TARGET__CGROUP;
+    if (options->target_flag && (takes_one || strcmp(options->target_flag, flag) != 0))
         return fail_usage(
             error, "%s and %s are two targets; give one, and start another recording for the other",
             options->target_flag, flag);
     options->target_flag = flag;
     options->start.target = target;
-    return ids ? units_parse_list(flag, ids, INT32_MAX, &options->ids, error) : 0;
+    if (!ids || units_parse_list(flag, ids, INT32_MAX, &options->ids, error) == 0)
+        return 0;
+    return fail_usage(error, "%s%s", error->text,
+                      target == PMCD__START__TARGET__THREADS
+                          ? " (a tid is the number from gettid() or 'ps -T', not a pthread_t)"
+                          : "");
 }
 
 static int set_call_graph(Pmcd__Start *start, char *text, struct error *error)
@@ -126,6 +139,24 @@ static int set_call_graph(Pmcd__Start *start, char *text, struct error *error)
                                error));
     start->stack_bytes = MIN(bytes, LARGEST_STACK); /* so that the round number, 65536, works */
     return 0;
+}
+
+static int set_follow(Pmcd__Start *start, const char *text, struct error *error)
+{
+    int place = options_choose("--follow", text, "all|threads|none", error);
+    start->follow = PMCD__START__FOLLOW__FOLLOW_ALL + place;
+    return MIN(place, 0);
+}
+
+static int set_interval(Pmcd__Start *start, const char *text, struct error *error)
+{
+    /* As for perf, a bare number is milliseconds. */
+    AUTO_FREE char *with_unit =
+        mem_printf("%s%s", text, *text && !text[strspn(text, "0123456789")] ? "ms" : "");
+    TRY(units_parse_duration("-I", with_unit, &start->interval_ns, error));
+    return start->interval_ns < 10 * MILLISECOND
+               ? fail_usage(error, "-I must be 10ms or more, such as 1s")
+               : 0;
 }
 
 static int add_label(struct options *options, char *text, struct error *error)
@@ -157,6 +188,10 @@ static int apply(struct options *options, int id, char *text, struct error *erro
     case 'C':        return set_target(options, "-C", PMCD__START__TARGET__CPUS, text, error);
     case 'p':        return set_target(options, "-p", PMCD__START__TARGET__PROCESSES, text, error);
     case 't':        return set_target(options, "-t", PMCD__START__TARGET__THREADS, text, error);
+    case 'G':        start->cgroup = wire_bytes(text);
+                     return set_target(options, "-G", PMCD__START__TARGET__CGROUP, NULL, error);
+    case FOLLOW:     return set_follow(start, text, error);
+    case 'I':        return set_interval(start, text, error);
     case 'F':        return units_parse_number("-F", text, 1, INT32_MAX, &start->frequency, error);
     case 'c':        return units_parse_number("-c", text, 1, INT64_MAX, &start->period, error);
     case CALL_GRAPH: return set_call_graph(start, text, error);
@@ -171,6 +206,7 @@ static int apply(struct options *options, int id, char *text, struct error *erro
     case LIMIT:      return units_parse_number("--limit", text, 0, UINT32_MAX, (uint64_t *)&options->limit, error);
     case 'e':        vec_add(&options->events, text); break;
     case NO_IDLE:    start->skip_idle = true; break;
+    case ONLY:       start->only = wire_bytes(text); break;
     case NAME:       start->name = text; break;
     case DETACH:     start->detach = true; break;
     case EVENT:      filter->event = text; break;

@@ -16,7 +16,8 @@ enum option_group {
     OPTIONS_REPORT = 1 << 3,
     OPTIONS_EXPORT = 1 << 4,
     OPTIONS_CSV = 1 << 5,
-    OPTIONS_GLOBAL = 1 << 6, /* every command's */
+    OPTIONS_COUNTING = 1 << 6,
+    OPTIONS_GLOBAL = 1 << 7, /* every command's */
 };
 
 struct options;

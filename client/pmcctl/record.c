@@ -1,22 +1,8 @@
 /* The commands that start and stop sampling. */
-#include "base/clock.h"
 #include "base/log.h"
 #include "pmcctl/commands.h"
 #include "pmcctl/json.h"
 #include "pmcctl/session.h"
-
-/* A command's own output would run into the line, so it is left with the cursor at its start. */
-static int show_progress(struct session *session, const Pmcd__Recording *recording,
-                         struct error *error)
-{
-    (void)session, (void)error;
-    if (isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp())
-        fprintf(stderr, "\033[Krecording %lld: %s, %s samples, %s lost\r", (long long)recording->id,
-                units_duration((clock_unix() - recording->started_ns) / SECOND * SECOND).text,
-                units_count((int64_t)recording->samples).text,
-                units_count((int64_t)recording->lost).text);
-    return 0;
-}
 
 static void tell_end(const struct options *options, const Pmcd__Recording *recording)
 {
@@ -24,10 +10,15 @@ static void tell_end(const struct options *options, const Pmcd__Recording *recor
                             : options->socket_path
                                 ? mem_printf(" --socket %s", options->socket_path)
                                 : NULL;
-    log_line("recording %lld: %s samples in %s, %s lost; see 'pmcctl%s report %lld'",
-             (long long)recording->id, units_count((int64_t)recording->samples).text,
-             units_duration(recording->stopped_ns - recording->started_ns).text,
-             units_count((int64_t)recording->lost).text, where ?: "", (long long)recording->id);
+    long long id = recording->id;
+    struct short_text length = units_duration(recording->stopped_ns - recording->started_ns);
+    if (strcmp(recording->kind, "stat") == 0)
+        log_line("recording %lld: counted for %s; see 'pmcctl%s report %lld'", id, length.text,
+                 where ?: "", id);
+    else
+        log_line("recording %lld: %s sample%s in %s, %s lost; see 'pmcctl%s report %lld'", id,
+                 units_count((int64_t)recording->samples).text, recording->samples == 1 ? "" : "s",
+                 length.text, units_count((int64_t)recording->lost).text, where ?: "", id);
     if (options->json)
         json_print(json_of_recording(recording));
 }
@@ -35,15 +26,14 @@ static void tell_end(const struct options *options, const Pmcd__Recording *recor
 static int show_end(struct session *session, const Pmcd__Recording *recording, struct error *error)
 {
     (void)error;
-    if (isatty(STDERR_FILENO))
-        fputs("\033[K", stderr);
     tell_end(session->options, recording);
     return 0;
 }
 
 int command_record(struct options *options, struct error *error)
 {
-    struct session session = {.options = options, .on_progress = show_progress, .on_end = show_end};
+    struct session session = {
+        .options = options, .on_progress = session_show_progress, .on_end = show_end};
     return session_run(&session, error);
 }
 

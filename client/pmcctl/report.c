@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "pmcctl/commands.h"
+#include "pmcctl/counts.h"
 #include "pmcctl/grid.h"
 #include "pmcctl/json.h"
 #include "pmcctl/summary.h"
@@ -61,6 +62,10 @@ int command_report(struct options *options, struct error *error)
     AUTO_ANSWER first = {0};
     TRY(source_open(&source, options, error));
     TRY(answer_fetch(&first, &source, WIRE_REQUEST(REPORT, report, &request), error));
+    AUTO_FREE char *id = filter.recording =
+        mem_printf("%lld", (long long)first.summary->recording->id);
+    if (strcmp(first.summary->recording->kind, "stat") == 0)
+        return counts_show(&source, options, &filter, error);
     if (options->json) {
         json_print_with_rows(json_of_summary(first.summary), &first);
         summary_note_other_events(first.summary, &filter);
@@ -71,7 +76,7 @@ int command_report(struct options *options, struct error *error)
 
     /* Different events are never added together: each gets a table of its own. */
     const Pmcd__Recording *recording = first.summary->recording;
-    AUTO_FREE char *id = filter.recording = mem_printf("%lld", (long long)recording->id);
+
     for (size_t i = 1; !options->json && !*options->filter.event && i < recording->n_events; i++) {
         AUTO_ANSWER next = {0};
         filter.event = recording->events[i];

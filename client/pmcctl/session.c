@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/signalfd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "pmcctl/json.h"
 #include "pmcd/link.h"
@@ -20,6 +21,32 @@ static int open_source(struct session *session, struct error *error)
     log_line("%srecording to %s with a private pmcd",
              session->options->db_path ? "" : "no daemon is running; ", source->db_path);
     return 0;
+}
+
+int session_show_progress(struct session *session, const Pmcd__Recording *recording,
+                          struct error *error)
+{
+    (void)error;
+    if (!isatty(STDERR_FILENO) || tcgetpgrp(STDERR_FILENO) != getpgrp())
+        return 0;
+    fprintf(stderr, "\033[Krecording %s: %llds", session->id,
+            (long long)((clock_unix() - recording->started_ns) / SECOND));
+    if (!session->options->start.count)
+        fprintf(stderr, ", %s samples, %s lost", units_count((int64_t)recording->samples).text,
+                units_count((int64_t)recording->lost).text);
+    /* With the cursor at the line's start, a command's own output writes over it. */
+    fputc('\r', stderr);
+    session->shows_progress = true;
+    return 0;
+}
+
+/* stat shows them with its counts. */
+static void tell_notices(struct session *session, const Pmcd__Recording *recording)
+{
+    const Pmcd__Start *start = &session->options->start;
+    while (session->notices_told < recording->n_notices &&
+           (!start->count || start->detach || session->options->json))
+        log_line("%s", recording->notices[session->notices_told++]);
 }
 
 static int start(struct session *session, struct answer *answer, struct error *error)
@@ -40,14 +67,16 @@ static int start(struct session *session, struct answer *answer, struct error *e
         request.target = PMCD__START__TARGET__COMMAND;
     TRY(answer_fetch(answer, &session->source, WIRE_REQUEST(START, start, &request), error));
     snprintf(session->id, sizeof(session->id), "%lld", (long long)answer->recording->id);
-    for (size_t i = 0; i < answer->recording->n_notices; i++)
-        log_line("%s", answer->recording->notices[i]);
+    tell_notices(session, answer->recording);
     return 0;
 }
 
 static int conclude(struct session *session, const Pmcd__Recording *recording, struct error *error)
 {
     session->is_over = true;
+    if (session->shows_progress)
+        fputs("\033[K", stderr);
+    tell_notices(session, recording);
     if (strcmp(recording->state, "stopped") != 0)
         return fail(error, EIO, "%s", recording->end_reason);
     return session->on_end ? session->on_end(session, recording, error) : 0;
@@ -64,7 +93,8 @@ static int stop(struct session *session, bool command_ended, struct error *error
     AUTO_ANSWER answer = {0};
     int result = answer_fetch(&answer, &session->source, WIRE_REQUEST(STOP, stop, &request), error);
     /* It may have ended by itself just before we asked. */
-    const Pmcd__Recording *ended = answer.ended ?: answer.recording;
+    const Pmcd__Recording *ended =
+        session->source.ended ? session->source.ended->ended : answer.recording;
     return ended ? conclude(session, ended, error) : result;
 }
 
@@ -84,13 +114,14 @@ static int hear_daemon(struct session *session, struct error *error)
     CLEANUP(wire_free_replyp) Pmcd__Reply *reply = NULL;
     TRY(link_receive(session->source.socket, &reply, error));
     if (reply->kind_case == PMCD__REPLY__KIND_PROGRESS)
-        return session->on_progress(session, reply->progress, error);
-    if (reply->kind_case != PMCD__REPLY__KIND_ENDED)
+        TRY(session->on_progress(session, reply->progress, error));
+    /* If that asked the daemon something, the end may have come among the replies. */
+    const Pmcd__Reply *end = session->source.ended ?: reply;
+    if (end->kind_case != PMCD__REPLY__KIND_ENDED)
         return 0;
-    TRY(conclude(session, reply->ended, error));
+    TRY(conclude(session, end->ended, error));
     if (!launch_reap(&session->launch, false))
-        log_line("the recording ended because %s; waiting for the command",
-                 reply->ended->end_reason);
+        log_line("the recording ended because %s; waiting for the command", end->ended->end_reason);
     return 0;
 }
 
@@ -183,9 +214,8 @@ static int run(struct session *session, struct error *error)
 int session_run(struct session *session, struct error *error)
 {
     if (!session->options->target_flag && !session->options->operand_count)
-        return fail_usage(
-            error,
-            "name what to measure: -- COMMAND, -p PID, -t TID, -C CPUS, or -a for everything");
+        return fail_usage(error, "name what to measure: -- COMMAND, -p PID, -t TID, -G CGROUP, -C "
+                                 "CPUS, or -a for everything");
     int result = run(session, error);
     launch_abandon(&session->launch);
     /* A held command shares our socket until it is gone, and a private daemon waits for that. */

@@ -15,8 +15,12 @@ struct session {
     struct source source;
     struct launch launch;
     char id[24];
-    bool is_over;
+    size_t notices_told;
+    bool is_over, shows_progress;
 };
 
 /* Returns the exit status, or a failure. */
 int session_run(struct session *session, struct error *error);
+/* An `on_progress` that keeps one line up to date, if stderr is a terminal. */
+int session_show_progress(struct session *session, const Pmcd__Recording *recording,
+                          struct error *error);

@@ -98,11 +98,25 @@ int source_open(struct source *source, const struct options *options, struct err
     return source->is_connected ? 0 : source_open_file(source, error);
 }
 
+struct relay {
+    struct source *source;
+    const struct reply_sink *sink;
+};
+
+static int relay_reply(void *context, const Pmcd__Reply *reply)
+{
+    const struct relay *relay = context;
+    if (reply->kind_case == PMCD__REPLY__KIND_ENDED && !relay->source->ended)
+        relay->source->ended = wire_copy_reply(reply);
+    return relay->sink ? reply_send(relay->sink, reply) : 0;
+}
+
 int source_call(struct source *source, const Pmcd__Request *request, const struct reply_sink *sink,
                 struct error *error)
 {
     if (source->is_connected)
-        return link_call(source->socket, request, sink, error);
+        return link_call(source->socket, request,
+                         &(struct reply_sink){relay_reply, &(struct relay){source, sink}}, error);
     struct query_caller caller = {.uid = geteuid(), .writer_is_gone = source->writer_is_gone};
     return query_serve(source->db, request, &caller, sink, error);
 }
@@ -110,6 +124,7 @@ int source_call(struct source *source, const Pmcd__Request *request, const struc
 void source_close(struct source *source)
 {
     sqlite3_close(TAKE(source->db));
+    wire_free_reply(TAKE(source->ended));
     if (source->is_connected)
         close(source->socket);
     if (source->private_daemon)

@@ -13,6 +13,7 @@ struct source {
     pid_t private_daemon;
     sqlite3 *db;
     bool writer_is_gone;
+    Pmcd__Reply *ended; /* if that came unasked among the replies to a request */
 };
 
 #define AUTO_SOURCE CLEANUP(source_close) struct source

@@ -12,9 +12,8 @@ static double percent(uint64_t part, uint64_t whole)
     return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
-void summary_print(const Pmcd__Summary *summary)
+void summary_print_recording(const Pmcd__Recording *recording)
 {
-    const Pmcd__Recording *recording = summary->recording;
     bool is_stopped = strcmp(recording->state, "stopped") == 0;
     print_line("Recording %lld%s%s: %.200s", (long long)recording->id, *recording->name ? " " : "",
                recording->name, recording->target);
@@ -22,6 +21,19 @@ void summary_print(const Pmcd__Summary *summary)
                is_stopped ? "ran for " : recording->state,
                is_stopped ? units_duration(recording->stopped_ns - recording->started_ns).text
                           : "");
+}
+
+void summary_print_notices(const Pmcd__Recording *recording)
+{
+    for (size_t i = 0; i < recording->n_notices; i++)
+        print_line("Note: %s", recording->notices[i]);
+}
+
+void summary_print(const Pmcd__Summary *summary)
+{
+    summary_print_recording(summary->recording);
+    if (strcmp(summary->recording->kind, "stat") == 0)
+        return;
     int64_t total = (int64_t)summary->total;
     print_line(
         "%s: %s in %s samples, %s lost, %s truncated (%.1f%%)", summary->event,
@@ -30,15 +42,17 @@ void summary_print(const Pmcd__Summary *summary)
         units_count((int64_t)summary->samples).text, units_count((int64_t)summary->lost).text,
         units_count((int64_t)summary->truncated).text,
         percent(summary->truncated, summary->samples));
-    for (size_t i = 0; i < recording->n_notices; i++)
-        print_line("Note: %s", recording->notices[i]);
+    summary_print_notices(summary->recording);
 }
 
 void summary_advise(const Pmcd__Summary *summary)
 {
     const Pmcd__Recording *recording = summary->recording;
     fflush(stdout);
-    if (!recording->samples)
+    if (strcmp(recording->kind, "stat") == 0)
+        log_line("recording %lld has counts, not samples; see them with 'pmcctl report'",
+                 (long long)recording->id);
+    else if (!recording->samples)
         log_line("recording %lld has no samples%s", (long long)recording->id,
                  strcmp(recording->state, "running") == 0 ? " yet"
                  : recording->lost

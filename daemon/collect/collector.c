@@ -50,6 +50,10 @@ static void watch_rings(struct collector *collector, int operation, const struct
         watch(collector, operation, cpu->tasks.control ? cpu->tasks.fd : -1);
         watch(collector, operation, cpu->samples.control ? cpu->samples.fd : -1);
     }
+    vec_each(site, &run->contexts.sites)
+        vec_each(context, &(*site)->open)
+            if (context->exits.control)
+                watch(collector, operation, context->exits.fd);
 }
 
 /* The clocks drift together; they part only when one is set or the machine sleeps. */
@@ -106,6 +110,24 @@ void collector_stop(struct collector *collector, struct run *run, const char *re
 {
     struct order order = {collector, run, reason, exit_code};
     mailbox_post(collector->mailbox, stop_run, mem_copy(&order, sizeof(order)));
+}
+
+static void read_run(void *argument)
+{
+    struct live_reading *reading = argument;
+    vec_each(run, &reading->collector->runs) {
+        if (*run == reading->run) {
+            run_read(*run, reading->totals);
+            reading->found = true;
+        }
+    }
+    completion_post(reading->done);
+}
+
+void collector_read(struct collector *collector, struct live_reading *reading)
+{
+    reading->collector = collector;
+    mailbox_post(collector->mailbox, read_run, reading);
 }
 
 /*
@@ -170,10 +192,8 @@ static int64_t next_turn(const struct collector *collector)
 {
     int64_t due = collector->next_tick ?: collector->next_sweep;
     vec_each(run, &collector->runs) {
-        if ((*run)->is_scanning || (*run)->phase == RUN_STOPPING)
-            return 1;
-        if ((*run)->deadline)
-            due = MIN(due, (*run)->deadline);
+        int64_t its_own = run_next_turn(*run);
+        due = its_own ? MIN(due, its_own) : due;
     }
     return due;
 }
@@ -193,6 +213,8 @@ static bool await_work(struct collector *collector)
     for (int i = 0; i < count; i++) {
         if (ready[i].data.fd == mailbox_fd(collector->mailbox))
             mailbox_run(collector->mailbox);
+        else if (ready[i].events & EPOLLHUP) /* its thread has exited; ticks drain it */
+            watch(collector, EPOLL_CTL_DEL, ready[i].data.fd);
         else
             rings++;
     }

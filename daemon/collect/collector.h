@@ -17,3 +17,12 @@ void collector_add(struct collector *collector, struct run *run);
  */
 void collector_stop(struct collector *collector, struct run *run, const char *reason,
                     int exit_code);
+
+struct live_reading {
+    struct run *run;
+    struct completion done; /* if the run is `found`, this comes before its `finished` */
+    bool found;
+    struct tally totals[EVENT_MAX];
+    struct collector *collector;
+};
+void collector_read(struct collector *collector, struct live_reading *reading);

@@ -1,12 +1,14 @@
 #include "collect/run.h"
 
 #include "base/clock.h"
+#include "collect/cpu_counts.h"
 #include "track/procfs.h"
 #include "wire/wire.h"
 
 /* The inode number of the first pid namespace, which the kernel fixes. */
 static const uint64_t root_pid_namespace = 0xEFFFFFFC;
 static const int64_t census_slice = 5 * MILLISECOND;
+static const int64_t usual_interval = SECOND;
 static const int64_t rule_patience = 5 * SECOND;
 static const int64_t memory_grace = 500 * MILLISECOND; /* a task runs on a little after its exit */
 enum { LARGEST_TASK_RECORD = 4096 + 256, LARGEST_BATCH = 4 << 20 };
@@ -15,7 +17,9 @@ void run_begin(struct run *run, struct table table, struct workbench *bench)
 {
     const struct plan *plan = &run->plan;
     struct tracker *tracker = &run->tracker;
-    table.whole_machine = plan_is_per_cpu(plan);
+    table.whole_machine = plan_is_per_cpu(plan) && plan->method != METHOD_COUNT_CPUS;
+    table.ignores_code = plan->method != METHOD_SAMPLE;
+    table.cgroup = plan->cgroup.path;
     table.command_pid = run->command_pid;
     *tracker = (struct tracker){
         .table = table,
@@ -31,6 +35,8 @@ void run_begin(struct run *run, struct table table, struct workbench *bench)
         }
     }
     run->sampler = (struct sampler){bench, &run->contexts, tracker, .batch = NEW(struct batch)};
+    run->ledger = (struct ledger){&run->contexts, tracker, &run->sampler.batch};
+    run->task_counts.ledger = &run->ledger;
     run->command_exit_code = UNKNOWN;
     run->is_scanning = true;
     run->drained_until = clock_monotonic();
@@ -42,11 +48,13 @@ void run_note_heads(struct run *run)
     run->heads.len = 0;
     vec_each(cpu, &run->contexts.cpus)
         vec_add(&run->heads, cpu->samples.control ? ring_head(&cpu->samples) : 0);
+    if (run->plan.method == METHOD_COUNT_TASKS)
+        task_counts_note_heads(&run->task_counts);
 }
 
 void run_hear_connector(struct run *run, const task_event_list *events, bool overflowed)
 {
-    if (run->phase == RUN_UNWINDING)
+    if (run->phase == RUN_UNWINDING || run->plan.method == METHOD_COUNT_CPUS)
         return;
     vec_each(event, events)
         tracker_queue(&run->tracker, *event);
@@ -79,8 +87,11 @@ static int64_t drain_task_ring(struct run *run, struct ring *ring)
             continue;
         latest = event.time;
         bool is_new_process = event.type == TASK_FORK && event.pid == event.tid;
-        if (!is_new_process || run->plan.follow == FOLLOW_ALL || plan_is_per_cpu(&run->plan))
-            tracker_queue(&run->tracker, event);
+        if (is_new_process && run->plan.follow != FOLLOW_ALL)
+            continue;
+        if (event.type == TASK_FORK)
+            task_counts_note_fork(&run->task_counts, &event);
+        tracker_queue(&run->tracker, event);
     }
     /* It can also have filled up while we read. */
     was_full |= ring_head(ring) - ring->control->data_tail > ring->size - LARGEST_TASK_RECORD;
@@ -102,12 +113,56 @@ static void publish(struct run *run)
         table_republish(&run->tracker.table);
 }
 
+static void take_reading(struct run *run, bool is_last)
+{
+    enum method method = run->plan.method;
+    if (method == METHOD_SAMPLE)
+        return;
+    if (method == METHOD_COUNT_CPUS)
+        cpu_counts_read(&run->ledger, is_last);
+    else if (method == METHOD_COUNT_TASK_CPUS)
+        cpu_counts_read_tasks(&run->ledger);
+    else if (method == METHOD_COUNT_SWITCHES && is_last)
+        cpu_counts_end_switches(&run->ledger);
+    task_counts_read(&run->task_counts, is_last);
+    ledger_close_reading(&run->ledger, is_last ? run->stopped_ns : clock_unix());
+    run->sampler.batch->is_awaited = run->plan.interval_ns;
+}
+
+static void read_if_due(struct run *run)
+{
+    int64_t now = clock_monotonic(), interval = run->plan.interval_ns ?: usual_interval;
+    if (!run->next_reading || now < run->next_reading)
+        return;
+    take_reading(run, false);
+    /* On the same beat, also after a stall. */
+    run->next_reading += ((now - run->next_reading) / interval + 1) * interval;
+    /* The last reading is about to come, and should not cover a sliver. */
+    if (run->deadline && run->next_reading > run->deadline - interval / 10)
+        run->next_reading = 0;
+}
+
+void run_read(const struct run *run, struct tally totals[EVENT_MAX])
+{
+    contexts_read(&run->contexts, totals);
+    for (size_t i = 0; run->plan.only && i < run->plan.events.len; i++) {
+        if (run->plan.method == METHOD_SAMPLE)
+            totals[i].value = (int64_t)run->sampler.weights[i];
+        else
+            totals[i] = run->ledger.totals[i];
+    }
+}
+
 static void begin_measuring(struct run *run)
 {
+    bool is_counting = run->plan.method != METHOD_SAMPLE;
+    if (is_counting && !plan_is_per_cpu(&run->plan))
+        task_counts_begin(&run->task_counts);
     run->sampler.batch->started_ns = run->started_ns = clock_unix();
     contexts_enable(&run->contexts, true);
     int64_t now = clock_monotonic();
     run->deadline = run->duration_ns ? now + run->duration_ns : 0;
+    run->next_reading = is_counting ? now + (run->plan.interval_ns ?: usual_interval) : 0;
     /* A task that was being forked just now can have copied its events while they were off. */
     run->enable_again = !plan_is_per_cpu(&run->plan);
     run->phase = RUN_MEASURING;
@@ -120,10 +175,25 @@ static void end_measuring(struct run *run)
     contexts_count_lost(&run->contexts, &samples, &task_records);
     sampler_settle_losses(&run->sampler, samples);
     settle_task_losses(run, task_records);
+    take_reading(run, true);
     if (run->command_exit_code != UNKNOWN)
         tracker_note_exit_code(&run->tracker, run->command_pid, run->command_exit_code);
     run->phase = RUN_UNWINDING;
     run->is_scanning = false;
+}
+
+static void drain_measurements(struct run *run)
+{
+    uint8_t *scratch = run->sampler.bench->scratch;
+    for (size_t i = 0; i < run->contexts.cpus.len; i++) {
+        struct ring *ring = &run->contexts.cpus.at[i].samples;
+        if (ring->control && run->plan.method == METHOD_SAMPLE)
+            sampler_drain(&run->sampler, ring, run->heads.at[i]);
+        else if (ring->control)
+            cpu_counts_drain_switches(&run->ledger, ring, run->heads.at[i], scratch);
+    }
+    task_counts_drain(&run->task_counts, scratch);
+    read_if_due(run);
 }
 
 bool run_pump(struct run *run, int64_t cutoff)
@@ -137,12 +207,12 @@ bool run_pump(struct run *run, int64_t cutoff)
     }
     bool was_lively = run->tracker.queue.len;
     tracker_advance(&run->tracker, cutoff);
-    if (gap != INT64_MAX)
+    if (gap != INT64_MAX) {
         tracker_note_gap(&run->tracker, SOURCE_PERF, gap);
+        run->task_counts.missed_some = true;
+    }
 
-    for (size_t i = 0; i < run->contexts.cpus.len; i++)
-        if (run->contexts.cpus.at[i].samples.control)
-            sampler_drain(&run->sampler, &run->contexts.cpus.at[i].samples, run->heads.at[i]);
+    drain_measurements(run);
     run->drained_until = run->heads_noted;
     if (batch_bytes(run->sampler.batch) > LARGEST_BATCH)
         publish(run);
@@ -165,8 +235,29 @@ static bool target_lives(const struct run *run, const struct target *target)
            (!stat.dead || (!target->is_thread && stat.threads > 1));
 }
 
+static void follow_hotplug(struct run *run)
+{
+    const struct cpu_rings *cpu = contexts_find_returned_cpu(&run->contexts);
+    if (!cpu)
+        return;
+    if (run->plan.method == METHOD_COUNT_CPUS)
+        cpu_counts_read(&run->ledger, true);
+    /* If it is not quite up yet, the next tick tries again. */
+    struct error ignored;
+    if (contexts_reopen_cpu(&run->contexts, cpu, &ignored) < 0)
+        return;
+    run->sampler.batch->losses[LOSS_CPU_RETURNED]++;
+    tracker_note_gap(&run->tracker, SOURCE_PERF, run->drained_until);
+}
+
 void run_tick(struct run *run)
 {
+    if (run->phase == RUN_MEASURING) {
+        follow_hotplug(run);
+        task_counts_tick(&run->task_counts);
+    }
+    if (run->plan.cgroup.path && !cgroup_exists(&run->plan.cgroup))
+        run_stop(run, "its cgroup was removed");
     if (run->enable_again && run->phase == RUN_MEASURING)
         contexts_enable(&run->contexts, true);
     run->enable_again = false;
@@ -183,10 +274,11 @@ void run_stop(struct run *run, const char *reason)
         return;
     if (run->phase == RUN_SCANNING)
         begin_measuring(run);
+    task_counts_halt(&run->task_counts);
     contexts_enable(&run->contexts, false);
     run->stopped_ns = clock_unix();
     run->end_reason = reason;
-    run->deadline = 0;
+    run->deadline = run->next_reading = 0;
     run->phase = RUN_STOPPING;
 }
 
@@ -196,6 +288,8 @@ void run_end(struct run *run)
     batch_free(run->sampler.batch);
     vec_free(&run->sampler.parked);
     vec_free(&run->heads);
+    ledger_free(&run->ledger);
+    task_counts_free(&run->task_counts);
     tracker_free(&run->tracker);
     store_finish(run->sink, run->stopped_ns, run->end_reason, run->finished);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/sampler.h"
+#include "collect/task_counts.h"
 #include "store/store.h"
 
 /* A task whose end, with that of all the others, ends the recording. */
@@ -29,6 +30,9 @@ struct run {
     enum { RUN_SCANNING, RUN_MEASURING, RUN_STOPPING, RUN_UNWINDING } phase;
     struct tracker tracker;
     struct sampler sampler;
+    struct ledger ledger;
+    struct task_counts task_counts;
+    int64_t next_reading; /* 0 for none */
     VEC(uint64_t) heads;
     int64_t heads_noted;
     int64_t deadline;      /* 0 for none */
@@ -51,6 +55,17 @@ void run_hear_connector(struct run *run, const task_event_list *events, bool ove
 void run_tick(struct run *run);
 /* `reason` is a constant. It takes effect in the next turn. */
 void run_stop(struct run *run, const char *reason);
+
+/* Each event's total so far. */
+void run_read(const struct run *run, struct tally totals[EVENT_MAX]);
+
+/* When it needs a turn, whatever else happens; or 0. */
+static inline int64_t run_next_turn(const struct run *run)
+{
+    if (run->is_scanning || run->phase == RUN_STOPPING)
+        return 1;
+    return run->deadline && run->next_reading ? MIN(run->deadline, run->next_reading) : run->deadline ?: run->next_reading;
+}
 
 static inline bool run_is_done(const struct run *run)
 {

@@ -107,11 +107,18 @@ static void take_sample(struct sampler *sampler, const struct ring_record *recor
         count_lost(sampler, LOSS_MALFORMED, 1);
         return;
     }
+    const struct record_origin *who = &sample.origin;
+    if (plan->only && !plan_admits(plan, thread_name_at(tracker_find(sampler->tracker, who->pid,
+                                                                     who->tid, who->time),
+                                                        who->time)
+                                             ->comm))
+        return;
     sampler->batch->taken++;
     struct sample_row row = {.time_ns = sample.origin.time + sampler->tracker->table.wall_offset,
                              .weight = sample.period ?: plan_period(event),
                              .cpu = cpu,
                              .channel = channel - 1};
+    sampler->weights[row.channel] += row.weight;
     if (!store_sample(sampler, &sample, row, sampler->bench->parked_bytes < MAX_PARKED_BYTES))
         park(sampler, &sample, row);
 }

@@ -23,6 +23,7 @@ struct sampler {
 
     VEC(struct parked *) parked; /* waiting for rules, oldest first */
     uint64_t reported_lost;
+    uint64_t weights[EVENT_MAX]; /* of the samples so far */
 };
 
 void sampler_drain(struct sampler *sampler, struct ring *ring, uint64_t head);

@@ -1,7 +1,7 @@
 #include "control/reading.h"
 
 #include "base/clock.h"
-#include "query/query.h"
+#include "pmu/listing.h"
 #include "query/recordings.h"
 
 enum { MAX_READINGS = 32, MAX_UNSENT = 512 << 10 };
@@ -29,7 +29,8 @@ struct chunk {
 
 bool reading_serves(const Pmcd__Request *request)
 {
-    return query_serves(request) || request->kind_case == PMCD__REQUEST__KIND_REMOVE;
+    return query_serves(request) || request->kind_case == PMCD__REQUEST__KIND_REMOVE ||
+           request->kind_case == PMCD__REQUEST__KIND_EVENTS;
 }
 
 void reading_note_sent(struct reading *reading)
@@ -86,6 +87,9 @@ static int serve(struct reading *reading, struct error *error)
 {
     const Pmcd__Request *request = reading->connection->request;
     const struct reply_sink sink = {send_reply, reading};
+    if (request->kind_case == PMCD__REQUEST__KIND_EVENTS)
+        return listing_serve(&(struct query){NULL, &reading->caller, &sink, error},
+                             request->events->pattern);
     AUTO_DB *db = NULL;
     TRY(db_open_reader(reading->daemon->db_path, &db, error));
     if (query_serves(request))

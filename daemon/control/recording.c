@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "control/start.h"
 
-enum { MAX_RECORDINGS = 64 };
+enum { MAX_RECORDINGS = 64, MAX_NOTICES = 32 };
 
 Pmcd__Recording *recording_describe(struct recording *recording)
 {
@@ -15,7 +15,7 @@ Pmcd__Recording *recording_describe(struct recording *recording)
     pmcd__recording__init(message);
     message->id = recording->totals.recording_id;
     message->name = recording->name ?: "";
-    message->kind = "record";
+    message->kind = (char *)recording_kind(recording);
     message->target = recording->target;
     message->state = recording->has_finished ? "stopped" : "running";
     message->events = recording->event_names.at;
@@ -58,15 +58,61 @@ static void free_recording(struct recording *recording)
 }
 DEFINE_CLEANUP(struct recording *, free_recording)
 
+static void add_notice(struct recording *recording, const char *text)
+{
+    size_t before = recording->run.plan.notices.len;
+    if (before < MAX_NOTICES)
+        plan_notice(&recording->run.plan, "%s", text);
+    if (recording->run.plan.notices.len > before)
+        store_add_notice(recording->daemon->store, recording->totals.recording_id, text);
+}
+
+static void note_competition(struct recording *recording)
+{
+    vec_each(other, &recording->daemon->recordings) {
+        if (*other == recording || !(*other)->is_with_collector ||
+            !plan_competes(&recording->run.plan, &(*other)->run.plan))
+            continue;
+        struct recording *pair[] = {recording, *other};
+        for (size_t i = 0; i < LENGTH(pair); i++) {
+            AUTO_FREE char *text =
+                mem_printf("recording %" PRId64 " also uses the PMU; the two compete for "
+                           "its counters, and take turns if those are too few",
+                           pair[1 - i]->totals.recording_id);
+            add_notice(pair[i], text);
+        }
+    }
+}
+
+/* Counts carry their own times, but samples would hide that some are missing. */
+static void note_multiplexing(struct recording *recording)
+{
+    const struct plan *plan = &recording->run.plan;
+    for (size_t i = 0; i < plan->events.len; i++) {
+        struct tally tally = recording->last_totals[i];
+        if ((double)tally.running_ns >= 0.99 * (double)tally.enabled_ns)
+            continue;
+        AUTO_FREE char *text = mem_printf(
+            "%s had a counter for only %.0f%% of the time, and its weights are not scaled",
+            plan->events.at[i].name, 100.0 * (double)tally.running_ns / (double)tally.enabled_ns);
+        add_notice(recording, text);
+    }
+}
+
 static void close_events(void *argument)
 {
-    contexts_close(&((struct recording *)argument)->run.contexts);
+    struct recording *recording = argument;
+    struct run *run = &recording->run;
+    if (run->end_reason && run->plan.method == METHOD_SAMPLE && plan_uses_pmu(&run->plan))
+        contexts_read(&run->contexts, recording->last_totals);
+    contexts_close(&run->contexts);
 }
 
 static void on_closed(void *argument)
 {
     CLEANUP(free_recordingp) struct recording *recording = argument;
     recording->has_finished = true;
+    note_multiplexing(recording);
     Pmcd__Recording *message = recording_describe(recording);
     if (!recording->daemon->is_private)
         log_line("recording %" PRId64 " ended because %s: %" PRIu64 " samples, %" PRIu64 " lost",
@@ -119,7 +165,10 @@ static void on_started(void *argument)
     if (recording->client && recording->watched) {
         recording->progress_timer =
             event_new(recording->daemon->base, -1, EV_PERSIST, send_progress, recording);
-        event_add(recording->progress_timer, &(struct timeval){.tv_sec = 1});
+        /* A client that shows intervals asks for new ones at each of these. */
+        event_add(recording->progress_timer, recording->run.plan.interval_ns
+                                                 ? &(struct timeval){.tv_usec = 250000}
+                                                 : &(struct timeval){.tv_sec = 1});
     }
     connection_send(starter, WIRE_REPLY(RECORDING, recording, recording_describe(recording)));
     connection_finish(starter, NULL);
@@ -146,6 +195,7 @@ static void on_opened(void *argument)
     }
     recording->run.started = (struct completion){daemon->mailbox, on_started, recording};
     recording->run.finished = (struct completion){daemon->mailbox, on_finished, recording};
+    note_competition(recording);
     recording->is_with_collector = true;
     collector_add(daemon->collector, &recording->run);
     if (recording->early_stop)

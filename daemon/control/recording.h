@@ -11,6 +11,7 @@ struct recording {
     uid_t owner_uid;
     VEC(char *) event_names; /* the plan's */
     Pmcd__Recording description;
+    struct tally last_totals[EVENT_MAX];
 
     struct connection *starter;       /* until its request is finished */
     struct connection *client;        /* whose end is this one's; NULL if it is detached */
@@ -30,6 +31,11 @@ void recording_stop(struct recording *recording, const char *reason, int exit_co
 /* Valid until the recording changes. */
 Pmcd__Recording *recording_describe(struct recording *recording);
 bool recording_is_called(const struct recording *recording, const char *id_or_name);
+
+static inline const char *recording_kind(const struct recording *recording)
+{
+    return recording->run.plan.method == METHOD_SAMPLE ? "record" : "stat";
+}
 
 /* Stops the recordings that depend on a client that is gone. */
 void recordings_forget_client(struct daemon *daemon, const struct connection *connection);

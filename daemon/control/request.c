@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/version.h"
+#include "control/live.h"
 #include "control/reading.h"
 #include "control/recording.h"
 
@@ -97,6 +98,13 @@ static int stop(struct connection *connection, struct error *error)
     return LATER;
 }
 
+static int read_live(struct connection *connection, struct error *error)
+{
+    struct recording *recording;
+    TRY(find_running(connection->daemon, connection->request->read->recording, &recording, error));
+    return live_read(connection, recording, error) ?: LATER;
+}
+
 static int handle(struct connection *connection, struct error *error)
 {
     const Pmcd__Request *request = connection->request;
@@ -106,6 +114,8 @@ static int handle(struct connection *connection, struct error *error)
         return send_status(connection);
     if (request->kind_case == PMCD__REQUEST__KIND_STOP)
         return stop(connection, error);
+    if (request->kind_case == PMCD__REQUEST__KIND_READ)
+        return read_live(connection, error);
     if (connection->daemon->is_ending)
         return fail(error, EBUSY, "the daemon is shutting down; try again when it is back");
     if (request->kind_case == PMCD__REQUEST__KIND_START)

@@ -72,6 +72,7 @@ static int check_target(struct plan *plan, const Pmcd__Start *request, struct bu
         [PMCD__START__TARGET__PROCESSES] = {SCOPE_PROCESSES, "pid", true},
         [PMCD__START__TARGET__THREADS] = {SCOPE_THREADS, "tid", true},
         [PMCD__START__TARGET__COMMAND] = {SCOPE_COMMAND, "command", false},
+        [PMCD__START__TARGET__CGROUP] = {SCOPE_CGROUP, "cgroup ", false},
     };
     unsigned kind = request->target;
     if (kind >= LENGTH(targets) || targets[kind].has_ids != (request->n_ids > 0) ||
@@ -80,12 +81,14 @@ static int check_target(struct plan *plan, const Pmcd__Start *request, struct bu
                     "the target is incomplete: CPUs, processes and threads need ids, "
                     "a command needs its pid, and no other takes any");
     plan->scope = targets[kind].scope;
-    plan->follow = plan->scope == SCOPE_THREADS ? FOLLOW_NONE : FOLLOW_ALL;
+
     for (size_t i = 0; i < request->n_ids; i++)
         vec_add(&plan->ids, request->ids[i]);
     id_list_sort(&plan->ids);
 
     buffer_add_text(description, targets[kind].word);
+    if (plan->scope == SCOPE_CGROUP)
+        buffer_add(description, request->cgroup.data, request->cgroup.len);
     vec_each(id, &plan->ids)
         buffer_printf(description, "%c%u", id == plan->ids.at ? ' ' : ',', *id);
     for (size_t i = 0; i < request->n_command; i++) {
@@ -98,13 +101,60 @@ static int check_target(struct plan *plan, const Pmcd__Start *request, struct bu
     return 0;
 }
 
+static char *copy_bytes(ProtobufCBinaryData bytes)
+{
+    return mem_strndup((const char *)bytes.data, bytes.len);
+}
+
+static int check_following(struct plan *plan, const Pmcd__Start *request, struct error *error)
+{
+    static const enum follow choices[] = {[PMCD__START__FOLLOW__FOLLOW_ALL] = FOLLOW_ALL,
+                                          [PMCD__START__FOLLOW__FOLLOW_THREADS] = FOLLOW_THREADS,
+                                          [PMCD__START__FOLLOW__FOLLOW_NONE] = FOLLOW_NONE};
+    if ((unsigned)request->follow >= LENGTH(choices) || request->only.len > LONGEST_NAME)
+        return fail(error, EINVAL, "--follow takes all, threads or none, and --only a short glob");
+    plan->follow = request->follow                ? choices[request->follow]
+                   : plan->scope == SCOPE_THREADS ? FOLLOW_NONE
+                                                  : FOLLOW_ALL;
+    if (plan->follow != FOLLOW_ALL && plan_is_per_cpu(plan))
+        return fail(error, EINVAL,
+                    "--follow is for commands, processes and threads; choose among a CPU's tasks "
+                    "with --only");
+    plan->only = request->only.len ? copy_bytes(request->only) : NULL;
+    return 0;
+}
+
+static int check_counting(struct plan *plan, const Pmcd__Start *request, struct error *error)
+{
+    bool by_cpu = request->by == PMCD__COUNTS__BY__CPU;
+    plan->splits_tasks = plan->only || request->by == PMCD__COUNTS__BY__THREAD ||
+                         request->by == PMCD__COUNTS__BY__PROCESS;
+    plan->interval_ns = request->interval_ns;
+    plan->call_graph = CALL_GRAPH_NONE;
+    if (plan->interval_ns &&
+        (plan->interval_ns < 10 * MILLISECOND || plan->interval_ns > INT64_MAX / 4))
+        return fail(error, EINVAL, "the interval is out of range; the shortest is -I 10ms");
+    if (plan_is_per_cpu(plan))
+        plan->method = plan->splits_tasks ? METHOD_COUNT_SWITCHES : METHOD_COUNT_CPUS;
+    else if (by_cpu && plan->only)
+        return fail(
+            error, EINVAL,
+            "a task's counts can be split by CPU or by name, not both; add -a, or drop --only");
+    else
+        plan->method = by_cpu ? METHOD_COUNT_TASK_CPUS : METHOD_COUNT_TASKS;
+    return 0;
+}
+
 int start_check(struct recording *recording, const Pmcd__Start *request, struct error *error)
 {
     struct run *run = &recording->run;
     AUTO_BUFFER description = {0};
     TRY(check_texts(request, error));
-    TRY(check_sampling(&run->plan, request, error));
     TRY(check_target(&run->plan, request, &description, error));
+    TRY(check_following(&run->plan, request, error));
+    TRY((request->count ? check_counting : check_sampling)(&run->plan, request, error));
+    if (run->plan.only)
+        buffer_printf(&description, ", only %s", run->plan.only);
     if (request->duration_ns < 0 || request->duration_ns > INT64_MAX / 2)
         return fail(error, EINVAL,
                     "the duration is out of range; leave it out to record until stopped");
@@ -167,14 +217,15 @@ static int begin_storing(struct recording *recording, const Pmcd__Start *request
                          struct error *error)
 {
     const struct plan *plan = &recording->run.plan;
-    struct recording_facts facts = {.name = recording->name,
-                                    .kind = "record",
-                                    .target = recording->target,
-                                    .call_graph = call_graph_names[plan->call_graph],
-                                    .tracking = daemon_tracking(recording->daemon),
-                                    .owner_uid = recording->owner_uid,
-                                    .stack_bytes = plan->stack_bytes,
-                                    .started_ns = clock_unix()};
+    struct recording_facts facts = {
+        .name = recording->name,
+        .kind = recording_kind(recording),
+        .target = recording->target,
+        .call_graph = plan->method == METHOD_SAMPLE ? call_graph_names[plan->call_graph] : NULL,
+        .tracking = daemon_tracking(recording->daemon),
+        .owner_uid = recording->owner_uid,
+        .stack_bytes = plan->stack_bytes,
+        .started_ns = clock_unix()};
     vec_each(event, &plan->events) {
         const struct perf_event_attr *attr = &event->variants.at->attr;
         vec_add(&facts.channels, {event->name, pmu_event_unit(event),
@@ -199,6 +250,9 @@ int start_open(struct recording *recording, const Pmcd__Start *request, struct e
     for (size_t i = 0; i < request->n_events; i++)
         TRY(pmu_event_parse(request->events[i], SYSFS_PMUS, &run->plan.events, error));
     TRY(find_targets(run, request->detach, error));
+    AUTO_FREE char *cgroup = copy_bytes(request->cgroup);
+    if (run->plan.scope == SCOPE_CGROUP)
+        TRY(cgroup_open(&run->plan.cgroup, cgroup, error));
     TRY(plan_settle(&run->plan, error));
     TRY(contexts_open(&run->contexts, &run->plan, error));
     return begin_storing(recording, request, error);

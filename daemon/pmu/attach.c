@@ -274,7 +274,10 @@ int attach_targets(struct contexts *contexts, struct error *error)
         struct proc_status status;
         if (procfs_status(proc, *id, &status) < 0)
             return fail(error, ESRCH, "task %u exited while pmcd was attaching", *id);
-        if (!map_get(&done, status.pid, 0))
+        /* Counting needs to know nothing of a thread's siblings. */
+        if (contexts->plan->scope == SCOPE_THREADS && contexts->plan->method != METHOD_SAMPLE)
+            TRY(contexts_add_thread(contexts, *id, true, error));
+        else if (!map_get(&done, status.pid, 0))
             TRY(attach_process((struct attach){
                 .contexts = contexts, .error = error, .proc = proc, .pid = status.pid}));
         map_put(&done, status.pid, 0, 1);

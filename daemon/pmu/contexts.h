@@ -1,41 +1,18 @@
-/*
- * A recording's open events and rings. Events are opened by site: a CPU, or a thread with all that
- * it goes on to create. However many there are, they share two rings for each CPU: a large one for
- * samples, and a small one that wakes us at once for forks, execs, mappings and exits.
- */
+/* A recording's open events, by site, and the rings that they share. */
 #pragma once
 
 #include "base/map.h"
-#include "pmu/plan.h"
-#include "pmu/ring.h"
-
-enum { CHANNEL_OF_TASKS = -1 };
-
-struct context {
-    int fd;
-    int channel; /* the index of its event in the plan, or CHANNEL_OF_TASKS */
-    uint64_t id;
-};
-
-struct site {
-    uint32_t tid; /* 0 for a CPU */
-    int cpu;      /* -1 for a thread */
-    VEC(struct context) open;
-};
-
-struct cpu_rings {
-    struct ring samples, tasks;
-};
+#include "pmu/site.h"
 
 struct contexts {
     struct plan *plan;
-    VEC(struct cpu_rings) cpus;
-    VEC(struct site *) sites;
-    struct map channels; /* an event's id -> its channel + 1 */
-    bool enabled;
+    ring_set cpus;
+    VEC(struct site *) sites; /* those of threads do not change once they are open */
+    struct map channels;      /* a sampling event's id -> its channel + 1 */
+    size_t next_cpu_to_check;
 };
 
-/* Task records flow at once; samples wait for contexts_enable, or for the command's exec. */
+/* Task records flow at once; the events wait for contexts_enable, or for the command's exec. */
 int contexts_open(struct contexts *contexts, struct plan *plan, struct error *error);
 /* Also takes a zeroed or half-opened object. This can wait on the kernel for milliseconds. */
 void contexts_close(struct contexts *contexts);
@@ -43,10 +20,20 @@ void contexts_enable(struct contexts *contexts, bool on);
 /* How many records the kernel had no room for, as far as it can tell us. */
 void contexts_count_lost(const struct contexts *contexts, uint64_t *samples,
                          uint64_t *task_records);
+/* Each event's total so far, scaled. */
+void contexts_read(const struct contexts *contexts, struct tally totals[EVENT_MAX]);
+
+/*
+ * The kernel drops a CPU's events for good when it goes offline. This returns a CPU that has come
+ * online since its events were opened, or NULL; it looks at a few in each call.
+ */
+const struct cpu_rings *contexts_find_returned_cpu(struct contexts *contexts);
+/* Replaces that CPU's site with one that is switched on. */
+int contexts_reopen_cpu(struct contexts *contexts, const struct cpu_rings *cpu,
+                        struct error *error);
+struct site *contexts_site_of_cpu(const struct contexts *contexts, int cpu);
 
 /* For attach.c. A thread that is not `measured` only reports what it maps for those that are. */
 int contexts_add_thread(struct contexts *contexts, uint32_t tid, bool measured,
                         struct error *error);
 void contexts_remove_thread(struct contexts *contexts, uint32_t tid);
-/* Makes an event pass on to new tasks as `follow` says. */
-void contexts_set_inheritance(struct perf_event_attr *attr, enum follow follow);

@@ -213,6 +213,8 @@ static int add_event(const struct parser *parser, const char *text, size_t lengt
             return fail(parser->error, EINVAL, "the event '%s' is named twice; drop one",
                         event.name);
     spread_over_pmus(&event, attr, parser->sysfs);
+    if (follows_leader)
+        event.is_grouped = vec_last(parser->events)->is_grouped = true;
     vec_add(parser->events, event);
     event = (struct pmu_event){0};
     return 0;

@@ -15,6 +15,7 @@ struct pmu_event {
     char *name;
     VEC(struct event_variant) variants; /* at least one */
     bool follows_leader;                /* in one group with the event before it */
+    bool is_grouped;                    /* with any other */
     bool chose_modes;                   /* the user said :u or :k */
     bool is_uncore;                     /* it counts for a whole package, never for a task */
 };

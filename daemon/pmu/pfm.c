@@ -14,7 +14,7 @@ struct encode_argument {
     int index, cpu, flags, padding;
 };
 
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void enter(void)
 {
@@ -40,6 +40,15 @@ int pfm_encode(const char *name, struct perf_event_attr *attr, const char **reas
     return 0;
 }
 
+/* A visitor may take its time, or encode events itself. */
+static void visit_unlocked(event_visitor *visit, void *context,
+                           struct event_description description)
+{
+    pthread_mutex_unlock(&lock);
+    visit(context, &description);
+    pthread_mutex_lock(&lock);
+}
+
 static void visit_event(const pfm_pmu_info_t *pmu, const pfm_event_info_t *event,
                         event_visitor *visit, void *context)
 {
@@ -53,11 +62,11 @@ static void visit_event(const pfm_pmu_info_t *pmu, const pfm_event_info_t *event
             mask.type != PFM_ATTR_UMASK)
             continue;
         AUTO_FREE char *masked = mem_printf("%s:%s", name, mask.name);
-        visit(context, &(struct event_description){masked, pmu->name, mask.desc});
+        visit_unlocked(visit, context, (struct event_description){masked, pmu->name, mask.desc});
         has_masks = true;
     }
     if (!has_masks)
-        visit(context, &(struct event_description){name, pmu->name, event->desc});
+        visit_unlocked(visit, context, (struct event_description){name, pmu->name, event->desc});
 }
 
 void pfm_each_event(event_visitor *visit, void *context)

@@ -1,5 +1,6 @@
 #include "pmu/plan.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,7 +10,13 @@
 #include "pmu/record.h"
 #include "pmu/sysfs.h"
 
-enum { TASK_HZ = 999, CPU_HZ = 99, GUESSED_HZ = 8000, TIMER_MAX_HZ = 100000 };
+enum {
+    TASK_HZ = 999,
+    CPU_HZ = 99,
+    GUESSED_HZ = 8000,
+    TIMER_MAX_HZ = 100000,
+    SWITCH_BYTES_PER_SECOND = 20 << 20
+};
 
 void plan_notice(struct plan *plan, const char *format, ...)
 {
@@ -30,6 +37,8 @@ void plan_release(struct plan *plan)
         free(*notice);
     vec_free(&plan->notices);
     vec_free(&plan->ids);
+    cgroup_close(&plan->cgroup);
+    free(TAKE(plan->only));
     pmu_event_list_free(&plan->events);
 }
 
@@ -75,6 +84,15 @@ static void ask_for_samples(struct plan *plan, const struct pmu_event *event,
     }
 }
 
+/* With the kernel left out these would count nothing, and a 0 would be a lie. */
+static bool happens_in_kernel(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_TRACEPOINT ||
+           (attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+                                                 attr->config == PERF_COUNT_SW_CPU_MIGRATIONS ||
+                                                 attr->config == PERF_COUNT_SW_CGROUP_SWITCHES));
+}
+
 static int try_variant(struct plan *plan, const struct pmu_event *event,
                        struct event_variant *variant, struct error *error)
 {
@@ -85,7 +103,8 @@ static int try_variant(struct plan *plan, const struct pmu_event *event,
      */
     attr->exclude_callchain_kernel = attr->exclude_kernel;
     AUTO_CLOSE int fd = perf_open(attr, place, -1);
-    if (fd == -EACCES && !attr->exclude_kernel && !event->chose_modes && !event->is_uncore) {
+    if (fd == -EACCES && !attr->exclude_kernel && !event->chose_modes && !event->is_uncore &&
+        !happens_in_kernel(attr)) {
         attr->exclude_kernel = attr->exclude_callchain_kernel = attr->exclude_hv = 1;
         fd = perf_open(attr, place, -1);
         if (fd >= 0)
@@ -101,7 +120,7 @@ static int try_variant(struct plan *plan, const struct pmu_event *event,
 
 static int settle_event(struct plan *plan, struct pmu_event *event, struct error *error)
 {
-    if (event->is_uncore && plan->scope != SCOPE_CPUS)
+    if (event->is_uncore && (plan->scope != SCOPE_CPUS || plan->method == METHOD_COUNT_SWITCHES))
         return fail(error, EINVAL,
                     "'%s' counts for a whole package, not for a task; use it with -a", event->name);
     vec_each(variant, &event->variants) {
@@ -110,21 +129,47 @@ static int settle_event(struct plan *plan, struct pmu_event *event, struct error
         attr->sample_id_all = 1;
         attr->read_format = PERF_READING_FORMAT;
         attr->exclude_idle |= plan->skip_idle && !pmu_event_uses_pmu(event);
-        ask_for_samples(plan, event, attr);
+        attr->sample_type = RECORD_BASE_TYPE;
+        if (plan->method == METHOD_SAMPLE)
+            ask_for_samples(plan, event, attr);
+        else
+            attr->freq = attr->sample_period = attr->precise_ip = 0;
         TRY(try_variant(plan, event, variant, error));
     }
     return 0;
 }
 
-static int choose_default_event(struct plan *plan, struct error *error)
+/* Adds the event if it works here. */
+static int try_event(struct plan *plan, const char *name, struct error *error)
 {
-    TRY(pmu_event_parse("cycles", SYSFS_PMUS, &plan->events, error));
-    if (settle_event(plan, plan->events.at, error) == 0)
+    TRY(pmu_event_parse(name, SYSFS_PMUS, &plan->events, error));
+    int result = settle_event(plan, vec_last(&plan->events), error);
+    if (result < 0)
+        pmu_event_release(&plan->events.at[--plan->events.len]);
+    return result;
+}
+
+static int choose_event_to_sample(struct plan *plan, struct error *error)
+{
+    if (try_event(plan, "cycles", error) == 0)
         return 0;
-    pmu_event_list_free(&plan->events);
     plan_notice(plan, "this machine cannot sample cycles; using cpu-clock");
-    TRY(pmu_event_parse("cpu-clock", SYSFS_PMUS, &plan->events, error));
-    return settle_event(plan, plan->events.at, error);
+    return try_event(plan, "cpu-clock", error);
+}
+
+static int choose_events_to_count(struct plan *plan, struct error *error)
+{
+    static const char *const usual[] = {"context-switches", "cpu-migrations", "page-faults",
+                                        "cycles",           "instructions",   "branches",
+                                        "branch-misses"};
+    TRY(try_event(plan, plan_is_per_cpu(plan) ? "cpu-clock" : "task-clock", error));
+    AUTO_BUFFER missing = {0};
+    for (size_t i = 0; i < LENGTH(usual); i++)
+        if (try_event(plan, usual[i], error) < 0)
+            buffer_printf(&missing, "%s%s", missing.len ? ", " : "", usual[i]);
+    if (missing.len)
+        plan_notice(plan, "not available here: %s", missing.at);
+    return 0;
 }
 
 static int settle_following(struct plan *plan, struct error *error)
@@ -172,8 +217,10 @@ int plan_settle(struct plan *plan, struct error *error)
     vec_each(event, &plan->events)
         TRY(settle_event(plan, event, error));
     if (!plan->events.len)
-        TRY(choose_default_event(plan, error));
-    check_kernel_names(plan);
+        TRY((plan->method == METHOD_SAMPLE ? choose_event_to_sample
+                                           : choose_events_to_count)(plan, error));
+    if (plan->method == METHOD_SAMPLE)
+        check_kernel_names(plan);
     return 0;
 }
 
@@ -188,6 +235,8 @@ uint64_t plan_period(const struct pmu_event *event)
 uint64_t plan_bytes_per_second(const struct plan *plan)
 {
     enum { OTHER_FIELDS = 512 };
+    if (plan->method != METHOD_SAMPLE)
+        return SWITCH_BYTES_PER_SECOND;
     uint64_t hz = 0;
     vec_each(event, &plan->events) {
         const struct perf_event_attr *attr = &event->variants.at->attr;
@@ -196,4 +245,30 @@ uint64_t plan_bytes_per_second(const struct plan *plan)
                                           : GUESSED_HZ;
     }
     return hz * (OTHER_FIELDS + (plan->call_graph == CALL_GRAPH_DWARF ? plan->stack_bytes : 0));
+}
+
+bool plan_admits(const struct plan *plan, const char *comm)
+{
+    return !plan->only || strcmp(plan->only, comm) == 0 ||
+           fnmatch(plan->only, comm, FNM_NOESCAPE) == 0;
+}
+
+bool plan_uses_pmu(const struct plan *plan)
+{
+    vec_each(event, &plan->events)
+        if (pmu_event_uses_pmu(event))
+            return true;
+    return false;
+}
+
+bool plan_competes(const struct plan *plan, const struct plan *other)
+{
+    if (!plan_uses_pmu(plan) || !plan_uses_pmu(other))
+        return false;
+    if (plan_is_per_cpu(plan) != plan_is_per_cpu(other) || !plan->ids.len || !other->ids.len)
+        return true;
+    vec_each(id, &plan->ids)
+        if (id_list_has(&other->ids, *id))
+            return true;
+    return false;
 }

@@ -1,18 +1,31 @@
 /* What a recording measures, and how. */
 #pragma once
 
+#include "pmu/cgroup.h"
 #include "pmu/event.h"
 
-enum scope { SCOPE_CPUS, SCOPE_PROCESSES, SCOPE_THREADS, SCOPE_COMMAND };
+enum method {
+    METHOD_SAMPLE,
+    METHOD_COUNT_CPUS,     /* a counter on each CPU */
+    METHOD_COUNT_SWITCHES, /* likewise, read at each context switch to tell tasks apart */
+    METHOD_COUNT_TASKS, /* a counter on each thread; those who inherit it report when they exit */
+    METHOD_COUNT_TASK_CPUS, /* a counter on each thread for each CPU */
+};
+enum scope { SCOPE_CPUS, SCOPE_CGROUP, SCOPE_PROCESSES, SCOPE_THREADS, SCOPE_COMMAND };
 enum call_graph { CALL_GRAPH_DWARF, CALL_GRAPH_FP, CALL_GRAPH_NONE };
 enum follow { FOLLOW_ALL, FOLLOW_THREADS, FOLLOW_NONE };
 
 enum { PLAN_DEFAULT_STACK = 32768, PLAN_LARGEST_STACK = 65528 };
 
 struct plan {
+    enum method method;
     enum scope scope;
     id_list ids; /* sorted CPUs (none for all), pids or tids; or the command's pid */
+    struct cgroup cgroup;
     enum follow follow;
+    char *only;          /* a glob over the names of threads, or NULL */
+    bool splits_tasks;   /* threads that are still running need counts of their own */
+    int64_t interval_ns; /* between readings; 0 if nobody cares */
     pmu_event_list events;
     uint64_t frequency, period; /* both 0 for the default */
     enum call_graph call_graph;
@@ -40,5 +53,20 @@ uint64_t plan_period(const struct pmu_event *event);
 
 static inline bool plan_is_per_cpu(const struct plan *plan)
 {
-    return plan->scope == SCOPE_CPUS;
+    return plan->scope == SCOPE_CPUS || plan->scope == SCOPE_CGROUP;
 }
+
+static inline bool plan_covers_cpu(const struct plan *plan, uint32_t cpu)
+{
+    return plan->scope != SCOPE_CPUS || !plan->ids.len || id_list_has(&plan->ids, cpu);
+}
+
+static inline bool plan_has_samples(const struct plan *plan)
+{
+    return plan->method == METHOD_SAMPLE || plan->method == METHOD_COUNT_SWITCHES;
+}
+
+bool plan_admits(const struct plan *plan, const char *comm);
+bool plan_uses_pmu(const struct plan *plan);
+/* Whether the two can want the same hardware counters at the same time. */
+bool plan_competes(const struct plan *plan, const struct plan *other);

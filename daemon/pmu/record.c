@@ -141,6 +141,31 @@ bool record_parse_task(const struct ring_record *record, struct task_event *even
     }
 }
 
+bool record_parse_group(const struct ring_record *record, struct group_reading *reading)
+{
+    struct cursor in = record->body;
+    reading->origin.id = cursor_u64(&in);
+    read_task_and_time(&in, &reading->origin);
+    uint64_t count = cursor_u64(&in);
+    reading->enabled_ns = (int64_t)cursor_u64(&in);
+    reading->running_ns = (int64_t)cursor_u64(&in);
+    const void *values = cursor_take_array(&in, count, 8);
+    reading->values = cursor_over(values, values ? count * 8 : 0);
+    return !in.failed;
+}
+
+bool record_parse_exit_reading(const struct ring_record *record, struct exit_reading *report)
+{
+    if (record->header.type != PERF_RECORD_READ || !record_parse_origin(record, &report->origin))
+        return false;
+    struct cursor in = record->body;
+    report->origin.pid = cursor_u32(&in);
+    report->origin.tid = cursor_u32(&in);
+    report->reading = (struct perf_reading){0};
+    cursor_copy(&in, &report->reading, offsetof(struct perf_reading, lost));
+    return !in.failed;
+}
+
 uint64_t record_lost_count(const struct ring_record *record)
 {
     struct cursor in = record->body;

@@ -33,5 +33,22 @@ bool record_parse_sample(const struct ring_record *record, uint64_t sample_type,
 bool record_parse_origin(const struct ring_record *record, struct record_origin *origin);
 /* False unless it is a well-formed fork, exit, comm or mmap record. */
 bool record_parse_task(const struct ring_record *record, struct task_event *event);
+/* A sample that only reads its event's group. */
+#define RECORD_GROUP_FORMAT \
+    (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
+struct group_reading {
+    struct record_origin origin;
+    int64_t enabled_ns, running_ns;
+    struct cursor values; /* 8 bytes each, in the order of opening */
+};
+bool record_parse_group(const struct ring_record *record, struct group_reading *reading);
+
+/* What an inherited counter had counted when its task exited. */
+struct exit_reading {
+    struct record_origin origin;
+    struct perf_reading reading;
+};
+bool record_parse_exit_reading(const struct ring_record *record, struct exit_reading *report);
+
 /* How many records a PERF_RECORD_LOST stands for. */
 uint64_t record_lost_count(const struct ring_record *record);

@@ -12,6 +12,8 @@ static const struct {
     [LOSS_CONNECTOR] = {"connector-overflow", "episodes"},
     [LOSS_METADATA] = {"metadata-dropped", "rows"},
     [LOSS_DETACHED] = {"detached", "processes"},
+    [LOSS_COUNT_RECORDS] = {"count-ring-full", "records"},
+    [LOSS_CPU_RETURNED] = {"cpu-came-online", "episodes"},
 };
 
 const char *loss_reason(enum loss loss)
@@ -54,6 +56,7 @@ static void free_rows(struct batch *batch)
     vec_free(&batch->tasks);
     vec_free(&batch->mappings);
     vec_free(&batch->samples);
+    vec_free(&batch->counts);
 }
 
 void batch_free(struct batch *batch)
@@ -101,7 +104,8 @@ void batch_add_sample(struct batch *batch, struct sample_row row, const struct c
 
 size_t batch_metadata_rows(const struct batch *batch)
 {
-    return batch->processes.len + batch->threads.len + batch->tasks.len + batch->mappings.len;
+    return batch->processes.len + batch->threads.len + batch->tasks.len + batch->mappings.len +
+           batch->counts.len;
 }
 
 size_t batch_bytes(const struct batch *batch)

@@ -18,6 +18,8 @@ enum loss {
     LOSS_CONNECTOR,
     LOSS_METADATA,
     LOSS_DETACHED,
+    LOSS_COUNT_RECORDS,
+    LOSS_CPU_RETURNED,
     LOSS_KINDS,
 };
 
@@ -73,6 +75,14 @@ struct sample_row {
     uint8_t cut;
 };
 
+struct count_row {
+    int64_t time_ns;
+    int64_t task_id; /* or 0 */
+    int64_t value, enabled_ns, running_ns;
+    int cpu; /* or -1 */
+    uint8_t channel;
+};
+
 struct batch {
     VEC(struct process_row) processes;
     VEC(struct thread_row) threads;
@@ -80,6 +90,8 @@ struct batch {
     VEC(struct mapping_row) mappings;
     VEC(struct sample_row) samples;
     VEC(struct code_address) frames;
+    VEC(struct count_row) counts;
+    bool is_awaited;    /* a client shows it as soon as it is committed */
     struct map modules; /* a reference to each that the rows mention */
     int64_t started_ns; /* when measuring began, in the one batch that says so */
     uint64_t taken;     /* samples that the kernel took, stored or not */

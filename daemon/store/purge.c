@@ -6,14 +6,17 @@
 #define SOME_OF_SEGMENT(table)                                                                     \
     "DELETE FROM " table " WHERE id IN (SELECT id FROM " table " WHERE id BETWEEN " FIRST_SEGMENT( \
         "first_id") " AND " FIRST_SEGMENT("last_id") " LIMIT 20000)"
+#define SOME_OF_CHANNEL(table)                                          \
+    "DELETE FROM " table " WHERE channel_id = " FIRST_CHANNEL           \
+    " AND time_ns <= (SELECT max(time_ns) FROM"                         \
+    " (SELECT time_ns FROM " table " WHERE channel_id = " FIRST_CHANNEL \
+    " ORDER BY time_ns LIMIT 20000))"
 #define SOME_PROCESSES "(SELECT id FROM process WHERE recording_id = ?1 ORDER BY id LIMIT 1000)"
 
 /* In an order in which no row is left pointing at one that is gone. */
 static const char *const steps[] = {
-    "DELETE FROM sample WHERE channel_id = " FIRST_CHANNEL
-    " AND time_ns <= (SELECT max(time_ns) FROM"
-    " (SELECT time_ns FROM sample WHERE channel_id = " FIRST_CHANNEL
-    " ORDER BY time_ns LIMIT 20000))",
+    SOME_OF_CHANNEL("sample"),
+    SOME_OF_CHANNEL("increment"),
     "DELETE FROM channel WHERE id = " FIRST_CHANNEL,
     "DELETE FROM stack WHERE id IN (SELECT id FROM stack WHERE id BETWEEN " FIRST_SEGMENT(
         "first_id") " AND " FIRST_SEGMENT("last_id") " ORDER BY id DESC LIMIT 20000)",

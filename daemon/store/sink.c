@@ -6,6 +6,13 @@
 
 enum { MAX_SEGMENTS = 4 };
 
+void sink_write_notice(struct writer *writer, int64_t recording_id, const char *text)
+{
+    writer_run(writer,
+               "UPDATE recording SET notices = json_insert(notices, '$[#]', ?2) WHERE id = ?1",
+               DB_VALUES(db_integer(recording_id), db_text(text)));
+}
+
 struct sink *sink_new(struct writer *writer, const struct recording_facts *facts)
 {
     struct sink *sink = NEW(struct sink);
@@ -33,9 +40,7 @@ struct sink *sink_new(struct writer *writer, const struct recording_facts *facts
             "UPDATE recording SET labels = json_patch(labels, json_object(?2, ?3)) WHERE id = ?1",
             DB_VALUES(id, db_text(label->key), db_text(label->value)));
     vec_each(notice, &facts->notices)
-        writer_run(writer,
-                   "UPDATE recording SET notices = json_insert(notices, '$[#]', ?2) WHERE id = ?1",
-                   DB_VALUES(id, db_text(*notice)));
+        sink_write_notice(writer, sink->recording_id, *notice);
     return sink;
 }
 
@@ -148,6 +153,20 @@ static void write_metadata(struct sink *sink, const struct batch *batch)
                              db_integer((int64_t)row->offset), db_integer(row->module_id)));
 }
 
+static void write_count(struct sink *sink, const struct count_row *row)
+{
+    bool has_run = row->running_ns || row->value;
+    writer_run(sink->writer,
+               "INSERT INTO increment VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
+               " value = coalesce(value + excluded.value, value, excluded.value),"
+               " enabled_ns = enabled_ns + excluded.enabled_ns, running_ns = running_ns + "
+               "excluded.running_ns",
+               DB_VALUES(db_integer(sink->channels.at[row->channel].id), db_integer(row->time_ns),
+                         db_integer(row->cpu), db_integer(row->task_id),
+                         has_run ? db_integer(row->value) : db_text(NULL),
+                         db_integer(row->enabled_ns), db_integer(row->running_ns)));
+}
+
 static int compare_samples(const void *a, const void *b)
 {
     const struct sample_row *first = a, *second = b;
@@ -217,6 +236,8 @@ void sink_write(struct sink *sink)
         segment_write(*segment);
     vec_each(batch, &sink->batches) {
         write_metadata(sink, *batch);
+        vec_each(row, &(*batch)->counts)
+            write_count(sink, row);
         /* In key order, pages fill up instead of splitting in half. */
         vec_sort(&(*batch)->samples, compare_samples);
         vec_each(sample, &(*batch)->samples)

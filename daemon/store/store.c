@@ -213,6 +213,7 @@ struct errand {
     struct store_totals *totals;
     int64_t recording_id, stopped_ns;
     const char *reason;
+    char *notice;
     struct completion done;
     struct error *error;
     int result;
@@ -259,6 +260,8 @@ static void take(void *argument)
     AUTO_FREE struct errand *errand = argument;
     struct sink *sink = errand->sink;
     size_t before = sink->bytes + batch_bytes(errand->batch);
+    if (errand->batch->is_awaited && !sink->store->trouble.code)
+        sink->store->commit_due = clock_monotonic();
     sink_take(sink, errand->batch);
     sink->store->waiting_bytes -= before - sink->bytes;
 }
@@ -285,6 +288,22 @@ static void finish(void *argument)
 void store_finish(struct sink *sink, int64_t stopped_ns, const char *reason, struct completion done)
 {
     post(sink, finish, (struct errand){.stopped_ns = stopped_ns, .reason = reason, .done = done});
+}
+
+static void add_notice(void *argument)
+{
+    AUTO_FREE struct errand *errand = argument;
+    AUTO_FREE char *text = errand->notice;
+    writer_begin(&errand->store->writer);
+    sink_write_notice(&errand->store->writer, errand->recording_id, text);
+    writer_commit(&errand->store->writer);
+}
+
+void store_add_notice(struct store *store, int64_t recording_id, const char *text)
+{
+    struct errand errand = {
+        .store = store, .recording_id = recording_id, .notice = mem_strdup(text)};
+    mailbox_post(store->writer.mailbox, add_notice, mem_copy(&errand, sizeof(errand)));
 }
 
 static void delete_some(void *argument)

@@ -54,5 +54,8 @@ bool store_submit(struct sink *sink, struct batch *batch);
 void store_finish(struct sink *sink, int64_t stopped_ns, const char *reason,
                   struct completion done);
 
+/* For what comes up after the start. */
+void store_add_notice(struct store *store, int64_t recording_id, const char *text);
+
 /* Removes a recording that is not running, in steps that let others write, and waits for that. */
 int store_delete(struct store *store, int64_t recording_id, struct error *error);

@@ -34,7 +34,8 @@ void census_read_maps(struct table *table, struct image *image, int64_t since)
 {
     uint32_t tid = live_tid(table, image);
     AUTO_BUFFER text = {0};
-    if (procfs_read(table->proc, tid, "maps", &text) < 0 || has_execed(table, image))
+    if ((!table->ignores_code && procfs_read(table->proc, tid, "maps", &text) < 0) ||
+        has_execed(table, image))
         return;
     if (!image->row.exe) {
         image->row.exe = procfs_exe(table->proc, tid);
@@ -80,9 +81,11 @@ static struct image *adopt(struct table *table, uint32_t pid, const struct proc_
     table_add_thread(table, image, pid, stat->comm, image->started)->scanned = now;
     const struct image *parent = table_image(table, stat->parent_pid);
     if (parent && parent != image) {
-        image->row.parent_id = parent->row.id;
+        image->row.parent_id = table_lists(table, parent) ? parent->row.id : 0;
         image->of_command = parent->of_command;
     }
+    if (table->cgroup) /* its children, who come next, need to know whether it is listed */
+        image->row.cgroup = procfs_cgroup(table->proc, pid);
     image->parent_pid = stat->parent_pid;
     image->scanned = now;
     table_want_details(table, image);
@@ -147,6 +150,14 @@ static bool read_details(struct table *table, struct image *image)
         image->row.cgroup = cgroup;
     }
     table_touch(table, image);
+
+    /* Without records of mappings, only /proc can tell the program. The name shows a later exec. */
+    struct proc_stat stat;
+    if (table->ignores_code && !image->row.exe && !image->ended) {
+        AUTO_FREE char *exe = procfs_exe(table->proc, tid);
+        if (procfs_stat(table->proc, tid, &stat) == 0 && strcmp(stat.comm, image->row.comm) == 0)
+            image->row.exe = TAKE(exe);
+    }
 
     /* Arguments can hold secrets: only those of what the user launched are kept. */
     if (!image->of_command || image->row.args || image->ended)

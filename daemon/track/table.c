@@ -5,6 +5,15 @@
 
 enum { MAX_NAMES = 1024 };
 
+bool table_lists(const struct table *table, const struct image *image)
+{
+    const char *cgroup = image->row.cgroup;
+    if (!table->cgroup || image->sampled || image->is_listed || strcmp(table->cgroup, "/") == 0)
+        return true;
+    return cgroup && text_starts(cgroup, table->cgroup) &&
+           strchr("/", cgroup[strlen(table->cgroup)]);
+}
+
 void table_touch(struct table *table, struct image *image)
 {
     if (!image->changed)
@@ -113,12 +122,12 @@ static void inherit_attributes(struct image *image, const struct image *from)
     image->of_command = from->of_command;
 }
 
-void table_inherit(struct image *child, const struct image *parent)
+void table_inherit(const struct table *table, struct image *child, const struct image *parent)
 {
     inherit_attributes(child, parent);
     replace(&child->row.exe, parent->row.exe);
     replace(&child->row.args, parent->row.args);
-    child->row.parent_id = parent->row.id;
+    child->row.parent_id = table_lists(table, parent) ? parent->row.id : 0;
     child->parent_pid = parent->row.pid;
     child->generation = parent->generation;
     /* Most children exec at once; their mappings are worth rows only if they are sampled. */
@@ -132,7 +141,7 @@ struct image *table_exec(struct table *table, uint32_t pid, const char *comm, in
     struct image *image = table_add_image(table, pid, "exec", time);
     if (before && !before->exit_confirmed) {
         inherit_attributes(image, before);
-        image->row.previous_id = before->row.id;
+        image->row.previous_id = table_lists(table, before) ? before->row.id : 0;
         image->row.parent_id = before->row.parent_id;
         image->parent_pid = before->parent_pid;
         image->born = before->born;
@@ -141,7 +150,7 @@ struct image *table_exec(struct table *table, uint32_t pid, const char *comm, in
     image->of_command |= pid == table->command_pid;
     struct thread *thread = table_add_thread(table, image, pid, comm, time);
     thread->fork_sources = SOURCE_BOTH;
-    if (thread->older && image->row.previous_id)
+    if (thread->older && before && before->replaced_by_exec)
         thread->older->exit_sources = SOURCE_BOTH;
     table_want_details(table, image);
     return image;
@@ -235,6 +244,9 @@ int64_t table_task_id(struct table *table, struct thread *thread, int64_t time, 
                                .tid = thread->row.tid};
         memcpy(row.comm, name->comm, COMM_SIZE);
         vec_add(&batch->tasks, row);
+        /* Whatever the task refers to needs a row as well. */
+        if (!thread->image->is_listed)
+            touch_thread(table, thread);
     }
     return name->task_id;
 }
@@ -255,13 +267,18 @@ static void publish_mapping(const struct table *table, const struct image *image
              .module = mapping->module});
 }
 
-static void publish_image(const struct table *table, struct image *image, struct batch *batch)
+static void publish_image(struct table *table, struct image *image, struct batch *batch)
 {
+    image->changed = false;
+    if (!table_lists(table, image))
+        return;
+    for (struct thread *thread = image->threads; thread && !image->is_listed; thread = thread->next)
+        touch_thread(table, thread);
+    image->is_listed = true;
     struct process_row row = image->row;
     if (!image->ended || image->replaced_by_exec)
         row.exit_code = UNKNOWN;
     batch_add_process(batch, &row);
-    image->changed = false;
     if (!image->lists_mappings)
         return;
     vec_each(mapping, &image->space.replaced)
@@ -299,7 +316,8 @@ void table_publish(struct table *table, int64_t horizon, struct batch *batch)
     vec_each(image, &table->changed_images)
         publish_image(table, *image, batch);
     vec_each(thread, &table->changed_threads) {
-        vec_add(&batch->threads, (*thread)->row);
+        if ((*thread)->image->is_listed)
+            vec_add(&batch->threads, (*thread)->row);
         (*thread)->changed = false;
     }
     table->changed_images.len = table->changed_threads.len = 0;

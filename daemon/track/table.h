@@ -40,7 +40,7 @@ struct image {
     unsigned generation; /* behind the table's, it may have missed events */
     bool awaits_connector_exec, replaced_by_exec, exit_confirmed;
     bool of_command; /* the launched command, or a descendant */
-    bool sampled, lists_mappings;
+    bool sampled, lists_mappings, is_listed;
     bool changed, wants_details;
 };
 
@@ -50,6 +50,8 @@ struct table {
     struct catalog *catalog;
     struct row_ids *ids;
     bool whole_machine;
+    bool ignores_code;  /* nothing is sampled, so mappings do not matter */
+    const char *cgroup; /* if set, only its processes and the sampled ones get rows */
     uint32_t command_pid;
     int64_t wall_offset; /* from monotonic to Unix time */
 
@@ -72,6 +74,9 @@ static inline struct thread *table_thread(const struct table *table, uint32_t ti
     return map_get_pointer(&table->threads, tid, 0);
 }
 
+/* Whether the image gets rows. */
+bool table_lists(const struct table *table, const struct image *image);
+
 /* These end whatever had the id before. A new image must be given a thread. */
 struct image *table_add_image(struct table *table, uint32_t pid, const char *origin, int64_t time);
 struct thread *table_add_thread(struct table *table, struct image *image, uint32_t tid,
@@ -79,7 +84,7 @@ struct thread *table_add_thread(struct table *table, struct image *image, uint32
 /* Starts the image that follows the pid's present one, if any, with its one thread. */
 struct image *table_exec(struct table *table, uint32_t pid, const char *comm, int64_t time);
 /* Gives a forked image its parent's memory and attributes. */
-void table_inherit(struct image *child, const struct image *parent);
+void table_inherit(const struct table *table, struct image *child, const struct image *parent);
 void table_rename(struct table *table, struct thread *thread, const char *comm, int64_t time);
 /* `is_news` tells a record of the mmap itself from a line of /proc. */
 void table_map(struct table *table, struct image *image, uint32_t tid, struct map_record *record,

@@ -61,7 +61,7 @@ static bool confirm_fork(struct tracker *tracker, const struct task_event *event
     const struct image *parent = live_image(tracker, event->parent_pid);
     if (event->source == SOURCE_PERF && parent) {
         if (parent != thread->image && parent->row.id != thread->image->row.parent_id)
-            table_inherit(thread->image, parent);
+            table_inherit(table, thread->image, parent);
         table_rename(table, thread, creator_name(table, event, parent), thread->started);
     }
     return true;
@@ -84,7 +84,7 @@ static void apply_fork(struct tracker *tracker, const struct task_event *event)
     struct image *image =
         is_thread ? parent : table_add_image(table, event->pid, "fork", event->time);
     if (parent && !is_thread)
-        table_inherit(image, parent);
+        table_inherit(table, image, parent);
     const char *comm = parent ? creator_name(table, event, parent) : "[unknown]";
     table_add_thread(table, image, event->tid, comm, event->time)->fork_sources = event->source;
 }

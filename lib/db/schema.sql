@@ -144,6 +144,18 @@ CREATE TABLE sample (
     PRIMARY KEY (channel_id, time_ns, cpu)
 ) WITHOUT ROWID;
 
+-- What a counter counted since the reading before. No CPU is -1, and no task is 0.
+CREATE TABLE increment (
+    channel_id INTEGER NOT NULL,
+    time_ns INTEGER NOT NULL,
+    cpu INTEGER NOT NULL,
+    task_id INTEGER NOT NULL,
+    value INTEGER,
+    enabled_ns INTEGER NOT NULL,
+    running_ns INTEGER NOT NULL,
+    PRIMARY KEY (channel_id, time_ns, cpu, task_id)
+) WITHOUT ROWID;
+
 CREATE TABLE loss (
     recording_id INTEGER NOT NULL,
     time_ns INTEGER NOT NULL,
@@ -224,6 +236,11 @@ SELECT k.id,
                   WHEN 4 THEN 'unknown-code' WHEN 5 THEN 'unreadable-stack' WHEN 6 THEN '32-bit'
                   WHEN 7 THEN 'overload' END AS truncation
 FROM stack k;
+
+CREATE VIEW counts AS
+SELECT c.recording_id, i.time_ns, c.event, nullif(i.cpu, -1) AS cpu, t.pid, t.tid, i.value,
+       i.enabled_ns, i.running_ns, t.process_id, t.thread_id, t.comm
+FROM channel c CROSS JOIN increment i ON i.channel_id = c.id LEFT JOIN task t ON t.id = i.task_id;
 
 CREATE VIEW losses AS
 SELECT recording_id, time_ns, reason, count, unit FROM loss;

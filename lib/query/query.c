@@ -1,6 +1,7 @@
 #include "query/query.h"
 
 #include "export/export.h"
+#include "query/counts.h"
 #include "query/ps.h"
 #include "query/recordings.h"
 #include "query/report.h"
@@ -16,6 +17,7 @@ bool query_serves(const Pmcd__Request *request)
     case PMCD__REQUEST__KIND_QUERY:
     case PMCD__REQUEST__KIND_PS:
     case PMCD__REQUEST__KIND_DUMP:
+    case PMCD__REQUEST__KIND_COUNTS:
         return true;
     default:
         return false;
@@ -48,6 +50,8 @@ int query_serve(sqlite3 *db, const Pmcd__Request *request, const struct query_ca
         return report_serve(&query, request->report);
     case PMCD__REQUEST__KIND_QUERY:
         return sql_serve(&query, request->query->sql);
+    case PMCD__REQUEST__KIND_COUNTS:
+        return counts_serve(&query, request->counts);
     case PMCD__REQUEST__KIND_PS:
         return ps_serve(&query, request->ps);
     case PMCD__REQUEST__KIND_DUMP:

@@ -79,8 +79,10 @@ int selection_open(struct selection *selection, const struct query *query,
     TRY(recordings_find(query->db, filter->recording, query->caller, &selection->recording,
                         query->error));
     TRY(find_channel(selection, filter->event));
-    TRY(db_prepare(query->db, "SELECT pid, comm, exe, cgroup, parent_id FROM process WHERE id = ?",
-                   DB_NO_VALUES, &selection->read_process, query->error));
+    TRY(db_prepare(
+        query->db,
+        "SELECT pid, comm, exe, cgroup, parent_id, previous_id FROM process WHERE id = ?",
+        DB_NO_VALUES, &selection->read_process, query->error));
     return db_prepare(query->db, "SELECT process_id, thread_id, tid, comm FROM task WHERE id = ?",
                       DB_NO_VALUES, &selection->read_task, query->error);
 }
@@ -123,6 +125,7 @@ static int read_process(struct selection *selection, int64_t id, int64_t *parent
     db_bind(row, DB_VALUES(db_integer(id)));
     TRY(db_step(row, selection->query->error));
     vec_add(&selection->processes, {.id = id,
+                                    .previous_id = sqlite3_column_int64(row, 5),
                                     .pid = sqlite3_column_int(row, 0),
                                     .comm = selection_keep(selection, row, 1),
                                     .exe = selection_keep(selection, row, 2),

@@ -6,7 +6,7 @@
 
 /* Texts are numbers in the selection's `texts`. */
 struct selected_process {
-    int64_t id;
+    int64_t id, previous_id;
     int32_t pid;
     uint32_t comm, exe, cgroup;
     bool is_under; /* it, or an ancestor, is one that the filter's `under` names */

@@ -31,6 +31,13 @@ uint8_t *wire_pack(const ProtobufCMessage *message, size_t *size)
     return bytes;
 }
 
+Pmcd__Reply *wire_copy_reply(const Pmcd__Reply *reply)
+{
+    size_t size;
+    AUTO_FREE uint8_t *bytes = wire_pack(&reply->base, &size);
+    return bytes ? pmcd__reply__unpack(NULL, size - WIRE_HEADER, bytes + WIRE_HEADER) : NULL;
+}
+
 uint32_t wire_length(const uint8_t header[WIRE_HEADER])
 {
     uint32_t length;

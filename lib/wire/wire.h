@@ -32,6 +32,9 @@ int wire_address(const char *path, struct sockaddr_un *address, struct error *er
 /* Identifies the caller's pid namespace; 0 if /proc cannot tell. */
 uint64_t wire_pid_namespace(void);
 
+/* NULL without memory. */
+Pmcd__Reply *wire_copy_reply(const Pmcd__Reply *reply);
+
 static inline void wire_free_reply(Pmcd__Reply *reply)
 {
     pmcd__reply__free_unpacked(reply, NULL);

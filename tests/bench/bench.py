@@ -5,10 +5,12 @@ import platform
 import subprocess
 import sys
 
+import counting
 import measure
 import sampling
 
-BENCHMARKS = {"cost": sampling.cost, "latency": sampling.latency}
+BENCHMARKS = {"cost": sampling.cost, "latency": sampling.latency, "forks": counting.forks,
+              "read": counting.live_read}
 
 
 def main(names):

@@ -58,3 +58,16 @@ def spawn():
     for process in started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def cgroup():
+    """An empty cgroup, laid out as systemd lays out a service."""
+    root = next(path for path in map(Path, ("/sys/fs/cgroup/unified", "/sys/fs/cgroup"))
+                if (path / "cgroup.controllers").exists())
+    unit = root / f"pmcdtest{os.getpid()}.slice" / f"pmcdtest{os.getpid()}-unit.service"
+    unit.mkdir(parents=True)
+    yield unit
+    for path in (unit, unit.parent):
+        harness.wait_for(lambda: not path.exists() or
+                         subprocess.run(["rmdir", path]).returncode == 0, "the cgroup to empty")

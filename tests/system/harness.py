@@ -56,6 +56,14 @@ def build(source, *flags, compiler=None):
     return str(output)
 
 
+def library_user():
+    """A workload that links libpmcd as its pkg-config file says."""
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "pmcd"], text=True,
+                                    env=environment(PKG_CONFIG_PATH=str(BUILD))).split()
+    sanitizers = [f"-fsanitize={os.environ['SANITIZE']}"] if os.environ.get("SANITIZE") else []
+    return build("library.c", *flags, *sanitizers, f"-Wl,-rpath,{BUILD}")
+
+
 def environment(**more):
     inherited = {k: v for k, v in os.environ.items() if k not in ("PMCD_SOCKET", "DEBUGINFOD_URLS")}
     return {**inherited, **more}

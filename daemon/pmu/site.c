@@ -1,0 +1,259 @@
+#include "pmu/site.h"
+
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "pmu/record.h"
+
+enum { SPARE_DESCRIPTORS = 16 };
+static const int64_t longest_slice = 10 * MILLISECOND;
+
+struct site *site_new(uint32_t tid, int cpu)
+{
+    struct site *site = NEW(struct site);
+    *site = (struct site){.tid = tid, .cpu = cpu};
+    return site;
+}
+
+void site_free(struct site *site)
+{
+    if (!site)
+        return;
+    vec_each(context, &site->open) {
+        close(context->fd);
+        ring_close(&context->exits);
+    }
+    vec_free(&site->open);
+    free(site->state);
+    free(site);
+}
+
+/* One event to open. */
+struct opening {
+    struct perf_event_attr attr;
+    const char *name;
+    int channel, cpu, leader;
+    const struct ring *ring; /* may be NULL */
+};
+
+static int adopt(struct site *site, int fd, const struct opening *opening)
+{
+    vec_add(&site->open, {.fd = fd, .cpu = opening->cpu, .channel = opening->channel});
+    struct rlimit descriptors;
+    /* The lowest free number is handed out, so this tells when the daemon is about to run dry. */
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0 &&
+        (rlim_t)fd + MAX(SPARE_DESCRIPTORS, descriptors.rlim_cur / 8) > descriptors.rlim_cur)
+        return -EMFILE;
+    if (ioctl(fd, PERF_EVENT_IOC_ID, &vec_last(&site->open)->id) < 0 ||
+        (opening->ring && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, opening->ring->fd) < 0))
+        return negative_errno();
+    return fd;
+}
+
+/* Returns the descriptor. */
+static int open_one(struct site *site, const struct plan *plan, struct opening opening,
+                    struct error *error)
+{
+    struct perf_place place = {site->tid ? (pid_t)site->tid : -1, opening.cpu, false};
+    /* A cgroup's processes may have mapped their code, or been forked, while outside it. */
+    if (plan->scope == SCOPE_CGROUP && opening.channel != CHANNEL_OF_TASKS)
+        place = (struct perf_place){plan->cgroup.fd, opening.cpu, true};
+    int fd = perf_open(&opening.attr, place, opening.leader);
+    if (fd == -EINVAL && opening.channel == CHANNEL_OF_TASKS && opening.attr.inherit_thread) {
+        opening.attr.inherit_thread = 0; /* before Linux 5.13; the forks are then ignored */
+        fd = perf_open(&opening.attr, place, opening.leader);
+    }
+    if (opening.leader >= 0 && (fd == -EINVAL || fd == -ENOSPC))
+        return fail(error, EINVAL,
+                    "the group with '%s' cannot be scheduled: it needs more counters than the "
+                    "PMU has, or mixes PMUs; %s",
+                    opening.name,
+                    plan->method == METHOD_COUNT_SWITCHES
+                        ? "telling a CPU's tasks apart makes one group of all events, so name fewer"
+                        : "split it");
+    int result = fd < 0 ? fd : adopt(site, fd, &opening);
+    return result < 0 ? perf_explain(result, opening.name, &opening.attr, place, error) : result;
+}
+
+static void set_inheritance(struct perf_event_attr *attr, enum follow follow)
+{
+    attr->inherit = follow != FOLLOW_NONE;
+    attr->inherit_thread = follow == FOLLOW_THREADS;
+}
+
+int site_open_task_records(struct site *site, const struct plan *plan, const struct ring *ring,
+                           struct error *error)
+{
+    struct perf_event_attr attr = perf_dummy();
+    attr.sample_type = RECORD_BASE_TYPE;
+    attr.read_format = PERF_READING_FORMAT;
+    attr.sample_id_all = attr.task = attr.comm = attr.comm_exec = 1;
+    attr.mmap = attr.mmap2 = plan->method == METHOD_SAMPLE;
+    attr.disabled = attr.enable_on_exec = plan->scope == SCOPE_COMMAND;
+    /* Any thread can map code that the measured ones then run. */
+    if (site->tid)
+        set_inheritance(&attr,
+                        attr.mmap && plan->follow == FOLLOW_NONE ? FOLLOW_THREADS : plan->follow);
+    TRY(open_one(site, plan, (struct opening){attr, "dummy", CHANNEL_OF_TASKS, ring->cpu, -1, ring},
+                 error));
+    return 0;
+}
+
+/* A group follows its leader, so only that is switched off. */
+static struct opening prepare(const struct plan *plan, const struct pmu_event *event,
+                              const struct event_variant *variant, int leader)
+{
+    struct opening opening = {variant->attr, event->name, (int)(event - plan->events.at), -1,
+                              leader,        NULL};
+    opening.attr.disabled = leader < 0;
+    opening.attr.enable_on_exec = leader < 0 && plan->scope == SCOPE_COMMAND;
+    return opening;
+}
+
+/* Opens the two events that read the whole group: at each switch, and while one task runs on. */
+static int open_switch_group(struct site *site, const struct plan *plan, const struct ring *ring,
+                             struct error *error)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
+                                   .sample_period = 1,
+                                   .sample_type = RECORD_BASE_TYPE | PERF_SAMPLE_READ,
+                                   .read_format = RECORD_GROUP_FORMAT,
+                                   .sample_id_all = 1,
+                                   .context_switch = 1,
+                                   .disabled = 1};
+    int leader = open_one(
+        site, plan,
+        (struct opening){attr, "context-switches", CHANNEL_OF_SWITCHES, ring->cpu, -1, ring},
+        error);
+    TRY(leader);
+    attr.config = PERF_COUNT_SW_CPU_CLOCK;
+    attr.sample_period = longest_slice;
+    attr.context_switch = attr.disabled = 0;
+    TRY(open_one(site, plan,
+                 (struct opening){attr, "cpu-clock", CHANNEL_OF_SWITCHES, ring->cpu, leader, ring},
+                 error));
+    return leader;
+}
+
+int site_open_on_cpu(struct site *site, const struct plan *plan, const struct cpu_rings *rings,
+                     struct error *error)
+{
+    int leader = -1, cpu = rings->tasks.cpu;
+    bool is_one_group = plan->method == METHOD_COUNT_SWITCHES;
+    if (is_one_group)
+        TRY(leader = open_switch_group(site, plan, &rings->samples, error));
+    vec_each(event, &plan->events) {
+        const struct event_variant *variant = pmu_event_on_cpu(event, cpu);
+        if (!event->follows_leader && !is_one_group)
+            leader = -1;
+        if (!variant)
+            continue;
+        struct opening opening = prepare(plan, event, variant, leader);
+        opening.cpu = cpu;
+        opening.ring = plan->method == METHOD_SAMPLE ? &rings->samples : NULL;
+        if (site->tid)
+            set_inheritance(&opening.attr, plan->follow);
+        int fd = open_one(site, plan, opening, error);
+        TRY(fd);
+        leader = leader < 0 ? fd : leader;
+    }
+    return 0;
+}
+
+/*
+ * An exiting task writes its count from whichever CPU it is on, and a ring takes one writer at a
+ * time. The kernel's lock on the parent event sees to that, so each event needs a ring of its own.
+ * Its owner, not being inherited, also keeps the kernel from swapping this thread's events with a
+ * child's at a context switch, which would mix up their counts.
+ */
+static int open_exit_ring(struct site *site, struct plan *plan, uint64_t size, struct error *error)
+{
+    struct context *context = vec_last(&site->open);
+    struct perf_place place = {(pid_t)site->tid, -1, false};
+    int result = ring_open(&context->exits, place, size, size / 2);
+    if (result == -ENOMEM)
+        result = ring_open(&context->exits, place, 0, 1);
+    if (result == 0 && ioctl(context->fd, PERF_EVENT_IOC_SET_OUTPUT, context->exits.fd) < 0)
+        result = negative_errno();
+    if (result == -ENOMEM)
+        plan_notice(plan, "for want of locked memory, some children are only part of the total; "
+                          "raise 'ulimit -l'");
+    struct perf_event_attr dummy = perf_dummy();
+    return result < 0 && result != -ENOMEM ? perf_explain(result, "dummy", &dummy, place, error)
+                                           : 0;
+}
+
+/* On a hybrid CPU a group is opened once for each kind of core. */
+static int open_group(struct site *site, struct plan *plan, const struct pmu_event *first,
+                      size_t count, uint64_t exit_ring_size, struct error *error)
+{
+    size_t kinds = 1;
+    for (size_t i = 0; i < count; i++)
+        kinds = MAX(kinds, first[i].variants.len);
+    bool inherits = exit_ring_size && plan->follow != FOLLOW_NONE;
+    for (size_t kind = 0; kind < kinds; kind++) {
+        int leader = -1;
+        for (const struct pmu_event *event = first; event < first + count; event++) {
+            struct opening opening = prepare(
+                plan, event, &event->variants.at[MIN(kind, event->variants.len - 1)], leader);
+            set_inheritance(&opening.attr, inherits ? plan->follow : FOLLOW_NONE);
+            opening.attr.inherit_stat = inherits;
+            int fd = open_one(site, plan, opening, error);
+            TRY(fd);
+            vec_last(&site->open)->is_extra_variant = kind > 0;
+            if (inherits)
+                TRY(open_exit_ring(site, plan, exit_ring_size, error));
+            leader = leader < 0 ? fd : leader;
+        }
+    }
+    return 0;
+}
+
+int site_open_on_thread(struct site *site, struct plan *plan, uint64_t exit_ring_size,
+                        struct error *error)
+{
+    for (size_t first = 0, count; first < plan->events.len; first += count) {
+        for (count = 1;
+             first + count < plan->events.len && plan->events.at[first + count].follows_leader;)
+            count++;
+        TRY(open_group(site, plan, &plan->events.at[first], count, exit_ring_size, error));
+    }
+    return 0;
+}
+
+void site_enable(const struct site *site, bool on)
+{
+    vec_each(context, &site->open)
+        if (context->channel != CHANNEL_OF_TASKS)
+            ioctl(context->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+/* They were all wanted for the same time, and each ran on its own CPUs. */
+void tally_merge(struct tally *tally, const struct perf_reading *reading)
+{
+    tally->value += (int64_t)reading->value;
+    tally->running_ns += (int64_t)reading->running_ns;
+    tally->enabled_ns = MAX(tally->enabled_ns, (int64_t)reading->enabled_ns);
+}
+
+void site_read(const struct site *site, const struct plan *plan, struct tally tallies[EVENT_MAX])
+{
+    memset(tallies, 0, plan->events.len * sizeof(*tallies));
+    vec_each(context, &site->open) {
+        struct perf_reading reading;
+        if (context->channel >= 0 && perf_read(context->fd, &reading))
+            tally_merge(&tallies[context->channel], &reading);
+    }
+}
+
+struct tally tally_scale(struct tally raw, const struct pmu_event *event)
+{
+    /* A software event needs no counter, unless it is in a group with one that does. */
+    if (!pmu_event_uses_pmu(event) && !event->is_grouped)
+        raw.enabled_ns = raw.running_ns;
+    if (raw.running_ns > 0 && raw.running_ns < raw.enabled_ns)
+        raw.value = (int64_t)((__int128)raw.value * raw.enabled_ns / raw.running_ns);
+    return raw;
+}

@@ -1,0 +1,69 @@
+/* The events that are open in one place: on a CPU, or on a thread and all that it goes on to
+ * create. */
+#pragma once
+
+#include "pmu/ring_set.h"
+
+/* Channels are indexes of the plan's events, or one of these. */
+enum { CHANNEL_OF_TASKS = -1, CHANNEL_OF_SWITCHES = -2 };
+
+struct context {
+    int fd, cpu, channel;
+    uint64_t id;
+    bool is_extra_variant; /* it counts on another kind of core what an earlier one counts */
+    struct ring exits;     /* with METHOD_COUNT_TASKS, where those who inherit it report */
+};
+
+/* A count, with the time that it was wanted and the time that it had a counter. */
+struct tally {
+    int64_t value, enabled_ns, running_ns;
+};
+
+struct site {
+    uint32_t tid; /* 0 for a CPU */
+    int cpu;      /* -1 for a thread */
+    uint64_t cpu_generation;
+    VEC(struct context) open;
+    void *state; /* for whoever reads it; freed with the site */
+};
+
+struct site *site_new(uint32_t tid, int cpu);
+void site_free(struct site *site);
+
+/* Task records for one CPU, which flow at once or from the command's exec. */
+int site_open_task_records(struct site *site, const struct plan *plan, const struct ring *ring,
+                           struct error *error);
+/* The plan's events on one CPU, switched off. */
+int site_open_on_cpu(struct site *site, const struct plan *plan, const struct cpu_rings *rings,
+                     struct error *error);
+/*
+ * The plan's events on whichever CPU the thread runs, switched off. With `exit_ring_size` they are
+ * inherited as the plan says; with 0 they count this thread alone.
+ */
+int site_open_on_thread(struct site *site, struct plan *plan, uint64_t exit_ring_size,
+                        struct error *error);
+void site_enable(const struct site *site, bool on);
+
+/* Adds a context's reading to those of the site's other contexts of that event. */
+void tally_merge(struct tally *tally, const struct perf_reading *reading);
+/* Fills a tally for each of the plan's events, as the kernel counted it. */
+void site_read(const struct site *site, const struct plan *plan, struct tally tallies[EVENT_MAX]);
+/* Estimates what an event would have counted had it had a counter all the time. */
+struct tally tally_scale(struct tally raw, const struct pmu_event *event);
+
+static inline struct tally tally_add(struct tally a, struct tally b)
+{
+    return (struct tally){a.value + b.value, a.enabled_ns + b.enabled_ns,
+                          a.running_ns + b.running_ns};
+}
+
+static inline struct tally tally_subtract(struct tally a, struct tally b)
+{
+    return (struct tally){a.value - b.value, a.enabled_ns - b.enabled_ns,
+                          a.running_ns - b.running_ns};
+}
+
+static inline bool tally_is_zero(struct tally tally)
+{
+    return !tally.value && !tally.enabled_ns && !tally.running_ns;
+}

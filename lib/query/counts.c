@@ -1,0 +1,246 @@
+#include "query/counts.h"
+
+#include "query/rows.h"
+#include "query/selection.h"
+
+enum { NO_CPU = -1, NO_TASK = -1 };
+
+/* A thread, process or CPU, within one reading if those are kept apart. */
+struct group {
+    int64_t time_ns;
+    int cpu, task; /* the latest task stands for it */
+    int64_t rank;  /* its count of the first event */
+};
+
+struct sum {
+    const struct group *group;
+    uint32_t group_number, event, unit, channel;
+    int64_t value, enabled_ns, running_ns;
+};
+
+struct tallying {
+    struct selection selection;
+    const Pmcd__Counts *request;
+    VEC(struct group) groups;
+    VEC(struct sum) sums;
+    struct map group_numbers, sum_numbers;
+    struct map origins;            /* image id -> the id of the first image of its process */
+    struct map processes, threads; /* that counts came from */
+};
+
+/* exec starts a new image, but people count one process. */
+static int find_origin(struct tallying *tallying, int64_t id, int64_t *origin)
+{
+    if ((*origin = (int64_t)map_get(&tallying->origins, id, 0)))
+        return 0;
+    for (int64_t previous = id; previous && (!*origin || previous < *origin);) {
+        int process = selection_process(&tallying->selection, *origin = previous);
+        TRY(process);
+        previous = tallying->selection.processes.at[process].previous_id;
+    }
+    if (*origin)
+        map_put(&tallying->origins, id, 0, *origin);
+    return 0;
+}
+
+/* Returns 1 with the key of the row's group, or 0 if the filter turns it down. */
+static int classify(struct tallying *tallying, int64_t task_id, struct group *group, uint64_t *key)
+{
+    struct selection *selection = &tallying->selection;
+    Pmcd__Counts__By by = tallying->request->by;
+    *key = by == PMCD__COUNTS__BY__CPU ? group->cpu + 1 : 0;
+    if (selection->cpus.len && !id_list_has(&selection->cpus, group->cpu))
+        return 0;
+    if (!task_id)
+        return !selection->pids.len && !selection->tids.len && !selection->under.len &&
+               !selection->comm && !selection->cgroup;
+    TRY(group->task = selection_task(selection, task_id));
+    struct selected_task task = selection->tasks.at[group->task];
+    int64_t origin;
+    TRY(find_origin(tallying, selection->processes.at[task.process].id, &origin));
+    if (!task.matches)
+        return 0;
+    if (!map_get(&tallying->threads, origin, task.tid))
+        map_put(&tallying->threads, origin, task.tid, tallying->threads.count + 1);
+    map_put(&tallying->processes, origin, 0, 1);
+    if (by == PMCD__COUNTS__BY__THREAD || by == PMCD__COUNTS__BY__PROCESS)
+        *key = by == PMCD__COUNTS__BY__THREAD ? map_get(&tallying->threads, origin, task.tid)
+                                              : (uint64_t)origin;
+    return 1;
+}
+
+static int add_row(struct tallying *tallying, sqlite3_stmt *row, struct sum blank)
+{
+    struct group group = {tallying->request->by_reading ? sqlite3_column_int64(row, 0) : 0,
+                          sqlite3_column_int(row, 1), NO_TASK};
+    uint64_t key;
+    int wanted = classify(tallying, sqlite3_column_int64(row, 2), &group, &key);
+    if (wanted <= 0)
+        return wanted;
+    if (!map_get(&tallying->group_numbers, group.time_ns, key)) {
+        vec_add(&tallying->groups, group);
+        map_put(&tallying->group_numbers, group.time_ns, key, tallying->groups.len);
+    }
+    blank.group_number = map_get(&tallying->group_numbers, group.time_ns, key) - 1;
+    if (!map_get(&tallying->sum_numbers, blank.group_number, blank.channel)) {
+        vec_add(&tallying->sums, blank);
+        map_put(&tallying->sum_numbers, blank.group_number, blank.channel, tallying->sums.len);
+    }
+    struct sum *sum =
+        &tallying->sums.at[map_get(&tallying->sum_numbers, blank.group_number, blank.channel) - 1];
+    struct group *known = &tallying->groups.at[blank.group_number];
+    known->task = MAX(known->task, group.task);
+    /* A file from elsewhere can hold any numbers. */
+    __builtin_add_overflow(sum->value, sqlite3_column_int64(row, 3), &sum->value);
+    __builtin_add_overflow(sum->enabled_ns, sqlite3_column_int64(row, 4), &sum->enabled_ns);
+    __builtin_add_overflow(sum->running_ns, sqlite3_column_int64(row, 5), &sum->running_ns);
+    if (blank.channel == 0)
+        known->rank = sum->value;
+    return 0;
+}
+
+static int scan(struct tallying *tallying)
+{
+    struct selection *selection = &tallying->selection;
+    const struct query *query = selection->query;
+    const Pmcd__Filter *filter = tallying->request->filter;
+    AUTO_STATEMENT *channel = NULL, *row = NULL;
+    TRY(db_prepare(query->db,
+                   "SELECT id, event, unit FROM channel WHERE recording_id = ? AND coalesce(id = "
+                   "?, 1) ORDER BY id",
+                   DB_VALUES(db_integer(selection->recording.message.id),
+                             db_optional(filter && *filter->event ? selection->channel_id : 0, 0)),
+                   &channel, query->error));
+    /* The weights of samples estimate the same thing. */
+    bool is_counted = strcmp(selection->recording.message.kind, "stat") == 0;
+    TRY(db_prepare(
+        query->db,
+        is_counted
+            ? "SELECT time_ns, cpu, task_id, value, enabled_ns, running_ns FROM increment"
+              " WHERE channel_id = ? AND time_ns >= ? AND time_ns < ?"
+            : "SELECT time_ns, cpu, task_id, coalesce(weight, period), 0, 0 FROM sample, channel"
+              " WHERE id = ?1 AND channel_id = ?1 AND time_ns >= ? AND time_ns < ?",
+        DB_NO_VALUES, &row, query->error));
+    int found;
+    for (uint32_t number = 0; (found = db_step(channel, query->error)) > 0; number++) {
+        struct sum blank = {.channel = number,
+                            .event = selection_keep(selection, channel, 1),
+                            .unit = selection_keep(selection, channel, 2)};
+        db_bind(row, DB_VALUES(db_integer(sqlite3_column_int64(channel, 0)),
+                               db_integer(selection->since_ns), db_integer(selection->until_ns)));
+        while ((found = db_step(row, query->error)) > 0)
+            TRY(add_row(tallying, row, blank));
+        TRY(found);
+        /* An event of which there is nothing must still show as not counted. */
+        if (!tallying->request->by && !tallying->request->by_reading &&
+            !map_get(&tallying->sum_numbers, 0, number)) {
+            if (!tallying->groups.len) {
+                vec_add(&tallying->groups, {0, NO_CPU, NO_TASK});
+                map_put(&tallying->group_numbers, 0, 0, 1);
+            }
+            vec_add(&tallying->sums, blank);
+        }
+    }
+    return found;
+}
+
+static int compare_sums(const void *a, const void *b)
+{
+    const struct sum *first = a, *second = b;
+    int order = COMPARE(first->group->time_ns, second->group->time_ns)
+                    ?: COMPARE(second->group->rank, first->group->rank);
+    return order ?: COMPARE(first->group_number, second->group_number) ?: COMPARE(first->channel, second->channel);
+}
+
+static void add_optional(struct rows_writer *rows, bool is_known, int64_t value)
+{
+    if (is_known)
+        rows_add_integer(rows, value);
+    else
+        rows_add_null(rows);
+}
+
+static void add_owner(const struct tallying *tallying, const struct group *group,
+                      struct rows_writer *rows)
+{
+    const struct selection *selection = &tallying->selection;
+    Pmcd__Counts__By by = tallying->request->by;
+    if (by == PMCD__COUNTS__BY__CPU)
+        add_optional(rows, group->cpu != NO_CPU, group->cpu);
+    if (by != PMCD__COUNTS__BY__THREAD && by != PMCD__COUNTS__BY__PROCESS)
+        return;
+    const struct selected_task *task =
+        group->task == NO_TASK ? NULL : &selection->tasks.at[group->task];
+    const struct selected_process *process = task ? &selection->processes.at[task->process] : NULL;
+    rows_add_text(rows, !task ? "[unattributed]"
+                              : selection_text(selection, by == PMCD__COUNTS__BY__THREAD
+                                                              ? task->comm
+                                                              : process->comm));
+    add_optional(rows, task, task ? process->pid : 0);
+    if (by == PMCD__COUNTS__BY__THREAD)
+        add_optional(rows, task, task ? task->tid : 0);
+}
+
+static int send_sums(struct tallying *tallying)
+{
+    static const char *const owners[] = {"", "name pid tid ", "name pid ", "cpu "};
+    const Pmcd__Counts *request = tallying->request;
+    AUTO_FREE char *columns =
+        mem_printf("%s%sevent unit value enabled_ns running_ns",
+                   request->by_reading ? "time_ns " : "", owners[request->by]);
+    AUTO_ROWS rows;
+    TRY(rows_begin(&rows, tallying->selection.query, columns));
+    vec_each(sum, &tallying->sums) {
+        bool has_run = sum->value || sum->running_ns;
+        bool is_ownerless = request->by == PMCD__COUNTS__BY__CPU
+                                ? sum->group->cpu == NO_CPU
+                                : request->by && sum->group->task == NO_TASK;
+        if (is_ownerless && !sum->value)
+            continue;
+        if (request->by_reading)
+            rows_add_integer(&rows, sum->group->time_ns);
+        add_owner(tallying, sum->group, &rows);
+        rows_add_text(&rows, selection_text(&tallying->selection, sum->event));
+        rows_add_text(&rows, selection_text(&tallying->selection, sum->unit));
+        add_optional(&rows, has_run, sum->value);
+        rows_add_integer(&rows, sum->enabled_ns);
+        rows_add_integer(&rows, sum->running_ns);
+        TRY(rows_end_row(&rows));
+    }
+    return rows_end(&rows);
+}
+
+static void tallying_release(struct tallying *tallying)
+{
+    selection_release(&tallying->selection);
+    vec_free(&tallying->groups);
+    vec_free(&tallying->sums);
+    map_free(&tallying->group_numbers);
+    map_free(&tallying->sum_numbers);
+    map_free(&tallying->origins);
+    map_free(&tallying->processes);
+    map_free(&tallying->threads);
+}
+
+int counts_serve(const struct query *query, const Pmcd__Counts *request)
+{
+    if ((unsigned)request->by > PMCD__COUNTS__BY__CPU)
+        return fail(query->error, ENOTSUP, "this version cannot split counts by that; upgrade it");
+    CLEANUP(tallying_release) struct tallying tallying = {.request = request};
+    TRY(selection_open(&tallying.selection, query, request->filter));
+    TRY(scan(&tallying));
+    selection_end_reading(&tallying.selection);
+    vec_each(group, &tallying.groups)
+        if (request->by == PMCD__COUNTS__BY__CPU)
+            group->rank = -group->cpu;
+    vec_each(sum, &tallying.sums)
+        sum->group = &tallying.groups.at[sum->group_number];
+    vec_sort(&tallying.sums, compare_sums);
+
+    Pmcd__Summary summary = PMCD__SUMMARY__INIT;
+    summary.recording = &tallying.selection.recording.message;
+    summary.threads = tallying.threads.count;
+    summary.processes = tallying.processes.count;
+    TRY(query_send(query, WIRE_REPLY(SUMMARY, summary, &summary)));
+    return send_sums(&tallying);
+}
