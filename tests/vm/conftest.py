@@ -25,4 +25,4 @@ def guest(booted):
     assert status["pid"] == pid, "the daemon died"
     for recording in status["running"]:
         guest.run(f"pmcctl stop {recording['id']}")
-    assert "perf_event" not in guest.run(f"ls -l /proc/{pid}/fd; cat /proc/{pid}/maps").out
+    assert guest.perf_events_held(pid) == 0

@@ -97,3 +97,8 @@ class Guest:
         where = f"WHERE name = '{recording}'" if recording else ""
         [row] = self.sql(f"SELECT notices FROM recordings {where} ORDER BY id DESC LIMIT 1")
         return json.loads(row["notices"])
+
+    def perf_events_held(self, pid):
+        """Descriptors and rings. A client's descriptor can close while they are being listed."""
+        listing = f"readlink /proc/{pid}/fd/* || true; cat /proc/{pid}/maps"
+        return int(self.run(f"{{ {listing}; }} | grep -c perf_event", status=None).out)

@@ -8,7 +8,7 @@ here=$(dirname "$0")
 cache=$1
 shift
 tree=$cache/tree
-modules=(wp512 tcrypt)
+modules=(af_alg algif_hash wp512)
 
 # Hard links, so files are only ever added: a change would reach the cached root.
 rm -rf "$tree" "$cache/disk.img"

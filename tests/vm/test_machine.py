@@ -61,3 +61,20 @@ def test_an_ordinary_user_is_told_of_debians_paranoid_level(guest, sysctl):
     sysctl("perf_event_paranoid", 2)
     guest.run(record)
     assert guest.stacks("--db /tmp/nobody.db --weight").share(f"^ratio;{START};work;") > 0.7
+
+
+def test_a_cpu_is_sampled_whenever_it_is_online(guest):
+    switch = "/sys/devices/system/cpu/cpu1/online"
+    # Long enough for the daemon to notice the CPU.
+    spin = "taskset -c 1 ratio 1500 >/dev/null & echo $!; wait $!"
+    phases = f"echo 1 >{switch}; {spin}; echo 0 >{switch}; echo 1 >{switch}; {spin}"
+    try:
+        guest.run(f"echo 0 >{switch}; pmcctl record -a --name machine --detach")
+        pids = guest.run(f"pmcctl record -F 99 --name task -- sh -ec '{phases}'").out.split()
+        guest.run("pmcctl stop machine")
+    finally:
+        guest.run(f"echo 1 >{switch}")
+    found = {(name, phase): guest.stacks(f"{name} --cpu 1 --pid {pids[phase]}")
+             .matching(f"^ratio;{START};work;").total()
+             for name in ("machine", "task") for phase in (0, 1)}
+    assert min(found.values()) >= 20, found

@@ -1,5 +1,7 @@
 """Hardware events, on an emulated Cortex-A57 with seven counters."""
 
+import re
+
 import pytest
 
 from guest import START
@@ -79,7 +81,7 @@ def test_kernel_frames_follow_the_user_frames(guest, target):
     assert guest.stacks("--comm dd --weight").share(pattern) > 0.8
 
 
-@pytest.mark.parametrize("command", ["record"])
+@pytest.mark.parametrize("command", ["record", "stat"])
 @each_target
 def test_an_event_that_the_pmu_lacks_is_refused(guest, command, target):
     result = guest.run(f"pmcctl {command} {target} -e cycles,cache-misses -- echo ran", status=1)
@@ -88,7 +90,7 @@ def test_an_event_that_the_pmu_lacks_is_refused(guest, command, target):
     assert guest.json("pmcctl status --json")["running"] == []
 
 
-@pytest.mark.parametrize("command", ["record"])
+@pytest.mark.parametrize("command", ["record", "stat"])
 @each_target
 def test_a_group_larger_than_the_pmu_is_refused(guest, command, target):
     group = "{" + ",".join(TOO_MANY) + "}"
@@ -96,3 +98,67 @@ def test_a_group_larger_than_the_pmu_is_refused(guest, command, target):
     assert "cannot be scheduled" in result.err and "split it" in result.err
     assert result.out == ""
     assert guest.json("pmcctl status --json")["running"] == []
+
+
+def totals(stat):
+    return {row["event"]: row for row in stat["totals"]}
+
+
+@each_target
+def test_a_known_loop_gives_its_count(guest, target):
+    names = [*EVENTS, "instructions:u"]
+    counted = totals(guest.json(f"pmcctl stat --json {target} -e {','.join(names)} -- loop 1000"))
+    assert list(counted) == names
+    assert counted["instructions:u"]["value"] == pytest.approx(1000 * MILLION, rel=0.01)
+    for row in counted.values():
+        assert row["unit"] == "count"
+        assert row["running_ns"] == row["enabled_ns"] > 0
+    for name in EVENTS:  # these have the kernel's share too
+        assert counted["instructions:u"]["value"] < counted[name]["value"] < 1100 * MILLION
+
+
+@each_target
+def test_more_events_than_counters_are_multiplexed_and_scaled(guest, target):
+    events = ",".join(TOO_MANY)
+    counted = totals(guest.json(f"pmcctl stat --json {target} -e {events} -- loop 500"))
+    assert list(counted) == TOO_MANY
+    shares = [row["running_ns"] / row["enabled_ns"] for row in counted.values()]
+    assert 0.3 < min(shares) < 0.85 and sum(shares) < 7.1
+    for row in counted.values():
+        assert row["value"] == pytest.approx(500 * MILLION, rel=0.08), row
+
+    text = guest.run(f"pmcctl stat {target} -e {events} -- loop 200").out
+    [line] = [line for line in text.splitlines() if "INST_RETIRED:u" in line]
+    assert 30 < float(re.search(r"([\d.]+)%", line)[1]) < 95
+
+
+def test_recordings_that_share_the_pmu_say_so(guest):
+    guest.run("pmcctl record -a --name first --detach")
+    assert guest.notices("first") == []
+    assert guest.perf_events_held(guest.json("pmcctl status --json")["pid"]) > 0
+    assert "compete" not in guest.run("pmcctl record -e cpu-clock -- true").err
+    for command in ("record", "stat"):
+        said = guest.run(f"pmcctl {command} -e instructions -- loop 20 2>&1").out
+        [notice] = [notice for notice in guest.notices() if "compete" in notice]
+        assert notice in said
+    guest.run("pmcctl stop first")
+    assert "compete" not in guest.run("pmcctl stat -e instructions -- true 2>&1").out
+
+
+def test_children_are_credited_with_their_own_instructions(guest):
+    # They run at once, so that the kernel switches between them many times.
+    script = "for n in 200 400 600; do loop $n >/tmp/pid.$n & done; wait"
+    stat = guest.json(f"pmcctl stat --json --by process -e instructions:u -- sh -c '{script}'")
+    for millions in (200, 400, 600):
+        pid = int(guest.run(f"cat /tmp/pid.{millions}").out)
+        [row] = [row for row in stat["rows"] if row["pid"] == pid]
+        assert row["name"] == "loop"
+        assert row["value"] == pytest.approx(millions * MILLION, rel=0.01)
+    assert sum(row["value"] for row in stat["rows"]) == stat["totals"][0]["value"]
+
+
+def test_threads_are_credited_with_their_own_instructions(guest):
+    stat = guest.json("pmcctl stat --json --by thread -e instructions:u -- loop 200 400 600")
+    counted = {row["name"]: row["value"] for row in stat["rows"]}
+    for millions in (200, 400, 600):
+        assert counted[f"loop-{millions}"] == pytest.approx(millions * MILLION, rel=0.01)
