@@ -18,7 +18,7 @@
 
 #define DEFAULT_DB "/var/lib/pmcd/pmc.db"
 
-static const int64_t rule_patience = 20 * SECOND, name_patience = 60 * SECOND;
+static const int64_t rule_patience = 10 * SECOND, name_patience = 60 * SECOND;
 
 struct options {
     const char *socket_path, *db_path;

@@ -54,3 +54,4 @@ $(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) $(PROTO).h .clang-tidy
 	@touch $@
 
 -include tests/vm/vm.mk
+-include tests/fuzz/fuzz.mk

@@ -44,7 +44,7 @@ void cpu_counts_read_tasks(struct ledger *ledger)
         AUTO_FREE struct perf_reading *readings = mem_zeroed(site->open.len, sizeof(*readings));
         struct tally whole[EVENT_MAX] = {{0}};
         for (size_t i = 0; i < site->open.len; i++)
-            if (site->open.at[i].channel >= 0 && perf_read(site->open.at[i].fd, &readings[i]))
+            if (context_read(&site->open.at[i], &readings[i]))
                 tally_merge(&whole[site->open.at[i].channel], &readings[i]);
 
         for (size_t i = 0; i < site->open.len; i++) {

@@ -34,6 +34,7 @@ static void take_rules(void *argument)
         book->resting_until = clock_monotonic() + SECOND;
     }
     inquiry_release(inquiry);
+    /* Samples try again once a round, unless one file is holding up the others. */
     book->has_news |= --book->awaited == 0;
 }
 

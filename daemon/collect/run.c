@@ -9,7 +9,7 @@
 static const uint64_t root_pid_namespace = 0xEFFFFFFC;
 static const int64_t census_slice = 5 * MILLISECOND;
 static const int64_t usual_interval = SECOND;
-static const int64_t rule_patience = 5 * SECOND;
+static const int64_t rule_patience = 25 * SECOND; /* outlasts an inspector that hangs on one file */
 static const int64_t memory_grace = 500 * MILLISECOND; /* a task runs on a little after its exit */
 enum { LARGEST_TASK_RECORD = 4096 + 256, LARGEST_BATCH = 4 << 20 };
 
@@ -27,7 +27,7 @@ void run_begin(struct run *run, struct table table, struct workbench *bench)
         .in_root_pid_namespace = wire_pid_namespace() == root_pid_namespace,
         .wants_census = table.whole_machine,
     };
-    if (plan->scope == SCOPE_PROCESSES || plan->scope == SCOPE_THREADS) {
+    if (plan_attaches(plan)) {
         vec_each(id, &plan->ids) {
             struct proc_status status;
             if (procfs_status(table.proc, *id, &status) == 0)
@@ -37,6 +37,7 @@ void run_begin(struct run *run, struct table table, struct workbench *bench)
     run->sampler = (struct sampler){bench, &run->contexts, tracker, .batch = NEW(struct batch)};
     run->ledger = (struct ledger){&run->contexts, tracker, &run->sampler.batch};
     run->task_counts.ledger = &run->ledger;
+    run->sampler.began = INT64_MAX;
     run->command_exit_code = UNKNOWN;
     run->is_scanning = true;
     run->drained_until = clock_monotonic();
@@ -156,15 +157,15 @@ void run_read(const struct run *run, struct tally totals[EVENT_MAX])
 static void begin_measuring(struct run *run)
 {
     bool is_counting = run->plan.method != METHOD_SAMPLE;
+    if (plan_attaches(&run->plan))
+        contexts_restart(&run->contexts);
     if (is_counting && !plan_is_per_cpu(&run->plan))
         task_counts_begin(&run->task_counts);
     run->sampler.batch->started_ns = run->started_ns = clock_unix();
+    int64_t now = run->sampler.began = clock_monotonic();
     contexts_enable(&run->contexts, true);
-    int64_t now = clock_monotonic();
     run->deadline = run->duration_ns ? now + run->duration_ns : 0;
     run->next_reading = is_counting ? now + (run->plan.interval_ns ?: usual_interval) : 0;
-    /* A task that was being forked just now can have copied its events while they were off. */
-    run->enable_again = !plan_is_per_cpu(&run->plan);
     run->phase = RUN_MEASURING;
     completion_post(run->started);
 }
@@ -258,9 +259,7 @@ void run_tick(struct run *run)
     }
     if (run->plan.cgroup.path && !cgroup_exists(&run->plan.cgroup))
         run_stop(run, "its cgroup was removed");
-    if (run->enable_again && run->phase == RUN_MEASURING)
-        contexts_enable(&run->contexts, true);
-    run->enable_again = false;
+
     sampler_retry(&run->sampler, clock_monotonic() - rule_patience);
     publish(run);
     while (run->targets.len && !target_lives(run, vec_last(&run->targets)))

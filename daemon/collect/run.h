@@ -39,7 +39,7 @@ struct run {
     int64_t drained_until; /* every sample before this has been read */
     int command_exit_code;
     uint64_t lost_task_records;
-    bool is_scanning, enable_again;
+    bool is_scanning;
 };
 
 /* `table` gives the fields that all recordings share. */

@@ -69,6 +69,9 @@ static bool store_sample(struct sampler *sampler, const struct sample *sample,
             return false;
         trace->cut = CUT_OVERLOAD;
     }
+    const struct module *last = trace->frames[trace->count - 1].module;
+    sampler->batch->losses[LOSS_UNREACHABLE] +=
+        last->kind == MODULE_FILE && (last->fd < 0 || last->unreadable);
     row.cut = trace->cut;
     row.task_id = table_task_id(table, thread, origin->time, sampler->batch);
     batch_add_sample(sampler->batch, row, trace->frames, trace->count);
@@ -98,6 +101,8 @@ static void count_lost(struct sampler *sampler, enum loss reason, uint64_t count
 
 static void take_sample(struct sampler *sampler, const struct ring_record *record, int cpu)
 {
+    if (record_sample_time(record) < sampler->began)
+        return;
     const struct plan *plan = sampler->contexts->plan;
     uint64_t channel = map_get(&sampler->contexts->channels, record_sample_id(record), 0);
     const struct pmu_event *event = channel ? &plan->events.at[channel - 1] : NULL;

@@ -22,6 +22,7 @@ struct sampler {
     struct batch *batch;
 
     VEC(struct parked *) parked; /* waiting for rules, oldest first */
+    int64_t began; /* earlier samples were taken while we attached, and are no part of it */
     uint64_t reported_lost;
     uint64_t weights[EVENT_MAX]; /* of the samples so far */
 };

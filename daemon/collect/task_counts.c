@@ -60,9 +60,9 @@ static void open_twin(struct task_counts *counts, struct member *member)
     /* If it has exited, its report is on the way. Else it stays in the total only. */
     struct error ignored;
     member->twin = site_new(member->tid, -1);
-    if (site_open_on_thread(member->twin, plan, 0, &ignored) < 0)
+    if (site_open_on_thread(member->twin, plan, FOLLOW_NONE, 0, &ignored) < 0)
         site_free(TAKE(member->twin));
-    else if (!member->site || plan->scope != SCOPE_COMMAND)
+    else if (!member->site) /* a command itself is counted from its exec */
         site_enable(member->twin, true);
 }
 
@@ -158,7 +158,7 @@ static void take_report(struct task_counts *counts, struct member *root,
     size_t channel = context->channel;
     const struct plan *plan = plan_of(counts);
     struct tally share = {(int64_t)report->reading.value,
-                          context->is_extra_variant ? 0 : (int64_t)report->reading.enabled_ns,
+                          context->is_first ? (int64_t)report->reading.enabled_ns : 0,
                           (int64_t)report->reading.running_ns};
     root->of[channel].reported = tally_add(root->of[channel].reported, share);
 

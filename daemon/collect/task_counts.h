@@ -22,7 +22,6 @@ struct task_counts {
     bool missed_some; /* so the rest is not the roots' alone */
 };
 
-/* Just before the counters are switched on. */
 void task_counts_begin(struct task_counts *counts);
 void task_counts_note_heads(struct task_counts *counts);
 void task_counts_note_fork(struct task_counts *counts, const struct task_event *fork);

@@ -86,6 +86,9 @@ static int stop(struct connection *connection, struct error *error)
     const Pmcd__Stop *request = connection->request->stop;
     struct recording *recording;
     TRY(find_running(connection->daemon, request->recording, &recording, error));
+    if (!recording && connection->daemon->is_ending)
+        return fail(error, EALREADY,
+                    "that recording is not running, and the daemon is shutting down");
     if (!recording) { /* the database can tell whether it is over or never was */
         reading_start(connection);
         return LATER;

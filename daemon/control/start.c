@@ -199,7 +199,7 @@ static int find_targets(struct run *run, bool is_detached, struct error *error)
     AUTO_CLOSE int proc = open("/proc", O_PATH | O_CLOEXEC);
     if (proc < 0)
         return fail(error, errno, "cannot open /proc: %m");
-    if (plan->scope == SCOPE_PROCESSES || plan->scope == SCOPE_THREADS)
+    if (plan_attaches(plan))
         vec_each(id, &plan->ids)
             TRY(add_target(run, proc, *id, plan->scope == SCOPE_THREADS, error));
     if (!run->command_pid)

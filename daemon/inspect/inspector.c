@@ -4,12 +4,14 @@
 #include "base/log.h"
 #include "inspect/child_link.h"
 
+enum { RETRIES = 10, RETRY_PAUSE_US = 200000 };
+
 struct inspector {
     pthread_t thread;
     struct mailbox *mailbox;
     struct child_link link;
     int64_t patience_ns;
-    bool quitting;
+    bool is_starved, quitting;
 };
 
 struct forgetting {
@@ -33,16 +35,31 @@ static int consult(struct inspector *inspector, struct inquiry *inquiry)
     return module_is_unchanged(module) ? result : -ESTALE;
 }
 
+/* Descriptors and processes can be short for a moment, and names are asked for only once. */
+static int consult_patiently(struct inspector *inspector, struct inquiry *inquiry)
+{
+    int result = consult(inspector, inquiry);
+    for (int tries = 0; result == -EAGAIN && !inspector->is_starved && tries < RETRIES; tries++) {
+        usleep(RETRY_PAUSE_US);
+        result = consult(inspector, inquiry);
+    }
+    inspector->is_starved = result == -EAGAIN;
+    return result;
+}
+
 static void answer(void *argument)
 {
     struct inquiry *inquiry = argument;
     struct module *module = inquiry->module;
-    inquiry->result = module->unreadable ? -ESTALE : consult(inquiry->inspector, inquiry);
+    atomic_bool *is_hopeless =
+        inquiry->verb == INSPECT_RULES ? &module->unreadable : &module->unnameable;
+    inquiry->result = *is_hopeless ? -ESTALE : consult_patiently(inquiry->inspector, inquiry);
     if (inquiry->result == -EPIPE || inquiry->result == -ETIMEDOUT)
-        log_line("an inspector %s while reading %s, which stays unnamed",
-                 inquiry->result == -EPIPE ? "crashed" : "ran out of time", module->path);
+        log_line("an inspector %s while reading %s, which stays %s",
+                 inquiry->result == -EPIPE ? "crashed" : "ran out of time", module->path,
+                 inquiry->verb == INSPECT_RULES ? "without unwind rules" : "unnamed");
     if (inquiry->result < 0 && inquiry->result != -EAGAIN && module->kind == MODULE_FILE)
-        module->unreadable = true;
+        *is_hopeless = true;
     completion_post(inquiry->done);
 }
 

@@ -20,7 +20,7 @@ struct inquiry {
     VEC(uint64_t) offsets; /* at most INSPECT_MAX_OFFSETS */
     struct completion done;
 
-    int result; /* after a failure the module is marked unreadable, unless the fault was ours */
+    int result; /* after a failure the module is not asked about again, unless it was -EAGAIN */
     struct buffer reply;
     struct inspector *inspector;
 };

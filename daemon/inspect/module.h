@@ -25,7 +25,8 @@ struct module {
     char *path; /* as the process saw it; untrusted bytes */
     int fd;     /* O_PATH; -1 if there is no file, or it could not be reached */
     int64_t size, mtime_ns;
-    atomic_bool unreadable; /* it changed, or an inspector failed on it: ask no more */
+    atomic_bool unreadable,
+        unnameable; /* it changed, or that inspector failed on it: ask no more */
 };
 
 /* `offset` is into the module's file; for the kernel and generated code it is the address. */

@@ -6,7 +6,12 @@
 #include "base/scope.h"
 #include "pmu/attach.h"
 
-enum { LARGEST_EXIT_RING = 256 << 10, CPUS_PER_CHECK = 32 };
+enum {
+    LARGEST_EXIT_RING = 256 << 10,
+    EXIT_BYTES_PER_SITE = 16 << 20,
+    MAX_EXIT_RINGS = 2048,
+    CPUS_PER_CHECK = 32
+};
 
 DEFINE_CLEANUP(struct site *, site_free)
 
@@ -37,12 +42,44 @@ void contexts_remove_thread(struct contexts *contexts, uint32_t tid)
 }
 
 /* The first threads of a process tend to be the ones that create the others. */
-static uint64_t exit_ring_size(const struct contexts *contexts)
+static uint64_t exit_ring_size(const struct contexts *contexts, size_t rings_per_site)
 {
     uint64_t size = LARGEST_EXIT_RING;
-    for (size_t sites = contexts->sites.len; sites && size > 4096; sites /= 2)
+    for (size_t sites = contexts->sites.len; sites; sites /= 2)
         size /= 2;
-    return size;
+    while (size * rings_per_site > EXIT_BYTES_PER_SITE)
+        size /= 2;
+    return MAX(size, 4096);
+}
+
+static int open_reporting_counters(struct contexts *contexts, struct site *site,
+                                   struct error *error)
+{
+    struct plan *plan = contexts->plan;
+    size_t rings = plan->events.len * (plan->reports_need_cpu ? contexts->cpus.len : 1);
+    if (contexts->sites.len * rings > MAX_EXIT_RINGS)
+        return -ENOMEM;
+    if (!plan->reports_need_cpu)
+        return site_open_on_thread(site, plan, plan->follow, exit_ring_size(contexts, rings),
+                                   error);
+    vec_each(cpu, &contexts->cpus)
+        TRY(site_open_on_cpu(site, plan, cpu, exit_ring_size(contexts, rings), error));
+    return 0;
+}
+
+static int open_counters(struct contexts *contexts, struct site *site, struct error *error)
+{
+    struct plan *plan = contexts->plan;
+    if (plan->follow != FOLLOW_NONE) {
+        int result = open_reporting_counters(contexts, site, error);
+        if (result != -ENOMEM)
+            return result;
+        site_close_events(site);
+        plan_notice(plan,
+                    "there are too many threads, or too little locked memory, to hear from all "
+                    "their children: some may be only part of the total");
+    }
+    return site_open_on_thread(site, plan, plan->follow, 0, error);
 }
 
 int contexts_add_thread(struct contexts *contexts, uint32_t tid, bool measured, struct error *error)
@@ -53,10 +90,10 @@ int contexts_add_thread(struct contexts *contexts, uint32_t tid, bool measured, 
     vec_each(cpu, &contexts->cpus) {
         TRY(site_open_task_records(site, plan, &cpu->tasks, error));
         if (measured && plan->method != METHOD_COUNT_TASKS)
-            TRY(site_open_on_cpu(site, plan, cpu, error));
+            TRY(site_open_on_cpu(site, plan, cpu, 0, error));
     }
     if (measured && plan->method == METHOD_COUNT_TASKS)
-        TRY(site_open_on_thread(site, plan, exit_ring_size(contexts), error));
+        TRY(open_counters(contexts, site, error));
     add_site(contexts, TAKE(site));
     return 0;
 }
@@ -78,7 +115,7 @@ static int add_cpu(struct contexts *contexts, const struct cpu_rings *cpu, struc
     if (contexts->plan->method != METHOD_COUNT_CPUS)
         TRY(site_open_task_records(site, contexts->plan, &cpu->tasks, error));
     if (plan_covers_cpu(contexts->plan, site->cpu))
-        TRY(site_open_on_cpu(site, contexts->plan, cpu, error));
+        TRY(site_open_on_cpu(site, contexts->plan, cpu, 0, error));
     add_site(contexts, TAKE(site));
     return 0;
 }
@@ -152,9 +189,15 @@ void contexts_close(struct contexts *contexts)
 
 void contexts_enable(struct contexts *contexts, bool on)
 {
-    if (!on || contexts->plan->scope != SCOPE_COMMAND)
+    if (!on || plan_is_per_cpu(contexts->plan))
         vec_each(site, &contexts->sites)
             site_enable(*site, on);
+}
+
+void contexts_restart(struct contexts *contexts)
+{
+    vec_each(site, &contexts->sites)
+        site_restart(*site);
 }
 
 void contexts_count_lost(const struct contexts *contexts, uint64_t *samples, uint64_t *task_records)

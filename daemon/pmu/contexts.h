@@ -12,11 +12,13 @@ struct contexts {
     size_t next_cpu_to_check;
 };
 
-/* Task records flow at once; the events wait for contexts_enable, or for the command's exec. */
+/* Events on CPUs wait for contexts_enable, and those on a command for its exec. The rest are on. */
 int contexts_open(struct contexts *contexts, struct plan *plan, struct error *error);
 /* Also takes a zeroed or half-opened object. This can wait on the kernel for milliseconds. */
 void contexts_close(struct contexts *contexts);
 void contexts_enable(struct contexts *contexts, bool on);
+/* Sets aside what has been counted so far. */
+void contexts_restart(struct contexts *contexts);
 /* How many records the kernel had no room for, as far as it can tell us. */
 void contexts_count_lost(const struct contexts *contexts, uint64_t *samples,
                          uint64_t *task_records);

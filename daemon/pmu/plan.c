@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -184,6 +185,16 @@ static int settle_following(struct plan *plan, struct error *error)
     return 0;
 }
 
+static bool reports_need_cpu(void)
+{
+    struct perf_place self = {0, -1, false};
+    struct perf_event_attr attr = perf_dummy();
+    attr.inherit = attr.disabled = 1;
+    AUTO_CLOSE int fd = perf_open(&attr, self, -1);
+    CLEANUP(ring_close) struct ring ring = {0};
+    return ring_open(&ring, self, 0, 1) < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring.fd) < 0;
+}
+
 /* Hidden addresses all read as zero. The first lines are data, which is at zero in any case. */
 static bool kallsyms_are_hidden(void)
 {
@@ -221,6 +232,7 @@ int plan_settle(struct plan *plan, struct error *error)
                                            : choose_events_to_count)(plan, error));
     if (plan->method == METHOD_SAMPLE)
         check_kernel_names(plan);
+    plan->reports_need_cpu = plan->method == METHOD_COUNT_TASKS && reports_need_cpu();
     return 0;
 }
 

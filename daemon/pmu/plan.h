@@ -34,6 +34,8 @@ struct plan {
 
     /* Set by plan_settle: */
     unsigned max_chain;
+    bool reports_need_cpu; /* this kernel gives an inherited event a ring only if it is bound to a
+                              CPU */
     bool kernel_is_hidden; /* we may sample it, but not learn its names */
     VEC(char *) notices;   /* where the outcome differs from what was asked */
 };
@@ -54,6 +56,11 @@ uint64_t plan_period(const struct pmu_event *event);
 static inline bool plan_is_per_cpu(const struct plan *plan)
 {
     return plan->scope == SCOPE_CPUS || plan->scope == SCOPE_CGROUP;
+}
+
+static inline bool plan_attaches(const struct plan *plan)
+{
+    return plan->scope == SCOPE_PROCESSES || plan->scope == SCOPE_THREADS;
 }
 
 static inline bool plan_covers_cpu(const struct plan *plan, uint32_t cpu)

@@ -12,6 +12,14 @@ uint64_t record_sample_id(const struct ring_record *record)
     return cursor_u64(&in);
 }
 
+int64_t record_sample_time(const struct ring_record *record)
+{
+    struct cursor in = record->body;
+    cursor_take(&in, 24); /* id, ip, pid and tid */
+    uint64_t time = cursor_u64(&in);
+    return in.failed || time > INT64_MAX ? INT64_MAX : (int64_t)time;
+}
+
 static void read_task_and_time(struct cursor *in, struct record_origin *origin)
 {
     origin->pid = cursor_u32(in);

@@ -27,6 +27,7 @@ struct sample {
 
 /* The id that tells which event a sample is from, and so which `sample_type` it has. */
 uint64_t record_sample_id(const struct ring_record *record);
+int64_t record_sample_time(const struct ring_record *record);
 bool record_parse_sample(const struct ring_record *record, uint64_t sample_type, unsigned max_chain,
                          struct sample *sample);
 /* For any record but a sample. */

@@ -16,14 +16,18 @@ struct site *site_new(uint32_t tid, int cpu)
     return site;
 }
 
+static void close_context(struct context *context)
+{
+    close(context->fd);
+    ring_close(&context->exits);
+}
+
 void site_free(struct site *site)
 {
     if (!site)
         return;
-    vec_each(context, &site->open) {
-        close(context->fd);
-        ring_close(&context->exits);
-    }
+    vec_each(context, &site->open)
+        close_context(context);
     vec_free(&site->open);
     free(site->state);
     free(site);
@@ -39,7 +43,12 @@ struct opening {
 
 static int adopt(struct site *site, int fd, const struct opening *opening)
 {
-    vec_add(&site->open, {.fd = fd, .cpu = opening->cpu, .channel = opening->channel});
+    uint32_t bit = opening->channel < 0 ? 0 : UINT32_C(1) << opening->channel;
+    vec_add(&site->open, {.fd = fd,
+                          .cpu = opening->cpu,
+                          .channel = opening->channel,
+                          .is_first = !(site->channels & bit)});
+    site->channels |= bit;
     struct rlimit descriptors;
     /* The lowest free number is handed out, so this tells when the daemon is about to run dry. */
     if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0 &&
@@ -100,13 +109,16 @@ int site_open_task_records(struct site *site, const struct plan *plan, const str
     return 0;
 }
 
-/* A group follows its leader, so only that is switched off. */
+/*
+ * A group follows its leader, so only that is switched off. Events on running tasks are on from
+ * the start: switching them on later misses a task that is being forked just then, and its heirs.
+ */
 static struct opening prepare(const struct plan *plan, const struct pmu_event *event,
                               const struct event_variant *variant, int leader)
 {
     struct opening opening = {variant->attr, event->name, (int)(event - plan->events.at), -1,
                               leader,        NULL};
-    opening.attr.disabled = leader < 0;
+    opening.attr.disabled = leader < 0 && !plan_attaches(plan);
     opening.attr.enable_on_exec = leader < 0 && plan->scope == SCOPE_COMMAND;
     return opening;
 }
@@ -137,8 +149,34 @@ static int open_switch_group(struct site *site, const struct plan *plan, const s
     return leader;
 }
 
-int site_open_on_cpu(struct site *site, const struct plan *plan, const struct cpu_rings *rings,
-                     struct error *error)
+/*
+ * An exiting task writes its count from whichever CPU it is on, and a ring takes one writer at a
+ * time. The kernel's lock on the parent event sees to that, so each event needs a ring of its own.
+ * Its owner, not being inherited, also keeps the kernel from swapping this thread's events with a
+ * child's at a context switch, which would mix up their counts.
+ */
+static int open_inheritable(struct site *site, struct plan *plan, struct opening opening,
+                            uint64_t exit_ring_size, struct error *error)
+{
+    opening.attr.inherit_stat = opening.attr.inherit && exit_ring_size;
+    int fd = open_one(site, plan, opening, error);
+    if (fd < 0 || !opening.attr.inherit_stat)
+        return fd;
+    struct ring *ring = &vec_last(&site->open)->exits;
+    struct perf_place place = {(pid_t)site->tid, opening.cpu, false};
+    int result = ring_open(ring, place, exit_ring_size, exit_ring_size / 2);
+    if (result == -ENOMEM)
+        result = ring_open(ring, place, 0, 1);
+    if (result == 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
+        result = negative_errno();
+    struct perf_event_attr dummy = perf_dummy();
+    if (result == -ENOMEM)
+        return fail(error, ENOMEM, "cannot lock memory for the counts of children");
+    return result < 0 ? perf_explain(result, "dummy", &dummy, place, error) : fd;
+}
+
+int site_open_on_cpu(struct site *site, struct plan *plan, const struct cpu_rings *rings,
+                     uint64_t exit_ring_size, struct error *error)
 {
     int leader = -1, cpu = rings->tasks.cpu;
     bool is_one_group = plan->method == METHOD_COUNT_SWITCHES;
@@ -155,72 +193,77 @@ int site_open_on_cpu(struct site *site, const struct plan *plan, const struct cp
         opening.ring = plan->method == METHOD_SAMPLE ? &rings->samples : NULL;
         if (site->tid)
             set_inheritance(&opening.attr, plan->follow);
-        int fd = open_one(site, plan, opening, error);
+        int fd = open_inheritable(site, plan, opening, exit_ring_size, error);
         TRY(fd);
         leader = leader < 0 ? fd : leader;
     }
     return 0;
 }
 
-/*
- * An exiting task writes its count from whichever CPU it is on, and a ring takes one writer at a
- * time. The kernel's lock on the parent event sees to that, so each event needs a ring of its own.
- * Its owner, not being inherited, also keeps the kernel from swapping this thread's events with a
- * child's at a context switch, which would mix up their counts.
- */
-static int open_exit_ring(struct site *site, struct plan *plan, uint64_t size, struct error *error)
-{
-    struct context *context = vec_last(&site->open);
-    struct perf_place place = {(pid_t)site->tid, -1, false};
-    int result = ring_open(&context->exits, place, size, size / 2);
-    if (result == -ENOMEM)
-        result = ring_open(&context->exits, place, 0, 1);
-    if (result == 0 && ioctl(context->fd, PERF_EVENT_IOC_SET_OUTPUT, context->exits.fd) < 0)
-        result = negative_errno();
-    if (result == -ENOMEM)
-        plan_notice(plan, "for want of locked memory, some children are only part of the total; "
-                          "raise 'ulimit -l'");
-    struct perf_event_attr dummy = perf_dummy();
-    return result < 0 && result != -ENOMEM ? perf_explain(result, "dummy", &dummy, place, error)
-                                           : 0;
-}
-
 /* On a hybrid CPU a group is opened once for each kind of core. */
 static int open_group(struct site *site, struct plan *plan, const struct pmu_event *first,
-                      size_t count, uint64_t exit_ring_size, struct error *error)
+                      size_t count, enum follow follow, uint64_t exit_ring_size,
+                      struct error *error)
 {
     size_t kinds = 1;
     for (size_t i = 0; i < count; i++)
         kinds = MAX(kinds, first[i].variants.len);
-    bool inherits = exit_ring_size && plan->follow != FOLLOW_NONE;
     for (size_t kind = 0; kind < kinds; kind++) {
         int leader = -1;
         for (const struct pmu_event *event = first; event < first + count; event++) {
             struct opening opening = prepare(
                 plan, event, &event->variants.at[MIN(kind, event->variants.len - 1)], leader);
-            set_inheritance(&opening.attr, inherits ? plan->follow : FOLLOW_NONE);
-            opening.attr.inherit_stat = inherits;
-            int fd = open_one(site, plan, opening, error);
+            set_inheritance(&opening.attr, follow);
+            int fd = open_inheritable(site, plan, opening, exit_ring_size, error);
             TRY(fd);
-            vec_last(&site->open)->is_extra_variant = kind > 0;
-            if (inherits)
-                TRY(open_exit_ring(site, plan, exit_ring_size, error));
             leader = leader < 0 ? fd : leader;
         }
     }
     return 0;
 }
 
-int site_open_on_thread(struct site *site, struct plan *plan, uint64_t exit_ring_size,
-                        struct error *error)
+int site_open_on_thread(struct site *site, struct plan *plan, enum follow follow,
+                        uint64_t exit_ring_size, struct error *error)
 {
     for (size_t first = 0, count; first < plan->events.len; first += count) {
         for (count = 1;
              first + count < plan->events.len && plan->events.at[first + count].follows_leader;)
             count++;
-        TRY(open_group(site, plan, &plan->events.at[first], count, exit_ring_size, error));
+        TRY(open_group(site, plan, &plan->events.at[first], count, follow, exit_ring_size, error));
     }
     return 0;
+}
+
+void site_close_events(struct site *site)
+{
+    size_t kept = 0;
+    vec_each(context, &site->open) {
+        if (context->channel == CHANNEL_OF_TASKS)
+            site->open.at[kept++] = *context;
+        else
+            close_context(context);
+    }
+    site->open.len = kept;
+    site->channels = 0;
+}
+
+void site_restart(struct site *site)
+{
+    /* A reset reaches the heirs that live, who will report later, but not those that have exited.
+     */
+    vec_each(context, &site->open)
+        if (context->channel >= 0 && ioctl(context->fd, PERF_EVENT_IOC_RESET, 0) == 0)
+            perf_read(context->fd, &context->base);
+}
+
+bool context_read(const struct context *context, struct perf_reading *reading)
+{
+    if (context->channel < 0 || !perf_read(context->fd, reading))
+        return false;
+    reading->value -= context->base.value;
+    reading->enabled_ns -= context->base.enabled_ns;
+    reading->running_ns -= context->base.running_ns;
+    return true;
 }
 
 void site_enable(const struct site *site, bool on)
@@ -243,7 +286,7 @@ void site_read(const struct site *site, const struct plan *plan, struct tally ta
     memset(tallies, 0, plan->events.len * sizeof(*tallies));
     vec_each(context, &site->open) {
         struct perf_reading reading;
-        if (context->channel >= 0 && perf_read(context->fd, &reading))
+        if (context_read(context, &reading))
             tally_merge(&tallies[context->channel], &reading);
     }
 }

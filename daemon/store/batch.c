@@ -13,6 +13,7 @@ static const struct {
     [LOSS_METADATA] = {"metadata-dropped", "rows"},
     [LOSS_DETACHED] = {"detached", "processes"},
     [LOSS_COUNT_RECORDS] = {"count-ring-full", "records"},
+    [LOSS_UNREACHABLE] = {"file-unreachable", "stacks"},
     [LOSS_CPU_RETURNED] = {"cpu-came-online", "episodes"},
 };
 

@@ -9,7 +9,7 @@
 enum { MAX_WAITING_BYTES = 64 << 20 };
 static const int64_t commit_delay = 700 * MILLISECOND; /* after the first change */
 static const int64_t name_patience = 200 * MILLISECOND;
-static const int64_t retry_delay = 2 * SECOND;
+static const int64_t retry_delay = 2 * SECOND, deletion_retry_delay = 30 * SECOND;
 
 struct store {
     struct store_file file;
@@ -17,7 +17,8 @@ struct store {
     struct row_ids ids;
     pthread_t thread;
     VEC(struct sink *) sinks;
-    int64_t commit_due; /* 0 while nothing has changed */
+    int64_t commit_due;   /* 0 while nothing has changed */
+    int64_t deletion_due; /* when to go on with one that failed, or 0 */
     bool quitting;
 
     atomic_size_t waiting_bytes, file_bytes;
@@ -117,7 +118,9 @@ static int purge_once(struct store *store, int64_t recording_id)
 {
     writer_begin(&store->writer);
     bool gone = purge_step(&store->writer, recording_id);
-    TRY(writer_commit(&store->writer));
+    int result = writer_commit(&store->writer);
+    store->deletion_due = result ? clock_monotonic() + deletion_retry_delay : store->deletion_due;
+    TRY(result);
     /* The file shrinks only when the WAL is copied into it. */
     if (gone)
         sqlite3_wal_checkpoint_v2(store->writer.db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
@@ -125,11 +128,12 @@ static int purge_once(struct store *store, int64_t recording_id)
     return gone;
 }
 
-/* Goes on with a deletion that an earlier daemon began. */
+/* Goes on with a deletion that failed, or that an earlier daemon began. */
 static void resume_deletion(void *argument)
 {
     struct store *store = argument;
     store->writer.error.code = 0;
+    store->deletion_due = 0;
     int64_t id = writer_get(&store->writer, "SELECT id FROM recording WHERE state = 'deleting'",
                             DB_NO_VALUES);
     if (id && purge_once(store, id) >= 0)
@@ -144,8 +148,10 @@ static void *serve(void *argument)
         int64_t due = next_commit(store);
         if (due && due <= clock_monotonic())
             commit(store);
+        else if (store->deletion_due && store->deletion_due <= clock_monotonic())
+            resume_deletion(store);
         else
-            mailbox_wait(store->writer.mailbox, due);
+            mailbox_wait(store->writer.mailbox, due ?: store->deletion_due);
     }
     if (store->sinks.len)
         commit(store);

@@ -1,5 +1,6 @@
 #include "track/catalog.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <link.h>
 #include <linux/magic.h>
@@ -37,6 +38,7 @@ struct catalog {
     int proc;
     size_t capacity;
     uint64_t root_mount;
+    int64_t last_squeeze;
     struct map current; /* (device, inode mixed with path) -> the newest struct entry */
     VEC(struct entry *) entries;
     struct module *vdso;
@@ -120,8 +122,16 @@ static int open_in_root(int proc, uint32_t task, const char *path)
         snprintf(root_path, sizeof(root_path), "%u/root", task);
     AUTO_CLOSE int root = openat(proc, root_path, O_PATH | O_CLOEXEC);
     struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | RESOLVE_CACHED};
+    /* A file that was just mapped is in the cache, and a dead server must not hold us up. */
+    for (int tries = 0; root >= 0 && tries < 4; tries++) {
+        int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+        if (fd >= 0 || (errno != EAGAIN && errno != EINVAL))
+            return fd;
+        if (errno == EINVAL) /* before Linux 5.12 */
+            how.resolve &= ~(uint64_t)RESOLVE_CACHED;
+    }
+    return -1;
 }
 
 static int open_mapped(int proc, const struct map_record *record, struct mapper mapper,
@@ -174,8 +184,9 @@ static struct entry *add_entry(struct catalog *catalog, const struct map_record 
     struct entry *entry = find_current(catalog, identity.device, identity.inode, record->path);
     if (entry)
         return entry;
-    if (catalog->entries.len >= catalog->capacity)
-        catalog_sweep(catalog, 0, true);
+    if (catalog->entries.len >= catalog->capacity &&
+        clock_monotonic() - catalog->last_squeeze > SECOND)
+        catalog_sweep(catalog, catalog->last_squeeze = clock_monotonic(), true);
     if (catalog->entries.len >= catalog->capacity)
         return NULL;
 

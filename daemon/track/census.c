@@ -98,8 +98,11 @@ static struct image *check(struct table *table, uint32_t pid, int64_t since, uns
     struct image *image = table_image(table, pid);
     struct proc_stat stat;
     id_list tids = {0};
-    bool lives = procfs_stat(table->proc, pid, &stat) == 0 && !(stat.dead && stat.threads <= 1) &&
-                 procfs_threads(table->proc, pid, &tids) == 0;
+    int result = procfs_stat(table->proc, pid, &stat) ?: procfs_threads(table->proc, pid, &tids);
+    /* Out of descriptors or memory, we learn nothing. */
+    if (result < 0 && result != -ENOENT && result != -ESRCH)
+        return image && !image->ended ? image : NULL;
+    bool lives = result == 0 && !(stat.dead && stat.threads <= 1);
     bool same = lives && image && procfs_start_time(&stat) < image->born + birth_slack;
     bool execed = same && has_execed(table, image);
 

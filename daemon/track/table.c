@@ -156,6 +156,22 @@ struct image *table_exec(struct table *table, uint32_t pid, const char *comm, in
     return image;
 }
 
+void table_redate_exec(struct table *table, struct image *image, int64_t time)
+{
+    struct thread *thread = table_thread(table, image->row.pid);
+    if (!thread || thread->image != image || !thread->older || time <= image->started)
+        return;
+    struct thread *older = thread->older;
+    image->started = thread->started = older->ended = older->image->ended = time;
+    older->last_seen = MAX(older->last_seen, time);
+    image->row.started_ns = thread->row.started_ns = older->row.ended_ns =
+        older->image->row.ended_ns = time + table->wall_offset;
+    touch_thread(table, thread);
+    touch_thread(table, older);
+    table_touch(table, image);
+    table_touch(table, older->image);
+}
+
 void table_rename(struct table *table, struct thread *thread, const char *comm, int64_t time)
 {
     struct thread_name name = {.since = time};

@@ -83,6 +83,7 @@ struct thread *table_add_thread(struct table *table, struct image *image, uint32
                                 const char *comm, int64_t time);
 /* Starts the image that follows the pid's present one, if any, with its one thread. */
 struct image *table_exec(struct table *table, uint32_t pid, const char *comm, int64_t time);
+void table_redate_exec(struct table *table, struct image *image, int64_t time);
 /* Gives a forked image its parent's memory and attributes. */
 void table_inherit(const struct table *table, struct image *child, const struct image *parent);
 void table_rename(struct table *table, struct thread *thread, const char *comm, int64_t time);

@@ -91,9 +91,16 @@ static void apply_fork(struct tracker *tracker, const struct task_event *event)
 
 static void apply_perf_exec(struct tracker *tracker, const struct task_event *event)
 {
+    /* With no fork since, what looked like the process's exit was its leader making way. */
+    struct image *before = table_image(&tracker->table, event->pid);
+    if (before && before->generation == tracker->table.generation &&
+        event->time - before->ended < echo_ns)
+        before->exit_confirmed = false;
     struct image *image = live_image(tracker, event->pid);
     if (!image || image->scanned < event->time || strcmp(image->row.comm, event->comm) != 0)
         image = table_exec(&tracker->table, event->pid, event->comm, event->time);
+    else if (image->row.previous_id) /* a scan saw its result first, and had to guess its time */
+        table_redate_exec(&tracker->table, image, event->time);
     image->awaits_connector_exec = true;
 }
 

@@ -62,8 +62,19 @@ static bool recover_sp(struct walk *walk, const struct rule *rule)
     return false;
 }
 
-static enum cut step_by_rule(struct walk *walk, const struct rule *rule)
+static bool restores_return_address(const struct rule *rule)
 {
+    for (unsigned i = 0; i < rule->step_count; i++)
+        if (rule->steps[i].target == rule->return_register)
+            return true;
+    return false;
+}
+
+static enum cut step_by_rule(struct walk *walk, const struct rule *rule, bool interrupted)
+{
+    /* A link register still holds the return address only in a function that has made no call. */
+    if ((!interrupted || rule->return_register == ARCH_PC) && !restores_return_address(rule))
+        return CUT_NO_RULES;
     if (!walk->sp_is_exact && !recover_sp(walk, rule))
         return CUT_NO_RULES;
     walk->sp_is_exact = true;
@@ -111,7 +122,7 @@ bool unwind_stack(const struct user_state *state, const struct space *space, int
             frame->offset += !interrupted;
 
         enum cut cut = rule->kind == RULE_FRAME_POINTER ? step_by_frame_pointer(&walk)
-                                                        : step_by_rule(&walk, rule);
+                                                        : step_by_rule(&walk, rule, interrupted);
         if (cut)
             return end_trace(trace, first, cut);
         walk.registers[ARCH_PC] = arch_code_address(walk.registers[ARCH_PC]);

@@ -208,34 +208,44 @@ SELECT c.recording_id, s.time_ns, c.event, s.cpu,
        coalesce(s.weight, c.period) AS weight, s.stack_id
 FROM channel c CROSS JOIN sample s ON s.channel_id = c.id;
 
+-- A stack's frame ids as a JSON array, outermost first, with the functions around inlined ones.
+CREATE VIEW stack_chain AS
+SELECT k.id, k.leaf_id, k.cut, (
+    WITH RECURSIVE
+    part (base_id, shared, ids, wanted) AS (
+        SELECT k.base_id, k.shared, coalesce(k.callers || ',', '') || k.leaf_id, 1 << 30
+        UNION ALL
+        SELECT b.base_id, b.shared, coalesce(b.callers || ',', '') || b.leaf_id, p.shared
+        FROM part p JOIN stack b ON b.id = p.base_id AND b.shared < p.shared),
+    chain (depth, nesting, id) AS (
+        SELECT p.shared + j.key, 0, j.value
+        FROM part p, json_each('[' || p.ids || ']') j WHERE p.shared + j.key < p.wanted
+        UNION ALL
+        SELECT c.depth, c.nesting + 1, f.outer_id
+        FROM chain c JOIN frame f ON f.id = c.id WHERE f.outer_id IS NOT NULL AND c.nesting < 64)
+    SELECT json_group_array(id) FROM (SELECT id FROM chain ORDER BY depth, nesting DESC)) AS ids
+FROM stack k;
+
 CREATE VIEW stacks AS
 SELECT k.id,
        (SELECT function FROM named_frame WHERE id = k.leaf_id) AS function,
        (SELECT module FROM named_frame WHERE id = k.leaf_id) AS module,
        CASE WHEN k.cut THEN '[truncated];' ELSE '' END || (
-           WITH RECURSIVE
-           part (base_id, shared, ids, wanted) AS (
-               SELECT k.base_id, k.shared, coalesce(k.callers || ',', '') || k.leaf_id, 1 << 30
-               UNION ALL
-               SELECT b.base_id, b.shared, coalesce(b.callers || ',', '') || b.leaf_id, p.shared
-               FROM part p JOIN stack b ON b.id = p.base_id AND b.shared < p.shared),
-           chain (depth, nesting, id) AS (
-               SELECT p.shared + j.key, 0, j.value
-               FROM part p, json_each('[' || p.ids || ']') j WHERE p.shared + j.key < p.wanted
-               UNION ALL
-               SELECT c.depth, c.nesting + 1, f.outer_id
-               FROM chain c JOIN frame f ON f.id = c.id
-               WHERE f.outer_id IS NOT NULL AND c.nesting < 64)
-           SELECT group_concat(name, ';') FROM (
-               SELECT replace(f.function, ';', ':') ||
-                      CASE WHEN f.kernel THEN '_[k]' ELSE '' END AS name
-               FROM chain c CROSS JOIN named_frame f ON f.id = c.id
-               ORDER BY c.depth, c.nesting DESC)) AS folded,
+           SELECT group_concat(replace(f.function, ';', ':') ||
+                               CASE WHEN f.kernel THEN '_[k]' ELSE '' END, ';')
+           FROM json_each(k.ids) j CROSS JOIN named_frame f ON f.id = j.value) AS folded,
        k.cut != 0 AS truncated,
        CASE k.cut WHEN 1 THEN 'stack-copy' WHEN 2 THEN 'depth' WHEN 3 THEN 'no-unwind-data'
                   WHEN 4 THEN 'unknown-code' WHEN 5 THEN 'unreadable-stack' WHEN 6 THEN '32-bit'
-                  WHEN 7 THEN 'overload' END AS truncation
-FROM stack k;
+                  WHEN 7 THEN 'overload' END AS truncation,
+       (SELECT file FROM named_frame WHERE id = k.leaf_id) AS file,
+       (SELECT line FROM frame WHERE id = k.leaf_id) AS line
+FROM stack_chain k;
+
+CREATE VIEW frames AS
+SELECT k.id AS stack_id, j.key AS depth, f.function, f.module, f.address, f.file, f.line,
+       f.outer_id IS NOT NULL AS inlined, f.kernel
+FROM stack_chain k CROSS JOIN json_each(k.ids) j CROSS JOIN named_frame f ON f.id = j.value;
 
 CREATE VIEW counts AS
 SELECT c.recording_id, i.time_ns, c.event, nullif(i.cpu, -1) AS cpu, t.pid, t.tid, i.value,

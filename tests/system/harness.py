@@ -73,7 +73,7 @@ def as_user(uid):
     return ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
 
 
-def wait_for(condition, what, timeout=TIMEOUT / 2):
+def wait_for(condition, what, timeout=TIMEOUT / 3):
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"

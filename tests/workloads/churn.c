@@ -84,7 +84,8 @@ int main(void)
         wants_roster = true;
         pthread_mutex_lock(&roster);
         long count = 0;
-        for (struct slot *slot = slots; slot < slots + SLOTS && slot->state != EMPTY; slot++, count++)
+        for (struct slot *slot = slots; slot < slots + SLOTS && slot->state != EMPTY;
+             slot++, count++)
             tell(slot, TOUCHING);
         pthread_mutex_unlock(&roster);
         wants_roster = false;

@@ -1,7 +1,7 @@
 /*
- * family processes|threads|nested [stay]: three children touch 5,000, 10,000 and 15,000 pages at the
- * same time. They yield often, which is when the kernel might swap their counters. `nested` makes
- * each the child of the one before; with `stay` they then wait until their input ends.
+ * family processes|threads|nested [stay]: three children touch 5,000, 10,000 and 15,000 pages at
+ * the same time. They yield often, which is when the kernel might swap their counters. `nested`
+ * makes each the child of the one before; with `stay` they then wait until their input ends.
  */
 #include <pthread.h>
 #include <sched.h>

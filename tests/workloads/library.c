@@ -46,7 +46,8 @@ static void count_sibling(struct pmcd **recording, int by_handle)
     pthread_create(&worker, NULL, work, NULL);
     sem_wait(&ready);
     usleep(50000);
-    check(pmcd_count(recording, PMCD_THREAD, by_handle ? (int64_t)worker : worker_tid, "page-faults"));
+    check(pmcd_count(recording, PMCD_THREAD, by_handle ? (int64_t)worker : worker_tid,
+                     "page-faults"));
     for (int turn = 0; turn < 3; turn++) {
         show(*recording);
         touch_pages(500);
