@@ -1,6 +1,7 @@
 /* loop MILLIONS...: prints its pid and runs so many million instructions; if there are several
- * numbers, each in a thread named loop-MILLIONS. */
+ * numbers, each in a thread named loop-MILLIONS: all at once, unless IN_TURN is set. */
 #include <pthread.h>
+#include <stdbool.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -34,10 +35,14 @@ int main(int argc, char **argv)
         count_down(number_argument(argc, argv, 1, 0));
         return 0;
     }
-    for (int i = 1; i < argc; i++)
+    bool in_turn = getenv("IN_TURN");
+    for (int i = 1; i < argc; i++) {
         if (pthread_create(&threads[i - 1], NULL, run_thread, argv[i]) != 0)
             return 1;
-    for (int i = 1; i < argc; i++)
+        if (in_turn)
+            pthread_join(threads[i - 1], NULL);
+    }
+    for (int i = 1; i < argc && !in_turn; i++)
         pthread_join(threads[i - 1], NULL);
     return 0;
 }

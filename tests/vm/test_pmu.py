@@ -45,15 +45,13 @@ def test_the_default_is_cycles_with_whole_stacks(guest, target):
 @each_target
 @each_event
 def test_samples_of_threads_add_up_to_their_loops(guest, event, target):
-    guest.run(f"pmcctl record {target} -e {event} -c {PERIOD} -- loop 200 400")
+    # A period runs on from one thread to the next, so threads that alternate split it by chance.
+    guest.run(f"IN_TURN=1 pmcctl record {target} -e {event} -c {PERIOD} -- loop 200 400")
     assert guest.json("pmcctl report --json")["event"] == event
     stacks = guest.stacks("--weight")
     for millions in (200, 400):
         whole = stacks.matching(f"^loop-{millions};{THREAD_START};run_thread;count_down(;|$)")
-        # A CPU's counter runs on from one thread to the next, so its split is only statistical.
-        assert whole.total() == pytest.approx(millions * MILLION, rel=0.5 if target else 0.1)
-    loops = stacks.matching(f"^loop-.00;{THREAD_START};run_thread;count_down(;|$)")
-    assert loops.total() == pytest.approx(600 * MILLION, rel=0.06)
+        assert whole.total() == pytest.approx(millions * MILLION, abs=2 * PERIOD)
 
 
 def test_attaching_finds_the_running_threads(guest):
