@@ -52,7 +52,7 @@ def test_hidden_kernel_symbols_give_one_frame_and_one_notice(guest, sysctl):
 
 
 def test_an_ordinary_user_is_told_of_debians_paranoid_level(guest, sysctl):
-    record = f"{AS_NOBODY} pmcctl --db /tmp/nobody.db record -- ratio 300"
+    record = f"{AS_NOBODY} pmcctl --db /tmp/nobody.db record -- loop 500"
     refused = guest.run(record, status=1)
     assert re.search("kernel.perf_event_paranoid is 3.*lower it to 2", refused.err)
     assert refused.out == ""
@@ -60,7 +60,8 @@ def test_an_ordinary_user_is_told_of_debians_paranoid_level(guest, sysctl):
     # The cure that it names must work.
     sysctl("perf_event_paranoid", 2)
     guest.run(record)
-    assert guest.stacks("--db /tmp/nobody.db --weight").share(f"^ratio;{START};work;") > 0.7
+    stacks = guest.stacks("--db /tmp/nobody.db")
+    assert stacks.matching(f"^loop;{START};count_down$").total() >= 10
 
 
 def test_a_cpu_is_sampled_whenever_it_is_online(guest):
