@@ -1,0 +1,27 @@
+# make fuzz runs each libFuzzer target for FUZZ_SECONDS; ONLY='ring unwind' picks some. A finding is
+# kept in build/fuzz/findings/, and build/fuzz/fuzz_NAME FILE replays it.
+
+FUZZ_SECONDS ?= 5
+FUZZ_SEED ?= 1
+FUZZERS := $(or $(ONLY),$(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c)))
+
+.PHONY: fuzz fuzz-run
+
+fuzz:
+	@.ci/packages build fuzz
+	@$(MAKE) $(PARALLEL) CC=clang BUILD=build/fuzz SANITIZE=address,undefined \
+		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' fuzz-run
+
+fuzz-run: $(FUZZERS:%=fuzz-run-%)
+
+$(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/obj/tests/fuzz/support.o \
+		$(BUILD)/obj/daemon.a $(BUILD)/obj/lib.a
+	@echo "LINK $@"
+	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(DAEMON_LIBS)
+
+fuzz-run-%: $(BUILD)/fuzz_%
+	@mkdir -p $(BUILD)/findings
+	@$< -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=2048 -len_control=0 \
+		-artifact_prefix=$(BUILD)/findings/$*- $(addprefix -dict=,$(wildcard tests/fuzz/$*.dict)) \
+		>$<.log 2>&1 || { grep -v '^#[0-9]' $<.log; exit 1; }
+	@echo "FUZZ $*: $$(tail -n 1 $<.log)"
