@@ -104,18 +104,34 @@ static void apply_perf_exec(struct tracker *tracker, const struct task_event *ev
     image->awaits_connector_exec = true;
 }
 
+/* At a set-uid exec perf reports the exec, and then an exit as it takes the task's events away. */
+static void undo_false_exit(struct tracker *tracker, struct image *image, int64_t time)
+{
+    struct table *table = &tracker->table;
+    struct thread *thread = table_thread(table, image->row.pid);
+    if (!thread || thread->image != image || thread->exit_sources != SOURCE_PERF)
+        return;
+    tracker->detached += !table->whole_machine;
+    thread->exit_sources = SOURCE_BOTH;
+    table_add_thread(table, image, image->row.pid, thread->row.comm, thread->ended)->fork_sources =
+        SOURCE_BOTH;
+    census_read_maps(table, image, time);
+}
+
 /* The connector reports an exec after perf has reported it and its first mappings. */
 static void apply_connector_exec(struct tracker *tracker, const struct task_event *event)
 {
     struct table *table = &tracker->table;
     struct image *image = table_image(table, event->pid);
     if (image && (image->awaits_connector_exec || image->scanned >= event->time)) {
+        if (image->awaits_connector_exec)
+            undo_false_exit(tracker, image, event->time);
         image->awaits_connector_exec = false;
         return;
     }
     if (!table->whole_machine && (!image || image->exit_confirmed))
         return;
-    /* On a set-uid exec the kernel takes a task's events away, and perf reports an exit. */
+    /* If perf lets go of a task before it has reported the exec, all that it shows is an exit. */
     tracker->detached += !table->whole_machine && image->ended;
 
     struct proc_stat stat = {.comm = "[unknown]"};
