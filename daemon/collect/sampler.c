@@ -1,6 +1,7 @@
 #include "collect/sampler.h"
 
 #include "base/clock.h"
+#include "track/census.h"
 
 enum { MAX_PARKED_BYTES = 48 << 20 };
 
@@ -63,15 +64,21 @@ static bool store_sample(struct sampler *sampler, const struct sample *sample,
     struct table *table = &sampler->tracker->table;
     struct thread *thread = tracker_find(sampler->tracker, origin->pid, origin->tid, origin->time);
     struct trace *trace = &sampler->bench->trace;
-    if (!build_trace(sampler, sample, &thread->image->space, trace)) {
+    bool is_done = build_trace(sampler, sample, &thread->image->space, trace);
+    /* Only in user mode: within exec, the user registers still point into the old program. */
+    if (trace->frames[0].module->kind == MODULE_UNKNOWN && !sample->in_kernel &&
+        !sample->in_guest && census_find_code(table, thread->image, sample->ip, origin->time))
+        is_done = build_trace(sampler, sample, &thread->image->space, trace);
+    if (!is_done) {
         rulebook_want(&sampler->bench->rules, trace->frames[trace->count - 1]);
         if (may_wait)
             return false;
         trace->cut = CUT_OVERLOAD;
     }
     const struct module *last = trace->frames[trace->count - 1].module;
-    sampler->batch->losses[LOSS_UNREACHABLE] +=
-        last->kind == MODULE_FILE && (last->fd < 0 || last->unreadable);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a trace is never empty. */
+    bool is_unreachable = last->kind == MODULE_FILE && (last->fd < 0 || last->unreadable);
+    sampler->batch->losses[LOSS_UNREACHABLE] += is_unreachable;
     row.cut = trace->cut;
     row.task_id = table_task_id(table, thread, origin->time, sampler->batch);
     batch_add_sample(sampler->batch, row, trace->frames, trace->count);

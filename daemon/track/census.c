@@ -8,6 +8,7 @@ enum { MAX_ANCESTORS = 64 };
 /* /proc rounds start times down, so a later one by this much is another process. */
 static const int64_t birth_slack = 5 * MILLISECOND;
 static const int64_t exec_patience = 100 * MILLISECOND;
+static const int64_t search_pause = 250 * MILLISECOND;
 
 /* A thread through which /proc shows the process. */
 static uint32_t live_tid(const struct table *table, const struct image *image)
@@ -30,7 +31,9 @@ static bool has_execed(const struct table *table, const struct image *image)
     return true;
 }
 
-void census_read_maps(struct table *table, struct image *image, int64_t since)
+/* Adds those that overlap the addresses from `first` to `last`. */
+static void read_maps(struct table *table, struct image *image, int64_t since, uint64_t first,
+                      uint64_t last)
 {
     uint32_t tid = live_tid(table, image);
     AUTO_BUFFER text = {0};
@@ -43,9 +46,28 @@ void census_read_maps(struct table *table, struct image *image, int64_t since)
     }
     struct map_record record;
     for (struct cursor in = cursor_over(text.at, text.len); procfs_next_code(&in, &record);) {
-        table_map(table, image, tid, &record, MAX(since, image->started), false);
+        if (record.end > first && record.start <= last) {
+            procfs_confirm_path(table->proc, tid, &record);
+            table_map(table, image, tid, &record, MAX(since, image->started), false);
+        }
         free(record.path);
     }
+}
+
+void census_read_maps(struct table *table, struct image *image, int64_t since)
+{
+    read_maps(table, image, since, 0, UINT64_MAX);
+}
+
+bool census_find_code(struct table *table, struct image *image, uint64_t address, int64_t time)
+{
+    int64_t now = clock_monotonic();
+    /* Where something has been mapped since, /proc no longer shows what ran. */
+    if (image->ended || now < image->next_search || space_find(&image->space, address, now))
+        return false;
+    image->next_search = now + search_pause;
+    read_maps(table, image, time, address, address);
+    return space_find(&image->space, address, time);
 }
 
 static void check_threads(struct table *table, struct image *image, const id_list *tids,

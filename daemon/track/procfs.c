@@ -1,5 +1,6 @@
 #include "track/procfs.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
@@ -200,4 +201,18 @@ bool procfs_next_code(struct cursor *text, struct map_record *record)
         }
     }
     return false;
+}
+
+void procfs_confirm_path(int proc, uint32_t task, struct map_record *record)
+{
+    if (!strchr(record->path, '\n'))
+        return;
+    char link[80];
+    snprintf(link, sizeof(link), "%u/map_files/%" PRIx64 "-%" PRIx64, task, record->start,
+             record->end);
+    char *path = file_read_link(proc, link);
+    if (path) {
+        free(record->path);
+        record->path = path;
+    }
 }

@@ -45,3 +45,5 @@ bool procfs_parse_status(struct cursor text, struct proc_status *status);
 char *procfs_parse_cgroup(struct cursor text);
 /* Steps to the next executable mapping in the text of a maps file. */
 bool procfs_next_code(struct cursor *text, struct map_record *record);
+/* `maps` shows a newline and a literal "\012" alike, so this asks which it was. */
+void procfs_confirm_path(int proc, uint32_t task, struct map_record *record);

@@ -37,6 +37,7 @@ struct image {
     int64_t born; /* when the process was forked, which exec does not change */
     int64_t started, ended;
     int64_t scanned;     /* when it was found in /proc, if it was */
+    int64_t next_search; /* for code that no record told of */
     unsigned generation; /* behind the table's, it may have missed events */
     bool awaits_connector_exec, replaced_by_exec, exit_confirmed;
     bool of_command; /* the launched command, or a descendant */
