@@ -1,0 +1,17 @@
+/* Calls the empty function of plugin.c over and over, so that its PLT stub is sampled. */
+#include "modes.h"
+
+void empty(void);
+
+static SEPARATE void call_library(void)
+{
+    for (long end = cpu_us() + MS * 1000; cpu_us() < end;)
+        for (int i = 0; i < 20000; i++)
+            empty();
+}
+
+int main(void)
+{
+    call_library();
+    return 0;
+}
