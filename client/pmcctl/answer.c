@@ -44,6 +44,8 @@ static bool is_complete(const struct answer *answer, Pmcd__Request__KindCase kin
     case PMCD__REQUEST__KIND_STOP:
     case PMCD__REQUEST__KIND_REMOVE:
         return answer->recording;
+    case PMCD__REQUEST__KIND_RESOLVE:
+        return answer->recording && answer->columns;
     case PMCD__REQUEST__KIND_STATUS:
         return answer->status;
     case PMCD__REQUEST__KIND_REPORT:

@@ -11,8 +11,9 @@ int command_list(struct options *options, struct error *error);
 int command_status(struct options *options, struct error *error);
 int command_delete(struct options *options, struct error *error);
 int command_report(struct options *options, struct error *error);
+int command_resolve(struct options *options, struct error *error);
 int command_ps(struct options *options, struct error *error);
 int command_export(struct options *options, struct error *error);
 int command_query(struct options *options, struct error *error);
 
-#define REPORT_BY "function|module|process|thread|cpu|cgroup|comm"
+#define REPORT_BY "function|module|process|thread|cpu|cgroup|comm|line"

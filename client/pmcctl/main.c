@@ -30,6 +30,10 @@ static const struct command commands[] = {
     {"query", "SQL", "run one read-only SQL statement", OPTIONS_CSV, 1, 1, command_query,
      "The views are recordings, events, processes, threads, mappings, samples, stacks,\n"
      "counts and losses. 'PRAGMA table_info(samples)' lists the columns of one.\n"},
+    {"resolve", "[REC]", "name a recording again, once debug files are installed", 0, 0, 1,
+     command_resolve,
+     LATEST "The programs must still be where they were. With DEBUGINFOD_URLS set, missing debug\n"
+            "files are fetched from those servers.\n"},
     {"delete", "REC", "remove a recording", 0, 1, 1, command_delete, ""},
     {"events", "[PATTERN]", "list events, and whether each opens here", 0, 0, 1, command_events,
      "PATTERN is a part of a name, a glob, or a source such as software or tracepoint.\n"},

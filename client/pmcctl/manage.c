@@ -90,16 +90,6 @@ static void print_status(const Pmcd__Status *status, const char *socket_path)
     }
 }
 
-/* For commands that only a daemon can serve: with --db, a private one on a file that exists. */
-static int open_daemon(struct source *source, const struct options *options, struct error *error)
-{
-    TRY(source_open(source, options, error));
-    if (source->is_connected)
-        return 0;
-    source_close(source);
-    return source_start_daemon(source, error);
-}
-
 int command_status(struct options *options, struct error *error)
 {
     AUTO_SOURCE source = {0};
@@ -120,7 +110,7 @@ int command_delete(struct options *options, struct error *error)
 {
     AUTO_SOURCE source = {0};
     AUTO_ANSWER answer = {0};
-    TRY(open_daemon(&source, options, error));
+    TRY(source_open_for_change(&source, options, error));
     Pmcd__Delete request = PMCD__DELETE__INIT;
     request.recording = options->operands[0];
     TRY(answer_fetch(&answer, &source, WIRE_REQUEST(REMOVE, remove, &request), error));

@@ -13,13 +13,14 @@ enum { DEFAULT_LIMIT = 25 };
 static void print_report(const struct answer *answer, Pmcd__Report__By by, const char *by_name)
 {
     const Pmcd__Summary *summary = answer->summary;
-    bool has_module = by == PMCD__REPORT__BY__FUNCTION,
+    bool has_line = by == PMCD__REPORT__BY__LINE,
+         has_module = has_line || by == PMCD__REPORT__BY__FUNCTION,
          has_total = has_module || by == PMCD__REPORT__BY__MODULE;
     bool has_tid = by == PMCD__REPORT__BY__THREAD,
          has_pid = has_tid || by == PMCD__REPORT__BY__PROCESS;
     AUTO_FREE char *headings = mem_printf(
         "%s >SAMPLES%s%s%s %s", has_total ? ">SELF >TOTAL" : ">SHARE", has_pid ? " >PID" : "",
-        has_tid ? " >TID" : "", has_module ? " MODULE" : "", by_name);
+        has_tid ? " >TID" : "", has_module ? " MODULE" : "", has_line ? "LINE FUNCTION" : by_name);
     for (char *letter = headings; *letter; letter++)
         *letter = (char)toupper((unsigned char)*letter);
     AUTO_GRID grid = {0};
@@ -35,7 +36,10 @@ static void print_report(const struct answer *answer, Pmcd__Report__By by, const
             grid_take(&grid, answer_text(answer, *row, "tid"));
         if (has_module)
             grid_take(&grid, answer_text(answer, *row, "module"));
-        grid_take(&grid, answer_text(answer, *row, "name"));
+        AUTO_FREE char *name = answer_text(answer, *row, "name");
+        if (has_line)
+            grid_add(&grid, "%s", answer_value(answer, *row, "line") ? text_basename(name) : "?");
+        grid_take(&grid, answer_text(answer, *row, has_line ? "function" : "name"));
     }
     summary_print(summary);
     if (!answer->rows.len)

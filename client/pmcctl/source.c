@@ -98,6 +98,16 @@ int source_open(struct source *source, const struct options *options, struct err
     return source->is_connected ? 0 : source_open_file(source, error);
 }
 
+int source_open_for_change(struct source *source, const struct options *options,
+                           struct error *error)
+{
+    TRY(source_open(source, options, error));
+    if (source->is_connected)
+        return 0;
+    source_close(source);
+    return source_start_daemon(source, error);
+}
+
 struct relay {
     struct source *source;
     const struct reply_sink *sink;

@@ -25,6 +25,9 @@ int source_start_daemon(struct source *source, struct error *error);
 int source_open_file(struct source *source, struct error *error);
 /* source_find, then source_open_file if need be. */
 int source_open(struct source *source, const struct options *options, struct error *error);
+/* Likewise, but with a private daemon on the file, which must exist. */
+int source_open_for_change(struct source *source, const struct options *options,
+                           struct error *error);
 
 int source_call(struct source *source, const Pmcd__Request *request, const struct reply_sink *sink,
                 struct error *error);

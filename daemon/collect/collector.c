@@ -77,6 +77,9 @@ static void add_run(void *argument)
         watch(collector, EPOLL_CTL_ADD, collector->connector);
         collector->next_tick = clock_monotonic() + tick_interval;
     }
+    if (order->run->plan.method == METHOD_SAMPLE && !order->run->plan.kernel_is_hidden)
+        kernel_code_watch(&collector->bench.kernel);
+    collector->next_sweep = 0;
     follow_wall_clock(collector);
     run_begin(order->run,
               (struct table){.proc = collector->proc,
@@ -140,6 +143,8 @@ static void pump(struct collector *collector)
         run_note_heads(*run);
     int64_t cutoff = clock_monotonic();
     follow_wall_clock(collector);
+    kernel_code_update(&collector->bench.kernel, collector->bench.scratch);
+    collector->bench.jit.turn++;
     collector->heard.len = 0;
     bool overflowed =
         collector->connector >= 0 && connector_drain(collector->connector, &collector->heard);
@@ -170,21 +175,24 @@ static void end_finished_runs(struct collector *collector)
     collector->runs.len = kept;
     if (!kept) {
         connector_close(take_fd(&collector->connector));
+        kernel_code_release(&collector->bench.kernel);
         collector->next_tick = 0;
     }
 }
 
-/* Returns whether to come back. With no recording left, that ends once all files are let go. */
-static bool sweep(struct collector *collector, int64_t now)
+/* Returns when to come back, or 0. With no recording left, that is only to let go of the last
+ * files. */
+static int64_t sweep(struct collector *collector, int64_t now)
 {
     bool idle = !collector->runs.len;
     bool rules_are_idle = idle && !collector->bench.rules.awaited;
     if (rules_are_idle)
         rulebook_clear(&collector->bench.rules);
-    size_t held = catalog_sweep(collector->catalog, now, idle);
+    jit_maps_sweep(&collector->bench.jit, idle);
+    int64_t due = catalog_sweep(collector->catalog, now, idle ? SWEEP_IDLE : SWEEP_STALE);
     if (idle)
         malloc_trim(0);
-    return !rules_are_idle || held;
+    return rules_are_idle && !due ? 0 : MAX(rules_are_idle ? due : 0, now + sweep_interval);
 }
 
 /* When a turn is due whether or not a ring wakes us, or 0. */
@@ -249,7 +257,7 @@ static void take_turn(struct collector *collector, bool has_records)
     if (was_busy && !collector->runs.len) /* soon: open files keep filesystems from unmounting */
         collector->next_sweep = now + tick_interval;
     if (collector->next_sweep && now >= collector->next_sweep)
-        collector->next_sweep = sweep(collector, now) ? now + sweep_interval : 0;
+        collector->next_sweep = sweep(collector, now);
 }
 
 static void *serve(void *argument)
@@ -270,6 +278,7 @@ static void forget_module(void *context, uint64_t serial)
 static void release(struct collector *collector)
 {
     rulebook_clear(&collector->bench.rules);
+    jit_maps_sweep(&collector->bench.jit, true);
     catalog_free(collector->catalog);
     vec_free(&collector->runs);
     vec_free(&collector->heard);

@@ -13,31 +13,31 @@ struct parked {
     uint8_t bytes[]; /* the kernel's chain, then the used part of the stack */
 };
 
-static void add_kernel_frames(const struct plan *plan, const struct sample *sample,
+static void add_kernel_frames(const struct sampler *sampler, const struct sample *sample,
                               struct trace *trace)
 {
     struct cursor chain = sample->kernel_chain;
-    if (plan->kernel_is_hidden || !chain.left) {
-        if (sample->in_kernel)
-            trace->frames[trace->count++] =
-                (struct code_address){module_kernel(), plan->kernel_is_hidden ? 0 : sample->ip};
+    if (!chain.left && sample->in_kernel)
+        chain = cursor_over(&sample->ip, sizeof(sample->ip));
+    if (chain.left && sampler->contexts->plan->kernel_is_hidden) {
+        trace->frames[trace->count++] = (struct code_address){module_kernel(), 0};
         return;
     }
     /* Return addresses stay as they are: some are interrupted instructions, and we cannot tell. */
     while (chain.left && trace->count < TRACE_MAX_KERNEL)
-        trace->frames[trace->count++] = (struct code_address){module_kernel(), cursor_u64(&chain)};
+        trace->frames[trace->count++] =
+            kernel_code_locate(&sampler->bench->kernel, cursor_u64(&chain), sample->origin.time);
 }
 
 /* Returns false if it stopped for want of the last frame's rules. */
 static bool build_trace(const struct sampler *sampler, const struct sample *sample,
                         const struct space *space, struct trace *trace)
 {
-    const struct plan *plan = sampler->contexts->plan;
     int64_t time = sample->origin.time;
     uint64_t user_pc = sample->user.registers[ARCH_PC];
     trace->count = 0;
     trace->cut = CUT_NONE;
-    add_kernel_frames(plan, sample, trace);
+    add_kernel_frames(sampler, sample, trace);
 
     /* The kernel's own workers within a process have registers, but all zero. */
     if (user_pc && sample->user_abi == USER_64 && !sample->in_guest)
@@ -79,6 +79,7 @@ static bool store_sample(struct sampler *sampler, const struct sample *sample,
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a trace is never empty. */
     bool is_unreachable = last->kind == MODULE_FILE && (last->fd < 0 || last->unreadable);
     sampler->batch->losses[LOSS_UNREACHABLE] += is_unreachable;
+    jit_maps_date(&sampler->bench->jit, trace, row.time_ns);
     row.cut = trace->cut;
     row.task_id = table_task_id(table, thread, origin->time, sampler->batch);
     batch_add_sample(sampler->batch, row, trace->frames, trace->count);

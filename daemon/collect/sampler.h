@@ -1,14 +1,18 @@
 /* Turns one recording's sample records into rows, in place where their unwind rules are known. */
 #pragma once
 
+#include "collect/jit.h"
 #include "collect/rulebook.h"
 #include "pmu/contexts.h"
 #include "pmu/record.h"
+#include "track/kernel_code.h"
 #include "track/tracker.h"
 
 /* What all of the collector's samplers share. */
 struct workbench {
     struct rulebook rules;
+    struct kernel_code kernel;
+    struct jit_maps jit;
     size_t parked_bytes;
     struct trace trace;
     uint8_t scratch[RING_LARGEST_RECORD];

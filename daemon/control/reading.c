@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "pmu/listing.h"
 #include "query/recordings.h"
+#include "store/resolve.h"
 
 enum { MAX_READINGS = 32, MAX_UNSENT = 512 << 10 };
 static const int64_t longest_statement = 60 * SECOND;
@@ -30,7 +31,8 @@ struct chunk {
 bool reading_serves(const Pmcd__Request *request)
 {
     return query_serves(request) || request->kind_case == PMCD__REQUEST__KIND_REMOVE ||
-           request->kind_case == PMCD__REQUEST__KIND_EVENTS;
+           request->kind_case == PMCD__REQUEST__KIND_EVENTS ||
+           request->kind_case == PMCD__REQUEST__KIND_RESOLVE;
 }
 
 void reading_note_sent(struct reading *reading)
@@ -94,6 +96,12 @@ static int serve(struct reading *reading, struct error *error)
     TRY(db_open_reader(reading->daemon->db_path, &db, error));
     if (query_serves(request))
         return query_serve(db, request, &reading->caller, &sink, error);
+
+    const struct ucred *peer = &reading->connection->peer;
+    if (request->kind_case == PMCD__REQUEST__KIND_RESOLVE)
+        return resolve_serve(&(struct query){db, &reading->caller, &sink, error},
+                             reading->daemon->store, (struct user){peer->uid, peer->gid},
+                             request->resolve);
 
     bool is_stop = request->kind_case == PMCD__REQUEST__KIND_STOP;
     const char *reference = is_stop ? request->stop->recording : request->remove->recording;

@@ -2,9 +2,11 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "inspect/child_link.h"
+#include "inspect/debug_search.h"
 
-enum { RETRIES = 10, RETRY_PAUSE_US = 200000 };
+enum { MAX_WISHES = 8, RETRIES = 10, RETRY_PAUSE_US = 200000 };
 
 struct inspector {
     pthread_t thread;
@@ -19,20 +21,53 @@ struct forgetting {
     uint64_t serial;
 };
 
+struct conversation {
+    struct inspector *inspector;
+    struct inspect_request request;
+    int64_t deadline;
+};
+
+static int offer(void *context, int fd)
+{
+    const struct conversation *talk = context;
+    struct inspect_request request = {.serial = talk->request.serial, .verb = INSPECT_OFFER};
+    AUTO_BUFFER nothing = {0};
+    int result =
+        child_link_call(&talk->inspector->link, request, NULL, fd, talk->deadline, &nothing);
+    return result > 0 ? 1 : result == -EPIPE || result == -ETIMEDOUT ? result : 0;
+}
+
+static int grant_wish(struct conversation *talk, struct inquiry *inquiry, char **debug_path)
+{
+    struct cursor wish = cursor_over(inquiry->reply.at, inquiry->reply.len);
+    int found = debug_search(inquiry->module, wish, debug_path, offer, talk);
+    cursor_u8(&wish);
+    const char *id = cursor_string(&wish);
+    text_copy(inquiry->missing_id, sizeof(inquiry->missing_id),
+              !found && inspect_is_build_id(id) ? id : "");
+    return found;
+}
+
 static int consult(struct inspector *inspector, struct inquiry *inquiry)
 {
-    const struct module *module = inquiry->module;
+    struct module *module = inquiry->module;
     AUTO_CLOSE int fd = module_open(module);
     if (fd < 0)
         return fd == -EMFILE || fd == -ENFILE ? -EAGAIN : fd;
-    struct inspect_request request = {.serial = module->serial,
-                                      .verb = inquiry->verb,
-                                      .module_kind = module->kind,
-                                      .count = inquiry->offsets.len};
-    int result = child_link_call(&inspector->link, request, inquiry->offsets.at, fd,
-                                 clock_monotonic() + inspector->patience_ns, &inquiry->reply);
+    struct conversation talk = {inspector,
+                                {module_whole(module)->serial, module->certain, module->possible,
+                                 inquiry->verb, module->kind, inquiry->offsets.len},
+                                clock_monotonic() + inspector->patience_ns};
+    AUTO_FREE char *debug_path = NULL;
+    int result = INSPECT_WISH;
+    for (int wishes = 0; result == INSPECT_WISH && wishes <= MAX_WISHES; wishes++) {
+        result = child_link_call(&inspector->link, talk.request, inquiry->offsets.at, fd,
+                                 talk.deadline, &inquiry->reply);
+        if (result == INSPECT_WISH)
+            TRY(grant_wish(&talk, inquiry, &debug_path));
+    }
     /* Checked last, so that no answer rests on bytes that were written meanwhile. */
-    return module_is_unchanged(module) ? result : -ESTALE;
+    return !module_is_unchanged(module) ? -ESTALE : result > 0 ? -EPROTO : result;
 }
 
 /* Descriptors and processes can be short for a moment, and names are asked for only once. */
@@ -60,13 +95,20 @@ static void answer(void *argument)
                  inquiry->verb == INSPECT_RULES ? "without unwind rules" : "unnamed");
     if (inquiry->result < 0 && inquiry->result != -EAGAIN && module->kind == MODULE_FILE)
         *is_hopeless = true;
-    completion_post(inquiry->done);
+    if (inquiry->done.call)
+        completion_post(inquiry->done);
 }
 
 void inspector_ask(struct inspector *inspector, struct inquiry *inquiry)
 {
     inquiry->inspector = inspector;
     mailbox_post(inspector->mailbox, answer, inquiry);
+}
+
+void inspector_ask_and_wait(struct inspector *inspector, struct inquiry *inquiry)
+{
+    inquiry->inspector = inspector;
+    mailbox_post_and_wait(inspector->mailbox, answer, inquiry);
 }
 
 static void forget(void *argument)

@@ -17,11 +17,12 @@ struct inspector;
 struct inquiry {
     enum inspect_verb verb;
     struct module *module; /* a reference */
-    VEC(uint64_t) offsets; /* at most INSPECT_MAX_OFFSETS */
+    VEC(uint64_t) offsets; /* at most INSPECT_MAX_OFFSETS; sorted for generated code */
     struct completion done;
 
     int result; /* after a failure the module is not asked about again, unless it was -EAGAIN */
     struct buffer reply;
+    char missing_id[INSPECT_MAX_BUILD_ID + 1]; /* of a debug file that was looked for in vain */
     struct inspector *inspector;
 };
 
@@ -31,6 +32,7 @@ int inspector_new(const char *thread_name, int64_t patience_ns, struct inspector
 void inspector_free(struct inspector *inspector);
 /* Any thread may ask. The inquiry must be left alone until `done` is called. */
 void inspector_ask(struct inspector *inspector, struct inquiry *inquiry);
+void inspector_ask_and_wait(struct inspector *inspector, struct inquiry *inquiry);
 /* Lets go of a module's file. */
 void inspector_forget(struct inspector *inspector, uint64_t serial);
 

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/scope.h"
+#include "inspect/reach.h"
 
 enum module_kind {
     MODULE_FILE,
@@ -25,6 +26,21 @@ struct module {
     char *path; /* as the process saw it; untrusted bytes */
     int fd;     /* O_PATH; -1 if there is no file, or it could not be reached */
     int64_t size, mtime_ns;
+    int root;         /* O_PATH, of the process that mapped it; -1 for ours */
+    struct user user; /* the paths that it suggests are opened with these rights */
+    char *symbol;     /* if all of it is one function, known without an inspector */
+    /* Only while names are resolved again: files that a client vouches for, ending in NULL. */
+    char *const *debug_files;
+    struct user caller;
+
+    /* Generated code is named by its process's perf map. */
+    uint32_t map_pid;         /* as the process knows itself */
+    int64_t born_ns;          /* an older map is another process's */
+    atomic_bool is_abandoned; /* the process has ended */
+    struct module *whole;     /* a reference, if this is a view of that */
+    int64_t certain,
+        possible; /* bytes of the map that were written when a view's samples were taken */
+
     atomic_bool unreadable,
         unnameable; /* it changed, or that inspector failed on it: ask no more */
 };
@@ -37,6 +53,7 @@ struct code_address {
 
 /* Takes over `fd`. */
 struct module *module_new(enum module_kind kind, const char *path, int fd);
+struct module *module_view(struct module *whole, int64_t certain, int64_t possible);
 struct module *module_ref(struct module *module);
 void module_unref(struct module *module);
 DEFINE_CLEANUP(struct module *, module_unref)
@@ -48,3 +65,12 @@ struct module *module_unknown(void);
 /* Opens the content for an inspector, if it is still what was mapped. May wait for a disk. */
 int module_open(const struct module *module);
 bool module_is_unchanged(const struct module *module);
+/* An O_PATH descriptor of the perf map for generated code, if there is one to be trusted; else -1.
+ */
+int module_find_perf_map(const struct module *module, unsigned reach_flags, int64_t *size,
+                         int64_t *mtime_ns);
+
+static inline struct module *module_whole(struct module *module)
+{
+    return module->whole ?: module;
+}

@@ -4,7 +4,9 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #define INSPECT_ARGUMENT "--inspector"
 
@@ -13,6 +15,8 @@ enum {
     INSPECT_MAX_OFFSETS = 2048,
     INSPECT_MAX_REPLY = 64 << 20,
     INSPECT_MAX_NAME = 4096,
+    INSPECT_MAX_BUILD_ID = 128, /* hex digits */
+    INSPECT_CORE_KERNEL = 1,    /* the serial of the part of the kernel that never changes */
 };
 
 enum inspect_verb {
@@ -23,17 +27,33 @@ enum inspect_verb {
     INSPECT_RULES,
     /*
      * The string build ID, then for each offset: u64 offset of its function's start (or its own),
-     * the string of the kernel module that owns it, and u8 functions, innermost first. For each of
-     * those: string name, string source file, u32 line.
+     * the string of its module if that is another (a kernel module, "[jit]"), and u8 functions,
+     * innermost first. For each of those: string name, string source file, u32 line.
      */
     INSPECT_NAMES,
     /* Drops what is cached about the module. No reply. */
     INSPECT_FORGET,
+    /* The descriptor is a file that may be the one wished for. The status is 1 if so, else 0. */
+    INSPECT_OFFER,
 };
+
+/*
+ * In place of an answer, a reply can have this status and ask for a file: u8 kind, string build ID,
+ * string name or path. After any offers, the request is sent again.
+ */
+enum { INSPECT_WISH = 2 };
+enum inspect_wish { INSPECT_WISH_DEBUG_FILE, INSPECT_WISH_SUPPLEMENT };
+
+static inline bool inspect_is_build_id(const char *text)
+{
+    size_t digits = strspn(text, "0123456789abcdef");
+    return !text[digits] && digits <= INSPECT_MAX_BUILD_ID;
+}
 
 /* Followed by `count` offsets, with the module's descriptor attached. */
 struct inspect_request {
     uint64_t serial;
+    uint64_t certain, possible; /* of a perf map */
     uint16_t verb;
     uint16_t module_kind;
     uint32_t count;
@@ -42,5 +62,5 @@ struct inspect_request {
 /* Followed by `size` bytes. */
 struct inspect_reply {
     uint32_t size;
-    int32_t status; /* 0 or a negative errno */
+    int32_t status; /* 0, INSPECT_WISH or a negative errno */
 };

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "pmu/record.h"
 #include "pmu/sysfs.h"
+#include "track/kernel_code.h"
 
 enum {
     TASK_HZ = 999,
@@ -195,26 +196,12 @@ static bool reports_need_cpu(void)
     return ring_open(&ring, self, 0, 1) < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring.fd) < 0;
 }
 
-/* Hidden addresses all read as zero. The first lines are data, which is at zero in any case. */
-static bool kallsyms_are_hidden(void)
-{
-    AUTO_BUFFER text = {0};
-    file_read(AT_FDCWD, "/proc/kallsyms", 32 << 10, &text);
-    for (struct cursor in = cursor_over(text.at, text.len); in.left;) {
-        struct cursor line = cursor_until(&in, '\n');
-        uint64_t address = cursor_number(&line, 16);
-        if (cursor_accept(&line, " T ") || cursor_accept(&line, " t "))
-            return address == 0;
-    }
-    return true;
-}
-
 static void check_kernel_names(struct plan *plan)
 {
     bool samples_kernel = false;
     vec_each(event, &plan->events)
         samples_kernel |= !event->variants.at->attr.exclude_kernel;
-    plan->kernel_is_hidden = !samples_kernel || kallsyms_are_hidden();
+    plan->kernel_is_hidden = !samples_kernel || !kernel_text_start();
     if (samples_kernel && plan->kernel_is_hidden)
         plan_notice(plan, "kernel symbols are hidden, so the kernel shows as one frame; give pmcd "
                           "CAP_SYSLOG, with kernel.kptr_restrict at 1 or less");

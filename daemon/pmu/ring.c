@@ -14,15 +14,12 @@ static size_t page_size(void)
     return sysconf(_SC_PAGESIZE);
 }
 
-int ring_open(struct ring *ring, struct perf_place place, uint64_t size, uint32_t wake_bytes)
+int ring_open_event(struct ring *ring, struct perf_event_attr attr, struct perf_place place,
+                    uint64_t size)
 {
     size = MAX(size, page_size());
     if (locked_bytes + size > sysconf(_SC_PHYS_PAGES) * page_size() / MEMORY_SHARE)
         return -ENOMEM;
-    struct perf_event_attr attr = perf_dummy();
-    attr.disabled = 1;
-    attr.watermark = 1;
-    attr.wakeup_watermark = wake_bytes;
     AUTO_CLOSE int fd = perf_open(&attr, place, -1);
     if (fd < 0)
         return fd;
@@ -36,6 +33,14 @@ int ring_open(struct ring *ring, struct perf_place place, uint64_t size, uint32_
                           .fd = take_fd(&fd),
                           .cpu = place.cpu};
     return 0;
+}
+
+int ring_open(struct ring *ring, struct perf_place place, uint64_t size, uint32_t wake_bytes)
+{
+    struct perf_event_attr attr = perf_dummy();
+    attr.disabled = attr.watermark = 1;
+    attr.wakeup_watermark = wake_bytes;
+    return ring_open_event(ring, attr, place, size);
 }
 
 void ring_close(struct ring *ring)

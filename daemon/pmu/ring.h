@@ -23,6 +23,9 @@ struct ring_record {
 
 /* Polling wakes once `wake_bytes` have been written. -ENOMEM means that a smaller ring may fit. */
 int ring_open(struct ring *ring, struct perf_place place, uint64_t size, uint32_t wake_bytes);
+/* The same for an event that writes records of its own. */
+int ring_open_event(struct ring *ring, struct perf_event_attr attr, struct perf_place place,
+                    uint64_t size);
 void ring_close(struct ring *ring);
 
 static inline uint64_t ring_head(const struct ring *ring)

@@ -2,15 +2,17 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 
-enum { LONGEST_BUILD_ID = 128 };
+static const int64_t retry_interval = 5 * SECOND;
 
 struct question {
     struct inquiry inquiry;
     struct segment *segment;
     uint32_t module;
     VEC(uint32_t) frames;
+    bool is_last_try;
 };
 
 struct answer {
@@ -49,13 +51,17 @@ static void name_frame(struct segment *segment, uint32_t number, const struct an
     struct segment_frame frame = segment->frames.at[number - 1];
     const struct segment_module *module = &segment->modules.at[frame.module - 1];
     /* Named for its start, a function without a symbol is still one row of a report. */
-    AUTO_FREE char *by_start =
-        !*answer->functions[answer->count - 1].name && module->kind != MODULE_KERNEL
-            ? mem_printf("%s+0x%" PRIx64, module->name, answer->start)
-            : NULL;
-    if (module->kind == MODULE_KERNEL)
-        frame.module = segment_add_kernel_module(segment, answer->owner) ?: frame.module;
+    AUTO_FREE char *by_start = !*answer->functions[answer->count - 1].name &&
+                                       module->kind != MODULE_KERNEL &&
+                                       module->kind != MODULE_ANONYMOUS
+                                   ? mem_printf("%s+0x%" PRIx64, module->name, answer->start)
+                                   : NULL;
+    if (module->kind == MODULE_KERNEL || module->kind == MODULE_ANONYMOUS)
+        frame.module = segment_add_owner(segment, module->kind, answer->owner) ?: frame.module;
+    frame.is_named = *answer->functions[answer->count - 1].name;
 
+    if (!frame.is_named && !by_start)
+        return;
     frame.outer = 0;
     for (size_t i = answer->count; i--;) {
         const char *name = answer->functions[i].name;
@@ -79,8 +85,7 @@ bool naming_apply(struct segment *segment, uint32_t module, const uint32_t *fram
     struct cursor trial = reply;
     for (size_t i = 0; i < count && read_answer(&trial, &answer); i++) {
     }
-    if (trial.failed || trial.left || strlen(build_id) > LONGEST_BUILD_ID ||
-        build_id[strspn(build_id, "0123456789abcdef")])
+    if (trial.failed || trial.left || !inspect_is_build_id(build_id))
         return false;
 
     struct segment_module *row = &segment->modules.at[module - 1];
@@ -104,7 +109,15 @@ static void take_answer(void *argument)
                       question->frames.len, cursor_over(inquiry->reply.at, inquiry->reply.len)))
         log_line("an inspector gave a malformed answer about %s, which stays unnamed",
                  inquiry->module->path);
-    question->segment->awaited--;
+    struct segment *segment = question->segment;
+    for (size_t i = 0; inquiry->module->kind == MODULE_ANONYMOUS && !question->is_last_try &&
+                       i < question->frames.len;
+         i++)
+        if (!segment->frames.at[question->frames.at[i] - 1].is_named)
+            vec_add(&segment->unmapped, {{module_ref(inquiry->module), inquiry->offsets.at[i]},
+                                         question->module,
+                                         question->frames.at[i]});
+    segment->awaited--;
     inquiry_release(inquiry);
     vec_free(&question->frames);
 }
@@ -112,7 +125,8 @@ static void take_answer(void *argument)
 static int compare_nameless(const void *a, const void *b)
 {
     const struct nameless *first = a, *second = b;
-    return COMPARE(first->module, second->module) ?: COMPARE(first->at.offset, second->at.offset);
+    return COMPARE(first->at.module->serial, second->at.module->serial)
+               ?: COMPARE(first->at.offset, second->at.offset);
 }
 
 static struct question *new_question(struct segment *segment, const struct nameless *first)
@@ -123,13 +137,15 @@ static struct question *new_question(struct segment *segment, const struct namel
                                          .done = {segment->writer->mailbox, take_answer, question}};
     question->segment = segment;
     question->module = first->module;
+    question->is_last_try = segment->is_closing || module_whole(first->at.module)->is_abandoned;
     return question;
 }
 
 static bool can_be_named(const struct nameless *code)
 {
     const struct module *module = code->at.module;
-    return module->kind == MODULE_KERNEL ? code->at.offset != 0 : module->fd >= 0;
+    return module->kind == MODULE_KERNEL ? code->at.offset != 0
+                                         : module->fd >= 0 || module->kind == MODULE_ANONYMOUS;
 }
 
 static void send_question(struct question *question)
@@ -145,9 +161,15 @@ void naming_ask(struct segment *segment)
     struct question *question = NULL;
     vec_sort(&segment->nameless, compare_nameless);
     vec_each(code, &segment->nameless) {
+        if (code->at.module->symbol) {
+            name_frame(segment, code->frame,
+                       &(struct answer){
+                           .owner = "", .count = 1, .functions = {{code->at.module->symbol, ""}}});
+            continue;
+        }
         if (!can_be_named(code))
             continue;
-        if (!question || question->module != code->module ||
+        if (!question || question->inquiry.module != code->at.module ||
             question->frames.len == INSPECT_MAX_OFFSETS) {
             send_question(question);
             question = new_question(segment, code);
@@ -159,4 +181,22 @@ void naming_ask(struct segment *segment)
     }
     send_question(question);
     segment->nameless.len = 0;
+}
+
+void naming_retry(struct segment *segment, bool is_last)
+{
+    int64_t now = clock_monotonic();
+    bool is_due = is_last || now >= segment->next_retry;
+    segment->is_closing |= is_last;
+    vec_each(code, &segment->unmapped)
+        is_due |= module_whole(code->at.module)->is_abandoned;
+    if (!is_due || !segment->unmapped.len)
+        return;
+    segment->next_retry = now + retry_interval;
+    vec_each(code, &segment->unmapped)
+        vec_add(&segment->nameless, *code);
+    naming_ask(segment);
+    vec_each(code, &segment->unmapped)
+        module_unref(code->at.module);
+    segment->unmapped.len = 0;
 }

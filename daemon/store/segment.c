@@ -66,6 +66,9 @@ void segment_free(struct segment *segment)
     buffer_free(&segment->callers);
     vec_free(&segment->changed_frames);
     vec_free(&segment->nameless);
+    vec_each(code, &segment->unmapped)
+        module_unref(code->at.module);
+    vec_free(&segment->unmapped);
     free(segment);
 }
 
@@ -102,6 +105,10 @@ static uint32_t add_module(struct segment *segment, enum module_kind kind, const
 
 static uint32_t module_number(struct segment *segment, struct module *module)
 {
+    /* The many modules of ours that stand for the same thing at different times share a row. */
+    if (module->kind == MODULE_KERNEL)
+        return segment_add_owner(segment, module->kind, module->path);
+    module = module_whole(module);
     uint32_t number = map_get(&segment->module_numbers, module->serial, 0);
     if (number)
         return number;
@@ -109,7 +116,8 @@ static uint32_t module_number(struct segment *segment, struct module *module)
     vec_last(&segment->modules)->size = module->size;
     vec_last(&segment->modules)->mtime_ns = module->mtime_ns;
     map_put(&segment->module_numbers, module->serial, 0, number);
-    vec_add(&segment->nameless, {{module, 0}, number, 0});
+    if (module->fd >= 0)
+        vec_add(&segment->nameless, {{module, 0}, number, 0});
     return number;
 }
 
@@ -119,12 +127,12 @@ int64_t segment_add_module(struct segment *segment, struct module *module)
     return segment->modules.at[number - 1].id;
 }
 
-uint32_t segment_add_kernel_module(struct segment *segment, const char *raw_name)
+uint32_t segment_add_owner(struct segment *segment, enum module_kind kind, const char *raw_name)
 {
     /* No module has serial 0, which leaves that key for these. */
     uint64_t hash = intern_hash(raw_name, strlen(raw_name));
     if (*raw_name && !map_get(&segment->module_numbers, 0, hash))
-        map_put(&segment->module_numbers, 0, hash, add_module(segment, MODULE_KERNEL, raw_name));
+        map_put(&segment->module_numbers, 0, hash, add_module(segment, kind, raw_name));
     return map_get(&segment->module_numbers, 0, hash);
 }
 
@@ -154,6 +162,8 @@ static uint32_t add_frame(struct segment *segment, struct segment_frame frame)
 
 uint32_t segment_add_inlined(struct segment *segment, struct segment_frame frame)
 {
+    frame.is_outer = true;
+    frame.foreign_id = 0;
     /* The rest of the range is kept for addresses, which cannot do without a frame. */
     return segment->frames.len < ID_RANGE - 2 * MAX_ADDRESSES ? add_frame(segment, frame) : 0;
 }
@@ -255,12 +265,13 @@ void segment_write(struct segment *segment)
             DB_VALUES(reference(segment, number), db_text(intern_get(&segment->symbols, number))));
     vec_each(number, &segment->changed_frames) {
         const struct segment_frame *frame = &segment->frames.at[*number - 1];
-        writer_run(writer, "REPLACE INTO frame VALUES (?, ?, ?, ?, ?, ?, ?)",
-                   DB_VALUES(reference(segment, *number),
+        writer_run(writer, "REPLACE INTO frame VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                   DB_VALUES(db_integer(frame->foreign_id ?: id_of(segment, *number)),
                              db_integer(segment->modules.at[frame->module - 1].id),
                              db_integer((int64_t)frame->address),
                              reference(segment, frame->function), reference(segment, frame->source),
-                             db_optional(frame->line, 0), reference(segment, frame->outer)));
+                             db_optional(frame->line, 0), reference(segment, frame->outer),
+                             db_integer(frame->is_outer)));
     }
     uint32_t number = segment->stack_count - segment->new_stacks.len;
     vec_each(stack, &segment->new_stacks) {

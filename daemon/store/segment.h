@@ -22,8 +22,9 @@ struct segment_frame {
     uint32_t module;
     uint32_t function, source; /* symbols, or 0 */
     uint32_t line;
-    uint32_t outer; /* the frame that this one is inlined into, or 0 */
-    bool changed;
+    uint32_t outer;     /* the frame that this one is inlined into, or 0 */
+    int64_t foreign_id; /* if it stands for a row of another segment */
+    bool is_outer, is_named, changed;
 };
 
 /* Code that has not been asked about yet. Frame 0 stands for the module itself. */
@@ -60,7 +61,10 @@ struct segment {
     bool changed;
 
     VEC(struct nameless) nameless; /* its modules are borrowed until naming_ask */
-    unsigned awaited;              /* inquiries under way */
+    VEC(struct nameless) unmapped; /* generated code that its perf map may yet name; references */
+    int64_t next_retry;
+    bool is_closing;
+    unsigned awaited; /* inquiries under way */
 };
 
 struct segment *segment_new(struct writer *writer, int64_t recording_id);
@@ -77,7 +81,7 @@ int64_t segment_add_stack(struct segment *segment, const struct code_address *fr
 /* For naming.c. These return numbers, or 0 if there is nothing to add or no room. */
 uint32_t segment_add_symbol(struct segment *segment, const char *raw_name);
 uint32_t segment_add_inlined(struct segment *segment, struct segment_frame frame);
-uint32_t segment_add_kernel_module(struct segment *segment, const char *raw_name);
+uint32_t segment_add_owner(struct segment *segment, enum module_kind kind, const char *raw_name);
 void segment_touch_frame(struct segment *segment, uint32_t frame);
 
 /* Writes what changed. Until segment_committed, a later call writes it all again. */

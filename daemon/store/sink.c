@@ -81,8 +81,10 @@ void sink_take(struct sink *sink, struct batch *batch)
         sample->stack_id =
             segment_add_stack(open_segment(sink), batch->frames.at + sample->first_frame,
                               sample->frame_count, sample->cut, sample->time_ns);
-    vec_each(segment, &sink->segments)
+    vec_each(segment, &sink->segments) {
         naming_ask(*segment);
+        naming_retry(*segment, false);
+    }
     batch_drop_code(batch);
 
     sink->tally.started_ns = batch->started_ns ?: sink->tally.started_ns;
@@ -95,6 +97,12 @@ void sink_take(struct sink *sink, struct batch *batch)
     }
     vec_add(&sink->batches, batch);
     sink->bytes += batch_bytes(batch);
+}
+
+void sink_close(struct sink *sink)
+{
+    vec_each(segment, &sink->segments)
+        naming_retry(*segment, true);
 }
 
 bool sink_has_changes(const struct sink *sink)

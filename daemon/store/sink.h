@@ -33,6 +33,9 @@ void sink_free(struct sink *sink);
 /* Takes over the batch, interns its stacks and asks for their names. */
 void sink_take(struct sink *sink, struct batch *batch);
 
+/* No more batches will come. */
+void sink_close(struct sink *sink);
+
 bool sink_has_changes(const struct sink *sink);
 bool sink_awaits_names(const struct sink *sink);
 /* Until sink_committed, a later call writes it all again. */

@@ -220,6 +220,8 @@ struct errand {
     int64_t recording_id, stopped_ns;
     const char *reason;
     char *notice;
+    void (*work)(struct writer *writer, void *argument);
+    void *argument;
     struct completion done;
     struct error *error;
     int result;
@@ -289,11 +291,35 @@ static void finish(void *argument)
     errand->sink->end_reason = errand->reason;
     errand->sink->stopped_ns = errand->stopped_ns;
     errand->sink->done = errand->done;
+    sink_close(errand->sink);
 }
 
 void store_finish(struct sink *sink, int64_t stopped_ns, const char *reason, struct completion done)
 {
     post(sink, finish, (struct errand){.stopped_ns = stopped_ns, .reason = reason, .done = done});
+}
+
+static void transact(void *argument)
+{
+    struct errand *errand = argument;
+    struct writer *writer = &errand->store->writer;
+    writer_begin(writer);
+    errand->work(writer, errand->argument);
+    if ((errand->result = writer_commit(writer)) < 0)
+        *errand->error = writer->error;
+}
+
+int store_transact(struct store *store, void (*work)(struct writer *writer, void *argument),
+                   void *argument, struct error *error)
+{
+    struct errand errand = {.store = store, .work = work, .argument = argument, .error = error};
+    mailbox_post_and_wait(store->writer.mailbox, transact, &errand);
+    return errand.result;
+}
+
+struct inspector *store_names(const struct store *store)
+{
+    return store->writer.names;
 }
 
 static void add_notice(void *argument)

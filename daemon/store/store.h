@@ -54,6 +54,12 @@ bool store_submit(struct sink *sink, struct batch *batch);
 void store_finish(struct sink *sink, int64_t stopped_ns, const char *reason,
                   struct completion done);
 
+struct writer;
+/* Runs `work` on the writer, in a transaction of its own, and waits for that. */
+int store_transact(struct store *store, void (*work)(struct writer *writer, void *argument),
+                   void *argument, struct error *error);
+struct inspector *store_names(const struct store *store);
+
 /* For what comes up after the start. */
 void store_add_notice(struct store *store, int64_t recording_id, const char *text);
 

@@ -1,22 +1,21 @@
 #include "track/catalog.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <link.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/intern.h"
+#include "base/text.h"
+#include "track/procfs.h"
 
 enum { MAX_FILES = 16384, BCACHEFS_MAGIC = 0xca451a4e };
 /* An open file keeps its filesystem from being unmounted, so only those on our root linger. */
@@ -25,6 +24,7 @@ static const int64_t linger_ns = 300 * SECOND;
 struct identity {
     uint64_t device, inode, mount;
     int64_t size, mtime_ns, ctime_ns;
+    struct user owner;
     bool linked;
 };
 
@@ -37,7 +37,7 @@ struct entry {
 struct catalog {
     int proc;
     size_t capacity;
-    uint64_t root_mount;
+    struct identity root;
     int64_t last_squeeze;
     struct map current; /* (device, inode mixed with path) -> the newest struct entry */
     VEC(struct entry *) entries;
@@ -57,11 +57,9 @@ static bool identify(int fd, const char *path, struct identity *identity)
         .inode = status.stx_ino,
         .mount = status.stx_mnt_id,
         .size = (int64_t)status.stx_size,
-        /* Unsigned: anyone can give a file a time that overflows. */
-        .mtime_ns =
-            (int64_t)((uint64_t)status.stx_mtime.tv_sec * SECOND + status.stx_mtime.tv_nsec),
-        .ctime_ns =
-            (int64_t)((uint64_t)status.stx_ctime.tv_sec * SECOND + status.stx_ctime.tv_nsec),
+        .mtime_ns = clock_of_timespec(status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec),
+        .ctime_ns = clock_of_timespec(status.stx_ctime.tv_sec, status.stx_ctime.tv_nsec),
+        .owner = {status.stx_uid, status.stx_gid},
         .linked = status.stx_nlink > 0,
     };
     return S_ISREG(status.stx_mode);
@@ -75,8 +73,8 @@ struct catalog *catalog_new(int proc, void (*forget)(void *context, uint64_t ser
     struct identity root = {0};
     identify(AT_FDCWD, "/", &root);
     *catalog = (struct catalog){.proc = proc,
-                                .capacity = MIN(MAX_FILES, descriptors.rlim_cur / 3),
-                                .root_mount = root.mount,
+                                .capacity = MIN(MAX_FILES, descriptors.rlim_cur / 4),
+                                .root = root,
                                 .forget = forget,
                                 .context = context};
     return catalog;
@@ -115,23 +113,34 @@ static bool is_mapped_file(int fd, const struct map_record *record, struct ident
             filesystem.f_type == BCACHEFS_MAGIC);
 }
 
+static int open_root(int proc, uint32_t task)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "%u/root", task);
+    return openat(proc, path, O_PATH | O_CLOEXEC);
+}
+
+/* A file that was just mapped is in the cache, and a dead server must not hold us up. */
 static int open_in_root(int proc, uint32_t task, const char *path)
 {
-    char root_path[32] = "/";
-    if (task)
-        snprintf(root_path, sizeof(root_path), "%u/root", task);
-    AUTO_CLOSE int root = openat(proc, root_path, O_PATH | O_CLOEXEC);
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | RESOLVE_CACHED};
-    /* A file that was just mapped is in the cache, and a dead server must not hold us up. */
-    for (int tries = 0; root >= 0 && tries < 4; tries++) {
-        int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
-        if (fd >= 0 || (errno != EAGAIN && errno != EINVAL))
-            return fd;
-        if (errno == EINVAL) /* before Linux 5.12 */
-            how.resolve &= ~(uint64_t)RESOLVE_CACHED;
-    }
-    return -1;
+    AUTO_CLOSE int root = task ? open_root(proc, task) : -1;
+    return task && root < 0 ? -1 : reach_path(root, path, REACH_CACHED);
+}
+
+/* Notes where, and with whose rights, to look for what goes with the module. */
+static void note_mapper(const struct catalog *catalog, struct module *module, struct mapper mapper)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "%u", mapper.tid);
+    struct stat status;
+    if (!module->user.uid && fstatat(catalog->proc, path, &status, 0) == 0)
+        module->user = (struct user){status.st_uid, status.st_gid};
+    AUTO_CLOSE int root = open_root(catalog->proc, mapper.tid);
+    struct identity identity = {0};
+    identify(root, "", &identity);
+    if (root >= 0 &&
+        (identity.mount != catalog->root.mount || identity.inode != catalog->root.inode))
+        module->root = take_fd(&root);
 }
 
 static int open_mapped(int proc, const struct map_record *record, struct mapper mapper,
@@ -186,7 +195,7 @@ static struct entry *add_entry(struct catalog *catalog, const struct map_record 
         return entry;
     if (catalog->entries.len >= catalog->capacity &&
         clock_monotonic() - catalog->last_squeeze > SECOND)
-        catalog_sweep(catalog, catalog->last_squeeze = clock_monotonic(), true);
+        catalog_sweep(catalog, catalog->last_squeeze = clock_monotonic(), SWEEP_ALL);
     if (catalog->entries.len >= catalog->capacity)
         return NULL;
 
@@ -195,6 +204,10 @@ static struct entry *add_entry(struct catalog *catalog, const struct map_record 
     entry->module = module_new(MODULE_FILE, record->path, take_fd(&fd));
     entry->module->size = identity.size;
     entry->module->mtime_ns = identity.mtime_ns;
+    /* Whoever made the file chose the paths in it. Root is trusted with that, but not for others.
+     */
+    entry->module->user = identity.owner;
+    note_mapper(catalog, entry->module, mapper);
     vec_add(&catalog->entries, entry);
     map_put_pointer(&catalog->current, identity.device, key_of(identity.inode, record->path),
                     entry);
@@ -214,6 +227,19 @@ struct module *catalog_file(struct catalog *catalog, const struct map_record *re
         return module_new(MODULE_FILE, record->path, -1);
     entry->last_used = 0;
     return module_ref(entry->module);
+}
+
+struct module *catalog_anonymous(struct catalog *catalog, uint32_t pid, struct mapper mapper,
+                                 int64_t born_ns)
+{
+    struct module *module = module_new(MODULE_ANONYMOUS, "[anon]", -1);
+    struct proc_status status;
+    if (procfs_status(catalog->proc, mapper.tid, &status) == 0 && status.pid == pid) {
+        module->map_pid = status.inner_pid ?: pid;
+        module->born_ns = born_ns;
+        note_mapper(catalog, module, mapper);
+    }
+    return module;
 }
 
 bool catalog_is_same_file(const struct module *module, int directory, const char *path)
@@ -242,22 +268,29 @@ struct module *catalog_vdso(struct catalog *catalog)
     return module_ref(catalog->vdso);
 }
 
-static bool may_linger(const struct catalog *catalog, const struct entry *entry, int64_t now)
+static bool may_linger(const struct catalog *catalog, const struct entry *entry, int64_t now,
+                       bool is_idle)
 {
     struct identity identity;
-    return now - entry->last_used < linger_ns && entry->identity.mount == catalog->root_mount &&
+    bool is_the_systems =
+        text_starts(entry->module->path, "/usr/") || text_starts(entry->module->path, "/lib");
+    return (is_the_systems || !is_idle) && entry->module->root < 0 &&
+           now - entry->last_used < linger_ns && entry->identity.mount == catalog->root.mount &&
            identify(entry->module->fd, "", &identity) && identity.linked;
 }
 
-size_t catalog_sweep(struct catalog *catalog, int64_t now, bool thorough)
+int64_t catalog_sweep(struct catalog *catalog, int64_t now, enum sweep how)
 {
+    int64_t due = 0;
     size_t kept = 0;
     vec_each(item, &catalog->entries) {
         struct entry *entry = *item;
         bool in_use = entry->module->references > 1;
         if (in_use || !entry->last_used)
             entry->last_used = now;
-        if (in_use || (!thorough && may_linger(catalog, entry, now))) {
+        if (in_use || (how != SWEEP_ALL && may_linger(catalog, entry, now, how == SWEEP_IDLE))) {
+            int64_t its_due = in_use ? now : entry->last_used + linger_ns;
+            due = due ? MIN(due, its_due) : its_due;
             catalog->entries.at[kept++] = entry;
             continue;
         }
@@ -269,5 +302,5 @@ size_t catalog_sweep(struct catalog *catalog, int64_t now, bool thorough)
         free(entry);
     }
     catalog->entries.len = kept;
-    return kept;
+    return due;
 }

@@ -24,8 +24,16 @@ struct mapper {
 struct module *catalog_file(struct catalog *catalog, const struct map_record *record,
                             struct mapper mapper);
 struct module *catalog_vdso(struct catalog *catalog);
+/* For the generated code of a process that was forked at `born_ns`, in Unix time. */
+struct module *catalog_anonymous(struct catalog *catalog, uint32_t pid, struct mapper mapper,
+                                 int64_t born_ns);
 bool catalog_is_same_file(const struct module *module, int directory, const char *path);
 
-/* Lets go of files that nothing has used for a while, or else of all that nothing uses.
- * Returns how many it still holds. */
-size_t catalog_sweep(struct catalog *catalog, int64_t now, bool thorough);
+enum sweep {
+    SWEEP_STALE, /* what nothing has used for a while */
+    SWEEP_IDLE,  /* also all that is unused but the system's own files, which the next recording
+                    needs */
+    SWEEP_ALL,   /* all that is unused */
+};
+/* Lets go of files. Returns when to come back for the rest, or 0 if it holds none. */
+int64_t catalog_sweep(struct catalog *catalog, int64_t now, enum sweep how);

@@ -60,16 +60,20 @@ int procfs_stat(int proc, uint32_t task, struct proc_stat *stat)
 bool procfs_parse_status(struct cursor text, struct proc_status *status)
 {
     *status = (struct proc_status){0};
-    while (text.left) {
+    bool has_uid = false;
+    while (text.left && !status->inner_pid) {
         struct cursor line = cursor_until(&text, '\n');
         if (cursor_accept(&line, "Tgid:"))
             status->pid = cursor_number(&line, 10);
         if (cursor_accept(&line, "Uid:")) {
             status->uid = cursor_number(&line, 10);
-            return !line.failed && status->pid;
+            has_uid = !line.failed;
         }
+        if (cursor_accept(&line, "NStgid:"))
+            while (line.left)
+                status->inner_pid = cursor_number(&line, 10);
     }
-    return false;
+    return has_uid && status->pid;
 }
 
 int procfs_status(int proc, uint32_t task, struct proc_status *status)

@@ -19,7 +19,8 @@ struct proc_stat {
 };
 
 struct proc_status {
-    uint32_t pid; /* of the task's process */
+    uint32_t pid;       /* of the task's process */
+    uint32_t inner_pid; /* the same in its innermost namespace, or 0 */
     uint32_t uid;
 };
 

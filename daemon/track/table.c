@@ -49,6 +49,8 @@ void table_end_thread(struct table *table, struct thread *thread, int64_t time)
     touch_thread(table, thread);
     vec_add(&table->ended_threads, thread);
     if (!image->threads) {
+        if (image->anonymous)
+            image->anonymous->is_abandoned = true;
         image->ended = thread->ended;
         image->row.ended_ns = thread->row.ended_ns;
         table_touch(table, image);
@@ -221,7 +223,8 @@ static struct module *find_module(struct table *table, struct image *image,
     if (!is_anonymous(record))
         return catalog_file(table->catalog, record, mapper);
     if (!image->anonymous)
-        image->anonymous = module_new(MODULE_ANONYMOUS, "[anon]", -1);
+        image->anonymous = catalog_anonymous(table->catalog, image->row.pid, mapper,
+                                             image->born + table->wall_offset);
     return module_ref(image->anonymous);
 }
 

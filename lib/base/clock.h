@@ -7,6 +7,12 @@
 #define MILLISECOND INT64_C(1000000)
 #define SECOND INT64_C(1000000000)
 
+/* It wraps rather than overflows: anyone can give a file any time. */
+static inline int64_t clock_of_timespec(int64_t seconds, int64_t nanoseconds)
+{
+    return (int64_t)((uint64_t)seconds * SECOND + nanoseconds);
+}
+
 static inline int64_t clock_read(clockid_t clock)
 {
     struct timespec now;

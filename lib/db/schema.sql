@@ -119,7 +119,8 @@ CREATE TABLE frame (
     function_id INTEGER,
     source_id INTEGER,
     line INTEGER,
-    outer_id INTEGER
+    outer_id INTEGER,
+    is_outer INTEGER NOT NULL
 );
 
 -- From the outermost frame: the first `shared` frames of stack base_id, then `callers` (frame ids

@@ -152,21 +152,13 @@ static int compare_sums(const void *a, const void *b)
     return order ?: COMPARE(first->group_number, second->group_number) ?: COMPARE(first->channel, second->channel);
 }
 
-static void add_optional(struct rows_writer *rows, bool is_known, int64_t value)
-{
-    if (is_known)
-        rows_add_integer(rows, value);
-    else
-        rows_add_null(rows);
-}
-
 static void add_owner(const struct tallying *tallying, const struct group *group,
                       struct rows_writer *rows)
 {
     const struct selection *selection = &tallying->selection;
     Pmcd__Counts__By by = tallying->request->by;
     if (by == PMCD__COUNTS__BY__CPU)
-        add_optional(rows, group->cpu != NO_CPU, group->cpu);
+        rows_add_optional(rows, group->cpu != NO_CPU, group->cpu);
     if (by != PMCD__COUNTS__BY__THREAD && by != PMCD__COUNTS__BY__PROCESS)
         return;
     const struct selected_task *task =
@@ -176,9 +168,9 @@ static void add_owner(const struct tallying *tallying, const struct group *group
                               : selection_text(selection, by == PMCD__COUNTS__BY__THREAD
                                                               ? task->comm
                                                               : process->comm));
-    add_optional(rows, task, task ? process->pid : 0);
+    rows_add_optional(rows, task, task ? process->pid : 0);
     if (by == PMCD__COUNTS__BY__THREAD)
-        add_optional(rows, task, task ? task->tid : 0);
+        rows_add_optional(rows, task, task ? task->tid : 0);
 }
 
 static int send_sums(struct tallying *tallying)
@@ -202,7 +194,7 @@ static int send_sums(struct tallying *tallying)
         add_owner(tallying, sum->group, &rows);
         rows_add_text(&rows, selection_text(&tallying->selection, sum->event));
         rows_add_text(&rows, selection_text(&tallying->selection, sum->unit));
-        add_optional(&rows, has_run, sum->value);
+        rows_add_optional(&rows, has_run, sum->value);
         rows_add_integer(&rows, sum->enabled_ns);
         rows_add_integer(&rows, sum->running_ns);
         TRY(rows_end_row(&rows));

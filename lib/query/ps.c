@@ -109,12 +109,8 @@ static void link_images(struct tree *tree)
 static int send_image(const struct tree *tree, const struct image *image, uint32_t depth,
                       struct rows_writer *table)
 {
-    for (int i = 0; i < INTEGERS; i++) {
-        if (image->integers[i] == null)
-            rows_add_null(table);
-        else
-            rows_add_integer(table, image->integers[i]);
-    }
+    for (int i = 0; i < INTEGERS; i++)
+        rows_add_optional(table, image->integers[i] != null, image->integers[i]);
     for (int i = 0; i < TEXTS; i++)
         rows_add_text(table, image->texts[i]
                                  ? selection_text(&tree->profile.selection, image->texts[i])

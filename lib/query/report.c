@@ -8,6 +8,7 @@
 struct row {
     const char *name, *module;
     int32_t pid, tid;
+    const struct location *location;
     uint64_t self, total, samples;
     size_t last_entry; /* so that a recursive function counts once */
 };
@@ -34,8 +35,27 @@ static const char *text_or_null(const struct report *report, uint32_t number)
     return number ? selection_text(&report->profile.selection, number) : NULL;
 }
 
+/* Code without lines has one row for each function. */
+static struct row *row_of_line(struct report *report, const struct location *location)
+{
+    uint64_t code = (uint64_t)location->function << 32 | location->module,
+             line = (uint64_t)location->source << 32 | location->line;
+    struct row *row = find_row(report, code, line,
+                               (struct row){text_or_null(report, location->function),
+                                            text_or_null(report, location->module)});
+    if (!row->location && location->source) {
+        AUTO_FREE char *name =
+            mem_printf("%s:%u", text_or_null(report, location->source), location->line);
+        row->name = text_or_null(report, intern_text(&report->profile.selection.texts, name));
+    }
+    row->location = location;
+    return row;
+}
+
 static struct row *row_of_code(struct report *report, const struct location *location)
 {
+    if (report->by == PMCD__REPORT__BY__LINE)
+        return row_of_line(report, location);
     uint32_t name = report->by == PMCD__REPORT__BY__MODULE ? location->module : location->function;
     return find_row(
         report, name, location->module,
@@ -104,8 +124,10 @@ static int send_rows(const struct report *report, size_t count)
 {
     bool has_tid = report->by == PMCD__REPORT__BY__THREAD,
          has_pid = has_tid || report->by == PMCD__REPORT__BY__PROCESS;
-    AUTO_FREE char *columns = mem_printf("name module self total samples%s%s",
-                                         has_pid ? " pid" : "", has_tid ? " tid" : "");
+    AUTO_FREE char *columns =
+        mem_printf("name module self total samples%s%s%s",
+                   report->by == PMCD__REPORT__BY__LINE ? " function file line" : "",
+                   has_pid ? " pid" : "", has_tid ? " tid" : "");
     AUTO_ROWS table;
     TRY(rows_begin(&table, report->profile.selection.query, columns));
     for (size_t i = 0; i < count; i++) {
@@ -115,6 +137,11 @@ static int send_rows(const struct report *report, size_t count)
         rows_add_integer(&table, (int64_t)row->self);
         rows_add_integer(&table, (int64_t)row->total);
         rows_add_integer(&table, (int64_t)row->samples);
+        if (row->location) {
+            rows_add_text(&table, text_or_null(report, row->location->function));
+            rows_add_text(&table, text_or_null(report, row->location->source));
+            rows_add_optional(&table, row->location->source, row->location->line);
+        }
         if (has_pid)
             rows_add_integer(&table, row->pid);
         if (has_tid)
@@ -134,10 +161,14 @@ static void report_release(struct report *report)
 int report_serve(const struct query *query, const Pmcd__Report *request)
 {
     static const unsigned details[] = {
-        [PMCD__REPORT__BY__FUNCTION] = PROFILE_STACKS, [PMCD__REPORT__BY__MODULE] = PROFILE_STACKS,
-        [PMCD__REPORT__BY__PROCESS] = PROFILE_TASKS,   [PMCD__REPORT__BY__THREAD] = PROFILE_TASKS,
-        [PMCD__REPORT__BY__CPU] = PROFILE_CPUS,        [PMCD__REPORT__BY__CGROUP] = PROFILE_TASKS,
+        [PMCD__REPORT__BY__FUNCTION] = PROFILE_STACKS,
+        [PMCD__REPORT__BY__MODULE] = PROFILE_STACKS,
+        [PMCD__REPORT__BY__PROCESS] = PROFILE_TASKS,
+        [PMCD__REPORT__BY__THREAD] = PROFILE_TASKS,
+        [PMCD__REPORT__BY__CPU] = PROFILE_CPUS,
+        [PMCD__REPORT__BY__CGROUP] = PROFILE_TASKS,
         [PMCD__REPORT__BY__COMM] = PROFILE_TASKS,
+        [PMCD__REPORT__BY__LINE] = PROFILE_STACKS | PROFILE_LINES,
     };
     if ((unsigned)request->by >= LENGTH(details))
         return fail(query->error, ENOTSUP, "this version cannot report by that; upgrade it");

@@ -47,6 +47,12 @@ void rows_add_integer(struct rows_writer *table, int64_t integer)
     add(table, PMCD__VALUE__KIND_INTEGER)->integer = integer;
 }
 
+void rows_add_optional(struct rows_writer *table, bool is_known, int64_t integer)
+{
+    add(table, is_known ? PMCD__VALUE__KIND_INTEGER : PMCD__VALUE__KIND__NOT_SET)->integer =
+        integer;
+}
+
 void rows_add_real(struct rows_writer *table, double real)
 {
     add(table, PMCD__VALUE__KIND_REAL)->real = real;

@@ -18,6 +18,7 @@ struct rows_writer {
 int rows_begin(struct rows_writer *table, const struct query *query, const char *columns);
 void rows_add_null(struct rows_writer *table);
 void rows_add_integer(struct rows_writer *table, int64_t integer);
+void rows_add_optional(struct rows_writer *table, bool is_known, int64_t integer);
 void rows_add_real(struct rows_writer *table, double real);
 void rows_add_text(struct rows_writer *table, const char *text); /* may be NULL */
 void rows_add_column(struct rows_writer *table, sqlite3_stmt *statement, int column);

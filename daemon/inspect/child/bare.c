@@ -1,26 +1,99 @@
 #include "inspect/child/bare.h"
 
 #include "base/scope.h"
+#include "base/text.h"
 
-enum { LONGEST_ENTRY_CODE = 96 };
+enum { LONGEST_ENTRY_CODE = 96, LONGEST_TRAMPOLINE = 12, ALIGNMENT = 16, NEIGHBOURHOOD = 4096 };
 
-/* The loader's entry point has no CFI to say that it is the outermost frame. */
+static bool has_cfi(struct binary *binary, uint64_t address)
+{
+    AUTO_FREE Dwarf_Frame *frame = binary_frame(binary, address);
+    return frame;
+}
+
+/* The loader's entry point, and musl's, have no CFI to say that they are the outermost frame. */
 static bool is_entry_code(struct binary *binary, uint64_t address)
 {
     uint64_t entry = binary->file->header.e_entry;
-    if (!entry || address - entry >= LONGEST_ENTRY_CODE)
+    if (!entry || address - entry >= LONGEST_ENTRY_CODE || has_cfi(binary, entry))
         return false;
-    for (; entry < address; entry++) {
-        AUTO_FREE Dwarf_Frame *frame = binary_frame(binary, entry);
-        if (frame)
+    /* Its reach is up to the next function. */
+    const struct symbol *symbol = binary_symbol(binary, address);
+    if (symbol && symbol->is_function && symbol->address > entry)
+        return false;
+    while (++entry < address)
+        if (has_cfi(binary, entry))
             return false;
-    }
     return true;
+}
+
+/* A handler returns to the trampoline's first byte, so the byte before it is looked up too. */
+static bool is_trampoline(const struct binary *binary, uint64_t address)
+{
+    for (uint64_t start = address + 1, back = 0; back <= LONGEST_TRAMPOLINE; back++) {
+        size_t length = code_signal_return_length(elf_file_code(binary->file, start - back));
+        if (length && back <= length + 1)
+            return true;
+    }
+    return false;
+}
+
+/* For stripped code, whether what is around it was built with frame pointers. */
+static bool is_among_frame_pointers(struct binary *binary, uint64_t address)
+{
+    uint64_t start = address - address % NEIGHBOURHOOD;
+    if (binary->neighbourhood != start + 1) {
+        binary->neighbourhood = start + 1;
+        binary->neighbours_keep_frames = false;
+        for (uint64_t at = start - MIN(start, NEIGHBOURHOOD);
+             at < start + NEIGHBOURHOOD && !binary->neighbours_keep_frames; at++)
+            binary->neighbours_keep_frames =
+                code_sets_frame_pointer(elf_file_code(binary->file, at)) && !has_cfi(binary, at);
+    }
+    return binary->neighbours_keep_frames;
+}
+
+static void follow_function(struct binary *binary, uint64_t start, uint64_t size, bool is_stub,
+                            uint64_t address, struct rule_draft *draft)
+{
+    struct cursor code = elf_file_code(binary->file, start);
+    code.left = MIN(code.left, size);
+    code_follow(&binary->followed, code, is_stub, address - start, draft);
+}
+
+/* Nearly every block has some between its functions, and it is not worth loading symbols for. */
+static bool is_padding(struct binary *binary, uint64_t address)
+{
+    uint64_t start = address - address % ALIGNMENT;
+    return has_cfi(binary, start) && has_cfi(binary, start + ALIGNMENT);
+}
+
+static void function_rule(struct binary *binary, uint64_t address, struct rule_draft *draft)
+{
+    const struct symbol *symbol = binary_symbol(binary, address);
+    binary->lacks_cfi = true;
+    if (!symbol) {
+        draft->kind = is_among_frame_pointers(binary, address) ? RULE_FRAME_POINTER : RULE_NONE;
+    } else if (text_starts(symbol->name, "Builtins_")) {
+        /* V8's are made by its JIT: they keep frame pointers, and many are jumped to. */
+        draft->kind = RULE_FRAME_POINTER;
+    } else if (symbol->is_function && !strstr(symbol->name, ".cold")) { /* so it is called */
+        follow_function(binary, symbol->address, symbol->size ?: NEIGHBOURHOOD, false, address,
+                        draft);
+    }
 }
 
 uint64_t bare_rule(struct binary *binary, uint64_t address, struct rule_draft *draft)
 {
-    rule_draft_begin(draft, is_entry_code(binary, address) ? RULE_OUTERMOST : RULE_FRAME_POINTER, 0,
-                     0);
+    uint64_t entry;
+    rule_draft_begin(draft, RULE_NONE, 0, 0);
+    if (is_trampoline(binary, address))
+        code_signal_rule(draft);
+    else if (plt_entry(&binary->plt, address, &entry))
+        follow_function(binary, entry, PLT_LONGEST_ENTRY, true, address, draft);
+    else if (is_entry_code(binary, address))
+        draft->kind = RULE_OUTERMOST;
+    else if (!is_padding(binary, address))
+        function_rule(binary, address, draft);
     return address + 1;
 }

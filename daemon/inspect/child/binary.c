@@ -2,6 +2,15 @@
 
 #include <errno.h>
 
+#include "inspect/child/sections.h"
+
+static void note_debug_frame(struct binary *binary, struct elf_file *file)
+{
+    if (!binary->debug_frame && (elf_file_section(file, ".debug_frame", NULL) ||
+                                 elf_file_section(file, ".zdebug_frame", NULL)))
+        binary->debug_frame = file;
+}
+
 int binary_open(int fd, struct binary **binary)
 {
     struct elf_file *file = elf_file_open(fd);
@@ -10,8 +19,8 @@ int binary_open(int fd, struct binary **binary)
     struct binary *made = NEW(struct binary);
     made->file = file;
     made->eh_frame = dwarf_getcfi_elf(file->elf);
-    made->has_debug_frame = elf_file_section(file, ".debug_frame", NULL) ||
-                            elf_file_section(file, ".zdebug_frame", NULL);
+    note_debug_frame(made, file);
+    go_table_find(&made->go, file);
     plt_find(&made->plt, file);
     *binary = made;
     return 0;
@@ -25,13 +34,33 @@ void binary_free(struct binary *binary)
     plt_free(&binary->plt);
     symbols_free(&binary->symbols);
     vec_free(&binary->fdes);
+    lines_free(&binary->lines);
+    free(binary->followed.frames);
     elf_file_free(binary->file);
+    elf_file_free(binary->debug);
+    elf_file_free(binary->supplement);
+    elf_file_free(binary->mini_debug);
     free(binary);
+}
+
+void binary_add_debug_file(struct binary *binary, struct elf_file *debug)
+{
+    binary->debug = debug;
+    note_debug_frame(binary, debug);
+    symbols_free(&binary->symbols);
+    vec_free(&binary->fdes);
+    binary->symbols_loaded = binary->fdes_loaded = false;
+}
+
+Dwarf *binary_dwarf(struct binary *binary)
+{
+    struct elf_file *file = binary->debug ?: binary->file;
+    return file->dwarf ?: elf_file_has_dwarf(file) ? elf_file_dwarf(file) : NULL;
 }
 
 static Dwarf_CFI *debug_frame(struct binary *binary)
 {
-    return binary->has_debug_frame ? dwarf_getcfi(elf_file_dwarf(binary->file)) : NULL;
+    return binary->debug_frame ? dwarf_getcfi(elf_file_dwarf(binary->debug_frame)) : NULL;
 }
 
 Dwarf_Frame *binary_frame(struct binary *binary, uint64_t address)
@@ -49,7 +78,7 @@ const struct fde_table *binary_fdes(struct binary *binary)
         fde_table_add(&binary->fdes, binary->file, true);
         /* Opening the DWARF is what inflates the section. */
         if (debug_frame(binary))
-            fde_table_add(&binary->fdes, binary->file, false);
+            fde_table_add(&binary->fdes, binary->debug_frame, false);
     }
     binary->fdes_loaded = true;
     return &binary->fdes;
@@ -59,6 +88,10 @@ const struct symbol *binary_symbol(struct binary *binary, uint64_t address)
 {
     if (!binary->symbols_loaded) {
         symbols_add(&binary->symbols, binary->file);
+        if (!binary->debug && !binary->mini_debug)
+            binary->mini_debug = sections_open_mini_debug(binary->file);
+        if (binary->debug || binary->mini_debug)
+            symbols_add(&binary->symbols, binary->debug ?: binary->mini_debug);
         symbols_sort(&binary->symbols);
     }
     binary->symbols_loaded = true;

@@ -1,24 +1,43 @@
 /* What an inspector knows of one program or library. Each table is loaded when first needed. */
 #pragma once
 
-#include "inspect/child/elf_file.h"
+#include "inspect/child/code.h"
 #include "inspect/child/fde.h"
+#include "inspect/child/go.h"
+#include "inspect/child/lines.h"
 #include "inspect/child/plt.h"
 #include "inspect/child/symbols.h"
 
 struct binary {
     struct elf_file *file;
+    struct elf_file *debug, *supplement, *mini_debug; /* each may be NULL */
     Dwarf_CFI *eh_frame;
-    bool has_debug_frame;
+    struct elf_file *debug_frame; /* the file that has that section, or NULL */
+    struct go_table go;
+    struct lines lines;
     struct plt plt;
     struct symbols symbols;
     struct fde_table fdes;
     bool symbols_loaded, fdes_loaded;
+
+    /* For debug_file.c: */
+    int64_t next_wish;
+    bool wishes_supplement;
+    /* For bare.c: */
+    bool lacks_cfi; /* for some code that was asked about */
+    struct code_followed followed;
+    uint64_t neighbourhood;
+    bool neighbours_keep_frames;
 };
 
 /* Takes over `fd`. */
 int binary_open(int fd, struct binary **binary);
 void binary_free(struct binary *binary);
+
+/* Takes over the file. */
+void binary_add_debug_file(struct binary *binary, struct elf_file *debug);
+/* From the file or its debug file; may be NULL. */
+Dwarf *binary_dwarf(struct binary *binary);
 
 /* The row of CFI at an address, to be freed; NULL if there is none. */
 Dwarf_Frame *binary_frame(struct binary *binary, uint64_t address);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "base/mem.h"
+#include "inspect/child/rule_draft.h"
 
 extern const unsigned code_ifunc_relocation;
 
@@ -14,3 +16,19 @@ struct code_stub {
 
 /* Decodes the PLT entry that `code` starts with, which lies at `address`. */
 struct code_stub code_read_stub(struct cursor code, uint64_t address);
+
+/* Whether `code` starts with the prologue that sets up a frame pointer. */
+bool code_sets_frame_pointer(struct cursor code);
+/* The length of the signal trampoline that `code` starts with, or 0. */
+size_t code_signal_return_length(struct cursor code);
+void code_signal_rule(struct rule_draft *draft);
+
+/* The function that was followed last. Empty when zeroed; free `frames`. */
+struct code_followed {
+    struct cursor code;
+    struct code_frame *frames;
+};
+
+/* Fills `draft` for an offset in a function or PLT entry, if its instructions tell for certain. */
+void code_follow(struct code_followed *cache, struct cursor code, bool is_stub, uint64_t offset,
+                 struct rule_draft *draft);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/scope.h"
+#include "inspect/child/sections.h"
 
 static void read_layout(struct elf_file *file)
 {
@@ -16,21 +17,38 @@ static void read_layout(struct elf_file *file)
 
     const void *id = NULL;
     ssize_t size = dwelf_elf_gnu_build_id(file->elf, &id);
-    for (ssize_t i = 0; i < size && (size_t)size * 2 < sizeof(file->build_id); i++)
-        snprintf(file->build_id + 2 * i, 3, "%02x", ((const uint8_t *)id)[i]);
+    elf_file_format_id(id, size, file->build_id);
 }
 
-struct elf_file *elf_file_open(int fd)
+void elf_file_format_id(const void *bytes, ssize_t size, char id[ELF_BUILD_ID_SIZE])
+{
+    id[0] = '\0';
+    for (ssize_t i = 0; i < size && size * 2 < ELF_BUILD_ID_SIZE; i++)
+        snprintf(id + 2 * i, 3, "%02x", ((const uint8_t *)bytes)[i]);
+}
+
+static struct elf_file *adopt(Elf *elf, int fd, char *image)
 {
     struct elf_file *file = NEW(struct elf_file);
     file->fd = fd;
-    file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-    if (!file->elf || elf_kind(file->elf) != ELF_K_ELF || !gelf_getehdr(file->elf, &file->header)) {
+    file->elf = elf;
+    vec_add(&file->buffers, image);
+    if (!elf || elf_kind(elf) != ELF_K_ELF || !gelf_getehdr(elf, &file->header)) {
         elf_file_free(file);
         return NULL;
     }
     read_layout(file);
     return file;
+}
+
+struct elf_file *elf_file_open(int fd)
+{
+    return adopt(elf_begin(fd, ELF_C_READ_MMAP, NULL), fd, NULL);
+}
+
+struct elf_file *elf_file_of_memory(char *image, size_t size)
+{
+    return adopt(elf_memory(image, size), -1, image);
 }
 
 void elf_file_free(struct elf_file *file)
@@ -41,6 +59,9 @@ void elf_file_free(struct elf_file *file)
     elf_end(file->elf);
     scope_close(&file->fd);
     vec_free(&file->code);
+    vec_each(buffer, &file->buffers)
+        free(*buffer);
+    vec_free(&file->buffers);
     free(file);
 }
 
@@ -83,28 +104,39 @@ struct cursor elf_file_code(const struct elf_file *file, uint64_t address)
     return code;
 }
 
-Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header)
+Elf_Scn *elf_file_any_section(const struct elf_file *file, const char *name, GElf_Shdr *header)
 {
     size_t names = 0;
     elf_getshdrstrndx(file->elf, &names);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        GElf_Shdr found;
-        if (!gelf_getshdr(section, &found) || found.sh_type == SHT_NOBITS)
-            continue;
-        const char *found_name = elf_strptr(file->elf, names, found.sh_name);
-        if (found_name && strcmp(found_name, name) == 0) {
-            if (header)
-                *header = found;
+        const char *its_name =
+            gelf_getshdr(section, header) ? elf_strptr(file->elf, names, header->sh_name) : NULL;
+        if (its_name && strcmp(its_name, name) == 0)
             return section;
-        }
     }
     return NULL;
 }
 
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header)
+{
+    GElf_Shdr own;
+    header = header ?: &own;
+    Elf_Scn *section = elf_file_any_section(file, name, header);
+    return section && header->sh_type != SHT_NOBITS ? section : NULL;
+}
+
+bool elf_file_has_dwarf(const struct elf_file *file)
+{
+    return elf_file_section(file, ".debug_info", NULL) ||
+           elf_file_section(file, ".zdebug_info", NULL);
+}
+
 Dwarf *elf_file_dwarf(struct elf_file *file)
 {
-    if (!file->dwarf_tried)
+    if (!file->dwarf_tried) {
+        sections_inflate(file);
         file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    }
     file->dwarf_tried = true;
     return file->dwarf;
 }

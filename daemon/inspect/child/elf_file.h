@@ -7,19 +7,24 @@
 
 #include "base/cursor.h"
 #include "base/mem.h"
+#include "inspect/protocol.h"
+
+enum { ELF_BUILD_ID_SIZE = INSPECT_MAX_BUILD_ID + 1 };
 
 struct elf_file {
     Elf *elf;
     int fd;
     GElf_Ehdr header;
-    VEC(GElf_Phdr) code;       /* the executable segments */
-    char build_id[2 * 64 + 1]; /* in hex; empty if it has none */
+    VEC(GElf_Phdr) code;              /* the executable segments */
+    char build_id[ELF_BUILD_ID_SIZE]; /* in hex; empty if it has none */
     Dwarf *dwarf;
     bool dwarf_tried;
+    VEC(void *) buffers; /* that `elf` points into */
 };
 
 /* Takes over `fd`. NULL if it is not ELF. */
 struct elf_file *elf_file_open(int fd);
+struct elf_file *elf_file_of_memory(char *image, size_t size); /* takes over `image` */
 void elf_file_free(struct elf_file *file);
 
 /* Between file offsets and the addresses that symbols and DWARF use; false outside the code. */
@@ -29,5 +34,9 @@ bool elf_file_offset_of(const struct elf_file *file, uint64_t address, uint64_t 
 struct cursor elf_file_code(const struct elf_file *file, uint64_t address);
 /* NULL if the section is absent or has no content in this file. `header` may be NULL. */
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
-/* Opened on first use, which inflates every compressed section. May be NULL. */
+/* Also finds one whose content was left out, as a debug file's code is. */
+Elf_Scn *elf_file_any_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
+void elf_file_format_id(const void *bytes, ssize_t size, char id[ELF_BUILD_ID_SIZE]);
+bool elf_file_has_dwarf(const struct elf_file *file);
+/* Opened on first use, which inflates its sections. May be NULL. */
 Dwarf *elf_file_dwarf(struct elf_file *file);

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "inspect/child/answer.h"
 
-enum { LARGEST_FILE = 256 << 20 };
+enum { LARGEST_FILE = 256 << 20, LONGEST_FUNCTION = 128 << 10 };
 
 static uint32_t add_string(struct kallsyms *table, struct cursor text)
 {
@@ -22,15 +22,26 @@ static void add_line(struct kallsyms *table, struct cursor line)
     int type = cursor_u8(&line) | 0x20;
     cursor_skip_blanks(&line);
     struct cursor name = cursor_until(&line, '\t'), prefix = name;
-    if (line.failed || !address || (type != 't' && type != 'w'))
+    if (line.failed || !address)
         return;
     /* Padding in front of functions is never executed. */
     if (cursor_accept(&prefix, "__pfx_") || cursor_accept(&prefix, "$"))
         return;
-    bool is_end = cursor_accept(&prefix, "_etext") || cursor_accept(&prefix, "_einittext");
+    /* Data ends the code before it. So do BPF programs, which the daemon names by their ranges. */
+    struct cursor owner = line;
+    bool is_end = (type != 't' && type != 'w') || cursor_accept(&prefix, "_etext") ||
+                  cursor_accept(&prefix, "_einittext") || cursor_accept(&owner, "[bpf]");
+    const struct kernel_symbol *last = table->symbols.len ? vec_last(&table->symbols) : NULL;
+    if (is_end && last && !last->name && !line.left && last->address <= address)
+        return;
+    uint32_t same_owner = last && last->owner &&
+                                  line.left == strlen(table->strings.at + last->owner) &&
+                                  memcmp(line.at, table->strings.at + last->owner, line.left) == 0
+                              ? last->owner
+                              : 0;
     vec_add(&table->symbols, {address, is_end ? 0 : add_string(table, name), 0});
-    if (line.left)
-        vec_last(&table->symbols)->owner = add_string(table, line);
+    if (line.left && !is_end)
+        vec_last(&table->symbols)->owner = same_owner ?: add_string(table, line);
 }
 
 static int compare_symbols(const void *a, const void *b)
@@ -43,24 +54,28 @@ static int load(struct kallsyms *table, int fd)
 {
     AUTO_BUFFER text = {0};
     TRY(file_read_fd(fd, LARGEST_FILE, &text));
+    table->symbols.len = table->strings.len = 0;
     buffer_add_value(&table->strings, char, 0);
     for (struct cursor in = cursor_over(text.at, text.len); in.left;)
         add_line(table, cursor_until(&in, '\n'));
     vec_sort(&table->symbols, compare_symbols);
-    table->loaded = true;
     return 0;
 }
 
-int kallsyms_answer(struct kallsyms *table, int fd, const uint64_t *addresses, size_t count,
-                    struct buffer *reply)
+int kallsyms_answer(struct kallsyms *table, uint64_t serial, int fd, const uint64_t *addresses,
+                    size_t count, struct buffer *reply)
 {
-    if (!table->loaded && count)
+    if (serial > table->serial && count) {
         TRY(load(table, fd));
+        table->serial = serial;
+    }
     buffer_add_string(reply, NULL);
     for (size_t i = 0; i < count; i++) {
         size_t after = vec_count_while(&table->symbols, symbol, symbol->address <= addresses[i]);
         struct kernel_symbol found =
             after ? table->symbols.at[after - 1] : (struct kernel_symbol){0};
+        if (addresses[i] - found.address > LONGEST_FUNCTION)
+            found = (struct kernel_symbol){0};
         answer_address(reply, found.address, table->strings.at + found.owner, 1);
         answer_function(reply, table->strings.at + found.name, NULL, 0);
     }

@@ -13,9 +13,9 @@ struct kernel_symbol {
 struct kallsyms {
     VEC(struct kernel_symbol) symbols;
     struct buffer strings;
-    bool loaded;
+    uint64_t serial; /* the newest module that it was read for; 0 until it is read */
 };
 
-/* Answers INSPECT_NAMES, reading `fd` if need be. */
-int kallsyms_answer(struct kallsyms *table, int fd, const uint64_t *addresses, size_t count,
-                    struct buffer *reply);
+/* Answers INSPECT_NAMES, reading `fd` if the module is newer than the table. */
+int kallsyms_answer(struct kallsyms *table, uint64_t serial, int fd, const uint64_t *addresses,
+                    size_t count, struct buffer *reply);

@@ -7,18 +7,21 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "inspect/child/cfi.h"
+#include "inspect/child/debug_file.h"
 #include "inspect/child/kallsyms.h"
 #include "inspect/child/names.h"
+#include "inspect/child/perf_map.h"
 #include "inspect/child/sandbox.h"
 #include "inspect/module.h"
 #include "inspect/protocol.h"
 
-enum { MAX_OPEN_FILES = 128, CPU_SECONDS_PER_REQUEST = 120 };
+enum { MAX_OPEN_FILES = 128, COMFORTABLE_HEAP = 1 << 30, CPU_SECONDS_PER_REQUEST = 120 };
 
 struct open_file {
     uint64_t serial;
     uint64_t last_use;
     struct binary *binary;
+    struct perf_map map;
 };
 
 struct state {
@@ -66,27 +69,65 @@ static struct open_file *find_slot(struct state *state)
 static void close_file(struct open_file *file)
 {
     binary_free(file->binary);
+    perf_map_free(&file->map);
     *file = (struct open_file){0};
+}
+
+/* Leaves room for the next file, so that it is not blamed for what the others use. */
+static void make_room(struct state *state)
+{
+    struct mallinfo2 heap = mallinfo2();
+    for (size_t i = 0; i < MAX_OPEN_FILES && heap.uordblks + heap.hblkhd > COMFORTABLE_HEAP; i++)
+        close_file(&state->files[i]);
+}
+
+static int answer_for_binary(const struct state *state, struct binary *binary, struct buffer *reply)
+{
+    const struct inspect_request *request = &state->request;
+    if (request->verb == INSPECT_NAMES) {
+        if (request->count && debug_file_wish(binary, true, reply))
+            return INSPECT_WISH;
+        names_answer(binary, state->offsets, request->count, reply);
+        return 0;
+    }
+    size_t start = reply->len;
+    binary->lacks_cfi = false;
+    for (size_t i = 0; i < request->count; i++)
+        cfi_add_block(binary, state->offsets[i], reply);
+    /* A debug file may have .debug_frame, or at least the symbols that say where functions start.
+     */
+    AUTO_BUFFER wish = {0};
+    if (!binary->lacks_cfi || !debug_file_wish(binary, false, &wish))
+        return 0;
+    buffer_truncate(reply, start);
+    buffer_add(reply, wish.at, wish.len);
+    return INSPECT_WISH;
 }
 
 static int answer(struct state *state, int *fd, struct buffer *reply)
 {
     const struct inspect_request *request = &state->request;
     if (request->module_kind == MODULE_KERNEL)
-        return kallsyms_answer(&state->kernel, *fd, state->offsets, request->count, reply);
+        return kallsyms_answer(&state->kernel, request->serial, *fd, state->offsets, request->count,
+                               reply);
 
     struct open_file *file = find_slot(state);
+    if (request->verb == INSPECT_OFFER)
+        return file->serial == request->serial && file->binary &&
+               debug_file_offer(file->binary, take_fd(fd));
     if (file->serial != request->serial) {
         close_file(file);
-        TRY(binary_open(take_fd(fd), &file->binary));
+        make_room(state);
+        if (request->module_kind != MODULE_ANONYMOUS)
+            TRY(binary_open(take_fd(fd), &file->binary));
         file->serial = request->serial;
     }
     file->last_use = ++state->uses;
-    if (request->verb == INSPECT_NAMES)
-        names_answer(file->binary, state->offsets, request->count, reply);
-    else
-        for (size_t i = 0; i < request->count; i++)
-            cfi_add_block(file->binary, state->offsets[i], reply);
+    if (file->binary)
+        return answer_for_binary(state, file->binary, reply);
+    perf_map_update(&file->map, *fd);
+    perf_map_answer(&file->map, request->certain, request->possible, state->offsets, request->count,
+                    reply);
     return 0;
 }
 

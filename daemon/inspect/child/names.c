@@ -25,29 +25,55 @@ static char *name_function(struct binary *binary, uint64_t address, uint64_t *st
         *start = symbol->address;
         return answer_demangle(symbol->name);
     }
+    struct go_function function;
+    if (go_function_at(&binary->go, address, &function)) {
+        *start = function.start;
+        return mem_strdup(function.name);
+    }
     const struct fde *fde = fde_table_before(binary_fdes(binary), address);
     if (fde && address < fde->end)
         *start = fde->start;
     return NULL;
 }
 
-static void answer_one(struct binary *binary, uint64_t offset, struct buffer *reply)
+static void answer_place(const struct place *place, const char *name, struct buffer *reply)
+{
+    AUTO_FREE char *from_dwarf = !name && place->function ? answer_demangle(place->function) : NULL;
+    bool is_relative =
+        place->file && place->file[0] != '/' && place->directory && place->directory[0] == '/';
+    AUTO_FREE char *joined =
+        is_relative ? mem_printf("%s/%s", place->directory, place->file) : NULL;
+    answer_function(reply, name ?: from_dwarf, joined ?: place->file, place->line);
+}
+
+static void answer_one(struct binary *binary, Dwarf *dwarf, uint64_t offset, struct buffer *reply)
 {
     uint64_t address;
     AUTO_FREE char *name = NULL;
+    struct place places[SCHEMA_MAX_INLINED];
+    size_t count = 0;
     if (elf_file_address_of(binary->file, offset, &address)) {
         uint64_t start = address;
         name = name_function(binary, address, &start);
         elf_file_offset_of(binary->file, start, &offset);
+        count = lines_find(&binary->lines, dwarf, address, places);
     }
-    answer_address(reply, offset, NULL, 1);
-    answer_function(reply, name, NULL, 0);
+    /* Inlined functions whose names are in a missing supplement are left out, with their lines. */
+    size_t first = 0;
+    for (size_t i = 0; i + 1 < count; i++)
+        first = places[i].function ? first : i + 1;
+    if (!count)
+        places[count++] = (struct place){0};
+    answer_address(reply, offset, NULL, count - first);
+    for (size_t i = first; i < count; i++)
+        answer_place(&places[i], i + 1 == count ? name : NULL, reply);
 }
 
 void names_answer(struct binary *binary, const uint64_t *offsets, size_t count,
                   struct buffer *reply)
 {
     buffer_add_string(reply, binary->file->build_id);
+    Dwarf *dwarf = count ? binary_dwarf(binary) : NULL;
     for (size_t i = 0; i < count; i++)
-        answer_one(binary, offsets[i], reply);
+        answer_one(binary, dwarf, offsets[i], reply);
 }

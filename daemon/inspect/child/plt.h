@@ -4,6 +4,8 @@
 #include "base/map.h"
 #include "inspect/child/elf_file.h"
 
+enum { PLT_LONGEST_ENTRY = 24 };
+
 struct plt_section {
     uint64_t start, size, entry_size;
 };

@@ -1,0 +1,14 @@
+/* Compressed parts of ELF files. */
+#pragma once
+
+#include "inspect/child/elf_file.h"
+
+/*
+ * Inflates the debug sections that we use, and hides the rest from libdw, which would inflate all
+ * of them, more slowly, and none that is in zstd.
+ */
+void sections_inflate(struct elf_file *file);
+/* The symbols that some distributions keep in .gnu_debugdata (MiniDebugInfo), or NULL. */
+struct elf_file *sections_open_mini_debug(const struct elf_file *file);
+/* The checksum by which a debug link names its file. */
+uint32_t sections_file_crc(const struct elf_file *file);

@@ -1,0 +1,90 @@
+#include "inspect/debug_search.h"
+
+#include <limits.h>
+
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "inspect/protocol.h"
+
+#define DEBUG_ROOT "/usr/lib/debug"
+
+typedef VEC(char *) path_list;
+
+static int directory_length(const char *path)
+{
+    return (int)(text_basename(path) - path);
+}
+
+static void add_link_places(path_list *paths, const char *binary, const char *link)
+{
+    int directory = directory_length(binary);
+    vec_add(paths, mem_printf(DEBUG_ROOT "%s.debug", binary));
+    if (!*link || strchr(link, '/'))
+        return;
+    vec_add(paths, mem_printf("%.*s%s", directory, binary, link));
+    vec_add(paths, mem_printf("%.*s.debug/%s", directory, binary, link));
+    vec_add(paths, mem_printf(DEBUG_ROOT "%.*s%s", directory, binary, link));
+    /* Packages still file /usr/lib's debug files under /lib. */
+    if (text_starts(binary, "/usr/"))
+        vec_add(paths, mem_printf(DEBUG_ROOT "%.*s%s", directory - 4, binary + 4, link));
+}
+
+static void list_places(path_list *paths, const struct module *module, struct cursor wish,
+                        const char *debug_path)
+{
+    bool is_supplement = cursor_u8(&wish) == INSPECT_WISH_SUPPLEMENT;
+    const char *id = cursor_string(&wish), *link = cursor_string(&wish);
+    if (wish.failed || !inspect_is_build_id(id) || strlen(link) >= PATH_MAX)
+        return;
+    if (strlen(id) > 2) {
+        vec_add(paths, mem_printf(DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2));
+        for (char *const *given = module->debug_files; given && *given; given++)
+            if (strstr(*given, id))
+                vec_add(paths, mem_strdup(*given));
+    }
+    if (module->kind == MODULE_FILE && !is_supplement)
+        add_link_places(paths, module->path, link);
+    if (is_supplement && *link)
+        vec_add(paths, mem_printf("%.*s%s", *link == '/' ? 0 : directory_length(debug_path),
+                                  debug_path, link));
+}
+
+static bool is_given(const struct module *module, const char *path)
+{
+    for (char *const *given = module->debug_files; given && *given; given++)
+        if (strcmp(*given, path) == 0)
+            return true;
+    return false;
+}
+
+/* Entries of the build-ID tree are often links, and a supplement is named from where they lead. */
+static char *real_path(int fd, int root, const char *path)
+{
+    AUTO_FREE char *link = mem_printf("/proc/self/fd/%d", fd);
+    return (root < 0 ? file_read_link(AT_FDCWD, link) : NULL) ?: mem_strdup(path);
+}
+
+int debug_search(const struct module *module, struct cursor wish, char **found, debug_offer *offer,
+                 void *context)
+{
+    path_list paths = {0};
+    list_places(&paths, module, wish, *found ?: module->path);
+    const int roots[] = {module->root, -1};
+    int result = 0;
+    for (size_t i = module->root < 0; i < LENGTH(roots); i++) {
+        for (size_t next = 0; result == 0 && next < paths.len; next++) {
+            AUTO_CLOSE int fd =
+                reach_as_user(is_given(module, paths.at[next]) ? module->caller : module->user,
+                              roots[i], paths.at[next]);
+            if (fd >= 0 && (result = offer(context, fd)) > 0) {
+                free(*found);
+                *found = real_path(fd, roots[i], paths.at[next]);
+            }
+        }
+    }
+    vec_each(path, &paths)
+        free(*path);
+    vec_free(&paths);
+    return result;
+}

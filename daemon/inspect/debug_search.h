@@ -1,0 +1,16 @@
+/* Where a module's separate debug file, or that file's dwz supplement, may be. */
+#pragma once
+
+#include "base/cursor.h"
+#include "inspect/module.h"
+
+/* Returns 1 if the inspector takes the file, 0 if not, or a failure that ends the search. */
+typedef int debug_offer(void *context, int fd);
+
+/*
+ * Offers each file that an inspector's `wish` could mean, and that the module's user may read.
+ * `found` holds the path of the debug file, which a supplement's may be relative to, and is
+ * replaced by that of the file taken. Returns as `offer` does.
+ */
+int debug_search(const struct module *module, struct cursor wish, char **found, debug_offer *offer,
+                 void *context);

@@ -1,0 +1,223 @@
+#include "store/resolve.h"
+
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "query/recordings.h"
+#include "query/rows.h"
+#include "store/naming.h"
+
+struct stored_frame {
+    int64_t id;
+    uint64_t address;
+    char *function;
+    bool has_source, is_inlined;
+};
+
+/* One module's row, and those of its frames that are being asked about. */
+struct resolving {
+    int64_t recording_id, module_id;
+    const char *path, *build_id;
+    VEC(struct stored_frame) frames;
+    struct inquiry inquiry;
+    int64_t addresses, improved;
+    bool is_another_build;
+};
+
+static bool is_better(const struct segment *segment, const struct segment_frame *now,
+                      const struct stored_frame *before)
+{
+    const char *function = intern_get(&segment->symbols, now->function);
+    if (!now->is_named || (before->has_source && !now->source))
+        return false;
+    return (now->source && !before->has_source) || (now->outer && !before->is_inlined) ||
+           (!before->is_inlined && !text_equal(function, before->function));
+}
+
+/* The new names get a segment of their own, which lasts as long as the recording. */
+static void write_names(struct writer *writer, void *argument)
+{
+    struct resolving *work = argument;
+    struct db_values recording = DB_VALUES(db_integer(work->recording_id));
+    if (!writer_get(writer, "SELECT 1 FROM recordings WHERE id = ?", recording))
+        return;
+    struct segment *segment = segment_new(writer, work->recording_id);
+    segment->first_ns = segment->last_ns =
+        writer_get(writer, "SELECT max(last_ns) FROM segment WHERE recording_id = ?", recording);
+    vec_add(&segment->modules, {.id = work->module_id,
+                                .name = mem_strdup(text_basename(work->path)),
+                                .build_id = mem_strdup(work->build_id)});
+    AUTO_FREE uint32_t *numbers = mem_zeroed(work->frames.len, sizeof(*numbers));
+    vec_each(frame, &work->frames) {
+        vec_add(&segment->frames,
+                {.address = frame->address, .module = 1, .foreign_id = frame->id});
+        numbers[segment->frames.len - 1] = segment->frames.len;
+    }
+    work->is_another_build =
+        !naming_apply(segment, 1, numbers, work->frames.len,
+                      cursor_over(work->inquiry.reply.at, work->inquiry.reply.len));
+
+    segment->changed_frames.len = 0;
+    for (size_t i = 0; i < work->frames.len && !work->is_another_build; i++) {
+        if (!is_better(segment, &segment->frames.at[i], &work->frames.at[i]))
+            continue;
+        work->improved++;
+        for (uint32_t number = i + 1; number; number = segment->frames.at[number - 1].outer)
+            vec_add(&segment->changed_frames, number);
+    }
+    segment->modules.at[0].changed = false;
+    segment->changed = segment->changed_frames.len;
+    segment_write(segment);
+    segment_free(segment);
+}
+
+static void clear_frames(struct resolving *work)
+{
+    vec_each(frame, &work->frames)
+        free(frame->function);
+    vec_free(&work->frames);
+    work->inquiry.offsets.len = 0;
+}
+
+static void resolving_release(struct resolving *work)
+{
+    clear_frames(work);
+    inquiry_release(&work->inquiry);
+}
+
+/* Reads the next frames after `*after`, and ends its transaction before the slow part. */
+static int read_frames(const struct query *query, struct resolving *work, int64_t *after)
+{
+    AUTO_STATEMENT *row = NULL;
+    TRY(db_prepare(
+        query->db,
+        "SELECT f.id, f.address, (SELECT name FROM symbol WHERE id = f.function_id), f.source_id, "
+        "f.outer_id"
+        " FROM segment s CROSS JOIN frame f ON f.id BETWEEN max(s.first_id, ?3 + 1) AND s.last_id"
+        " WHERE s.recording_id = ?1 AND f.module_id = ?2 AND NOT f.is_outer ORDER BY s.first_id, "
+        "f.id LIMIT ?4",
+        DB_VALUES(db_integer(work->recording_id), db_integer(work->module_id), db_integer(*after),
+                  db_integer(INSPECT_MAX_OFFSETS)),
+        &row, query->error));
+    int found;
+    while ((found = db_step(row, query->error)) > 0) {
+        vec_add(&work->frames, { *after = sqlite3_column_int64(row, 0),
+                                 sqlite3_column_int64(row, 1), mem_strdup(db_column_text(row, 2)),
+                                 sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4)});
+        vec_add(&work->inquiry.offsets, vec_last(&work->frames)->address);
+    }
+    return found;
+}
+
+struct stored_module {
+    int64_t id, size, mtime_ns;
+    char *path, *build_id;
+};
+
+/* Without a build ID to check, only the very same file will do. */
+static struct module *open_module(const struct stored_module *stored, struct user caller)
+{
+    AUTO_CLOSE int fd = reach_as_user(caller, -1, stored->path);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return NULL;
+    struct module *module = module_new(MODULE_FILE, stored->path, take_fd(&fd));
+    module->size = status.st_size;
+    module->mtime_ns = clock_of_timespec(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    module->user = status.st_uid ? (struct user){status.st_uid, status.st_gid} : caller;
+    module->caller = caller;
+    module->unnameable =
+        !stored->build_id && (module->size != stored->size || module->mtime_ns != stored->mtime_ns);
+    return module;
+}
+
+static int resolve_module(const struct query *query, struct store *store, struct resolving *work,
+                          const char **outcome)
+{
+    *outcome = work->inquiry.module ? "read" : "gone";
+    for (int64_t after = 0;; clear_frames(work)) {
+        if (query->caller->is_cancelled(query->caller->context))
+            return fail(query->error, ECANCELED, "cancelled");
+        TRY(read_frames(query, work, &after));
+        if (!work->frames.len)
+            return 0;
+        work->addresses += (int64_t)work->frames.len;
+        if (strcmp(*outcome, "read") != 0)
+            continue;
+        inspector_ask_and_wait(store_names(store), &work->inquiry);
+        if (work->inquiry.result == 0)
+            TRY(store_transact(store, write_names, work, query->error));
+        if (work->inquiry.result < 0 || work->is_another_build)
+            *outcome = work->inquiry.result == -ESTALE || work->is_another_build ? "changed"
+                                                                                 : "unreadable";
+    }
+}
+
+static int serve_module(const struct query *query, struct store *store, struct resolving work,
+                        struct rows_writer *rows)
+{
+    const char *outcome;
+    int result = resolve_module(query, store, &work, &outcome);
+    if (work.inquiry.module)
+        inspector_forget(store_names(store), work.inquiry.module->serial);
+    if (result == 0 && work.addresses) {
+        rows_add_text(rows, work.path);
+        rows_add_text(rows, work.build_id);
+        rows_add_text(rows, outcome);
+        rows_add_integer(rows, work.addresses);
+        rows_add_integer(rows, work.improved);
+        rows_add_text(rows, *work.inquiry.missing_id && !work.is_another_build
+                                ? work.inquiry.missing_id
+                                : NULL);
+        result = rows_end_row(rows);
+    }
+    resolving_release(&work);
+    return result;
+}
+
+/* Returns 1 with the next file after `stored->id`, or 0. */
+static int next_module(const struct query *query, int64_t recording_id,
+                       struct stored_module *stored)
+{
+    AUTO_STATEMENT *row = NULL;
+    TRY(db_prepare(query->db,
+                   "SELECT id, size, mtime_ns, path, build_id FROM module"
+                   " WHERE recording_id = ? AND id > ? AND kind = 'file' ORDER BY id LIMIT 1",
+                   DB_VALUES(db_integer(recording_id), db_integer(stored->id)), &row,
+                   query->error));
+    int found = db_step(row, query->error);
+    if (found > 0)
+        *stored =
+            (struct stored_module){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
+                                   sqlite3_column_int64(row, 2), mem_strdup(db_column_text(row, 3)),
+                                   mem_strdup((const char *)sqlite3_column_text(row, 4))};
+    return found;
+}
+
+int resolve_serve(const struct query *query, struct store *store, struct user caller,
+                  const Pmcd__Resolve *request)
+{
+    CLEANUP(stored_recording_release) struct stored_recording recording = {0};
+    TRY(recordings_find(query->db, request->recording, query->caller, &recording, query->error));
+    TRY(query_send(query, WIRE_REPLY(RECORDING, recording, &recording.message)));
+    AUTO_FREE char **debug_files = mem_zeroed(request->n_debug_files + 1, sizeof(*debug_files));
+    for (size_t i = 0; i < request->n_debug_files; i++)
+        debug_files[i] = request->debug_files[i];
+
+    AUTO_ROWS rows;
+    TRY(rows_begin(&rows, query, "path build_id outcome addresses improved missing_id"));
+    struct stored_module stored = {0};
+    int found;
+    while ((found = next_module(query, recording.message.id, &stored)) > 0) {
+        AUTO_FREE char *path = stored.path, *build_id = stored.build_id;
+        struct module *module = open_module(&stored, caller);
+        if (module)
+            module->debug_files = debug_files;
+        TRY(serve_module(query, store,
+                         (struct resolving){recording.message.id, stored.id, path, build_id,
+                                            .inquiry = {.verb = INSPECT_NAMES, .module = module}},
+                         &rows));
+    }
+    return found ?: rows_end(&rows);
+}

@@ -1,0 +1,29 @@
+/*
+ * The kernel's code as it comes and goes. BPF programs are known by their exact ranges and times.
+ * Modules are named from kallsyms, and become a new module of ours whenever their list changes, so
+ * that kallsyms is read again and no address keeps an old name.
+ */
+#pragma once
+
+#include "pmu/ring.h"
+#include "track/space.h"
+
+/* Not watching when zeroed. */
+struct kernel_code {
+    uint64_t text_start; /* 0 if hidden */
+    struct module *loadable;
+    uint64_t modules_hash;
+    int64_t uevents;
+    bool modules_checked; /* in this turn */
+    struct space programs;
+    VEC(struct ring) rings;
+};
+
+void kernel_code_watch(struct kernel_code *code);
+void kernel_code_release(struct kernel_code *code);
+/* Call once a turn, before its samples. */
+void kernel_code_update(struct kernel_code *code, uint8_t scratch[RING_LARGEST_RECORD]);
+struct code_address kernel_code_locate(struct kernel_code *code, uint64_t address, int64_t time);
+
+/* The address of the kernel's first function, or 0 if kallsyms hides it from us. */
+uint64_t kernel_text_start(void);
