@@ -31,7 +31,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/obj/daemon
 	@$(LINK) -pie -o $@ $^ $(DAEMON_LIBS) -lcmocka
 
 bench:
-	@.ci/packages build test
+	@.ci/packages build test bench
 	@$(MAKE) $(PARALLEL) all
 	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system $(PYTHON) -B tests/bench/bench.py $(ONLY)
 

@@ -73,7 +73,8 @@ static void credit(struct ledger *ledger, struct site *site, const struct record
     const struct plan *plan = ledger->contexts->plan;
     struct tally *seen = state_of(site)->seen;
     int64_t task = NO_TASK;
-    if (who)
+    if (who &&
+        (plan_is_per_cpu(plan) || tracker_follows(ledger->tracker, who->pid, who->tid, who->time)))
         task = ledger_task(ledger, tracker_find(ledger->tracker, who->pid, who->tid, who->time),
                            who->time);
     vec_each(context, &site->open) {
@@ -83,7 +84,7 @@ static void credit(struct ledger *ledger, struct site *site, const struct record
         /* Members of a group wait for a counter together, the software ones too. */
         struct pmu_event event = plan->events.at[channel];
         event.is_grouped = true;
-        if (task || !plan->only)
+        if (task || !plan_discards(plan))
             ledger_enter(ledger, channel, site->cpu, task,
                          tally_scale(tally_subtract(now[channel], seen[channel]), &event));
         seen[channel] = now[channel];

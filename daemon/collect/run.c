@@ -146,7 +146,7 @@ static void read_if_due(struct run *run)
 void run_read(const struct run *run, struct tally totals[EVENT_MAX])
 {
     contexts_read(&run->contexts, totals);
-    for (size_t i = 0; run->plan.only && i < run->plan.events.len; i++) {
+    for (size_t i = 0; plan_discards(&run->plan) && i < run->plan.events.len; i++) {
         if (run->plan.method == METHOD_SAMPLE)
             totals[i].value = (int64_t)run->sampler.weights[i];
         else
@@ -159,7 +159,7 @@ static void begin_measuring(struct run *run)
     bool is_counting = run->plan.method != METHOD_SAMPLE;
     if (plan_attaches(&run->plan))
         contexts_restart(&run->contexts);
-    if (is_counting && !plan_is_per_cpu(&run->plan))
+    if (is_counting && !plan_opens_cpus(&run->plan))
         task_counts_begin(&run->task_counts);
     run->sampler.batch->started_ns = run->started_ns = clock_unix();
     int64_t now = run->sampler.began = clock_monotonic();

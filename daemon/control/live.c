@@ -50,7 +50,8 @@ int live_read(struct connection *connection, struct recording *recording, struct
         return not_running(error);
     struct run *run = &recording->run;
     /* The sites of threads never change, so they are safe to read from here. */
-    if (!plan_is_per_cpu(&run->plan) && !run->plan.only && run->contexts.sites.len <= FEW_SITES) {
+    if (!plan_is_per_cpu(&run->plan) && !plan_discards(&run->plan) &&
+        run->contexts.sites.len <= FEW_SITES) {
         struct tally totals[EVENT_MAX];
         contexts_read(&run->contexts, totals);
         answer(connection, &run->plan, totals);

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "inspect/protocol.h"
 
-#define DEBUG_ROOT "/usr/lib/debug"
+#define DEBUG_ROOT MODULE_DEBUG_DIRECTORY
 
 typedef VEC(char *) path_list;
 
@@ -58,6 +58,15 @@ static bool is_given(const struct module *module, const char *path)
     return false;
 }
 
+static int open_place(const struct module *module, int root, const char *path)
+{
+    struct user user = is_given(module, path) ? module->caller : module->user;
+    int fd = reach_as_user(user, root, path);
+    if (fd < 0 && root >= 0 && module->annex >= 0 && text_starts(path, DEBUG_ROOT "/"))
+        fd = reach_as_user(user, module->annex, path + strlen(DEBUG_ROOT));
+    return fd;
+}
+
 /* Entries of the build-ID tree are often links, and a supplement is named from where they lead. */
 static char *real_path(int fd, int root, const char *path)
 {
@@ -74,9 +83,7 @@ int debug_search(const struct module *module, struct cursor wish, char **found, 
     int result = 0;
     for (size_t i = module->root < 0; i < LENGTH(roots); i++) {
         for (size_t next = 0; result == 0 && next < paths.len; next++) {
-            AUTO_CLOSE int fd =
-                reach_as_user(is_given(module, paths.at[next]) ? module->caller : module->user,
-                              roots[i], paths.at[next]);
+            AUTO_CLOSE int fd = open_place(module, roots[i], paths.at[next]);
             if (fd >= 0 && (result = offer(context, fd)) > 0) {
                 free(*found);
                 *found = real_path(fd, roots[i], paths.at[next]);

@@ -10,8 +10,9 @@
 #include "inspect/protocol.h"
 
 static struct module kernel = {1,        INSPECT_CORE_KERNEL, MODULE_KERNEL, "[kernel]",
-                               .fd = -1, .root = -1};
-static struct module unknown = {1, 2, MODULE_UNKNOWN, "[unknown]", .fd = -1, .root = -1};
+                               .fd = -1, .root = -1,          .annex = -1};
+static struct module unknown = {1,        2,          MODULE_UNKNOWN, "[unknown]",
+                                .fd = -1, .root = -1, .annex = -1};
 static atomic_uint_fast64_t next_serial = 3;
 
 struct module *module_kernel(void)
@@ -32,7 +33,7 @@ struct module *module_new(enum module_kind kind, const char *path, int fd)
     module->kind = kind;
     module->path = mem_strdup(path);
     module->fd = fd;
-    module->root = -1;
+    module->root = module->annex = -1;
     return module;
 }
 
@@ -57,6 +58,7 @@ void module_unref(struct module *module)
         return;
     scope_close(&module->fd);
     scope_close(&module->root);
+    scope_close(&module->annex);
     module_unref(module->whole);
     free(module->symbol);
     free(module->path);
@@ -76,9 +78,11 @@ int module_find_perf_map(const struct module *module, unsigned reach_flags, int6
 {
     static const int64_t coarsest_tick = 20 * MILLISECOND;
     char path[32];
-    snprintf(path, sizeof(path), "/tmp/perf-%u.map", module->map_pid);
+    snprintf(path, sizeof(path), "%s/perf-%u.map", module->annex < 0 ? "/tmp" : "",
+             module->map_pid);
+    int directory = module->annex < 0 ? module->root : module->annex;
     AUTO_CLOSE int fd =
-        module->map_pid ? reach_path(module->root, path, reach_flags | REACH_NO_FOLLOW) : -1;
+        module->map_pid ? reach_path(directory, path, reach_flags | REACH_NO_FOLLOW) : -1;
     struct statx status;
     if (fd < 0 || statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status) < 0)
         return -1;

@@ -11,6 +11,8 @@
 #include "base/scope.h"
 #include "inspect/reach.h"
 
+#define MODULE_DEBUG_DIRECTORY "/usr/lib/debug"
+
 enum module_kind {
     MODULE_FILE,
     MODULE_VDSO,
@@ -26,7 +28,9 @@ struct module {
     char *path; /* as the process saw it; untrusted bytes */
     int fd;     /* O_PATH; -1 if there is no file, or it could not be reached */
     int64_t size, mtime_ns;
-    int root;         /* O_PATH, of the process that mapped it; -1 for ours */
+    int root; /* O_PATH, of the process that mapped it; -1 for ours */
+    /* Its /usr/lib/debug, or for generated code its /tmp, or -1. A mount leaves a dead root. */
+    int annex;
     struct user user; /* the paths that it suggests are opened with these rights */
     char *symbol;     /* if all of it is one function, known without an inspector */
     /* Only while names are resolved again: files that a client vouches for, ending in NULL. */

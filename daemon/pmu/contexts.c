@@ -89,7 +89,7 @@ int contexts_add_thread(struct contexts *contexts, uint32_t tid, bool measured, 
     /* An inherited event can write to a shared ring only if it is bound to one CPU. */
     vec_each(cpu, &contexts->cpus) {
         TRY(site_open_task_records(site, plan, &cpu->tasks, error));
-        if (measured && plan->method != METHOD_COUNT_TASKS)
+        if (measured && plan->method != METHOD_COUNT_TASKS && !plan_opens_cpus(plan))
             TRY(site_open_on_cpu(site, plan, cpu, 0, error));
     }
     if (measured && plan->method == METHOD_COUNT_TASKS)
@@ -112,7 +112,7 @@ static int add_cpu(struct contexts *contexts, const struct cpu_rings *cpu, struc
     CLEANUP(site_freep) struct site *site = site_new(0, cpu->tasks.cpu);
     site->cpu_generation = cpu_generation(site->cpu);
     /* Task records come from every CPU: code may be mapped on one and run on another. */
-    if (contexts->plan->method != METHOD_COUNT_CPUS)
+    if (plan_is_per_cpu(contexts->plan) && contexts->plan->method != METHOD_COUNT_CPUS)
         TRY(site_open_task_records(site, contexts->plan, &cpu->tasks, error));
     if (plan_covers_cpu(contexts->plan, site->cpu))
         TRY(site_open_on_cpu(site, contexts->plan, cpu, 0, error));
@@ -125,7 +125,7 @@ static int open_cpus(struct contexts *contexts, struct error *error)
     CLEANUP(id_list_free) id_list online = {0};
     TRY(perf_cpus("online", &online, error));
     vec_each(cpu, &contexts->plan->ids)
-        if (!id_list_has(&online, *cpu))
+        if (contexts->plan->scope == SCOPE_CPUS && !id_list_has(&online, *cpu))
             return fail(error, EINVAL, "CPU %u is not online; lscpu lists those that are", *cpu);
     vec_each(cpu, &contexts->cpus)
         if (id_list_has(&online, cpu->tasks.cpu))
@@ -146,7 +146,7 @@ struct site *contexts_site_of_cpu(const struct contexts *contexts, int cpu)
 const struct cpu_rings *contexts_find_returned_cpu(struct contexts *contexts)
 {
     for (size_t i = 0;
-         plan_is_per_cpu(contexts->plan) && i < MIN(CPUS_PER_CHECK, contexts->cpus.len); i++) {
+         plan_opens_cpus(contexts->plan) && i < MIN(CPUS_PER_CHECK, contexts->cpus.len); i++) {
         const struct cpu_rings *cpu =
             &contexts->cpus.at[contexts->next_cpu_to_check++ % contexts->cpus.len];
         const struct site *site = contexts_site_of_cpu(contexts, cpu->tasks.cpu);
@@ -171,8 +171,10 @@ int contexts_open(struct contexts *contexts, struct plan *plan, struct error *er
 {
     contexts->plan = plan;
     TRY(ring_set_open(&contexts->cpus, plan, error));
+    if (plan_opens_cpus(plan))
+        TRY(open_cpus(contexts, error));
     if (plan_is_per_cpu(plan))
-        return open_cpus(contexts, error);
+        return 0;
     if (plan->scope == SCOPE_COMMAND)
         return contexts_add_thread(contexts, plan->ids.at[0], true, error);
     return attach_targets(contexts, error);
@@ -189,7 +191,7 @@ void contexts_close(struct contexts *contexts)
 
 void contexts_enable(struct contexts *contexts, bool on)
 {
-    if (!on || plan_is_per_cpu(contexts->plan))
+    if (!on || plan_opens_cpus(contexts->plan))
         vec_each(site, &contexts->sites)
             site_enable(*site, on);
 }

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "pmu/exit_reports.h"
 #include "pmu/record.h"
 #include "pmu/sysfs.h"
 #include "track/kernel_code.h"
@@ -219,6 +220,7 @@ int plan_settle(struct plan *plan, struct error *error)
                                            : choose_events_to_count)(plan, error));
     if (plan->method == METHOD_SAMPLE)
         check_kernel_names(plan);
+    exit_reports_settle(plan);
     plan->reports_need_cpu = plan->method == METHOD_COUNT_TASKS && reports_need_cpu();
     return 0;
 }

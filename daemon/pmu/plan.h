@@ -63,6 +63,18 @@ static inline bool plan_attaches(const struct plan *plan)
     return plan->scope == SCOPE_PROCESSES || plan->scope == SCOPE_THREADS;
 }
 
+/* Whether its events are on CPUs, as they can be for a target of tasks too. */
+static inline bool plan_opens_cpus(const struct plan *plan)
+{
+    return plan_is_per_cpu(plan) || plan->method == METHOD_COUNT_SWITCHES;
+}
+
+/* Whether its events count more than is wanted, so that their own totals will not do. */
+static inline bool plan_discards(const struct plan *plan)
+{
+    return plan->only || plan_opens_cpus(plan) != plan_is_per_cpu(plan);
+}
+
 static inline bool plan_covers_cpu(const struct plan *plan, uint32_t cpu)
 {
     return plan->scope != SCOPE_CPUS || !plan->ids.len || id_list_has(&plan->ids, cpu);

@@ -73,7 +73,7 @@ struct catalog *catalog_new(int proc, void (*forget)(void *context, uint64_t ser
     struct identity root = {0};
     identify(AT_FDCWD, "/", &root);
     *catalog = (struct catalog){.proc = proc,
-                                .capacity = MIN(MAX_FILES, descriptors.rlim_cur / 4),
+                                .capacity = MIN(MAX_FILES, descriptors.rlim_cur / 5),
                                 .root = root,
                                 .forget = forget,
                                 .context = context};
@@ -138,9 +138,12 @@ static void note_mapper(const struct catalog *catalog, struct module *module, st
     AUTO_CLOSE int root = open_root(catalog->proc, mapper.tid);
     struct identity identity = {0};
     identify(root, "", &identity);
-    if (root >= 0 &&
-        (identity.mount != catalog->root.mount || identity.inode != catalog->root.inode))
-        module->root = take_fd(&root);
+    if (root < 0 ||
+        (identity.mount == catalog->root.mount && identity.inode == catalog->root.inode))
+        return;
+    module->annex = reach_path(root, module->kind == MODULE_FILE ? MODULE_DEBUG_DIRECTORY : "/tmp",
+                               REACH_CACHED);
+    module->root = take_fd(&root);
 }
 
 static int open_mapped(int proc, const struct map_record *record, struct mapper mapper,

@@ -292,6 +292,13 @@ static struct thread *make_up(struct tracker *tracker, uint32_t pid, uint32_t ti
     return thread;
 }
 
+bool tracker_follows(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_t time)
+{
+    const struct thread *thread = thread_at(&tracker->table, pid, tid, time);
+    /* A command is ours only from its exec. */
+    return thread && (pid != tracker->table.command_pid || thread->image->of_command);
+}
+
 struct thread *tracker_find(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_t time)
 {
     struct table *table = &tracker->table;

@@ -37,5 +37,7 @@ bool tracker_census(struct tracker *tracker, int64_t deadline);
 
 /* The thread that ran under these ids at that time. One is made up if nothing is known of it. */
 struct thread *tracker_find(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_t time);
+/* Whether that thread was among the targets or their descendants then. It makes nothing up. */
+bool tracker_follows(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_t time);
 /* Records the exit code that a process's parent saw. */
 void tracker_note_exit_code(struct tracker *tracker, uint32_t pid, int exit_code);

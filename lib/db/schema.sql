@@ -224,7 +224,8 @@ SELECT k.id, k.leaf_id, k.cut, (
         UNION ALL
         SELECT c.depth, c.nesting + 1, f.outer_id
         FROM chain c JOIN frame f ON f.id = c.id WHERE f.outer_id IS NOT NULL AND c.nesting < 64)
-    SELECT json_group_array(id) FROM (SELECT id FROM chain ORDER BY depth, nesting DESC)) AS ids
+    SELECT '[' || group_concat(id) || ']'
+    FROM (SELECT id FROM chain ORDER BY depth, nesting DESC)) AS ids
 FROM stack k;
 
 CREATE VIEW stacks AS

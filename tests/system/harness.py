@@ -191,9 +191,6 @@ class Daemon(Client):
     def log(self):
         return self.log_path.read_text()
 
-    def descriptors(self):
-        return len(os.listdir(f"/proc/{self.pid}/fd"))
-
     def perf_descriptors(self):
         found = subprocess.run(["ls", "-l", f"/proc/{self.pid}/fd"], capture_output=True, text=True)
         return found.stdout.count("[perf_event]")

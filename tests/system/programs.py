@@ -3,11 +3,15 @@
 import functools
 import re
 import struct
+import subprocess
 from pathlib import Path
 
-from harness import WORKLOADS
+from harness import BUILD, WORKLOADS, environment, new_directory
 
-ENTRY_NAMES = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3", "thread_start"}
+ENTRY_NAMES = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3", "thread_start",
+               # Go starts goroutines at the first, and its threads' own stacks at the others.
+               *(f"runtime.{name}" for name in ("goexit", "mstart", "rt0_go", "mcall", "morestack",
+                                                "systemstack"))}
 ENTRY_CODE_BYTES = 96
 
 
@@ -53,6 +57,45 @@ def reaching_entry(client, stacks):
         unnamed = re.fullmatch(r"(.*)\+0x([0-9a-f]+)", frames[1])
         if unnamed:
             return is_entry(None, paths.get(unnamed[1]), int(unnamed[2], 16))
-        return frames[1] in ENTRY_NAMES
+        return frames[1].removesuffix(".abi0") in ENTRY_NAMES
 
     return stacks.where(reaches)
+
+
+@functools.cache
+def rust_words():
+    output = new_directory() / "words"
+    subprocess.run(["/usr/bin/rustc", "-O", "-g", "-o", output, WORKLOADS / "words.rs"], check=True)
+    return output
+
+
+@functools.cache
+def go_words(*flags):
+    output = new_directory() / "words"
+    subprocess.run(["/usr/bin/go", "build", *flags, "-o", output, WORKLOADS / "words.go"], check=True,
+                   env=environment(GOCACHE=str(BUILD / "go-cache"), GOFLAGS="", GO111MODULE="off"))
+    return output
+
+
+def node(ms):
+    return ["node", "--perf-basic-prof", "--interpreted-frames-native-stack", WORKLOADS / "hot.js", ms]
+
+
+@functools.cache
+def java(ms):
+    classes = new_directory()
+    subprocess.run(["javac", "-d", classes, WORKLOADS / "Hot.java"], check=True)
+    return ["java", "-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
+            "-cp", classes, "Hot", ms]
+
+
+def named_jit_share(client):
+    """Of the samples whose leaf is generated code."""
+    return client.value("""SELECT avg(k.module = '[jit]') FROM samples s JOIN stacks k ON k.id = s.stack_id
+                           WHERE k.module IN ('[jit]', '[anon]')""")
+
+
+def remove_perf_maps(client):
+    """Those of the processes in a recording of our own workloads."""
+    for (pid,) in client.sql("SELECT DISTINCT pid FROM processes"):
+        Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)

@@ -79,3 +79,15 @@ def test_a_cpu_is_sampled_whenever_it_is_online(guest):
              .matching(f"^ratio;{START};work;").total()
              for name in ("machine", "task") for phase in (0, 1)}
     assert min(found.values()) >= 20, found
+
+
+def test_a_module_loaded_during_a_recording_is_named(guest):
+    guest.run("pmcctl record -a --detach")
+    # Once a kernel frame has its name, the daemon has read the symbols without the module.
+    guest.run("until [[ $(pmcctl export --format folded) == *'_[k]'* ]]; do sleep 0.2; done")
+    guest.run("for name in af_alg algif_hash wp512; do insmod /modules/$name.ko; done")
+    guest.run("digest wp512 1000; pmcctl stop")
+    hottest = guest.json("pmcctl report --json --comm digest")["rows"][0]
+    assert (hottest["name"], hottest["module"]) == ("wp512_process_buffer", "[wp512]")
+    pattern = f"^digest;{START};.*;hash_sendmsg_\\[k\\];.*;wp512_process_buffer_\\[k\\]"
+    assert guest.stacks("--comm digest --weight").share(pattern) > 0.5

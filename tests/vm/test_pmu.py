@@ -70,6 +70,18 @@ def test_recursion_keeps_every_frame(guest):
     assert guest.stacks("--weight").share(f"^recursion;{START}(;descend){{200}};bottom") > 0.9
 
 
+@pytest.mark.parametrize("argument, callers", [
+    ("", ""), ("signal", "await_alarm;__kernel_rt_sigreturn;on_alarm;")], ids=["plain", "signal"])
+def test_stacks_pass_through_code_without_cfi(guest, argument, callers):
+    guest.run(f"pmcctl record -F 10000 -- clocks 50 {argument}")
+    stacks = guest.stacks().matching("read_clocks|clock_gettime|vdso")
+    assert stacks == stacks.matching(f"^clocks;{START};{callers}read_clocks(;|$)")
+    assert stacks.matching(";read_clocks;clock_gettime@plt$")
+    in_vdso = stacks.matching("__kernel_clock_gettime")
+    assert in_vdso == in_vdso.matching(";read_clocks;_*clock_gettime;__kernel_clock_gettime")
+    assert in_vdso.matching("__kernel_clock_gettime$") and in_vdso.matching(r"_\[k\]$")
+
+
 @each_target
 def test_kernel_frames_follow_the_user_frames(guest, target):
     guest.run(f"pmcctl record {target} -F 999 -- dd if=/dev/zero of=/dev/null bs=1M count=200")
@@ -160,3 +172,28 @@ def test_threads_are_credited_with_their_own_instructions(guest):
     counted = {row["name"]: row["value"] for row in stat["rows"]}
     for millions in (200, 400, 600):
         assert counted[f"loop-{millions}"] == pytest.approx(millions * MILLION, rel=0.01)
+
+
+# Debian's 6.1 does not report an inherited counter when its task exits.
+@pytest.mark.parametrize("script", [
+    "pmcctl stat {} -- sh -c '{}'",
+    "mkfifo go; sh -c 'read go <go; {1}' & pmcctl stat {0} -p $! -- "
+    "sh -c 'echo >go; sleep 0.2'; rm go"], ids=["command", "attached"])
+def test_short_children_are_credited_in_full(guest, script):
+    script = script.format("--json --by process -e instructions:u",
+                           "for n in 1 2 3 4 5; do loop $n; done >/dev/null")
+    # This loop is no part of the target.
+    stat = guest.json(f"loop 150 >/dev/null & {script}; wait")
+    assert stat["notices"] == []
+    assert {row["name"] for row in stat["rows"]} == {"sh", "loop"}
+    counted = sorted(row["value"] for row in stat["rows"] if row["name"] == "loop")
+    # Starting a program takes some 80,000 instructions.
+    assert counted == pytest.approx([n * MILLION + 80000 for n in range(1, 6)], abs=40000)
+    assert stat["totals"][0]["value"] == pytest.approx(15.5 * MILLION, rel=0.03)
+
+
+def test_where_children_cannot_be_credited_in_full_it_is_said(guest):
+    stat = guest.json(f"pmcctl stat --json --by process -e {','.join(TOO_MANY)} -- loop 100")
+    [notice] = stat["notices"]
+    assert "miss their first moments" in notice
+    assert totals(stat)["instructions:u"]["value"] == pytest.approx(100 * MILLION, rel=0.08)

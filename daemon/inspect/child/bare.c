@@ -70,6 +70,9 @@ static bool is_padding(struct binary *binary, uint64_t address)
 
 static void function_rule(struct binary *binary, uint64_t address, struct rule_draft *draft)
 {
+    rule_draft_begin(draft, RULE_NONE, 0, 0);
+    if (is_padding(binary, address))
+        return;
     const struct symbol *symbol = binary_symbol(binary, address);
     binary->lacks_cfi = true;
     if (!symbol) {
@@ -93,7 +96,7 @@ uint64_t bare_rule(struct binary *binary, uint64_t address, struct rule_draft *d
         follow_function(binary, entry, PLT_LONGEST_ENTRY, true, address, draft);
     else if (is_entry_code(binary, address))
         draft->kind = RULE_OUTERMOST;
-    else if (!is_padding(binary, address))
+    else if (!code_find_return(binary, address, draft))
         function_rule(binary, address, draft);
     return address + 1;
 }

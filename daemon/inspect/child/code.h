@@ -32,3 +32,7 @@ struct code_followed {
 /* Fills `draft` for an offset in a function or PLT entry, if its instructions tell for certain. */
 void code_follow(struct code_followed *cache, struct cursor code, bool is_stub, uint64_t offset,
                  struct rule_draft *draft);
+
+struct binary;
+/* The same without knowing where the function starts. `draft` is spoilt if it returns false. */
+bool code_find_return(const struct binary *binary, uint64_t address, struct rule_draft *draft);

@@ -2,18 +2,14 @@
 #include "inspect/child/code.h"
 
 enum { LONGEST_PROLOGUE = 64 };
-static const uint32_t return_instruction = 0xd65f03c0;
 
 void code_follow(struct code_followed *cache, struct cursor code, bool is_stub, uint64_t offset,
                  struct rule_draft *draft)
 {
     (void)cache;
-    struct cursor here = code;
-    cursor_take(&here, offset & ~UINT64_C(3));
-    bool is_returning = cursor_u32(&here) == return_instruction;
     /* The start of a PLT saves two registers before it goes on to the lazy binder. */
     bool is_plain_stub = is_stub && code_read_stub(code, 0).length;
-    if (offset < 4 || is_plain_stub || is_returning) {
+    if (offset < 4 || is_plain_stub) {
         rule_draft_begin(draft, RULE_STEPS, ARCH_SP, 0);
         return;
     }

@@ -196,3 +196,11 @@ void code_follow(struct code_followed *cache, struct cursor code, bool is_stub, 
         if (frame->saved[i])
             rule_draft_save(draft, preserved[i].dwarf, -frame->saved[i]);
 }
+
+/* Instructions differ in length here, so from an arbitrary byte there is no telling what follows.
+ */
+bool code_find_return(const struct binary *binary, uint64_t address, struct rule_draft *draft)
+{
+    (void)binary, (void)address, (void)draft;
+    return false;
+}

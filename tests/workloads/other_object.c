@@ -1,0 +1,3 @@
+#include "spin.h"
+
+SPINNER(other_object) /* mark: other_object */
