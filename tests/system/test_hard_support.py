@@ -72,6 +72,13 @@ def check_whole(stacks, *calls, least=ENOUGH):
     return found
 
 
+def check_shown(stacks, *calls):
+    """For a libc that is stripped and has no CFI: any cut lies beyond all of `calls`."""
+    found = check_true(stacks, *calls)
+    shown = found.where(lambda frames: calls[0] in frames)
+    assert shown.count >= 0.95 * found.count, found
+
+
 def check_chain(stacks, leaf="spin_a"):
     """They are those of chain.c, as built with this leaf and no other."""
     assert {frame for frames, _ in stacks for frame in frames if frame in ("spin_a", "spin_b")} == {

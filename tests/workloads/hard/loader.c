@@ -6,12 +6,18 @@
 
 #include "modes.h"
 
+/* Between two looks at the clock. */
+#ifndef CALLS
+#define CALLS 1
+#endif
+
 enum { SPAN = 1 << 16 };
 
 static SEPARATE void drive(void *entry)
 {
     for (long end = cpu_us() + MS * 1000; cpu_us() < end;)
-        ((void (*)(void))entry)();
+        for (int i = 0; i < CALLS; i++)
+            ((void (*)(void))entry)();
 }
 
 static void *load(const char *path, void **library)

@@ -4,6 +4,9 @@
 #ifndef LEAF
 #define LEAF spin_a
 #endif
+#ifndef TURNS
+#define TURNS 100000
+#endif
 
 /* Lies just before the static function, whose name it would lend to a careless look-up. */
 SEPARATE void empty(void)
@@ -12,7 +15,7 @@ SEPARATE void empty(void)
 
 static SEPARATE void LEAF(void)
 {
-    for (volatile int turn = 0; turn < 100000; turn = turn + 1) {
+    for (volatile int turn = 0; turn < TURNS; turn = turn + 1) {
     }
 }
 
