@@ -16,7 +16,7 @@ static bool add_line(struct cursor *in, struct buffer *text)
     const char *prefix = choose(in, 2) ? "0x" : "";
     unsigned long long start = choose_number(in, 32), size = choose_number(in, 16);
     buffer_printf(text, "%s%llx %s%llx f%u", prefix, start, prefix, size, choose(in, 3));
-    if (choose_rarely(in) && choose_rarely(in))
+    if (cursor_u8(in) == UINT8_MAX)
         memset(buffer_extend(text, INSPECT_MAX_NAME), 'n', INSPECT_MAX_NAME);
     buffer_add_text(text, choose(in, 2) ? "\r\n" : "\n");
     return size != 0;
