@@ -102,3 +102,14 @@ def test_odd_paths(daemon, spawn, directory, name, how):
     assert (path,) in daemon.sql("SELECT path FROM mappings")
     assert daemon.rows()["spin_a"]["module"] == PATHS[name]
     check_formats(daemon, "SELECT exe, comm FROM processes WHERE exe IS NOT NULL")
+
+
+def test_odd_function_names(daemon, directory):
+    program = directory / "program"
+    subprocess.run(["objcopy", "--redefine-sym", b"spin_a=[u8; 32]\n\x1b[2J\xff 7", chain(),
+                    program], check=True)
+    daemon.record("--", program)
+    stored = r"[u8; 32]\x0a\x1b[2J\xff 7"
+    assert stored in daemon.rows() and stored in output(daemon, "report")
+    check_whole(daemon.stacks(), "main", "outer", stored.replace(";", ":"))
+    check_formats(daemon, "SELECT id, function, folded FROM stacks")
