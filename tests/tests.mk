@@ -4,6 +4,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/te
 UNIT_SUPPORT := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 PYTEST = PMCD_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -ra -p no:cacheprovider
 C_FILES = $(shell find lib daemon client tests docs -name '*.[ch]' -o -name '*.cc')
+BLACK = $(PYTHON) -m black --quiet --line-length 100
 SHELL_FILES = .ci/run .ci/packages $(shell find tests -name '*.sh')
 
 .PHONY: test test-programs test-unit test-system bench lint format tidy
@@ -37,12 +38,15 @@ bench:
 
 format:
 	clang-format -i $(C_FILES)
+	$(BLACK) tests
 
 lint:
 	@.ci/packages build lint
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
-	$(PYTHON) -m flake8 --max-line-length 100 tests
+	$(BLACK) --check --diff tests
+	$(PYTHON) -m flake8 --max-line-length 100 --extend-ignore E203 tests
+	NODE_PATH=/usr/share/nodejs eslint --no-eslintrc --config .ci/eslint.json $(shell find tests -name '*.js')
 	@$(MAKE) $(PARALLEL) tidy
 
 tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))

@@ -29,7 +29,7 @@ static const struct command commands[] = {
      command_export, LATEST},
     {"query", "SQL", "run one read-only SQL statement", OPTIONS_CSV, 1, 1, command_query,
      "The views are recordings, events, processes, threads, mappings, samples, stacks,\n"
-     "counts and losses. 'PRAGMA table_info(samples)' lists the columns of one.\n"},
+     "frames, counts and losses. 'PRAGMA table_info(samples)' lists the columns of one.\n"},
     {"resolve", "[REC]", "name a recording again, once debug files are installed", 0, 0, 1,
      command_resolve,
      LATEST "The programs must still be where they were. With DEBUGINFOD_URLS set, missing debug\n"

@@ -9,9 +9,9 @@
 #include "base/mem.h"
 #include "inspect/protocol.h"
 
-static struct module kernel = {1,        INSPECT_CORE_KERNEL, MODULE_KERNEL, "[kernel]",
-                               .fd = -1, .root = -1,          .annex = -1};
-static struct module unknown = {1,        2,          MODULE_UNKNOWN, "[unknown]",
+static struct module kernel = {INSPECT_CORE_KERNEL, 1,          MODULE_KERNEL, "[kernel]", .fd = -1,
+                               .root = -1,          .annex = -1};
+static struct module unknown = {2,        1,          MODULE_UNKNOWN, "[unknown]",
                                 .fd = -1, .root = -1, .annex = -1};
 static atomic_uint_fast64_t next_serial = 3;
 

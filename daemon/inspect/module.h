@@ -22,31 +22,31 @@ enum module_kind {
 };
 
 struct module {
-    atomic_int references;
     uint64_t serial; /* never reused, so caches can key on it without a reference */
+    atomic_int references;
     enum module_kind kind;
-    char *path; /* as the process saw it; untrusted bytes */
-    int fd;     /* O_PATH; -1 if there is no file, or it could not be reached */
+    char *path;   /* as the process saw it; untrusted bytes */
+    char *symbol; /* if all of it is one function, known without an inspector */
     int64_t size, mtime_ns;
+    int fd;   /* O_PATH; -1 if there is no file, or it could not be reached */
     int root; /* O_PATH, of the process that mapped it; -1 for ours */
     /* Its /usr/lib/debug, or for generated code its /tmp, or -1. A mount leaves a dead root. */
     int annex;
     struct user user; /* the paths that it suggests are opened with these rights */
-    char *symbol;     /* if all of it is one function, known without an inspector */
-    /* Only while names are resolved again: files that a client vouches for, ending in NULL. */
-    char *const *debug_files;
-    struct user caller;
+    atomic_bool unreadable,
+        unnameable; /* it changed, or that inspector failed on it: ask no more */
 
     /* Generated code is named by its process's perf map. */
+    atomic_bool is_abandoned; /* the process has ended */
     uint32_t map_pid;         /* as the process knows itself */
     int64_t born_ns;          /* an older map is another process's */
-    atomic_bool is_abandoned; /* the process has ended */
     struct module *whole;     /* a reference, if this is a view of that */
     int64_t certain,
         possible; /* bytes of the map that were written when a view's samples were taken */
 
-    atomic_bool unreadable,
-        unnameable; /* it changed, or that inspector failed on it: ask no more */
+    /* Only while names are resolved again: files that a client vouches for, ending in NULL. */
+    char *const *debug_files;
+    struct user caller;
 };
 
 /* `offset` is into the module's file; for the kernel and generated code it is the address. */

@@ -196,6 +196,22 @@ static inline enum rule_outcome follow(const struct rule *rule, const struct rul
     }
 }
 
+/*
+ * In a frame that it has realigned, gcc finds the saved registers through the frame pointer, and
+ * its CFI goes on saying so after they and the frame pointer have been popped.
+ */
+static bool is_through_popped_fp(const struct rule *rule, const struct rule_step *step,
+                                 const uint64_t *registers, uint64_t cfa)
+{
+    if (step->how != RULE_AT_EXPRESSION || rule->kind != RULE_STEPS || registers[ARCH_FP] < cfa ||
+        rule->cfa.how != RULE_IS_REGISTER || step->target == rule->return_register)
+        return false;
+    /* libdw begins each expression with the CFA. */
+    const struct rule_op *ops = rule_ops(rule) + step->value;
+    return step->op_count == 2 && ops[0].atom == DW_OP_call_frame_cfa &&
+           ops[1].atom == DW_OP_bregx && ops[1].base == ARCH_FP;
+}
+
 enum rule_outcome rule_apply(const struct rule *rule, const struct stack_copy *stack,
                              uint64_t registers[ARCH_REGISTERS])
 {
@@ -207,6 +223,8 @@ enum rule_outcome rule_apply(const struct rule *rule, const struct stack_copy *s
     for (unsigned i = 0; i < rule->step_count; i++) {
         const struct rule_step *step = &rule->steps[i];
         values[i] = registers[step->target];
+        if (is_through_popped_fp(rule, step, registers, cfa))
+            continue;
         outcome = follow(rule, step, stack, registers, cfa, &values[i]);
         if (outcome == RULE_OK)
             continue;

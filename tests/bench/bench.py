@@ -10,9 +10,16 @@ import measure
 import sampling
 import stacks
 
-BENCHMARKS = {"cost": sampling.cost, "latency": sampling.latency, "forks": counting.forks,
-              "read": counting.live_read, "whole": stacks.whole, "jit": stacks.jit,
-              "build": stacks.parallel_build, "debug": stacks.large_debug_information}
+BENCHMARKS = {
+    "cost": sampling.cost,
+    "latency": sampling.latency,
+    "forks": counting.forks,
+    "read": counting.live_read,
+    "whole": stacks.whole,
+    "jit": stacks.jit,
+    "build": stacks.parallel_build,
+    "debug": stacks.large_debug_information,
+}
 
 
 def main(names):

@@ -13,28 +13,53 @@ EVENTS = "task-clock,context-switches,cpu-migrations,page-faults"
 def forks():
     workload = [harness.build("forks.c"), "2000"]
     with harness.Daemon() as daemon:
-        ways = {"alone": [], "perf stat": ["perf", "stat", "-e", EVENTS, "--"],
-                "pmcctl stat": [*daemon.command, "stat", "-e", EVENTS, "--follow", "all", "--"]}
+        ways = {
+            "alone": [],
+            "perf stat": ["perf", "stat", "-e", EVENTS, "--"],
+            "pmcctl stat": [*daemon.command, "stat", "-e", EVENTS, "--follow", "all", "--"],
+        }
         times = {name: [] for name in ways}
         for _ in range(RUNS):
             for name, prefix in ways.items():
-                output = subprocess.run([*prefix, *workload], capture_output=True, check=True).stdout
+                output = subprocess.run(
+                    [*prefix, *workload], capture_output=True, check=True
+                ).stdout
                 times[name].append(int(output.split()[0]) / 1000)
-        kept = daemon.value("""SELECT min(n) FROM (SELECT count(DISTINCT process_id) AS n
-                               FROM counts WHERE value > 0 GROUP BY recording_id)""")
+        kept = daemon.value(
+            """SELECT min(n) FROM (SELECT count(DISTINCT process_id) AS n
+                               FROM counts WHERE value > 0 GROUP BY recording_id)"""
+        )
     ratios = [ours / theirs for ours, theirs in zip(times["pmcctl stat"], times["perf stat"])]
-    print_table(f"2,000 forks, in ms, median (range) of {RUNS} runs",
-                [*ways, "pmcctl ÷ perf", "processes with a count", "target: 1.10"],
-                [[*(spread(each, ".0f") for each in times.values()), spread(ratios, ".2f"), f"{kept:,}",
-                  verdict(statistics.median(ratios) <= 1.1 and kept == 2001, "forks under stat")]])
+    print_table(
+        f"2,000 forks, in ms, median (range) of {RUNS} runs",
+        [*ways, "pmcctl ÷ perf", "processes with a count", "target: 1.10"],
+        [
+            [
+                *(spread(each, ".0f") for each in times.values()),
+                spread(ratios, ".2f"),
+                f"{kept:,}",
+                verdict(statistics.median(ratios) <= 1.1 and kept == 2001, "forks under stat"),
+            ]
+        ],
+    )
 
 
 def live_read():
     with harness.Daemon() as daemon:
-        output = subprocess.check_output([harness.library_user(), "time"],
-                                         env=harness.environment(PMCD_SOCKET=str(daemon.socket)))
+        output = subprocess.check_output(
+            [harness.library_user(), "time"],
+            env=harness.environment(PMCD_SOCKET=str(daemon.socket)),
+        )
     times = sorted(int(word) / 1000 for word in output.split())
     median = statistics.median(times)
-    print_table(f"`pmcd_read` of two events on one thread, in µs, over {len(times):,} calls",
-                ["median", "99th percentile", "target: 100"],
-                [[f"{median:.0f}", f"{times[len(times) * 99 // 100]:.0f}", verdict(median < 100, "a live read")]])
+    print_table(
+        f"`pmcd_read` of two events on one thread, in µs, over {len(times):,} calls",
+        ["median", "99th percentile", "target: 100"],
+        [
+            [
+                f"{median:.0f}",
+                f"{times[len(times) * 99 // 100]:.0f}",
+                verdict(median < 100, "a live read"),
+            ]
+        ],
+    )

@@ -19,8 +19,9 @@ def memory_of(pid):
         text = Path(f"/proc/{pid}/smaps").read_text()
     except OSError:
         return 0
-    for header, size, pss in re.findall(r"^([0-9a-f]+-.*)\nSize: +(\d+)(?:.*\n)+?Pss: +(\d+)",
-                                        text, re.M):
+    for header, size, pss in re.findall(
+        r"^([0-9a-f]+-.*)\nSize: +(\d+)(?:.*\n)+?Pss: +(\d+)", text, re.M
+    ):
         total += 1024 * int(size if header.endswith("[perf_event]") else pss)
     return total
 
@@ -56,8 +57,12 @@ class PeakMemory(threading.Thread):
 def cost_of(command):
     """Runs it, and returns the CPU seconds of its whole tree and the profiler's peak memory."""
     with open(harness.scratch() / "stderr", "w+") as errors:
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL,
-                                   stderr=errors, env=harness.environment())
+        process = subprocess.Popen(
+            list(map(str, command)),
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+            env=harness.environment(),
+        )
         with PeakMemory(lambda: profiler_pids(process.pid)) as peak:
             _, status, usage = os.wait4(process.pid, 0)
         process.returncode = status
@@ -68,8 +73,7 @@ def cost_of(command):
 
 def spread(values, form):
     """The median, and the range around it."""
-    return (f"{statistics.median(values):{form}} "
-            f"({min(values):{form}}-{max(values):{form}})")
+    return f"{statistics.median(values):{form}} " f"({min(values):{form}}-{max(values):{form}})"
 
 
 def verdict(met, what):

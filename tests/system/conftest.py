@@ -48,8 +48,14 @@ def spawn():
     started = []
 
     def start(*command, **options):
-        process = subprocess.Popen(list(map(str, command)), stdin=subprocess.PIPE,
-                                   stdout=subprocess.PIPE, text=True, bufsize=1, **options)
+        process = subprocess.Popen(
+            list(map(str, command)),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            bufsize=1,
+            **options,
+        )
         started.append(process)
         process.words = process.stdout.readline().split()
         return process
@@ -63,11 +69,16 @@ def spawn():
 @pytest.fixture
 def cgroup():
     """An empty cgroup, laid out as systemd lays out a service."""
-    root = next(path for path in map(Path, ("/sys/fs/cgroup/unified", "/sys/fs/cgroup"))
-                if (path / "cgroup.controllers").exists())
+    root = next(
+        path
+        for path in map(Path, ("/sys/fs/cgroup/unified", "/sys/fs/cgroup"))
+        if (path / "cgroup.controllers").exists()
+    )
     unit = root / f"pmcdtest{os.getpid()}.slice" / f"pmcdtest{os.getpid()}-unit.service"
     unit.mkdir(parents=True)
     yield unit
     for path in (unit, unit.parent):
-        harness.wait_for(lambda: not path.exists() or
-                         subprocess.run(["rmdir", path]).returncode == 0, "the cgroup to empty")
+        harness.wait_for(
+            lambda: not path.exists() or subprocess.run(["rmdir", path]).returncode == 0,
+            "the cgroup to empty",
+        )

@@ -51,15 +51,31 @@ def build(source, *flags, compiler=None):
     path = WORKLOADS / source
     output = new_directory() / path.stem
     compiler = compiler or ("g++" if path.suffix == ".cc" else "gcc")
-    subprocess.run([compiler, "-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls",
-                    "-D_GNU_SOURCE", "-pthread", "-o", output, path, *flags], check=True)
+    subprocess.run(
+        [
+            compiler,
+            "-O2",
+            "-fomit-frame-pointer",
+            "-fno-optimize-sibling-calls",
+            "-D_GNU_SOURCE",
+            "-pthread",
+            "-o",
+            output,
+            path,
+            *flags,
+        ],
+        check=True,
+    )
     return str(output)
 
 
 def library_user():
     """A workload that links libpmcd as its pkg-config file says."""
-    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "pmcd"], text=True,
-                                    env=environment(PKG_CONFIG_PATH=str(BUILD))).split()
+    flags = subprocess.check_output(
+        ["pkg-config", "--cflags", "--libs", "pmcd"],
+        text=True,
+        env=environment(PKG_CONFIG_PATH=str(BUILD)),
+    ).split()
     sanitizers = [f"-fsanitize={os.environ['SANITIZE']}"] if os.environ.get("SANITIZE") else []
     return build("library.c", *flags, *sanitizers, f"-Wl,-rpath,{BUILD}")
 
@@ -92,15 +108,26 @@ class Client:
     def run(self, *arguments, status=0, **options):
         options.setdefault("cwd", self.cwd)
         options.setdefault("env", environment())
-        done = subprocess.run([*self.command, *map(os.fsdecode, map(_word, arguments))],
-                              capture_output=True, text=True, timeout=TIMEOUT, **options)
+        done = subprocess.run(
+            [*self.command, *map(os.fsdecode, map(_word, arguments))],
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT,
+            **options,
+        )
         assert not any(word in done.stderr for word in SANITIZER_WORDS), done.stderr
         assert status is None or done.returncode == status, (done.returncode, done.stderr)
         return done
 
     def start(self, *arguments, **options):
-        return subprocess.Popen([*self.command, *map(str, arguments)], stdout=subprocess.PIPE,
-                                stderr=subprocess.PIPE, text=True, env=environment(), **options)
+        return subprocess.Popen(
+            [*self.command, *map(str, arguments)],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=environment(),
+            **options,
+        )
 
     def refusal(self, *arguments, status=1):
         """The one line with which a command fails."""
@@ -124,8 +151,9 @@ class Client:
 
     def stacks(self, *arguments):
         lines = self.run("export", "--format", "folded", *arguments).stdout.split("\n")[:-1]
-        return Stacks((text.split(";"), int(count))
-                      for text, count in (line.rsplit(" ", 1) for line in lines))
+        return Stacks(
+            (text.split(";"), int(count)) for text, count in (line.rsplit(" ", 1) for line in lines)
+        )
 
     def sql(self, statement, *values):
         """Reads the file directly, as any SQLite program would."""
@@ -157,8 +185,9 @@ class Stacks(list):
     def through(self, *chain):
         """Those in which these frames follow each other directly."""
         chain = list(chain)
-        return self.where(lambda frames: any(frames[at:at + len(chain)] == chain
-                                             for at in range(len(frames))))
+        return self.where(
+            lambda frames: any(frames[at : at + len(chain)] == chain for at in range(len(frames)))
+        )
 
     def whole(self):
         return self.where(lambda frames: frames[1] != "[truncated]")
@@ -176,7 +205,10 @@ class Daemon(Client):
         with open(self.log_path, "a") as log:
             self.process = subprocess.Popen(
                 [*prefix, program("pmcd"), "--socket", self.socket, "--db", self.db, *arguments],
-                stderr=log, stdin=subprocess.DEVNULL, env=environment())
+                stderr=log,
+                stdin=subprocess.DEVNULL,
+                env=environment(),
+            )
         self.pid = wait_for(self._peer, "the daemon to listen")
         self.run("status")
 

@@ -8,20 +8,42 @@ from pathlib import Path
 
 from harness import BUILD, WORKLOADS, environment, new_directory
 
-ENTRY_NAMES = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3", "thread_start",
-               # Go starts goroutines at the first, and its threads' own stacks at the others.
-               *(f"runtime.{name}" for name in ("goexit", "mstart", "rt0_go", "mcall", "morestack",
-                                                "systemstack"))}
+ENTRY_NAMES = {
+    "_start",
+    "_dl_start_user",
+    "clone",
+    "clone3",
+    "__clone",
+    "__clone3",
+    "thread_start",
+    # Go starts goroutines at the first, and its threads' own stacks at the others.
+    *(
+        f"runtime.{name}"
+        for name in ("goexit", "mstart", "rt0_go", "mcall", "morestack", "systemstack")
+    ),
+}
 ENTRY_CODE_BYTES = 96
 
 
 def commands(scale):
     """At scale 1, each takes five to ten seconds."""
-    compiler = ["/usr/bin/g++", "-O2", "-c", "-o", "/dev/null", str(WORKLOADS / "templates.cc"),
-                *(["-fsyntax-only"] if scale < 1 else [])]
+    compiler = [
+        "/usr/bin/g++",
+        "-O2",
+        "-c",
+        "-o",
+        "/dev/null",
+        str(WORKLOADS / "templates.cc"),
+        *(["-fsyntax-only"] if scale < 1 else []),
+    ]
     return {
-        "sqlite3": ["/usr/bin/sqlite3", "-cmd", f".parameter set @rows {int(1000000 * scale)}",
-                    ":memory:", f".read {WORKLOADS / 'orders.sql'}"],
+        "sqlite3": [
+            "/usr/bin/sqlite3",
+            "-cmd",
+            f".parameter set @rows {int(1000000 * scale)}",
+            ":memory:",
+            f".read {WORKLOADS / 'orders.sql'}",
+        ],
         "g++": [*compiler, "-DCOPIES=1"],
         "g++, large file": [*compiler, "-DCOPIES=8"],
         "python3": ["/usr/bin/python3", str(WORKLOADS / "records.py"), str(int(250 * scale))],
@@ -72,27 +94,46 @@ def rust_words():
 @functools.cache
 def go_words(*flags):
     output = new_directory() / "words"
-    subprocess.run(["/usr/bin/go", "build", *flags, "-o", output, WORKLOADS / "words.go"], check=True,
-                   env=environment(GOCACHE=str(BUILD / "go-cache"), GOFLAGS="", GO111MODULE="off"))
+    subprocess.run(
+        ["/usr/bin/go", "build", *flags, "-o", output, WORKLOADS / "words.go"],
+        check=True,
+        env=environment(GOCACHE=str(BUILD / "go-cache"), GOFLAGS="", GO111MODULE="off"),
+    )
     return output
 
 
 def node(ms):
-    return ["node", "--perf-basic-prof", "--interpreted-frames-native-stack", WORKLOADS / "hot.js", ms]
+    return [
+        "node",
+        "--perf-basic-prof",
+        "--interpreted-frames-native-stack",
+        WORKLOADS / "hot.js",
+        ms,
+    ]
 
 
 @functools.cache
 def java(ms):
     classes = new_directory()
     subprocess.run(["javac", "-d", classes, WORKLOADS / "Hot.java"], check=True)
-    return ["java", "-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
-            "-cp", classes, "Hot", ms]
+    return [
+        "java",
+        "-XX:+PreserveFramePointer",
+        "-XX:+UnlockDiagnosticVMOptions",
+        "-XX:+DumpPerfMapAtExit",
+        "-cp",
+        classes,
+        "Hot",
+        ms,
+    ]
 
 
 def named_jit_share(client):
     """Of the samples whose leaf is generated code."""
-    return client.value("""SELECT avg(k.module = '[jit]') FROM samples s JOIN stacks k ON k.id = s.stack_id
-                           WHERE k.module IN ('[jit]', '[anon]')""")
+    return client.value(
+        """SELECT avg(k.module = '[jit]') FROM samples s JOIN stacks k ON k.id = s.stack_id
+                           WHERE k.module IN ('[jit]', '[anon]')"""
+    )
 
 
 def remove_perf_maps(client):

@@ -20,7 +20,7 @@ SLACK = 100
 def stat(client, *arguments, **options):
     """The JSON object, which comes after whatever the command printed."""
     output = client.run("stat", "--json", *arguments, **options).stdout
-    return json.loads(output[output.index('{"recording"'):])
+    return json.loads(output[output.index('{"recording"') :])
 
 
 def totals(result):
@@ -37,7 +37,9 @@ def check_children(result):
 @pytest.mark.parametrize("kind, by", [("processes", "process"), ("threads", "thread")])
 def test_each_child_is_credited_with_its_own_faults_in_fifty_runs(daemon, kind, by):
     for _ in range(50):
-        result = stat(daemon, "-e", "page-faults,task-clock", "--by", by, "--", build("family.c"), kind)
+        result = stat(
+            daemon, "-e", "page-faults,task-clock", "--by", by, "--", build("family.c"), kind
+        )
         values = check_children(result)
         assert values.keys() == {"family", *PAGES} and 0 < values["family"] < 2 * SLACK
         assert sum(values.values()) == totals(result)["page-faults"]
@@ -54,8 +56,12 @@ def test_children_on_one_cpu_are_told_apart_without_being_asked_for(daemon, kind
 
 def test_the_total_is_perfs(daemon):
     command = [build("family.c"), "processes"]
-    theirs = subprocess.run(["perf", "stat", "-x", ",", "-e", "page-faults", *command],
-                            capture_output=True, text=True, check=True).stderr
+    theirs = subprocess.run(
+        ["perf", "stat", "-x", ",", "-e", "page-faults", *command],
+        capture_output=True,
+        text=True,
+        check=True,
+    ).stderr
     ours = totals(stat(daemon, "-e", "page-faults", "--", *command))["page-faults"]
     assert ours == pytest.approx(int(theirs.split(",")[0]), rel=0.01)
     assert ours == daemon.value("SELECT sum(value) FROM counts WHERE recording_id = 1")
@@ -64,8 +70,17 @@ def test_the_total_is_perfs(daemon):
 @pytest.mark.parametrize("kind", ["processes", "threads"])
 @pytest.mark.parametrize("asked", [True, False])
 def test_children_that_outlive_the_recording(daemon, kind, asked):
-    client = daemon.start("stat", "-e", "page-faults", *(["--by", "thread"] * asked), "--",
-                          build("family.c"), kind, "stay", stdin=subprocess.PIPE)
+    client = daemon.start(
+        "stat",
+        "-e",
+        "page-faults",
+        *(["--by", "thread"] * asked),
+        "--",
+        build("family.c"),
+        kind,
+        "stay",
+        stdin=subprocess.PIPE,
+    )
     wait_for(lambda: daemon.value("SELECT total(value) FROM counts") > 30000, "live counts")
     time.sleep(0.1)
     daemon.run("stop")
@@ -87,30 +102,63 @@ def test_two_thousand_children_each_keep_their_count(daemon):
 
 
 @pytest.mark.parametrize("command", ["stat", "record"])
-@pytest.mark.parametrize("kind, options, expected", [
-    ("processes", ["--follow", "all"], 30000), ("processes", ["--follow", "threads"], 0),
-    ("threads", ["--follow", "threads"], 30000), ("threads", ["--follow", "none"], 0),
-    ("processes", ["--only", "child1?"], 25000), ("threads", ["--only", "child5"], 5000),
-])
+@pytest.mark.parametrize(
+    "kind, options, expected",
+    [
+        ("processes", ["--follow", "all"], 30000),
+        ("processes", ["--follow", "threads"], 0),
+        ("threads", ["--follow", "threads"], 30000),
+        ("threads", ["--follow", "none"], 0),
+        ("processes", ["--only", "child1?"], 25000),
+        ("threads", ["--only", "child5"], 5000),
+    ],
+)
 def test_following_is_the_users_choice(daemon, command, kind, options, expected):
     rate = ["-c", 10, "--call-graph", "none"] if command == "record" else []
     daemon.run(command, "-e", "page-faults", *rate, *options, "--", build("family.c"), kind)
-    found = daemon.value("SELECT (SELECT total(value) FROM counts) + (SELECT total(weight) FROM samples)")
+    found = daemon.value(
+        "SELECT (SELECT total(value) FROM counts) + (SELECT total(weight) FROM samples)"
+    )
     assert expected - SLACK <= found <= expected + 4 * SLACK
 
 
 def test_only_finds_a_program_within_a_build(daemon):
-    command = ["sh", "-c", f"{build('faults.c')} 3000; {build('ratio.c')} 100; {build('faults.c')} 4000"]
+    command = [
+        "sh",
+        "-c",
+        f"{build('faults.c')} 3000; {build('ratio.c')} 100; {build('faults.c')} 4000",
+    ]
     result = stat(daemon, "-e", "page-faults", "--only", "faults", "--", *command)
     assert 7000 < totals(result)["page-faults"] < 7000 + 3 * SLACK and result["processes"] == 2
-    assert totals(stat(daemon, "-e", "page-faults", "--only", "absent", "--", "true")) == {"page-faults": None}
+    assert totals(stat(daemon, "-e", "page-faults", "--only", "absent", "--", "true")) == {
+        "page-faults": None
+    }
 
 
 @pytest.mark.parametrize("flag", ["-p", "-t"])
-@pytest.mark.parametrize("holder", [[], ["strace", "-f", "-o", "/dev/null"],
-                                    ["gdb", "-q", "-batch", "-ex", "set print thread-events off",
-                                     "-ex", "set logging file /dev/null", "-ex", "set logging redirect on",
-                                     "-ex", "set logging enabled on", "-ex", "run", "--args"]])
+@pytest.mark.parametrize(
+    "holder",
+    [
+        [],
+        ["strace", "-f", "-o", "/dev/null"],
+        [
+            "gdb",
+            "-q",
+            "-batch",
+            "-ex",
+            "set print thread-events off",
+            "-ex",
+            "set logging file /dev/null",
+            "-ex",
+            "set logging redirect on",
+            "-ex",
+            "set logging enabled on",
+            "-ex",
+            "run",
+            "--args",
+        ],
+    ],
+)
 def test_attaching_also_to_a_program_under_a_debugger(daemon, spawn, holder, flag):
     workload = spawn(*holder, build("crowd.c"), 10)
     tid = int(workload.words[0])
@@ -133,7 +181,9 @@ def test_attaching_under_churn_misses_no_thread_and_takes_none_twice(daemon, spa
     workload = spawn(build("churn.c"))
     rate = ["-c", 1, "--call-graph", "none"] if command == "record" else []
     for _ in range(times):
-        recording = int(daemon.run(command, "--detach", "-e", "page-faults", *rate, "-p", workload.pid).stdout)
+        recording = int(
+            daemon.run(command, "--detach", "-e", "page-faults", *rate, "-p", workload.pid).stdout
+        )
         workload.stdin.write("\n")
         touched = 100 * int(workload.stdout.readline())
         daemon.run("stop")
@@ -152,19 +202,31 @@ def test_intervals_add_up_and_are_printed_as_they_pass(daemon):
     client.wait()
     assert len(lines) >= 14 and lines == sorted(lines)
     assert sum(float(value) for _, value in lines) == pytest.approx(
-        daemon.value("SELECT sum(value) / 1e6 FROM counts"), abs=0.2)
+        daemon.value("SELECT sum(value) / 1e6 FROM counts"), abs=0.2
+    )
 
     result = stat(daemon, "-e", "task-clock", "-I", 50, "--by", "thread", "--", build("ratio.c"))
     assert len(result["intervals"]) >= 4
     assert sum(row["value"] for row in result["intervals"]) == totals(result)["task-clock"]
-    assert result["derived"]["cpus_used"] == pytest.approx(totals(result)["task-clock"] / result["elapsed_ns"])
+    assert result["derived"]["cpus_used"] == pytest.approx(
+        totals(result)["task-clock"] / result["elapsed_ns"]
+    )
 
 
 def test_a_tasks_counts_by_cpu(daemon):
     first, last = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
     faults = build("faults.c")
-    result = stat(daemon, "-e", "page-faults", "--by", "cpu", "--", "sh", "-c",
-                  f"taskset -c {first} {faults} 5000; taskset -c {last} {faults} 20000")
+    result = stat(
+        daemon,
+        "-e",
+        "page-faults",
+        "--by",
+        "cpu",
+        "--",
+        "sh",
+        "-c",
+        f"taskset -c {first} {faults} 5000; taskset -c {last} {faults} 20000",
+    )
     values = {row["cpu"]: row["value"] or 0 for row in result["rows"]}
     assert values[last] >= 20000 and values[first] >= 5000
     assert sum(values.values()) == totals(result)["page-faults"] < 26000
@@ -178,7 +240,9 @@ def test_counting_by_cpu(daemon):
     result = stat(daemon, "-a", "--by", "cpu", *command)
     rows = {(row["cpu"], row["event"]): row["value"] for row in result["rows"]}
     assert rows[cpu, "page-faults"] >= 20000
-    assert totals(result)["cpu-clock"] == pytest.approx(os.cpu_count() * result["elapsed_ns"], rel=0.2)
+    assert totals(result)["cpu-clock"] == pytest.approx(
+        os.cpu_count() * result["elapsed_ns"], rel=0.2
+    )
     assert {row["cpu"] for row in stat(daemon, "-C", cpu, "--by", "cpu", *command)["rows"]} == {cpu}
 
 
@@ -194,9 +258,18 @@ def test_a_cpus_counts_by_thread(daemon, kind):
 @pytest.mark.root
 def test_a_cgroup_by_path_and_by_unit_name(daemon, cgroup, spawn):
     outsider = spawn(build("threads.c"))
-    inside = ["--", "sh", "-c", f"echo $$ >{cgroup}/cgroup.procs; {build('faults.c')} 20000; {build('ratio.c')}"]
+    inside = [
+        "--",
+        "sh",
+        "-c",
+        f"echo $$ >{cgroup}/cgroup.procs; {build('faults.c')} 20000; {build('ratio.c')}",
+    ]
     for name in (cgroup, f"/{cgroup.parent.name}/{cgroup.name}", cgroup.name, cgroup.stem):
-        assert 20000 < totals(stat(daemon, "-G", name, "-e", "page-faults", *inside))["page-faults"] < 21000
+        assert (
+            20000
+            < totals(stat(daemon, "-G", name, "-e", "page-faults", *inside))["page-faults"]
+            < 21000
+        )
     rows = stat(daemon, "-G", cgroup, "-e", "page-faults", "--by", "process", *inside)["rows"]
     assert rows[0]["name"] == "faults" and 20000 <= rows[0]["value"] <= 20000 + 2 * SLACK
 
@@ -209,7 +282,10 @@ def test_a_cgroup_by_path_and_by_unit_name(daemon, cgroup, spawn):
     assert "no cgroup" in daemon.refusal("stat", "-G", "../../../etc")
     daemon.run("stat", "-G", cgroup, "--detach")
     cgroup.rmdir()
-    assert wait_for(lambda: daemon.json("list")["rows"][-1]["end_reason"], "the end") == "its cgroup was removed"
+    assert (
+        wait_for(lambda: daemon.json("list")["rows"][-1]["end_reason"], "the end")
+        == "its cgroup was removed"
+    )
 
 
 def test_an_event_that_never_ran_is_not_counted(daemon, spawn):
@@ -230,8 +306,18 @@ def test_the_text_names_children_and_their_number(daemon):
 
 @pytest.mark.root
 def test_spellings_groups_and_tracepoints(daemon):
-    result = stat(daemon, "-e", "Page-Faults:u,{CS,task-clock}", "-e", "software/config=2/",
-                  "-e", "faults:k,SCHED:sched_process_fork", "--", build("forks.c"), 25)
+    result = stat(
+        daemon,
+        "-e",
+        "Page-Faults:u,{CS,task-clock}",
+        "-e",
+        "software/config=2/",
+        "-e",
+        "faults:k,SCHED:sched_process_fork",
+        "--",
+        build("forks.c"),
+        25,
+    )
     found = totals(result)
     assert found["SCHED:sched_process_fork"] == 25 and found["context-switches"] > 0
     assert found["page-faults:u"] + found["page-faults:k"] == found["software/config=2/"]
@@ -244,16 +330,23 @@ def test_the_list_of_events(daemon, directory):
     listed = {row["name"]: row for row in daemon.json("events")["rows"]}
     assert listed["cpu-clock"]["opens"] == listed["sched:sched_switch"]["opens"] == 1
     assert listed["page-faults"]["description"]
-    assert listed["cycles"]["opens"] == (daemon.run("stat", "-e", "cycles", "true", status=None).returncode == 0)
+    assert listed["cycles"]["opens"] == (
+        daemon.run("stat", "-e", "cycles", "true", status=None).returncode == 0
+    )
     alone = Client("--db", directory / "db")
-    assert [row["name"] for row in alone.json("events", "M*-FAULTS")["rows"]] == ["minor-faults", "major-faults"]
+    assert [row["name"] for row in alone.json("events", "M*-FAULTS")["rows"]] == [
+        "minor-faults",
+        "major-faults",
+    ]
     assert "no event matches" in alone.run("events", "zzz").stderr
     assert not os.listdir(directory)
 
 
 def test_the_hosts_pmu(daemon):
     if not daemon.json("events", "instructions")["rows"][0]["opens"]:
-        assert "this machine has no event 'cycles'" in daemon.refusal("stat", "-e", "cs,cycles", "true")
+        assert "this machine has no event 'cycles'" in daemon.refusal(
+            "stat", "-e", "cs,cycles", "true"
+        )
         assert daemon.perf_descriptors() == 0
         pytest.skip(NO_PMU)
     result = stat(daemon, "-e", "cycles:u,instructions:u", "--", build("ratio.c"))
@@ -277,7 +370,15 @@ def test_an_ordinary_user_is_not_shown_zeros_for_what_only_the_kernel_sees():
 @pytest.mark.parametrize("command", ["stat", "record"])
 def test_two_thousand_threads_work_or_are_refused_cleanly(spawn, command):
     workload = spawn(build("crowd.c"), 2000)
-    start = [command, "--detach", "-e", "page-faults", *(["-c", 10] * (command == "record")), "-p", workload.pid]
+    start = [
+        command,
+        "--detach",
+        "-e",
+        "page-faults",
+        *(["-c", 10] * (command == "record")),
+        "-p",
+        workload.pid,
+    ]
     with Daemon(prefix=["prlimit", "--nofile=256:256"]) as cramped:
         assert "too few descriptors" in cramped.refusal(*start)
         assert cramped.perf_descriptors() == 0
@@ -289,7 +390,9 @@ def test_two_thousand_threads_work_or_are_refused_cleanly(spawn, command):
             workload.stdin.write("\n")
             workload.stdout.readline()
             daemon.run("stop")
-            found = daemon.value("SELECT (SELECT total(value) FROM counts) + (SELECT total(weight) FROM samples)")
+            found = daemon.value(
+                "SELECT (SELECT total(value) FROM counts) + (SELECT total(weight) FROM samples)"
+            )
             assert 980 <= found <= 1020
         assert daemon.perf_descriptors() == 0
 
@@ -302,16 +405,25 @@ def test_a_target_that_exits_during_the_attach(daemon, spawn):
         time.sleep(delay * 0.003)
         workload.send_signal(signal.SIGKILL)
         errors = client.communicate(timeout=30)[1]
-        assert client.returncode == 0 or re.fullmatch(r"pmcctl: [^\n]*exited[^\n]*\n", errors), errors
+        assert client.returncode == 0 or re.fullmatch(
+            r"pmcctl: [^\n]*exited[^\n]*\n", errors
+        ), errors
         outcomes.add(client.returncode)
     assert 1 in outcomes and daemon.perf_descriptors() == 0
 
 
-@pytest.mark.parametrize("arguments, words, status", [
-    (["-t", 140737345652416], "not a pthread_t", 2), (["-a", "-I", "1ms"], "10ms or more", 2),
-    (["-a", "--by", "function"], "thread|process|cpu", 2), (["--follow", "some", "true"], "all|threads|none", 2),
-    (["-a", "--follow", "none"], "--only", 1), (["--by", "cpu", "--only", "x", "true"], "not both", 1),
-    (["-e", "{cs,faults", "true"], "{a,b}", 1), (["-e", "nopmu/event=1/", "true"], "no PMU 'nopmu'", 1),
-])
+@pytest.mark.parametrize(
+    "arguments, words, status",
+    [
+        (["-t", 140737345652416], "not a pthread_t", 2),
+        (["-a", "-I", "1ms"], "10ms or more", 2),
+        (["-a", "--by", "function"], "thread|process|cpu", 2),
+        (["--follow", "some", "true"], "all|threads|none", 2),
+        (["-a", "--follow", "none"], "--only", 1),
+        (["--by", "cpu", "--only", "x", "true"], "not both", 1),
+        (["-e", "{cs,faults", "true"], "{a,b}", 1),
+        (["-e", "nopmu/event=1/", "true"], "no PMU 'nopmu'", 1),
+    ],
+)
 def test_bad_counting_requests(daemon, arguments, words, status):
     assert words in daemon.refusal("stat", *arguments, status=status)

@@ -15,13 +15,19 @@ import pytest
 from harness import NOBODY, ROOT, Client, Daemon, as_user, build, program, wait_for
 from wire import Wire, frame, messages
 
-ENDLESS = ("WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
-           "SELECT i, hex(zeroblob(500)) FROM n")
+ENDLESS = (
+    "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
+    "SELECT i, hex(zeroblob(500)) FROM n"
+)
 
 
 def failed_start(socket, db):
-    done = subprocess.run([program("pmcd"), "--socket", socket, "--db", db], capture_output=True,
-                          text=True, timeout=30)
+    done = subprocess.run(
+        [program("pmcd"), "--socket", socket, "--db", db],
+        capture_output=True,
+        text=True,
+        timeout=30,
+    )
     assert done.returncode == 1 and done.stderr.count("\n") == 1, done
     return done.stderr
 
@@ -84,22 +90,32 @@ def test_sigterm_stores_everything(daemon, spawn):
     daemon.close()
     assert client.wait(30) == 0
     assert daemon.sql("SELECT state, end_reason FROM recordings") == [
-        ("stopped", "the daemon shut down")]
+        ("stopped", "the daemon shut down")
+    ]
     assert Client("--db", daemon.db).rows()["three_parts"]["samples"] > 200
     assert not daemon.socket.exists()
 
 
 def context_switches(pids):
-    return sum(int(count) for pid in pids for path in glob.glob(f"/proc/{pid}/task/*/status")
-               for count in re.findall(r"ctxt_switches:\s+(\d+)", Path(path).read_text()))
+    return sum(
+        int(count)
+        for pid in pids
+        for path in glob.glob(f"/proc/{pid}/task/*/status")
+        for count in re.findall(r"ctxt_switches:\s+(\d+)", Path(path).read_text())
+    )
 
 
 def test_an_idle_daemon_never_wakes_and_lets_go_of_files(daemon):
     daemon.record("--", build("ratio.c"))
     inspectors = daemon.inspectors()
     for pid in [daemon.pid, *inspectors] if os.geteuid() == 0 else [daemon.pid]:
-        wait_for(lambda: "ratio" not in subprocess.run(["ls", "-l", f"/proc/{pid}/fd"], text=True,
-                                                       capture_output=True).stdout, "it to close")
+        wait_for(
+            lambda: "ratio"
+            not in subprocess.run(
+                ["ls", "-l", f"/proc/{pid}/fd"], text=True, capture_output=True
+            ).stdout,
+            "it to close",
+        )
     time.sleep(1.5)
     before = context_switches([daemon.pid, *inspectors])
     for _ in range(25):
@@ -108,8 +124,22 @@ def test_an_idle_daemon_never_wakes_and_lets_go_of_files(daemon):
 
 
 def test_many_clients_and_recordings_at_once(daemon):
-    clients = [daemon.start("record", "-e", "cpu-clock", "-F", 199, "--name", f"run{number}", "--",
-                            build("recursion.c"), 10 + number, 100) for number in range(12)]
+    clients = [
+        daemon.start(
+            "record",
+            "-e",
+            "cpu-clock",
+            "-F",
+            199,
+            "--name",
+            f"run{number}",
+            "--",
+            build("recursion.c"),
+            10 + number,
+            100,
+        )
+        for number in range(12)
+    ]
     assert [client.wait(60) for client in clients] == [0] * 12
     for number in range(12):
         stacks = daemon.stacks(f"run{number}").through("bottom")
@@ -152,12 +182,15 @@ def test_a_client_that_stops_reading_holds_up_nobody(daemon, bystander):
     stuck.close()
 
 
-@pytest.mark.parametrize("data, code, words", [
-    (struct.pack(">I", (1 << 20) + 1), "TOO_LARGE", "the limit is 1 MiB"),
-    (b"GET / HTTP/1.0\r\n\r\n", "TOO_LARGE", "4 big-endian bytes"),
-    (frame(b"\xff\xff\xff"), "INVALID", "malformed request"),
-    (frame(b"\x22\x00"), "INVALID", "first request must be a Hello"),
-])
+@pytest.mark.parametrize(
+    "data, code, words",
+    [
+        (struct.pack(">I", (1 << 20) + 1), "TOO_LARGE", "the limit is 1 MiB"),
+        (b"GET / HTTP/1.0\r\n\r\n", "TOO_LARGE", "4 big-endian bytes"),
+        (frame(b"\xff\xff\xff"), "INVALID", "malformed request"),
+        (frame(b"\x22\x00"), "INVALID", "first request must be a Hello"),
+    ],
+)
 def test_bad_requests_get_one_error(daemon, bystander, data, code, words):
     wire = Wire(daemon, greet=False)
     wire.socket.sendall(data)
@@ -168,13 +201,24 @@ def test_bad_requests_get_one_error(daemon, bystander, data, code, words):
 
 def test_senseless_requests_leave_the_connection_usable(daemon, bystander):
     wire = Wire(daemon)
-    for request in [{}, {"start": {"target": 99}}, {"start": {"target": "PROCESSES"}},
-                    {"start": {"call_graph": 7}}, {"start": {"stack_bytes": 1 << 30}},
-                    {"start": {"name": "12"}}, {"start": {"duration_ns": -1}},
-                    {"start": {"events": ["{" * 5000]}}, {"report": {"by": 99}},
-                    {"dump": {"format": "x"}}, {"remove": {}}, {"query": {}}]:
+    for request in [
+        {},
+        {"start": {"target": 99}},
+        {"start": {"target": "PROCESSES"}},
+        {"start": {"call_graph": 7}},
+        {"start": {"stack_bytes": 1 << 30}},
+        {"start": {"name": "12"}},
+        {"start": {"duration_ns": -1}},
+        {"start": {"events": ["{" * 5000]}},
+        {"report": {"by": 99}},
+        {"dump": {"format": "x"}},
+        {"remove": {}},
+        {"query": {}},
+    ]:
         [reply] = wire.call(**request)
-        assert ";" in reply.error.message or ":" in reply.error.message or "," in reply.error.message
+        assert (
+            ";" in reply.error.message or ":" in reply.error.message or "," in reply.error.message
+        )
     generator = random.Random(1)
     for _ in range(200):
         other = Wire(daemon)
@@ -185,13 +229,19 @@ def test_senseless_requests_leave_the_connection_usable(daemon, bystander):
     wire.close()
 
 
-@pytest.mark.parametrize("arguments, words", [
-    (["-e", "cpu-clokc", "--", "true"], "unknown event 'cpu-clokc'; the nearest is 'cpu-clock'"),
-    (["-p", 4194305], "there is no process 4194305"),
-    (["-t", 4194305], "there is no thread 4194305"),
-    (["-C", 4000], "CPU 4000 is not online"),
-    (["--name", "42", "--", "true"], "is not a number"),
-])
+@pytest.mark.parametrize(
+    "arguments, words",
+    [
+        (
+            ["-e", "cpu-clokc", "--", "true"],
+            "unknown event 'cpu-clokc'; the nearest is 'cpu-clock'",
+        ),
+        (["-p", 4194305], "there is no process 4194305"),
+        (["-t", 4194305], "there is no thread 4194305"),
+        (["-C", 4000], "CPU 4000 is not online"),
+        (["--name", "42", "--", "true"], "is not a number"),
+    ],
+)
 def test_bad_starts_say_why(daemon, bystander, arguments, words):
     assert words in daemon.refusal("record", *arguments)
     assert len(daemon.json("list")["rows"]) == 1
@@ -246,7 +296,8 @@ def test_install_and_the_unit(directory):
     Path(f"{directory}/stage{prefix}").rename(prefix)
     unit = prefix / "lib/systemd/system/pmcd.service"
     assert f"ExecStart={prefix}/bin/pmcd\n" in unit.read_text()
-    checked = subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit],
-                             capture_output=True, text=True)
+    checked = subprocess.run(
+        ["systemd-analyze", "verify", "--recursive-errors=no", unit], capture_output=True, text=True
+    )
     assert (checked.returncode, checked.stderr) == (0, "")
     subprocess.run([prefix / "bin/pmcctl", "--db", directory / "db", "record", "true"], check=True)

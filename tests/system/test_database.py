@@ -15,7 +15,7 @@ VIEWS = {
     "threads": "id, process_id, tid, comm, started_ns, ended_ns",
     "mappings": "process_id, start_addr, end_addr, file_offset, path, build_id, mapped_ns",
     "samples": "recording_id, time_ns, event, cpu, pid, tid, process_id, thread_id, comm, weight,"
-               " stack_id",
+    " stack_id",
     "stacks": "id, function, module, folded, truncated",
     "losses": "recording_id, time_ns, reason, count",
 }
@@ -38,25 +38,40 @@ def test_stock_sqlite3_reads_a_running_recording(daemon, spawn):
 
 
 def test_sql_and_the_reports_agree(daemon):
-    daemon.record("--", "sh", "-c", f"{build('mangled.cc')}; {build('recursion.c')} 5000; ls -lR /etc || true")
-    by_sql = dict(daemon.sql("""SELECT s.comm || ';' || k.folded, count(*)
-                                FROM samples s JOIN stacks k ON k.id = s.stack_id GROUP BY 1"""))
+    daemon.record(
+        "--", "sh", "-c", f"{build('mangled.cc')}; {build('recursion.c')} 5000; ls -lR /etc || true"
+    )
+    by_sql = dict(
+        daemon.sql(
+            """SELECT s.comm || ';' || k.folded, count(*)
+                                FROM samples s JOIN stacks k ON k.id = s.stack_id GROUP BY 1"""
+        )
+    )
     assert by_sql == {";".join(frames): count for frames, count in daemon.stacks()}
     report = daemon.json("report")
     assert daemon.sql(TOP)[0] == (report["rows"][0]["name"], report["rows"][0]["self"])
-    assert report["truncated"] == daemon.value(
-        "SELECT sum(k.truncated) FROM samples s JOIN stacks k ON k.id = s.stack_id") > 100
+    assert (
+        report["truncated"]
+        == daemon.value("SELECT sum(k.truncated) FROM samples s JOIN stacks k ON k.id = s.stack_id")
+        > 100
+    )
 
 
 def test_a_time_window_reads_only_its_own_rows(daemon):
-    plan = daemon.sql("EXPLAIN QUERY PLAN SELECT sum(weight) FROM samples"
-                      " WHERE recording_id = 1 AND time_ns BETWEEN 1 AND 2")
+    plan = daemon.sql(
+        "EXPLAIN QUERY PLAN SELECT sum(weight) FROM samples"
+        " WHERE recording_id = 1 AND time_ns BETWEEN 1 AND 2"
+    )
     assert "channel_id=? AND time_ns>? AND time_ns<?" in str(plan) and "SCAN" not in str(plan)
 
 
 def test_delete_removes_every_row_of_one_recording(daemon):
-    tables = [name for (name,) in daemon.sql(
-        "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'")]
+    tables = [
+        name
+        for (name,) in daemon.sql(
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+        )
+    ]
 
     def sizes():
         return {table: daemon.value(f"SELECT count(*) FROM {table}") for table in tables}
@@ -85,18 +100,22 @@ def make_newer(path):
     subprocess.run(["sqlite3", path, "PRAGMA user_version = 999"], check=True)
 
 
-@pytest.mark.parametrize("make, words", [
-    (make_foreign, "is not a pmcd database"),
-    (lambda path: path.write_text("my notes\n"), "is not a pmcd database"),
-    (make_newer, "format 999, newer than"),
-])
+@pytest.mark.parametrize(
+    "make, words",
+    [
+        (make_foreign, "is not a pmcd database"),
+        (lambda path: path.write_text("my notes\n"), "is not a pmcd database"),
+        (make_newer, "format 999, newer than"),
+    ],
+)
 def test_a_foreign_or_newer_file_is_left_untouched(directory, make, words):
     db = directory / "pmc.db"
     make(db)
 
     def files():
-        return {path: (path.read_bytes(), path.stat().st_mtime_ns)
-                for path in directory.glob("pmc.db*")}
+        return {
+            path: (path.read_bytes(), path.stat().st_mtime_ns) for path in directory.glob("pmc.db*")
+        }
 
     before = files()
     assert words in failed_start(directory / "sock", db)
@@ -128,13 +147,25 @@ def test_a_locked_database_loses_nothing(daemon, spawn):
     assert taken == samples == daemon.stacks().count > 450 and lost == 0
 
 
-@pytest.mark.parametrize("statement", [
-    "DELETE FROM sample", "DELETE FROM samples", "DROP VIEW samples", "CREATE TEMP TABLE t (x)",
-    "ATTACH '{}/new.db' AS other", "VACUUM INTO '{}/new.db'", "PRAGMA user_version = 5",
-    "PRAGMA journal_mode = DELETE", "BEGIN", "SELECT 1; DELETE FROM sample",
-    "SELECT load_extension('x')",
-])
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "DELETE FROM sample",
+        "DELETE FROM samples",
+        "DROP VIEW samples",
+        "CREATE TEMP TABLE t (x)",
+        "ATTACH '{}/new.db' AS other",
+        "VACUUM INTO '{}/new.db'",
+        "PRAGMA user_version = 5",
+        "PRAGMA journal_mode = DELETE",
+        "BEGIN",
+        "SELECT 1; DELETE FROM sample",
+        "SELECT load_extension('x')",
+    ],
+)
 def test_a_query_can_only_read(daemon, statement):
     message = daemon.refusal("query", statement.format(daemon.directory))
-    assert "can only read" in message or "one SQL statement" in message or "not authorized" in message
+    assert (
+        "can only read" in message or "one SQL statement" in message or "not authorized" in message
+    )
     assert not (daemon.directory / "new.db").exists()

@@ -34,11 +34,15 @@ def check_lines(client):
 
 def check_unnamed(client):
     assert not set(CHAIN) & client.rows().keys()
-    assert client.stacks().where(lambda frames: frames[-1].startswith("inlined+0x")).whole().count > 70
+    assert (
+        client.stacks().where(lambda frames: frames[-1].startswith("inlined+0x")).whole().count > 70
+    )
 
 
 def build_id(path):
-    return re.search(r"Build ID: (\w+)", subprocess.check_output(["readelf", "-n", path], text=True))[1]
+    return re.search(
+        r"Build ID: (\w+)", subprocess.check_output(["readelf", "-n", path], text=True)
+    )[1]
 
 
 def split(directory, *flags, link=True, prepare=lambda program: None):
@@ -64,14 +68,30 @@ def tree_place(program):
 def with_debug_root(root):
     """A prefix under which a command sees `root` as /usr/lib/debug."""
     root.mkdir(exist_ok=True)
-    return ["unshare", "--mount", "sh", "-c", f'mount --bind {root} /usr/lib/debug && exec "$@"', "-"]
+    return [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f'mount --bind {root} /usr/lib/debug && exec "$@"',
+        "-",
+    ]
 
 
-@pytest.mark.parametrize("compiler, flags", [
-    ("gcc", ["-g"]), ("gcc", ["-gdwarf-4"]), ("gcc", ["-g", "-gz"]), ("gcc", ["-g", "-flto"]),
-    ("gcc", ["-g", "-Wl,--compress-debug-sections=zstd"]), ("gcc", ["-g", "-gz=zlib-gnu"]),
-    ("gcc", ["-g", "-fno-asynchronous-unwind-tables"]), ("clang", ["-g"]), ("clang", ["-g", "-fuse-ld=lld"]),
-])
+@pytest.mark.parametrize(
+    "compiler, flags",
+    [
+        ("gcc", ["-g"]),
+        ("gcc", ["-gdwarf-4"]),
+        ("gcc", ["-g", "-gz"]),
+        ("gcc", ["-g", "-flto"]),
+        ("gcc", ["-g", "-Wl,--compress-debug-sections=zstd"]),
+        ("gcc", ["-g", "-gz=zlib-gnu"]),
+        ("gcc", ["-g", "-fno-asynchronous-unwind-tables"]),
+        ("clang", ["-g"]),
+        ("clang", ["-g", "-fuse-ld=lld"]),
+    ],
+)
 def test_lines_and_inlined_frames(daemon, compiler, flags):
     daemon.record("--", build("inlined.c", *flags, compiler=compiler))
     check_lines(daemon)
@@ -81,11 +101,17 @@ def test_sql_and_text_show_them_too(daemon):
     daemon.record("--", build("inlined.c", "-g"))
     [(stack, function, place, folded)] = daemon.sql(
         """SELECT k.id, k.function, k.file || ':' || k.line, k.folded FROM samples s
-           JOIN stacks k ON k.id = s.stack_id GROUP BY 1 ORDER BY count(*) DESC LIMIT 1""")
-    assert (function, place) == ("innermost", marked("innermost")) and folded.endswith(";".join(CHAIN))
-    assert daemon.sql("SELECT function, inlined FROM frames WHERE stack_id = ? ORDER BY depth", stack)[-4:] == [
-        ("main", 0), ("outer", 0), ("middle", 1), ("innermost", 1)]
-    assert re.search(r" inlined +inlined\.c:\d+ +innermost$", daemon.run("report", "--by", "line").stdout, re.M)
+           JOIN stacks k ON k.id = s.stack_id GROUP BY 1 ORDER BY count(*) DESC LIMIT 1"""
+    )
+    assert (function, place) == ("innermost", marked("innermost")) and folded.endswith(
+        ";".join(CHAIN)
+    )
+    assert daemon.sql(
+        "SELECT function, inlined FROM frames WHERE stack_id = ? ORDER BY depth", stack
+    )[-4:] == [("main", 0), ("outer", 0), ("middle", 1), ("innermost", 1)]
+    assert re.search(
+        r" inlined +inlined\.c:\d+ +innermost$", daemon.run("report", "--by", "line").stdout, re.M
+    )
 
 
 def test_objects_of_clang_and_gcc_together_both_have_lines(daemon, directory):
@@ -96,7 +122,9 @@ def test_objects_of_clang_and_gcc_together_both_have_lines(daemon, directory):
 
 
 @pytest.mark.parametrize("place", ["inlined.debug", ".debug/inlined.debug"])
-@pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"], ["-fno-asynchronous-unwind-tables"]])
+@pytest.mark.parametrize(
+    "flags", [[], ["-Wl,--build-id=none"], ["-fno-asynchronous-unwind-tables"]]
+)
 def test_a_debug_link(daemon, directory, place, flags):
     program, debug = split(directory, *flags)
     install(debug, directory / place)
@@ -104,7 +132,9 @@ def test_a_debug_link(daemon, directory, place, flags):
     check_lines(daemon)
 
 
-@pytest.mark.parametrize("flag", ["-Wl,--build-id=sha1", "-Wl,--build-id=none", "-Wl,--build-id=0x1234567890"])
+@pytest.mark.parametrize(
+    "flag", ["-Wl,--build-id=sha1", "-Wl,--build-id=none", "-Wl,--build-id=0x1234567890"]
+)
 def test_the_debug_file_of_another_build_is_refused(daemon, directory, flag):
     program, _ = split(directory, flag)
     _, other = split(directory / "other", flag, "-DANOTHER_BUILD")
@@ -119,7 +149,9 @@ def test_the_debug_file_of_another_build_is_refused(daemon, directory, flag):
 def test_the_global_debug_directory(directory, whose, by):
     program, debug = split(directory, link=by == "path")
     root = directory / "root"
-    install(debug, root / (tree_place(program) if by == "build ID" else f".{directory}/inlined.debug"))
+    install(
+        debug, root / (tree_place(program) if by == "build ID" else f".{directory}/inlined.debug")
+    )
     inside = with_debug_root(root)
     with Daemon(prefix=inside if whose == "daemon" else ()) as daemon:
         daemon.record("--", *(inside if whose == "target" else ()), program)
@@ -130,6 +162,7 @@ def shrink_with_dwz(name):
     def prepare(program):
         twin = shutil.copy(program, program.parent / "twin")
         run("dwz", "-m", program.parent / "hidden" / "common.debug", "-M", name, program, twin)
+
     return prepare
 
 
@@ -218,8 +251,11 @@ def test_debuginfod_is_asked_only_by_resolve_and_only_if_configured(directory):
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        configured = environment(DEBUGINFOD_URLS=f"http://127.0.0.1:{server.server_port}",
-                                 DEBUGINFOD_CACHE_PATH=str(directory / "cache"), no_proxy="127.0.0.1")
+        configured = environment(
+            DEBUGINFOD_URLS=f"http://127.0.0.1:{server.server_port}",
+            DEBUGINFOD_CACHE_PATH=str(directory / "cache"),
+            no_proxy="127.0.0.1",
+        )
         client = Client("--db", directory / "pmc.db", db=directory / "pmc.db")
         client.record("--", program, env=configured)
         client.run("resolve")
@@ -236,10 +272,12 @@ def test_bpf_programs_loaded_before_and_during_a_recording(daemon, spawn):
     daemon.detach("-p", workload.pid)
     workload.communicate("\n")
     wait_for(lambda: daemon.value("SELECT state FROM recordings") == "stopped", "the end")
-    spans = daemon.sql("""SELECT substr(k.function, 27), count(*), min(time_ns), max(time_ns)
+    spans = daemon.sql(
+        """SELECT substr(k.function, 27), count(*), min(time_ns), max(time_ns)
                           FROM samples s JOIN stacks k ON k.id = s.stack_id
                           WHERE k.module = '[bpf]' AND k.function LIKE 'bpf_prog_%'
-                          AND k.folded LIKE '%;main;send_through;%' GROUP BY 1 ORDER BY 3""")
+                          AND k.folded LIKE '%;main;send_through;%' GROUP BY 1 ORDER BY 3"""
+    )
     assert [name for name, *_ in spans] == ["before", "during", "in_its_place"]
     assert min(count for _, count, *_ in spans) > 30
     assert spans[0][3] < spans[1][2] and spans[1][3] < spans[2][2]

@@ -28,9 +28,18 @@ STOPS = int(os.environ.get("DIFFERENTIAL_STOPS", 100))
 
 # The references know nothing of Go's runtime, and read on into garbage after these.
 GO_ROOTS = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go"}
-GO_SWITCHES = {"runtime.systemstack", "runtime.mcall", "runtime.morestack", "runtime.asmcgocall",
-               "runtime.sigtramp", "runtime.nanotime1", "runtime.walltime", "time.now",
-               "runtime.clone", "gogo"}
+GO_SWITCHES = {
+    "runtime.systemstack",
+    "runtime.mcall",
+    "runtime.morestack",
+    "runtime.asmcgocall",
+    "runtime.sigtramp",
+    "runtime.nanotime1",
+    "runtime.walltime",
+    "time.now",
+    "runtime.clone",
+    "gogo",
+}
 
 # `chain` is leaf first. If `goes_on`, the stack has more frames than the reference can tell.
 Stop = collections.namedtuple("Stop", "tid time_ns chain goes_on", defaults=[False])
@@ -57,9 +66,13 @@ class Code:
 def eu_stack(pid, names):
     """Each thread's addresses and function names."""
     # It fails if any stack ends badly, as all of Go's do.
-    done = subprocess.run(["eu-stack", "-a", "-n", "256", "-r" if names else "-q", "-p", str(pid)],
-                          capture_output=True, text=True, env=harness.environment(),
-                          timeout=harness.TIMEOUT)
+    done = subprocess.run(
+        ["eu-stack", "-a", "-n", "256", "-r" if names else "-q", "-p", str(pid)],
+        capture_output=True,
+        text=True,
+        env=harness.environment(),
+        timeout=harness.TIMEOUT,
+    )
     threads = {}
     for line in done.stdout.splitlines():
         if match := re.match(r"TID (\d+):", line):
@@ -82,9 +95,11 @@ def stop_at_random(process, go=False):
         threads = eu_stack(process.pid, names=go)
         now = time.time_ns()
         for tid, frames in threads.items():
-            last = next((at for at, (_, name) in enumerate(frames)
-                         if name in GO_ROOTS | GO_SWITCHES), len(frames) - 1)
-            chain = [code.locate(address) for address, _ in frames[:last + 1]]
+            last = next(
+                (at for at, (_, name) in enumerate(frames) if name in GO_ROOTS | GO_SWITCHES),
+                len(frames) - 1,
+            )
+            chain = [code.locate(address) for address, _ in frames[: last + 1]]
             if chain != latest.get(tid):
                 stops.append(Stop(tid, now, chain, frames[last][1] in GO_SWITCHES))
             latest[tid] = chain
@@ -95,10 +110,25 @@ def stop_at_random(process, go=False):
 
 def stop_at_each_instruction(process):
     code = Code(process.pid)
-    done = subprocess.run(["gdb", "-nx", "-batch", "-iex", "set debug-file-directory",
-                           "-iex", "set auto-load off", "-p", str(process.pid),
-                           "-x", SOURCES / "step.py"], capture_output=True, text=True,
-                          env=harness.environment(), timeout=harness.TIMEOUT)
+    done = subprocess.run(
+        [
+            "gdb",
+            "-nx",
+            "-batch",
+            "-iex",
+            "set debug-file-directory",
+            "-iex",
+            "set auto-load off",
+            "-p",
+            str(process.pid),
+            "-x",
+            SOURCES / "step.py",
+        ],
+        capture_output=True,
+        text=True,
+        env=harness.environment(),
+        timeout=harness.TIMEOUT,
+    )
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     steps = (json.loads(line[5:]) for line in done.stdout.splitlines() if line.startswith("stop ["))
     return [Stop(process.pid, time_ns, list(map(code.locate, chain))) for time_ns, chain in steps]
@@ -117,20 +147,22 @@ def our_stacks(daemon, stops):
 
     wanted = f"({','.join(map(str, set(ids)))})"
     chains = collections.defaultdict(list)
-    for stack, module, address in daemon.sql(f"""
+    for stack, module, address in daemon.sql(
+        f"""
             SELECT stack_id, module, address FROM frames
-            WHERE stack_id IN {wanted} AND NOT inlined AND NOT kernel ORDER BY depth DESC"""):
+            WHERE stack_id IN {wanted} AND NOT inlined AND NOT kernel ORDER BY depth DESC"""
+    ):
         chains[stack].append(f"{module}+{address:#x}")
     truncations = dict(daemon.sql(f"SELECT id, truncation FROM stacks WHERE id IN {wanted}"))
     return [(chains[stack], truncations[stack]) for stack in ids]
 
 
 def verdict(stop, chain, truncation, root):
-    if stop.goes_on and chain[:len(stop.chain)] == stop.chain:
+    if stop.goes_on and chain[: len(stop.chain)] == stop.chain:
         return "equal up to a switch"
     if not truncation:
         return "equal" if chain == stop.chain else "wrong"
-    if not chain or chain != stop.chain[:len(chain)]:
+    if not chain or chain != stop.chain[: len(chain)]:
         return "wrong"
     # As where libgcc overwrites its own saved registers, just before it enters a catch block.
     return "truncated" if stop.goes_on or stop.chain[-1] == root else "both lost"
@@ -156,8 +188,10 @@ def compare(daemon, spawn):
         daemon.detach("-e", "context-switches", "-c", 1, "-p", process.pid, "--name", "stops")
         stops = stopper(process)
         daemon.run("stop", "stops", status=None)
-        harness.wait_for(lambda: daemon.value("SELECT state FROM recordings") == "stopped",
-                         "the recording to stop")
+        harness.wait_for(
+            lambda: daemon.value("SELECT state FROM recordings") == "stopped",
+            "the recording to stop",
+        )
         assert daemon.value("SELECT lost FROM recordings") == 0
 
         verdicts = judge(stops, our_stacks(daemon, stops))
@@ -177,8 +211,9 @@ def compare(daemon, spawn):
 
 
 def build(source, *flags, compiler=None):
-    return harness.build(f"differential/{source}", "-foptimize-sibling-calls", *flags,
-                         compiler=compiler)
+    return harness.build(
+        f"differential/{source}", "-foptimize-sibling-calls", *flags, compiler=compiler
+    )
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
@@ -193,8 +228,9 @@ def test_each_instruction_of_glibc(compare, linking):
 
 
 def test_each_instruction_of_lazy_binding(compare):
-    compare(stop_at_each_instruction, build("lazy.c", "-Wl,-z,lazy"), through=["ld-"],
-            LD_BIND_NOT="1")
+    compare(
+        stop_at_each_instruction, build("lazy.c", "-Wl,-z,lazy"), through=["ld-"], LD_BIND_NOT="1"
+    )
 
 
 def test_each_instruction_of_signal_handlers(compare):
@@ -212,23 +248,39 @@ def test_vdso(compare):
 
 @pytest.mark.parametrize("compiler, level", [("g++", "-O2"), ("clang++", "-Os")])
 def test_exceptions_in_flight(compare, compiler, level):
-    compare(stop_at_random, build("exceptions.cc", level, compiler=compiler), through=["libgcc_s"],
-            lost_share=0.2)
+    compare(
+        stop_at_random,
+        build("exceptions.cc", level, compiler=compiler),
+        through=["libgcc_s"],
+        lost_share=0.2,
+    )
 
 
 @pytest.mark.parametrize("level", [0, 3])
 def test_rust(compare, directory, level):
-    subprocess.run(["/usr/bin/rustc", "--edition=2021", f"-Copt-level={level}", "--out-dir",
-                    directory, SOURCES / "collections.rs"], check=True)
+    subprocess.run(
+        [
+            "/usr/bin/rustc",
+            "--edition=2021",
+            f"-Copt-level={level}",
+            "--out-dir",
+            directory,
+            SOURCES / "collections.rs",
+        ],
+        check=True,
+    )
     compare(stop_at_random, directory / "collections", lost_share=0.2)
 
 
 def test_go(compare, directory):
-    subprocess.run(["/usr/bin/go", "build", "-o", directory, SOURCES / "goroutines.go"], check=True,
-                   env=harness.environment(GOCACHE=str(directory / "cache"), GOPROXY="off",
-                                           CGO_ENABLED="0"))
-    compare(lambda process: stop_at_random(process, go=True), directory / "goroutines",
-            GOMAXPROCS="2")
+    subprocess.run(
+        ["/usr/bin/go", "build", "-o", directory, SOURCES / "goroutines.go"],
+        check=True,
+        env=harness.environment(GOCACHE=str(directory / "cache"), GOPROXY="off", CGO_ENABLED="0"),
+    )
+    compare(
+        lambda process: stop_at_random(process, go=True), directory / "goroutines", GOMAXPROCS="2"
+    )
 
 
 def test_python_and_sqlite(compare):

@@ -21,9 +21,17 @@ def recorded():
     """ratio, and then recursion under a shell of its own, each on a known CPU."""
     first, last = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
     with Daemon() as daemon:
-        daemon.record("--name", "both", "--label", 'team=a "b"', "--", "sh", "-c",
-                      f"taskset -c {first} {build('ratio.c')} 300; "
-                      f"sh -c 'taskset -c {last} {build('recursion.c')} 5 300; true'; true")
+        daemon.record(
+            "--name",
+            "both",
+            "--label",
+            'team=a "b"',
+            "--",
+            "sh",
+            "-c",
+            f"taskset -c {first} {build('ratio.c')} 300; "
+            f"sh -c 'taskset -c {last} {build('recursion.c')} 5 300; true'; true",
+        )
         yield daemon
 
 
@@ -33,19 +41,32 @@ def leaves(client, *filters):
 
 def test_filters(recorded):
     [(pid, ended, cgroup)] = recorded.sql(
-        "SELECT pid, ended_ns, cgroup FROM processes WHERE comm = 'ratio'")
-    inner, outer = recorded.sql("""SELECT p.pid, g.pid FROM processes c JOIN processes p
-        ON p.id = c.parent_id JOIN processes g ON g.id = p.parent_id WHERE c.comm = 'recursion'""")[0]
+        "SELECT pid, ended_ns, cgroup FROM processes WHERE comm = 'ratio'"
+    )
+    inner, outer = recorded.sql(
+        """SELECT p.pid, g.pid FROM processes c JOIN processes p
+        ON p.id = c.parent_id JOIN processes g ON g.id = p.parent_id WHERE c.comm = 'recursion'"""
+    )[0]
     unix = f"@{ended // 10**9}.{ended % 10**9:09}"
     zone = datetime.timezone(datetime.timedelta(hours=-7))
     iso = datetime.datetime.fromtimestamp(ended / 1e9, zone).isoformat(" ")
     first, second, both = {"three_parts"}, {"bottom"}, {"three_parts", "bottom"}
     for filters, expected in [
-        (["both"], both), (["--pid", pid], first), (["--tid", pid], first),
-        (["--under", inner], second), (["--under", outer], both), (["--comm", "rec*"], second),
-        (["--until", unix], first), (["--since", unix], second), (["--since", iso], second),
-        (["--since", "1h"], both), (["--until", "1h"], set()), (["--event", "CPU-clock"], both),
-        (["--cgroup", cgroup], both), (["--cgroup", "/none/*"], set()), (["--cpu", 999], set()),
+        (["both"], both),
+        (["--pid", pid], first),
+        (["--tid", pid], first),
+        (["--under", inner], second),
+        (["--under", outer], both),
+        (["--comm", "rec*"], second),
+        (["--until", unix], first),
+        (["--since", unix], second),
+        (["--since", iso], second),
+        (["--since", "1h"], both),
+        (["--until", "1h"], set()),
+        (["--event", "CPU-clock"], both),
+        (["--cgroup", cgroup], both),
+        (["--cgroup", "/none/*"], set()),
+        (["--cpu", 999], set()),
         (["--pid", pid, "--comm", "rec*"], set()),
     ]:
         assert leaves(recorded, *filters) == expected, filters
@@ -55,9 +76,18 @@ def test_filters(recorded):
     assert [row["comm"] for row in recorded.json("ps", "--comm", "rec*")["rows"]] == ["recursion"]
 
 
-@pytest.mark.parametrize("by, name", [("function", "bottom"), ("module", "ratio"), ("comm", "ratio"),
-                                      ("process", "recursion"), ("thread", "ratio"),
-                                      ("cpu", str(max(os.sched_getaffinity(0)))), ("cgroup", None)])
+@pytest.mark.parametrize(
+    "by, name",
+    [
+        ("function", "bottom"),
+        ("module", "ratio"),
+        ("comm", "ratio"),
+        ("process", "recursion"),
+        ("thread", "ratio"),
+        ("cpu", str(max(os.sched_getaffinity(0)))),
+        ("cgroup", None),
+    ],
+)
 def test_every_grouping_adds_up(recorded, by, name):
     report = recorded.json("report", "--by", by)
     assert report.keys() >= {"recording", "event", "unit", "total", "samples", "lost", "truncated"}
@@ -70,15 +100,25 @@ def test_every_grouping_adds_up(recorded, by, name):
 
 def test_limit(recorded):
     assert [row["name"] for row in recorded.json("report", "--limit", 2)["rows"]] == [
-        "bottom", "three_parts"]
+        "bottom",
+        "three_parts",
+    ]
     assert "more; --limit 0 shows all" in recorded.run("report", "--limit", 2).stdout
     assert "_start" in recorded.run("report", "--limit", 0).stdout
 
 
 def test_the_socket_and_the_file_give_the_same_answers(recorded):
-    for command in (["report"], ["ps"], ["list"], ["list", "--json"], ["export", "--format=folded"],
-                    ["query", "SELECT * FROM stacks"]):
-        assert Client("--db", recorded.db).run(*command).stdout == recorded.run(*command).stdout != ""
+    for command in (
+        ["report"],
+        ["ps"],
+        ["list"],
+        ["list", "--json"],
+        ["export", "--format=folded"],
+        ["query", "SELECT * FROM stacks"],
+    ):
+        assert (
+            Client("--db", recorded.db).run(*command).stdout == recorded.run(*command).stdout != ""
+        )
     by_variable = Client().run("list", env=environment(PMCD_SOCKET=str(recorded.socket)))
     assert "both" in by_variable.stdout
 
@@ -96,18 +136,39 @@ def test_export_to_a_file_and_by_weight(recorded, directory):
 
 
 def test_query_formats(recorded):
-    statement = ("SELECT 1 AS i, 2.5 AS r, NULL AS n, 'a,\"b\"' || char(10, 27) AS t, x'00ff' AS b,"
-                 " '=1+1' AS f, labels ->> 'team' AS l FROM recordings")
+    statement = (
+        "SELECT 1 AS i, 2.5 AS r, NULL AS n, 'a,\"b\"' || char(10, 27) AS t, x'00ff' AS b,"
+        " '=1+1' AS f, labels ->> 'team' AS l FROM recordings"
+    )
     assert recorded.json("query", statement) == {
         "columns": list("irntbfl"),
-        "rows": [{"i": 1, "r": 2.5, "n": None, "t": 'a,"b"\n\x1b', "b": "00ff", "f": "=1+1",
-                  "l": 'a "b"'}]}
+        "rows": [
+            {
+                "i": 1,
+                "r": 2.5,
+                "n": None,
+                "t": 'a,"b"\n\x1b',
+                "b": "00ff",
+                "f": "=1+1",
+                "l": 'a "b"',
+            }
+        ],
+    }
     assert list(csv.reader(io.StringIO(recorded.run("query", "--csv", statement).stdout)))[1] == [
-        "1", "2.5", "", 'a,"b"\n\x1b', "00ff", "'=1+1", 'a "b"']
+        "1",
+        "2.5",
+        "",
+        'a,"b"\n\x1b',
+        "00ff",
+        "'=1+1",
+        'a "b"',
+    ]
     assert r'a,"b"\x0a\x1b' in recorded.run("query", statement).stdout
     assert "no such table: absent" in recorded.refusal("query", "SELECT * FROM absent")
     many = "WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n LIMIT 200000) SELECT * FROM n"
-    assert recorded.run("query", "--csv", many).stdout.split()[1:] == list(map(str, range(1, 200001)))
+    assert recorded.run("query", "--csv", many).stdout.split()[1:] == list(
+        map(str, range(1, 200001))
+    )
 
 
 def test_several_events_are_never_added_together(daemon):
@@ -117,7 +178,9 @@ def test_several_events_are_never_added_together(daemon):
     assert "choose another with --event" in daemon.run("report", "--json").stderr
     report = daemon.json("report", "--event", "page-faults")
     assert report["unit"] == "count"
-    assert report["total"] == daemon.value("SELECT sum(weight) FROM samples WHERE event = 'page-faults'")
+    assert report["total"] == daemon.value(
+        "SELECT sum(weight) FROM samples WHERE event = 'page-faults'"
+    )
 
 
 def test_the_commands_status_is_passed_on(daemon, directory):
@@ -176,16 +239,28 @@ def test_a_terminal_gets_progress_and_ctrl_c_reaches_the_command(daemon):
     assert daemon.rows()["three_parts"]["samples"] > 100
 
 
-@pytest.mark.parametrize("arguments, words", [
-    ([], "name a command"), (["reprot"], "the nearest is 'report'"), (["record"], "name what to"),
-    (["record", "-a", "-p", 1], "two targets"), (["record", "-a", "-F", "fast"], "whole number"),
-    (["record", "-a", "-F", 9, "-c", 9], "not both"), (["record", "-a", "--duration", "1x"], "30s"),
-    (["record", "-a", "--call-graph", "lbr"], "dwarf|fp|none"), (["record", "-p"], "needs a value"),
-    (["record", "-a", "--label", "x"], "KEY=VALUE"), (["report", "--since", "soon"], "03:12"),
-    (["report", "--by", "colour"], "function|module"), (["list", "--csv"], "no option --csv"),
-    (["report", "a", "b"], "unexpected argument 'b'"), (["delete"], "needs REC"),
-    (["export"], "--format"), (["--socket", "s", "list"], "not both"),
-])
+@pytest.mark.parametrize(
+    "arguments, words",
+    [
+        ([], "name a command"),
+        (["reprot"], "the nearest is 'report'"),
+        (["record"], "name what to"),
+        (["record", "-a", "-p", 1], "two targets"),
+        (["record", "-a", "-F", "fast"], "whole number"),
+        (["record", "-a", "-F", 9, "-c", 9], "not both"),
+        (["record", "-a", "--duration", "1x"], "30s"),
+        (["record", "-a", "--call-graph", "lbr"], "dwarf|fp|none"),
+        (["record", "-p"], "needs a value"),
+        (["record", "-a", "--label", "x"], "KEY=VALUE"),
+        (["report", "--since", "soon"], "03:12"),
+        (["report", "--by", "colour"], "function|module"),
+        (["list", "--csv"], "no option --csv"),
+        (["report", "a", "b"], "unexpected argument 'b'"),
+        (["delete"], "needs REC"),
+        (["export"], "--format"),
+        (["--socket", "s", "list"], "not both"),
+    ],
+)
 def test_wrong_usage(directory, arguments, words):
     assert words in Client("--db", directory / "db").refusal(*arguments, status=2)
     assert not os.listdir(directory)

@@ -13,9 +13,14 @@ FIRST = "first (with spaces: and more)"
 
 def check_current_names(daemon):
     stacks = daemon.stacks()
-    for name, callee, other in ((FIRST, "called_by_first", "second"), ("second", "called_by_second", FIRST)):
+    for name, callee, other in (
+        (FIRST, "called_by_first", "second"),
+        ("second", "called_by_second", FIRST),
+    ):
         assert stacks.through(other, callee).count == 0
-        assert stacks.through("main", name, callee).whole().count > max(200, 0.9 * stacks.through(callee).count)
+        assert stacks.through("main", name, callee).whole().count > max(
+            200, 0.9 * stacks.through(callee).count
+        )
     assert daemon.rows()["second"]["module"] == "[jit]"
 
 
@@ -32,8 +37,16 @@ def test_a_reused_address_gets_the_name_that_was_current(daemon):
 
 @pytest.mark.root
 def test_a_map_in_a_container_under_its_inner_pid(daemon, directory):
-    output = daemon.record("--", "unshare", "--pid", "--fork", "--mount", "sh", "-c",
-                           f"exec 3<{build('jit.c')}; mount -t tmpfs none /tmp && /dev/fd/3 now; true")
+    output = daemon.record(
+        "--",
+        "unshare",
+        "--pid",
+        "--fork",
+        "--mount",
+        "sh",
+        "-c",
+        f"exec 3<{build('jit.c')}; mount -t tmpfs none /tmp && /dev/fd/3 now; true",
+    )
     assert int(output.split()[0]) < 10
     check_current_names(daemon)
 
@@ -59,8 +72,15 @@ def test_only_the_processs_own_map_is_believed(daemon, spawn, directory, flaw):
     daemon.detach("-p", workload.pid)
     workload.communicate("\n")
     wait_for(lambda: daemon.value("SELECT state FROM recordings") == "stopped", "the end")
-    callers = {frames[frames.index("called_by_first") - 1] for frames, _ in daemon.stacks().through("called_by_first")}
-    assert callers == {"planted"} if flaw == "none" else all(name.startswith("[anon]+0x") for name in callers)
+    callers = {
+        frames[frames.index("called_by_first") - 1]
+        for frames, _ in daemon.stacks().through("called_by_first")
+    }
+    assert (
+        callers == {"planted"}
+        if flaw == "none"
+        else all(name.startswith("[anon]+0x") for name in callers)
+    )
 
 
 def test_node(daemon, directory):
@@ -69,16 +89,25 @@ def test_node(daemon, directory):
     hot = stacks.where(lambda frames: "hotLoop" in frames[-1])
     assert hot.whole().through("_start").count > max(200, 0.95 * hot.count)
     # Native code under JavaScript under native code.
-    assert stacks.whole().where(lambda frames: "callsNative" in ";".join(frames).split("JsonStringif")[0]
-                                and "JsonStringif" in ";".join(frames)).count > 5
+    assert (
+        stacks.whole()
+        .where(
+            lambda frames: "callsNative" in ";".join(frames).split("JsonStringif")[0]
+            and "JsonStringif" in ";".join(frames)
+        )
+        .count
+        > 5
+    )
     assert programs.named_jit_share(daemon) > 0.95
 
 
 def test_java(daemon, directory):
     daemon.record("--", *programs.java(1200), cwd=directory)
     hot = daemon.stacks().where(lambda frames: "Hot.hotLoop" in frames[-1])
-    assert hot.whole().where(lambda frames: any("JavaMain" in name for name in frames) or
-                             any("JavaCalls::call" in name for name in frames)).count > max(200, 0.95 * hot.count)
+    assert hot.whole().where(
+        lambda frames: any("JavaMain" in name for name in frames)
+        or any("JavaCalls::call" in name for name in frames)
+    ).count > max(200, 0.95 * hot.count)
     assert programs.named_jit_share(daemon) > 0.95
 
 
@@ -95,4 +124,6 @@ def test_go(daemon, flags):
     stacks = daemon.stacks().in_user_space()
     assert stacks.whole().count > 0.98 * stacks.count
     ours = stacks.through("main.countWords")
-    assert ours.where(lambda frames: frames[1].startswith("runtime.goexit") and frames[2] == "main.main.func1").count > max(100, 0.99 * ours.count)
+    assert ours.where(
+        lambda frames: frames[1].startswith("runtime.goexit") and frames[2] == "main.main.func1"
+    ).count > max(100, 0.99 * ours.count)

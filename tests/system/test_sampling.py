@@ -52,8 +52,15 @@ def test_stacks_of_real_programs_reach_the_entry_point(daemon, name):
 @pytest.mark.root
 def test_nothing_is_lost_with_every_core_busy(daemon):
     cores = len(os.sched_getaffinity(0))
-    daemon.record("-a", "-F", 999, "--", "sh", "-c",
-                  f"for i in $(seq {cores}); do {build('ratio.c')} 2000 & done; wait")
+    daemon.record(
+        "-a",
+        "-F",
+        999,
+        "--",
+        "sh",
+        "-c",
+        f"for i in $(seq {cores}); do {build('ratio.c')} 2000 & done; wait",
+    )
     [(taken, samples, lost)] = daemon.sql("SELECT taken, samples, lost FROM recordings")
     assert (lost, taken) == (0, samples)
     assert samples == daemon.value("SELECT count(*) FROM samples")
@@ -73,7 +80,9 @@ def test_every_event_is_stored_or_counted_as_lost(daemon, spawn, stopped):
     stored = daemon.value("SELECT count(*) FROM samples")
     lost = daemon.value("SELECT total(count) FROM losses WHERE unit = 'samples'")
     assert 20000 <= stored + lost <= 20050
-    assert daemon.sql("SELECT taken, samples, lost FROM recordings") == [(stored + lost, stored, lost)]
+    assert daemon.sql("SELECT taken, samples, lost FROM recordings") == [
+        (stored + lost, stored, lost)
+    ]
     assert daemon.json("report")["lost"] == lost
     if stopped:
         assert lost > 10000
@@ -115,8 +124,12 @@ def test_kernel_frames_lie_on_top_of_user_frames(daemon):
 
 def test_cxx_and_rust_names_are_demangled(daemon):
     daemon.record("--", build("mangled.cc"))
-    assert {"shapes::Box<double>::fill(double)", "shapes::draw(int)", "shapes::draw(char const*)",
-            "crate::module::legacy"} <= daemon.rows().keys()
+    assert {
+        "shapes::Box<double>::fill(double)",
+        "shapes::draw(int)",
+        "shapes::draw(char const*)",
+        "crate::module::legacy",
+    } <= daemon.rows().keys()
     assert [name for name in daemon.rows() if name.startswith("crate::hash::<[u8; 32")]
     # The folded format keeps its separator to itself.
     assert daemon.stacks().where(lambda frames: "[u8: 32" in frames[-1]).count > 30
@@ -128,7 +141,8 @@ def test_names_outlive_the_binary(daemon, directory):
     os.unlink(copy)
     daemon.close()
     assert "three_parts" in subprocess.check_output(
-        [daemon.command[0], "--db", daemon.db, "report"], text=True)
+        [daemon.command[0], "--db", daemon.db, "report"], text=True
+    )
 
 
 def test_attaching_follows_new_threads_and_children(daemon, spawn):
@@ -148,7 +162,8 @@ def test_a_thread_target_is_only_that_thread(daemon, spawn):
     workload = spawn(build("threads.c"))
     daemon.record("-t", workload.words[1], "--duration", "400ms")
     assert daemon.sql("SELECT DISTINCT pid, tid, comm FROM samples") == [
-        (workload.pid, int(workload.words[1]), "second")]
+        (workload.pid, int(workload.words[1]), "second")
+    ]
 
 
 @pytest.mark.root

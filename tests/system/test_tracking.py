@@ -17,7 +17,11 @@ def check_tree(client):
     shell, last = images[0], images[-1]
     assert (shell["comm"], shell["depth"], shell["exit_code"]) == ("sh", 0, None)
     assert (last["pid"], last["previous_id"], last["exe"], last["exit_code"]) == (
-        shell["pid"], shell["id"], ratio, 0)
+        shell["pid"],
+        shell["id"],
+        ratio,
+        0,
+    )
     assert last["args"] == f"{ratio} 100" and last["uid"] == os.getuid()
     assert shell["ended_ns"] == last["started_ns"] < last["ended_ns"]
     children = [image for image in images if image["depth"] == 1]
@@ -50,7 +54,8 @@ def test_perf_records_stand_in_for_the_connector():
 def test_inside_a_pid_namespace_where_the_connector_is_silent():
     db = new_directory() / "pmc.db"
     Client("--db", db, prefix=["unshare", "--pid", "--fork", "--mount-proc"]).record(
-        "--", "sh", "-c", SCRIPT.format(ratio=build("ratio.c")))
+        "--", "sh", "-c", SCRIPT.format(ratio=build("ratio.c"))
+    )
     client = Client("--db", db, db=db)
     assert client.value("SELECT tracking FROM recordings") == "perf"
     check_tree(client)
@@ -58,7 +63,9 @@ def test_inside_a_pid_namespace_where_the_connector_is_silent():
 
 @pytest.mark.root
 def test_pids_from_another_namespace_are_refused(daemon):
-    inside = Client("--socket", daemon.socket, prefix=["unshare", "--pid", "--fork", "--mount-proc"])
+    inside = Client(
+        "--socket", daemon.socket, prefix=["unshare", "--pid", "--fork", "--mount-proc"]
+    )
     assert "another pid namespace" in inside.refusal("record", "--", "true")
 
 
@@ -66,14 +73,28 @@ def test_pids_from_another_namespace_are_refused(daemon):
 def test_what_ran_already_is_found_in_proc_without_its_arguments(daemon, spawn):
     workload = spawn(build("threads.c"), "a-secret")
     daemon.record("-a", "-F", 999, "--duration", "300ms")
-    [(image, *facts)] = daemon.sql("SELECT id, exe, uid, origin, args, ended_ns, cgroup LIKE '/%'"
-                                   " FROM processes WHERE pid = ?", workload.pid)
+    [(image, *facts)] = daemon.sql(
+        "SELECT id, exe, uid, origin, args, ended_ns, cgroup LIKE '/%'"
+        " FROM processes WHERE pid = ?",
+        workload.pid,
+    )
     assert facts == [build("threads.c"), 0, "scan", None, None, 1]
-    assert daemon.value("SELECT p.pid FROM processes p JOIN processes c ON c.parent_id = p.id"
-                        " WHERE c.id = ?", image) == os.getpid()
+    assert (
+        daemon.value(
+            "SELECT p.pid FROM processes p JOIN processes c ON c.parent_id = p.id"
+            " WHERE c.id = ?",
+            image,
+        )
+        == os.getpid()
+    )
     assert daemon.sql("SELECT comm FROM threads WHERE process_id = ? ORDER BY tid", image) == [
-        ("threads",), ("first",), ("second",)]
-    assert daemon.stacks("--pid", workload.pid).through("run_worker", "spin_first").whole().count > 20
+        ("threads",),
+        ("first",),
+        ("second",),
+    ]
+    assert (
+        daemon.stacks("--pid", workload.pid).through("run_worker", "spin_first").whole().count > 20
+    )
 
 
 def test_mappings_have_paths_and_build_ids(daemon):
@@ -81,7 +102,8 @@ def test_mappings_have_paths_and_build_ids(daemon):
     daemon.record("--", ratio, 100)
     notes = subprocess.check_output(["readelf", "-n", ratio], text=True)
     [(build_id, size, offset)] = daemon.sql(
-        "SELECT build_id, end_addr - start_addr, file_offset FROM mappings WHERE path = ?", ratio)
+        "SELECT build_id, end_addr - start_addr, file_offset FROM mappings WHERE path = ?", ratio
+    )
     assert f"Build ID: {build_id}\n" in notes
     assert 0 < size <= 1 << 17 and offset < os.path.getsize(ratio)
     assert daemon.value("SELECT count(*) FROM mappings WHERE path LIKE '%/libc.so.6'") == 1

@@ -13,8 +13,15 @@ import harness
 @functools.cache
 def messages():
     directory = harness.new_directory()
-    subprocess.run(["protoc", f"--proto_path={harness.ROOT / 'proto'}",
-                    f"--python_out={directory}", "pmcd.proto"], check=True)
+    subprocess.run(
+        [
+            "protoc",
+            f"--proto_path={harness.ROOT / 'proto'}",
+            f"--python_out={directory}",
+            "pmcd.proto",
+        ],
+        check=True,
+    )
     sys.path.append(str(directory))
     return importlib.import_module("pmcd_pb2")
 

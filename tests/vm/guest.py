@@ -14,10 +14,19 @@ VM = Path(os.environ.get("PMCD_VM", Path(__file__).resolve().parents[2] / "build
 TIMEOUT = 180
 
 KERNEL_ARGUMENTS = [
-    "console=ttyAMA0", "root=/dev/nvme0n1", "rootwait", "rw", "panic=-1", "loglevel=1",
-    "init=/lib/systemd/systemd", "systemd.unit=agent.service", "systemd.show_status=0",
+    "console=ttyAMA0",
+    "root=/dev/nvme0n1",
+    "rootwait",
+    "rw",
+    "panic=-1",
+    "loglevel=1",
+    "init=/lib/systemd/systemd",
+    "systemd.unit=agent.service",
+    "systemd.show_status=0",
     # Slow under emulation, and of no use here.
-    "cryptomgr.notests", "systemd.mask=ldconfig.service", "systemd.mask=systemd-firstboot.service",
+    "cryptomgr.notests",
+    "systemd.mask=ldconfig.service",
+    "systemd.mask=systemd-firstboot.service",
     "systemd.mask=systemd-journal-catalog-update.service",
     # Emulated interrupts are so slow that the kernel would lower the sampling rate by itself.
     "sysctl.kernel.perf_cpu_time_max_percent=0",
@@ -44,12 +53,37 @@ class Guest:
         self.log = open(VM / f"{name}.log", "wb", buffering=0)
         self.unread = b""
         self.qemu = subprocess.Popen(
-            ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a57", "-m", "1G", *options,
-             "-nodefaults", "-display", "none", "-serial", "stdio", "-nic", "none", "-no-reboot",
-             "-drive", f"file={VM / 'disk.img'},format=raw,if=none,id=root,snapshot=on",
-             "-device", "nvme,drive=root,serial=root",
-             "-kernel", VM / "kernel" / "vmlinuz", "-append", " ".join(KERNEL_ARGUMENTS)],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0)
+            [
+                "qemu-system-aarch64",
+                "-M",
+                "virt",
+                "-cpu",
+                "cortex-a57",
+                "-m",
+                "1G",
+                *options,
+                "-nodefaults",
+                "-display",
+                "none",
+                "-serial",
+                "stdio",
+                "-nic",
+                "none",
+                "-no-reboot",
+                "-drive",
+                f"file={VM / 'disk.img'},format=raw,if=none,id=root,snapshot=on",
+                "-device",
+                "nvme,drive=root,serial=root",
+                "-kernel",
+                VM / "kernel" / "vmlinuz",
+                "-append",
+                " ".join(KERNEL_ARGUMENTS),
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+        )
 
     def close(self):
         self.qemu.kill()
@@ -64,11 +98,13 @@ class Guest:
             if not text:
                 # Otherwise each of the remaining tests would wait as long.
                 self.qemu.kill()
-                raise RuntimeError(f"the guest hung or died; see {self.log.name}, which ends:\n"
-                                   + self.unread[-2000:].decode(errors="replace"))
+                raise RuntimeError(
+                    f"the guest hung or died; see {self.log.name}, which ends:\n"
+                    + self.unread[-2000:].decode(errors="replace")
+                )
             self.log.write(text)
             self.unread += text
-        self.unread = self.unread[found.end():]
+        self.unread = self.unread[found.end() :]
         return [group.decode(errors="replace") for group in found.groups()]
 
     def run(self, script, status=0):
@@ -83,7 +119,7 @@ class Guest:
     def json(self, script):
         """The object that ends the output; a measured command may have printed before it."""
         out = self.run(script).out
-        return json.loads(out[out.index("{"):])
+        return json.loads(out[out.index("{") :])
 
     def sql(self, statement):
         return self.json(f"pmcctl query --json {shlex.quote(statement)}")["rows"]

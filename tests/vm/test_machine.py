@@ -33,8 +33,10 @@ def test_a_rate_above_the_limit_is_lowered_said_and_stored(guest, sysctl):
     [notice] = guest.notices()
     assert re.search("250 Hz, not 5000.*kernel.perf_event_max_sample_rate", notice)
     assert notice in said
-    [row] = guest.sql("SELECT frequency, samples FROM events JOIN recordings r "
-                      "ON r.id = recording_id ORDER BY r.id DESC LIMIT 1")
+    [row] = guest.sql(
+        "SELECT frequency, samples FROM events JOIN recordings r "
+        "ON r.id = recording_id ORDER BY r.id DESC LIMIT 1"
+    )
     assert row["frequency"] == 250
     assert 25 < row["samples"] < 1000
 
@@ -75,9 +77,13 @@ def test_a_cpu_is_sampled_whenever_it_is_online(guest):
         guest.run("pmcctl stop machine")
     finally:
         guest.run(f"echo 1 >{switch}")
-    found = {(name, phase): guest.stacks(f"{name} --cpu 1 --pid {pids[phase]}")
-             .matching(f"^ratio;{START};work;").total()
-             for name in ("machine", "task") for phase in (0, 1)}
+    found = {
+        (name, phase): guest.stacks(f"{name} --cpu 1 --pid {pids[phase]}")
+        .matching(f"^ratio;{START};work;")
+        .total()
+        for name in ("machine", "task")
+        for phase in (0, 1)
+    }
     assert min(found.values()) >= 20, found
 
 

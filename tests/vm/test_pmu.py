@@ -14,8 +14,17 @@ MILLION = 1000000
 PERIOD = 10 * MILLION
 EVENTS = ["cycles", "instructions", "arm_ac57::INST_RETIRED"]
 # Nine names for what QEMU can count, all of which come to the same in user space.
-TOO_MANY = ["cycles", "cycles:u", "instructions", "instructions:u", "CPU_CYCLES", "INST_RETIRED",
-            "INST_RETIRED:u", "r8", "r11"]
+TOO_MANY = [
+    "cycles",
+    "cycles:u",
+    "instructions",
+    "instructions:u",
+    "CPU_CYCLES",
+    "INST_RETIRED",
+    "INST_RETIRED:u",
+    "r8",
+    "r11",
+]
 THREAD_START = r"libc\.so\.6\+0x\w+;libc\.so\.6\+0x\w+"
 
 each_event = pytest.mark.parametrize("event", EVENTS)
@@ -55,10 +64,12 @@ def test_samples_of_threads_add_up_to_their_loops(guest, event, target):
 
 
 def test_attaching_finds_the_running_threads(guest):
-    guest.run("""coproc threads
+    guest.run(
+        """coproc threads
                  read -r <&"${COPROC[0]}"
                  trap 'kill $COPROC_PID' EXIT
-                 pmcctl record -p $COPROC_PID --duration 200ms""")
+                 pmcctl record -p $COPROC_PID --duration 200ms"""
+    )
     stacks = guest.stacks("--weight")
     for name in ("first", "second"):
         share = stacks.share(f"^{name};{THREAD_START};run_worker;spin_{name}(;|$)")
@@ -70,8 +81,11 @@ def test_recursion_keeps_every_frame(guest):
     assert guest.stacks("--weight").share(f"^recursion;{START}(;descend){{200}};bottom") > 0.9
 
 
-@pytest.mark.parametrize("argument, callers", [
-    ("", ""), ("signal", "await_alarm;__kernel_rt_sigreturn;on_alarm;")], ids=["plain", "signal"])
+@pytest.mark.parametrize(
+    "argument, callers",
+    [("", ""), ("signal", "await_alarm;__kernel_rt_sigreturn;on_alarm;")],
+    ids=["plain", "signal"],
+)
 def test_stacks_pass_through_code_without_cfi(guest, argument, callers):
     guest.run(f"pmcctl record -F 10000 -- clocks 50 {argument}")
     stacks = guest.stacks().matching("read_clocks|clock_gettime|vdso")
@@ -86,8 +100,10 @@ def test_stacks_pass_through_code_without_cfi(guest, argument, callers):
 def test_kernel_frames_follow_the_user_frames(guest, target):
     guest.run(f"pmcctl record {target} -F 999 -- dd if=/dev/zero of=/dev/null bs=1M count=200")
     # dd is stripped, so its entry point has no name.
-    pattern = (r"^dd;dd\+0x\w+;__libc_start_main;.*;read;el0t_64_sync_\[k\];"
-               r".*;__arm64_sys_read_\[k\];.*vfs_read_\[k\]")
+    pattern = (
+        r"^dd;dd\+0x\w+;__libc_start_main;.*;read;el0t_64_sync_\[k\];"
+        r".*;__arm64_sys_read_\[k\];.*vfs_read_\[k\]"
+    )
     assert guest.stacks("--comm dd --weight").share(pattern) > 0.8
 
 
@@ -175,13 +191,19 @@ def test_threads_are_credited_with_their_own_instructions(guest):
 
 
 # Debian's 6.1 does not report an inherited counter when its task exits.
-@pytest.mark.parametrize("script", [
-    "pmcctl stat {} -- sh -c '{}'",
-    "mkfifo go; sh -c 'read go <go; {1}' & pmcctl stat {0} -p $! -- "
-    "sh -c 'echo >go; sleep 0.2'; rm go"], ids=["command", "attached"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "pmcctl stat {} -- sh -c '{}'",
+        "mkfifo go; sh -c 'read go <go; {1}' & pmcctl stat {0} -p $! -- "
+        "sh -c 'echo >go; sleep 0.2'; rm go",
+    ],
+    ids=["command", "attached"],
+)
 def test_short_children_are_credited_in_full(guest, script):
-    script = script.format("--json --by process -e instructions:u",
-                           "for n in 1 2 3 4 5; do loop $n; done >/dev/null")
+    script = script.format(
+        "--json --by process -e instructions:u", "for n in 1 2 3 4 5; do loop $n; done >/dev/null"
+    )
     # This loop is no part of the target.
     stat = guest.json(f"loop 150 >/dev/null & {script}; wait")
     assert stat["notices"] == []

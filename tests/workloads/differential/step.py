@@ -23,8 +23,14 @@ def run(*commands):
 
 
 # stepi enters a handler only if its signal stops the program.
-run("set backtrace past-main", "set backtrace past-entry", "handle SIGUSR1 SIGUSR2 nostop pass",
-    "tbreak *one_round", "continue", "handle SIGUSR1 SIGUSR2 stop pass")
+run(
+    "set backtrace past-main",
+    "set backtrace past-entry",
+    "handle SIGUSR1 SIGUSR2 nostop pass",
+    "tbreak *one_round",
+    "continue",
+    "handle SIGUSR1 SIGUSR2 stop pass",
+)
 start = gdb.newest_frame().pc()
 stops = []
 while not stops or stops[-1][1][0] != start:
