@@ -46,7 +46,7 @@ lint:
 	shellcheck $(SHELL_FILES)
 	$(BLACK) --check --diff tests
 	$(PYTHON) -m flake8 --max-line-length 100 --extend-ignore E203 tests
-	NODE_PATH=/usr/share/nodejs eslint --no-eslintrc --config .ci/eslint.json $(shell find tests -name '*.js')
+	NODE_PATH=/usr/share/nodejs eslint --format unix --no-eslintrc --config .ci/eslint.json $(shell find tests -name '*.js')
 	@$(MAKE) $(PARALLEL) tidy
 
 tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))

@@ -20,7 +20,7 @@ struct answer {
 int answer_fetch(struct answer *answer, struct source *source, const Pmcd__Request *request,
                  struct error *error);
 /* A reply_sink's function, with the answer as its context. */
-int answer_keep(void *answer, const Pmcd__Reply *reply);
+int answer_keep(void *context, const Pmcd__Reply *reply);
 void answer_release(struct answer *answer);
 
 /* NULL if the column is absent or the value is NULL. */

@@ -37,9 +37,9 @@ enum {
 };
 
 static const struct flag {
-    int id; /* its letter, if it has one */
+    long id; /* its letter, if it has one */
     const char *name, *argument;
-    unsigned groups;
+    unsigned long groups;
     const char *help;
 } flags[] = {
     /* clang-format off */
@@ -91,7 +91,7 @@ void options_print(unsigned groups)
         if (!(flag->groups & (groups | OPTIONS_GLOBAL)))
             continue;
         AUTO_FREE char *name = mem_printf("--%s %s", flag->name, flag->argument ?: "");
-        printf(flag->id < SOCKET ? "  -%c, " : "      ", flag->id);
+        printf(flag->id < SOCKET ? "  -%c, " : "      ", (int)flag->id);
         printf("%-20s %s\n", name, flag->help);
     }
 }
@@ -241,7 +241,7 @@ static int parse_flags(struct options *options, unsigned groups, bool in_order, 
         *next++ = (struct option){flag->name, flag->argument ? required_argument : no_argument,
                                   NULL, flag->id};
         if (flag->id < SOCKET)
-            buffer_printf(&letters, "%c%s", flag->id, flag->argument ? ":" : "");
+            buffer_printf(&letters, "%c%s", (int)flag->id, flag->argument ? ":" : "");
     }
     optind = opterr = 0;
     for (int id; (id = getopt_long(argc, argv, letters.at, known, NULL)) != -1;) {
@@ -266,7 +266,7 @@ static int find_command(struct options *options, const struct command *commands,
     for (const struct command *command = commands; command->name; command++)
         if (text_distance(typed, command->name) < text_distance(typed, nearest->name))
             nearest = command;
-    if (strcmp(typed, nearest->name) != 0)
+    if (!text_equal(typed, nearest->name))
         return fail_usage(error, "there is no command '%s'; the nearest is '%s'", typed,
                           nearest->name);
     options->command = nearest;
@@ -298,7 +298,7 @@ int options_parse(struct options *options, const struct command *commands, int a
     *options =
         (struct options){.start = PMCD__START__INIT, .filter = PMCD__FILTER__INIT, .limit = -1};
     TRY(parse_flags(options, 0, true, argc, argv, error));
-    if (options->operand_count && strcmp(options->operands[0], "help") == 0) {
+    if (options->operand_count && text_equal(options->operands[0], "help")) {
         options->wants_help = true;
         options->operands++;
         options->operand_count--;

@@ -76,8 +76,6 @@ static void settle_task_losses(struct run *run, uint64_t total)
 static int64_t drain_task_ring(struct run *run, struct ring *ring)
 {
     uint64_t head = ring_head(ring);
-    /* The kernel reports a loss only with its next record, which may be long in coming. */
-    bool was_full = head - ring->tail > ring->size - LARGEST_TASK_RECORD;
     int64_t latest = run->drained_until;
     struct ring_record record;
     while (ring_next(ring, head, run->sampler.bench->scratch, &record) > 0) {
@@ -94,8 +92,8 @@ static int64_t drain_task_ring(struct run *run, struct ring *ring)
             task_counts_note_fork(&run->task_counts, &event);
         tracker_queue(&run->tracker, event);
     }
-    /* It can also have filled up while we read. */
-    was_full |= ring_head(ring) - ring->control->data_tail > ring->size - LARGEST_TASK_RECORD;
+    /* The kernel reports a loss only with its next record, which may be long in coming. */
+    bool was_full = ring_has_filled(ring, LARGEST_TASK_RECORD);
     ring_release(ring);
     return was_full ? latest : INT64_MAX;
 }

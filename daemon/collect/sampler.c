@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "track/census.h"
 
-enum { MAX_PARKED_BYTES = 48 << 20 };
+enum { MAX_PARKED_BYTES = 48 << 20, LARGEST_CHAIN = 4096 };
 
 struct parked {
     struct sample sample;
@@ -138,8 +138,9 @@ static void take_sample(struct sampler *sampler, const struct ring_record *recor
 
 void sampler_drain(struct sampler *sampler, struct ring *ring, uint64_t head)
 {
-    struct ring_record record;
+    struct ring_record record = {0};
     for (int result; (result = ring_next(ring, head, sampler->bench->scratch, &record));) {
+        sampler->rings_have_filled |= ring_has_filled(ring, record.header.size + LARGEST_CHAIN);
         if (result < 0) {
             count_lost(sampler, LOSS_MALFORMED, 1);
         } else if (record.header.type == PERF_RECORD_SAMPLE) {
@@ -157,7 +158,12 @@ void sampler_settle_losses(struct sampler *sampler, uint64_t total)
 {
     if (total <= sampler->reported_lost)
         return;
-    count_lost(sampler, LOSS_RING_FULL, total - sampler->reported_lost);
+    /* Newer kernels also count the periods that a late timer skipped, which the next sample weighs.
+     */
+    if (sampler->rings_have_filled)
+        count_lost(sampler, LOSS_RING_FULL, total - sampler->reported_lost);
+    else
+        sampler->batch->losses[LOSS_TIMER_LATE] += total - sampler->reported_lost;
     sampler->reported_lost = total;
 }
 

@@ -28,6 +28,7 @@ struct sampler {
     VEC(struct parked *) parked; /* waiting for rules, oldest first */
     int64_t began; /* earlier samples were taken while we attached, and are no part of it */
     uint64_t reported_lost;
+    bool rings_have_filled;
     uint64_t weights[EVENT_MAX]; /* of the samples so far */
 };
 

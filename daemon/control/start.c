@@ -63,16 +63,16 @@ static int check_target(struct plan *plan, const Pmcd__Start *request, struct bu
                         struct error *error)
 {
     static const struct {
-        enum scope scope;
         const char *word;
+        enum scope scope;
         bool has_ids;
     } targets[] = {
-        [PMCD__START__TARGET__SYSTEM] = {SCOPE_CPUS, "system", false},
-        [PMCD__START__TARGET__CPUS] = {SCOPE_CPUS, "cpu", true},
-        [PMCD__START__TARGET__PROCESSES] = {SCOPE_PROCESSES, "pid", true},
-        [PMCD__START__TARGET__THREADS] = {SCOPE_THREADS, "tid", true},
-        [PMCD__START__TARGET__COMMAND] = {SCOPE_COMMAND, "command", false},
-        [PMCD__START__TARGET__CGROUP] = {SCOPE_CGROUP, "cgroup ", false},
+        [PMCD__START__TARGET__SYSTEM] = {"system", SCOPE_CPUS, false},
+        [PMCD__START__TARGET__CPUS] = {"cpu", SCOPE_CPUS, true},
+        [PMCD__START__TARGET__PROCESSES] = {"pid", SCOPE_PROCESSES, true},
+        [PMCD__START__TARGET__THREADS] = {"tid", SCOPE_THREADS, true},
+        [PMCD__START__TARGET__COMMAND] = {"command", SCOPE_COMMAND, false},
+        [PMCD__START__TARGET__CGROUP] = {"cgroup ", SCOPE_CGROUP, false},
     };
     unsigned kind = request->target;
     if (kind >= LENGTH(targets) || targets[kind].has_ids != (request->n_ids > 0) ||

@@ -95,7 +95,7 @@ static int read_reports(struct attach *attach)
     uint8_t scratch[RING_LARGEST_RECORD];
     vec_each(ring, &attach->rings) {
         uint64_t head = ring_head(ring);
-        if (head - ring->tail > ring->size - 256) /* a report may have been lost */
+        if (ring_has_filled(ring, 256)) /* a report may have been lost */
             return -EAGAIN;
         struct ring_record record;
         struct record_origin origin;
@@ -154,7 +154,9 @@ static int await_clones(struct attach *attach)
 static struct root *reported_root(const struct attach *attach, uint32_t tid, bool is_second)
 {
     uint64_t number = map_get(&attach->reports, tid, is_second);
-    return number && attach->roots.at[number - 1].tid ? &attach->roots.at[number - 1] : NULL;
+    return number && number <= attach->roots.len && attach->roots.at[number - 1].tid
+               ? &attach->roots.at[number - 1]
+               : NULL;
 }
 
 /* Returns 0 if the thread turns out to have inherited everything, 1 if another round is needed. */

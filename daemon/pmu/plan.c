@@ -75,7 +75,7 @@ static void ask_for_samples(struct plan *plan, const struct pmu_event *event,
     choose_rate(plan, event, attr);
     attr->sample_type = RECORD_BASE_TYPE | PERF_SAMPLE_IP;
     /* Asked for its period, a software event ignores a fixed one and samples every hit. */
-    if (attr->freq)
+    if (attr->freq || pmu_event_is_clock(event))
         attr->sample_type |= PERF_SAMPLE_PERIOD;
     if (plan->call_graph != CALL_GRAPH_NONE)
         attr->sample_type |= PERF_SAMPLE_CALLCHAIN;

@@ -40,6 +40,12 @@ static inline uint64_t ring_head(const struct ring *ring)
 int ring_next(struct ring *ring, uint64_t head, uint8_t scratch[RING_LARGEST_RECORD],
               struct ring_record *record);
 
+/* Whether a record of this size may have found no room since the last ring_release. */
+static inline bool ring_has_filled(const struct ring *ring, uint64_t record_size)
+{
+    return ring_head(ring) - ring->control->data_tail + record_size > ring->size;
+}
+
 /* Gives the kernel back what has been read. */
 static inline void ring_release(struct ring *ring)
 {

@@ -8,6 +8,7 @@ static const struct {
     [LOSS_STORE_BEHIND] = {"store-behind", "samples"},
     [LOSS_STORE_FAILED] = {"store-failed", "samples"},
     [LOSS_THROTTLED] = {"throttled", "episodes"},
+    [LOSS_TIMER_LATE] = {"timer-late", "periods"},
     [LOSS_TASK_RECORDS] = {"task-ring-full", "records"},
     [LOSS_CONNECTOR] = {"connector-overflow", "episodes"},
     [LOSS_METADATA] = {"metadata-dropped", "rows"},

@@ -1,7 +1,7 @@
 #include "track/catalog.h"
 
+#include <elf.h>
 #include <inttypes.h>
-#include <link.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <sys/auxv.h>
@@ -255,7 +255,7 @@ bool catalog_is_same_file(const struct module *module, int directory, const char
 /* Every 64-bit process has the same vdso, so a copy of our own serves for all. */
 static int copy_vdso(void)
 {
-    const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+    const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
     AUTO_CLOSE int fd = header ? memfd_create("vdso", MFD_CLOEXEC) : -1;
     if (fd < 0 ||
         file_write_all(fd, header,

@@ -129,7 +129,7 @@ void kernel_code_update(struct kernel_code *code, uint8_t scratch[RING_LARGEST_R
     code->modules_checked = false;
     vec_each(ring, &code->rings) {
         uint64_t head = ring_head(ring);
-        has_gap |= head - ring->tail > ring->size - 1024;
+        has_gap |= ring_has_filled(ring, 1024);
         struct ring_record record;
         struct record_origin origin;
         while (ring_next(ring, head, scratch, &record) > 0) {

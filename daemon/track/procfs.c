@@ -8,8 +8,10 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "inspect/reach.h"
 
 enum { LARGEST_FILE = 64 << 20, LONGEST_ARGS = 4096 };
+static const char deleted[] = " (deleted)";
 
 int procfs_read(int proc, uint32_t task, const char *file, struct buffer *out)
 {
@@ -115,9 +117,20 @@ int procfs_threads(int proc, uint32_t pid, id_list *ids)
 
 void procfs_trim_deleted(char *path)
 {
-    static const char mark[] = " (deleted)";
-    if (text_ends(path, mark))
-        path[strlen(path) - strlen(mark)] = '\0';
+    if (text_ends(path, deleted))
+        path[strlen(path) - strlen(deleted)] = '\0';
+}
+
+void procfs_trim_path(int proc, uint32_t task, char *path)
+{
+    if (!text_ends(path, deleted))
+        return;
+    char link[32];
+    snprintf(link, sizeof(link), "%u/root", task);
+    AUTO_CLOSE int root = openat(proc, link, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int file = root < 0 ? -1 : reach_path(root, path, REACH_CACHED);
+    if (file < 0)
+        procfs_trim_deleted(path);
 }
 
 char *procfs_exe(int proc, uint32_t task)
@@ -126,7 +139,7 @@ char *procfs_exe(int proc, uint32_t task)
     snprintf(path, sizeof(path), "%u/exe", task);
     char *exe = file_read_link(proc, path);
     if (exe)
-        procfs_trim_deleted(exe);
+        procfs_trim_path(proc, task, exe);
     return exe;
 }
 

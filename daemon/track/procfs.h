@@ -40,6 +40,8 @@ char *procfs_args(int proc, uint32_t task);
 int64_t procfs_start_time(const struct proc_stat *stat);
 /* Removes the " (deleted)" that the kernel puts after the path of an unlinked file. */
 void procfs_trim_deleted(char *path);
+/* The same, unless the task has a file whose name really ends so. */
+void procfs_trim_path(int proc, uint32_t task, char *path);
 
 bool procfs_parse_stat(struct cursor text, struct proc_stat *stat);
 bool procfs_parse_status(struct cursor text, struct proc_status *status);

@@ -233,7 +233,7 @@ void table_map(struct table *table, struct image *image, uint32_t tid, struct ma
 {
     if (record->start > INT64_MAX) /* the vsyscall page, which is never executed */
         return;
-    procfs_trim_deleted(record->path);
+    procfs_trim_path(table->proc, tid, record->path);
     struct mapper mapper = {tid, image->parent_pid, is_news ? time + table->wall_offset : 0};
     CLEANUP(module_unrefp) struct module *module = find_module(table, image, record, mapper);
     /* exec maps the program before its loader. */

@@ -67,7 +67,7 @@ static void release(struct pmcd *recording)
 DEFINE_CLEANUP(struct pmcd *, release)
 
 static int start(struct pmcd **recording, enum pmcd_target target, int64_t id, const char *events,
-                 Pmcd__Start *request)
+                 Pmcd__Start request)
 {
     static const Pmcd__Start__Follow follows[] = {
         [PMCD_THREAD] = PMCD__START__FOLLOW__FOLLOW_NONE,
@@ -85,12 +85,12 @@ static int start(struct pmcd **recording, enum pmcd_target target, int64_t id, c
                     "which gettid() returns in that thread, and not a pthread_t",
                     (uint64_t)id, is_thread ? "tid" : "pid or tid");
     uint32_t task = id ?: is_thread ? gettid() : getpid();
-    request->target = is_thread ? PMCD__START__TARGET__THREADS : PMCD__START__TARGET__PROCESSES;
-    request->follow = follows[target];
-    request->ids = &task;
-    request->n_ids = 1;
-    request->events = (char **)&events;
-    request->n_events = events != NULL;
+    request.target = is_thread ? PMCD__START__TARGET__THREADS : PMCD__START__TARGET__PROCESSES;
+    request.follow = follows[target];
+    request.ids = &task;
+    request.n_ids = 1;
+    request.events = (char **)&events;
+    request.n_events = events != NULL;
 
     CLEANUP(releasep) struct pmcd *made = calloc(1, sizeof(*made));
     if (!made)
@@ -99,7 +99,7 @@ static int start(struct pmcd **recording, enum pmcd_target target, int64_t id, c
     TRY(made->socket =
             link_connect(wire_socket_from_environment() ?: WIRE_DEFAULT_SOCKET, &last_error));
     TRY(link_greet(made->socket, &last_error));
-    TRY(call(made, WIRE_REQUEST(START, start, request), take_recording, made));
+    TRY(call(made, WIRE_REQUEST(START, start, &request), take_recording, made));
     *recording = TAKE(made);
     return 0;
 }
@@ -108,7 +108,7 @@ int pmcd_count(struct pmcd **recording, enum pmcd_target target, int64_t id, con
 {
     Pmcd__Start request = PMCD__START__INIT;
     request.count = true;
-    return start(recording, target, id, events, &request);
+    return start(recording, target, id, events, request);
 }
 
 int pmcd_sample(struct pmcd **recording, enum pmcd_target target, int64_t id, const char *events,
@@ -116,7 +116,7 @@ int pmcd_sample(struct pmcd **recording, enum pmcd_target target, int64_t id, co
 {
     Pmcd__Start request = PMCD__START__INIT;
     request.frequency = hz;
-    return start(recording, target, id, events, &request);
+    return start(recording, target, id, events, request);
 }
 
 struct filling {

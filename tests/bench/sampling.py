@@ -168,7 +168,7 @@ def latency():
         theirs = [*PERF_RECORD, "-o", daemon.directory / "perf.data", "--", "true"]
         runs = []
         for _ in range(10):
-            # The kernel switches its perf hooks off after a second; turning them on is the slow case.
+            # The kernel turns its perf hooks off after a second, and turning them on is slow.
             time.sleep(1.5)
             first = milliseconds(ours)
             runs.append((first, milliseconds(ours), milliseconds(theirs)))

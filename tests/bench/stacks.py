@@ -60,7 +60,8 @@ def whole():
             share = 100 * programs.reaching_entry(daemon, stacks).count / stacks.count
             reasons = daemon.sql(
                 """SELECT k.truncation, count(*) FROM samples s JOIN stacks k
-                                    ON k.id = s.stack_id WHERE k.truncated GROUP BY 1 ORDER BY 2 DESC"""
+                                    ON k.id = s.stack_id WHERE k.truncated
+                   GROUP BY 1 ORDER BY 2 DESC"""
             )
         rows.append(
             [
@@ -117,7 +118,7 @@ def parallel_build():
             "all",
             env={"PATH": "/usr/bin:/bin"},
         )
-        # Right: the thread has its program's name, and the stack starts in that program or its loader.
+        # Right: the thread has its program's name, and the stack starts there or in the loader.
         [(samples, processes, good)] = daemon.sql(
             """
             WITH s AS MATERIALIZED (
@@ -126,7 +127,8 @@ def parallel_build():
                 SELECT id FROM processes WHERE args LIKE 'make -s -j4 %'
                 UNION SELECT p.id FROM processes p JOIN build b ON p.parent_id = b.id)
             SELECT sum(n), count(DISTINCT p.id), sum(n * (NOT k.truncated AND s.comm = p.comm AND (
-                SELECT p.exe LIKE '%/' || module OR module LIKE 'ld-linux%' OR function LIKE '%clone3'
+                SELECT p.exe LIKE '%/' || module OR module LIKE 'ld-linux%'
+                       OR function LIKE '%clone3'
                 FROM frames WHERE stack_id = k.id AND depth = 0)))
             FROM s JOIN processes p ON p.id = s.process_id JOIN stacks k ON k.id = s.stack_id
             WHERE p.id IN build AND k.module != '[kernel]'"""

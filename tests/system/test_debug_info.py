@@ -20,7 +20,8 @@ def run(*command, **options):
 
 def marked(name, source="inlined.c"):
     lines = (WORKLOADS / source).read_text().split("\n")
-    return f"{WORKLOADS / source}:{next(n for n, line in enumerate(lines, 1) if f'mark: {name} ' in line)}"
+    number = next(n for n, line in enumerate(lines, 1) if f"mark: {name} " in line)
+    return f"{WORKLOADS / source}:{number}"
 
 
 def check_lines(client):

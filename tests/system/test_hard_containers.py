@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from test_hard_support import ENOUGH, chain, check_chain, put, release, stacks_where
+from hard_support import ENOUGH, chain, check_chain, put, release, stacks_where
 
 
 def container(kind, directory):
@@ -15,23 +15,35 @@ def container(kind, directory):
     put(chain("spin_a", "-static"), directory / "root" / inside.relative_to("/"))
     for name in ("upper", "work"):
         (directory / name).mkdir()
-    enter = {"bind": "mount --bind real app && exec",
-             "overlay": "mount -t overlay -o lowerdir=real,upperdir=upper,workdir=work none app"
-                        " && exec",
-             "pivot": "mount --bind root root && cd root && pivot_root . . && exec"}[kind]
-    return ["unshare", "--pid", "--mount", "--kill-child", "sh", "-c",
-            f'cd {directory} && {enter} {inside} "$@"', "sh"], inside
+    enter = {
+        "bind": "mount --bind real app && exec",
+        "overlay": "mount -t overlay -o lowerdir=real,upperdir=upper,workdir=work none app"
+        " && exec",
+        "pivot": "mount --bind root root && cd root && pivot_root . . && exec",
+    }[kind]
+    return [
+        "unshare",
+        "--pid",
+        "--mount",
+        "--kill-child",
+        "sh",
+        "-c",
+        f'cd {directory} && {enter} {inside} "$@"',
+        "sh",
+    ], inside
 
 
 @pytest.mark.root
 @pytest.mark.parametrize("kind", ["bind", "overlay", "pivot"])
 def test_a_container_that_has_exited(daemon, directory, cgroup, kind):
     command, program = container(kind, directory)
-    daemon.record("--", "sh", "-c", f'echo $$ >{cgroup}/cgroup.procs && exec "$@"', "sh",
-                  *command, 200)
+    daemon.record(
+        "--", "sh", "-c", f'echo $$ >{cgroup}/cgroup.procs && exec "$@"', "sh", *command, 200
+    )
     check_chain(daemon.stacks())
     assert daemon.sql("SELECT exe, cgroup FROM processes WHERE comm = 'program'") == [
-        (str(program), f"/{cgroup.parent.name}/{cgroup.name}")]
+        (str(program), f"/{cgroup.parent.name}/{cgroup.name}")
+    ]
 
 
 @pytest.mark.root

@@ -11,11 +11,26 @@ from pathlib import Path
 import pytest
 
 from harness import Daemon, Stacks, build, wait_for
-from test_hard_support import (ANY, address_of, chain, check_chain, check_shown, check_true,
-                               check_whole, plugin, put, release, stacks_where)
+from hard_support import (
+    ANY,
+    address_of,
+    chain,
+    check_chain,
+    check_shown,
+    check_true,
+    check_whole,
+    plugin,
+    put,
+    release,
+    stacks_where,
+)
 
-LAYOUTS = {"pie": ("-fPIE", "-pie"), "no-pie": ("-fno-PIE", "-no-pie"), "static": ("-static",),
-           "static-pie": ("-fPIE", "-static-pie")}
+LAYOUTS = {
+    "pie": ("-fPIE", "-pie"),
+    "no-pie": ("-fno-PIE", "-no-pie"),
+    "static": ("-static",),
+    "static-pie": ("-fPIE", "-static-pie"),
+}
 ONE_BUILD_ID = "-Wl,--build-id=0x" + "5a" * 20
 
 
@@ -61,7 +76,8 @@ def test_a_program_run_through_its_loader(daemon):
     daemon.record("--", interpreter, chain())
     check_chain(daemon.stacks())
     assert daemon.value("SELECT exe FROM processes WHERE origin = 'exec'") == os.path.realpath(
-        interpreter)
+        interpreter
+    )
 
 
 @pytest.mark.parametrize("fate", ["upgraded", "deleted"])
@@ -92,8 +108,9 @@ def test_a_library_that_is_upgraded_before_the_attach(daemon, spawn, directory):
 def test_a_program_that_is_upgraded_between_runs_and_then_deleted(daemon, directory):
     put(chain(), directory / "program")
     put(chain("spin_b"), directory / "next")
-    daemon.record("--", "sh", "-c", "./program; mv next program; ./program; rm program",
-                  cwd=directory)
+    daemon.record(
+        "--", "sh", "-c", "./program; mv next program; ./program; rm program", cwd=directory
+    )
     images = daemon.sql("SELECT id FROM processes WHERE comm = 'program' ORDER BY started_ns")
     for (image,), leaf in zip(images, ["spin_a", "spin_b"], strict=True):
         check_chain(stacks_where(daemon, "p.id = ?", image), leaf)
@@ -107,7 +124,10 @@ def test_a_library_overwritten_in_place_with_its_size_time_and_build_id(daemon, 
     os.utime(library, ns=(before.st_atime_ns, before.st_mtime_ns))
     after = library.stat()
     assert (after.st_ino, after.st_size, after.st_mtime_ns) == (
-        before.st_ino, before.st_size, before.st_mtime_ns)
+        before.st_ino,
+        before.st_size,
+        before.st_mtime_ns,
+    )
     daemon.record("--", loader(), "dlopen", library)
     check_plugin(daemon.stacks(1), "spin_a")
     check_plugin(daemon.stacks(2), "spin_b")
@@ -118,10 +138,15 @@ def test_libraries_that_take_turns_at_one_address(daemon, flags):
     first, second = plugin("spin_a", *flags), plugin("spin_b", *flags)
     addresses = daemon.record("--", loader(), "dlopen", first, second, first).split()
     assert len(set(addresses)) == 1
-    times = [time for (time,) in daemon.sql(
-        "SELECT mapped_ns FROM mappings WHERE path IN (?, ?) ORDER BY 1", first, second)]
-    for since, until, leaf in zip(times, [*times[1:], 2 ** 62], ["spin_a", "spin_b", "spin_a"],
-                                  strict=True):
+    times = [
+        time
+        for (time,) in daemon.sql(
+            "SELECT mapped_ns FROM mappings WHERE path IN (?, ?) ORDER BY 1", first, second
+        )
+    ]
+    for since, until, leaf in zip(
+        times, [*times[1:], 2**62], ["spin_a", "spin_b", "spin_a"], strict=True
+    ):
         check_plugin(stacks_where(daemon, "s.time_ns BETWEEN ? AND ?", since, until), leaf)
 
 
@@ -191,8 +216,10 @@ def check_damaged(daemon):
     start, end = address_of(plugin(), "spin_a"), address_of(plugin(), "entry")
     # Without its unwind data, an unnamed function is a row for each address.
     spellings = {f"plugin+{offset:#x}" for offset in range(start, end)}
-    respelled = Stacks(([*frames[:-1], "spin_a" if frames[-1] in spellings else frames[-1]], count)
-                       for frames, count in stacks)
+    respelled = Stacks(
+        ([*frames[:-1], "spin_a" if frames[-1] in spellings else frames[-1]], count)
+        for frames, count in stacks
+    )
     check_true(respelled, "main", "drive", ANY, "spin_a")
     daemon.record("--", loader(), "dlopen", plugin())
     check_plugin(daemon.stacks())

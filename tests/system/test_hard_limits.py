@@ -8,15 +8,18 @@ from pathlib import Path
 import pytest
 
 from harness import NOBODY, Client, Daemon, as_user
-from test_hard_support import chain, check_chain
+from hard_support import chain, check_chain
 
 # The kernel's allowance for rings is per user, so this is one that runs nothing else.
 ORDINARY = 61234
 
 
 def check_said_and_stored(daemon, said, words):
-    [notice] = [notice for notice in json.loads(daemon.value("SELECT notices FROM recordings"))
-                if words in notice]
+    [notice] = [
+        notice
+        for notice in json.loads(daemon.value("SELECT notices FROM recordings"))
+        if words in notice
+    ]
     assert notice in said and notice in daemon.run("report").stdout
     assert notice in daemon.json("report")["notices"]
     return notice
@@ -36,13 +39,14 @@ def test_little_locked_memory_gives_smaller_rings():
 
 def test_a_rate_above_the_kernels_limit_is_lowered(daemon):
     limit = int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text())
-    said = daemon.run("record", "-e", "cpu-clock", "-F", limit + 1, "--call-graph", "none", "--",
-                      chain(), 20).stderr
+    said = daemon.run(
+        "record", "-e", "cpu-clock", "-F", limit + 1, "--call-graph", "none", "--", chain(), 20
+    ).stderr
     notice = check_said_and_stored(daemon, said, "perf_event_max_sample_rate")
     frequency = daemon.value("SELECT frequency FROM events")
     assert 0 < frequency <= limit and f"{frequency} Hz" in notice
     # A timer this fast can overrun, and then a sample weighs several periods.
-    assert daemon.sql("SELECT DISTINCT weight % ? FROM samples", 10 ** 9 // frequency) == [(0,)]
+    assert daemon.sql("SELECT DISTINCT weight % ? FROM samples", 10**9 // frequency) == [(0,)]
     assert daemon.rows()["spin_a"]["samples"] > 0
 
 
@@ -53,8 +57,12 @@ def test_the_inspectors_are_contained(daemon):
     assert len(daemon.inspectors()) == 2
     for pid in daemon.inspectors():
         proc = Path(f"/proc/{pid}")
-        status = {key: value.split() for key, value in (
-            line.split(":", 1) for line in (proc / "status").read_text().splitlines())}
+        status = {
+            key: value.split()
+            for key, value in (
+                line.split(":", 1) for line in (proc / "status").read_text().splitlines()
+            )
+        }
         assert status["Uid"] == status["Gid"] == [str(NOBODY)] * 4 and status["Groups"] == []
         for kind in ("Inh", "Prm", "Eff", "Bnd", "Amb"):
             assert int(status[f"Cap{kind}"][0], 16) == 0

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from harness import build, environment, wait_for
-from test_hard_support import chain, check_chain, check_whole, put, release
+from hard_support import chain, check_chain, check_whole, put, release
 
 # As given, and as stored.
 NAMES = {
@@ -26,16 +26,18 @@ NAMES = {
     b"tab\t 12": r"tab\x09 12",
 }
 PATHS = {
-    b"a b;c,\"d\"": 'a b;c,"d"',
+    b'a b;c,"d"': 'a b;c,"d"',
     b"new\nline\x1b[1m\xff": r"new\x0aline\x1b[1m\xff",
+    b"kept (deleted)": "kept (deleted)",
     b"back\\012slash": r"back\012slash",
 }
 
 
 def output(daemon, *arguments):
     """Read as bytes, as text mode would hide a carriage return."""
-    done = subprocess.run([*daemon.command, *arguments], capture_output=True, check=True,
-                          env=environment())
+    done = subprocess.run(
+        [*daemon.command, *arguments], capture_output=True, check=True, env=environment()
+    )
     text = (done.stdout + done.stderr).decode()
     if "--csv" in arguments:
         text = text.replace("\r\n", "\n")
@@ -44,8 +46,13 @@ def output(daemon, *arguments):
 
 
 def check_formats(daemon, statement):
-    for command in (["report"], ["ps"], ["list"], ["query", statement],
-                    *(["report", "--by", key] for key in ("module", "process", "thread", "comm"))):
+    for command in (
+        ["report"],
+        ["ps"],
+        ["list"],
+        ["query", statement],
+        *(["report", "--by", key] for key in ("module", "process", "thread", "comm")),
+    ):
         output(daemon, *command)
         assert json.loads(output(daemon, *command, "--json"))["rows"]
     stored = [list(row) for row in daemon.sql(statement)]
@@ -75,9 +82,13 @@ def test_odd_thread_names(daemon, spawn, how):
     stored = set(NAMES.values())
 
     def names_in(function):
-        return {comm for (comm,) in daemon.sql(
-            "SELECT comm FROM samples s JOIN stacks k ON k.id = s.stack_id WHERE k.function = ?",
-            function)}
+        return {
+            comm
+            for (comm,) in daemon.sql(
+                "SELECT comm FROM samples s JOIN stacks k ON k.id = s.stack_id WHERE k.function = ?",
+                function,
+            )
+        }
 
     assert names_in("spin_named") == stored and names_in("spin_renamed") == {"renamed"}
     assert stored <= {comm for (comm,) in daemon.sql("SELECT comm FROM threads")}
@@ -92,7 +103,7 @@ def test_odd_thread_names(daemon, spawn, how):
 
 
 @pytest.mark.parametrize("how", ["launch", "attach"])
-@pytest.mark.parametrize("name", PATHS, ids=["punctuation", "control", "backslash"])
+@pytest.mark.parametrize("name", PATHS, ids=["punctuation", "control", "deleted", "backslash"])
 def test_odd_paths(daemon, spawn, directory, name, how):
     program = put(chain(), os.path.join(os.fsencode(directory), name, name))
     record(daemon, spawn, how, program, "100", "wait")
@@ -106,8 +117,10 @@ def test_odd_paths(daemon, spawn, directory, name, how):
 
 def test_odd_function_names(daemon, directory):
     program = directory / "program"
-    subprocess.run(["objcopy", "--redefine-sym", b"spin_a=[u8; 32]\n\x1b[2J\xff 7", chain(),
-                    program], check=True)
+    subprocess.run(
+        ["objcopy", "--redefine-sym", b"spin_a=[u8; 32]\n\x1b[2J\xff 7", chain(), program],
+        check=True,
+    )
     daemon.record("--", program)
     stored = r"[u8; 32]\x0a\x1b[2J\xff 7"
     assert stored in daemon.rows() and stored in output(daemon, "report")

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from harness import NOBODY, Daemon, build, wait_for
-from test_hard_support import chain, check_chain, check_whole, put, release, stacks_where
+from hard_support import chain, check_chain, check_whole, put, release, stacks_where
 
 # Without PIE all these programs lie at one address, so a stale mapping gives a wrong name.
 FIXED = ("-fno-PIE", "-no-pie")
@@ -28,9 +28,12 @@ def await_end(daemon):
     wait_for(lambda: daemon.value("SELECT state FROM recordings") == "stopped", "the end")
 
 
-@pytest.fixture(params=[pytest.param((), id="as-found"),
-                        pytest.param(("unshare", "--net"), id="no-connector",
-                                     marks=pytest.mark.root)])
+@pytest.fixture(
+    params=[
+        pytest.param((), id="as-found"),
+        pytest.param(("unshare", "--net"), id="no-connector", marks=pytest.mark.root),
+    ]
+)
 def tracking(request):
     with Daemon(prefix=request.param) as started:
         yield started
@@ -52,8 +55,12 @@ def test_a_forked_child_whose_parent_exits_at_once(tracking, spawn):
     workload.wait()
     release(workload)
     tracking.run("stop")
-    check_whole(stacks_where(tracking, "p.origin = 'fork' AND p.exe = ?", lives()),
-                "main", "orphan", "spin_child")
+    check_whole(
+        stacks_where(tracking, "p.origin = 'fork' AND p.exe = ?", lives()),
+        "main",
+        "orphan",
+        "spin_child",
+    )
     assert tracking.stacks("--pid", workload.pid).through("spin_child") == []
 
 
@@ -63,8 +70,14 @@ def test_short_lives_that_move_between_cpus(daemon):
     for leaf, exe in programs.items():
         check_chain(of(daemon, exe), leaf)
         assert daemon.value("SELECT count(*) FROM processes WHERE exe = ?", exe) == 100
-        assert daemon.value("SELECT count(DISTINCT process_id) FROM samples s JOIN stacks k"
-                            " ON k.id = s.stack_id WHERE k.function = ?", leaf) >= 95
+        assert (
+            daemon.value(
+                "SELECT count(DISTINCT process_id) FROM samples s JOIN stacks k"
+                " ON k.id = s.stack_id WHERE k.function = ?",
+                leaf,
+            )
+            >= 95
+        )
         user = of(daemon, exe).in_user_space()
         assert user.through("main", "outer", leaf).count >= 0.9 * user.count
 
@@ -72,11 +85,13 @@ def test_short_lives_that_move_between_cpus(daemon):
 def test_the_main_thread_exits_first(tracking):
     tracking.record("--", lives(), "leader-exits", input="\n")
     check_whole(of(tracking, lives()), "outlive_leader", "spin_worker")
-    [(ended, code)] = tracking.sql("SELECT ended_ns, exit_code FROM processes WHERE exe = ?",
-                                   lives())
+    [(ended, code)] = tracking.sql(
+        "SELECT ended_ns, exit_code FROM processes WHERE exe = ?", lives()
+    )
     assert code == 0 and ended >= tracking.value(
         "SELECT max(time_ns) FROM samples s JOIN stacks k ON k.id = s.stack_id"
-        " WHERE k.function = 'spin_worker'")
+        " WHERE k.function = 'spin_worker'"
+    )
 
 
 def test_the_main_thread_has_exited_before_the_attach(tracking, spawn):
@@ -92,8 +107,12 @@ def test_exec_from_another_thread(tracking):
     tracking.record("--", lives(), "thread-execs", other())
     check_whole(of(tracking, lives()), "exec_from_thread", "spin_worker")
     check_chain(of(tracking, other()))
-    first, second = tracking.sql("SELECT id, pid, previous_id, exit_code FROM processes"
-                                 " WHERE exe IN (?, ?) ORDER BY started_ns", lives(), other())
+    first, second = tracking.sql(
+        "SELECT id, pid, previous_id, exit_code FROM processes"
+        " WHERE exe IN (?, ?) ORDER BY started_ns",
+        lives(),
+        other(),
+    )
     assert second[1:] == (first[1], first[0], 0) and first[3] is None
     assert tracking.sql("SELECT * FROM losses WHERE reason = 'detached'") == []
 
@@ -102,12 +121,17 @@ def test_exec_from_another_thread(tracking):
 def test_a_child_that_borrows_its_parents_memory(tracking, way):
     tracking.record("--", lives(), way, other())
     [(parent, pid)] = tracking.sql(
-        "SELECT id, pid FROM processes WHERE exe = ? AND origin = 'exec'", lives())
+        "SELECT id, pid FROM processes WHERE exe = ? AND origin = 'exec'", lives()
+    )
     check_whole(tracking.stacks("--pid", pid), "main", "spin_before")
     check_chain(stacks_where(tracking, "p.exe = ? AND p.parent_id = ?", other(), parent))
     if way == "vfork":
-        check_whole(stacks_where(tracking, "p.origin = 'fork' AND p.parent_id = ?", parent),
-                    "main", "borrow_memory", "spin_child")
+        check_whole(
+            stacks_where(tracking, "p.origin = 'fork' AND p.parent_id = ?", parent),
+            "main",
+            "borrow_memory",
+            "spin_child",
+        )
 
 
 def test_clone_parent_gives_the_creators_code(tracking):
@@ -120,10 +144,16 @@ def test_clone_parent_gives_the_creators_code(tracking):
 @pytest.mark.root
 def test_a_reused_pid_is_another_process(tracking):
     pid = int(tracking.record("--", lives(), "reuse", other()))
-    images = tracking.sql("SELECT id, origin, exe, previous_id, exit_code FROM processes"
-                          " WHERE pid = ? ORDER BY started_ns", pid)
+    images = tracking.sql(
+        "SELECT id, origin, exe, previous_id, exit_code FROM processes"
+        " WHERE pid = ? ORDER BY started_ns",
+        pid,
+    )
     assert [image[1:4] for image in images] == [
-        ("fork", lives(), None), ("exec", other(), images[0][0]), ("fork", lives(), None)]
+        ("fork", lives(), None),
+        ("exec", other(), images[0][0]),
+        ("fork", lives(), None),
+    ]
     if tracking.json("status")["tracking"] == "connector":
         assert [image[4] for image in images] == [None, 0, 7]
     first, second = (stacks_where(tracking, "p.id = ?", image[0]) for image in images[1:])
@@ -139,8 +169,12 @@ def test_the_table_is_repaired_after_an_overflow(tracking, spawn):
     os.kill(tracking.pid, signal.SIGSTOP)
     survivor = int(release(workload))
     os.kill(tracking.pid, signal.SIGCONT)
-    wait_for(lambda: tracking.value("SELECT ended_ns FROM processes WHERE pid = ?"
-                                    " UNION ALL SELECT NULL LIMIT 1", victim), "the repair")
+    wait_for(
+        lambda: tracking.value(
+            "SELECT ended_ns FROM processes WHERE pid = ?" " UNION ALL SELECT NULL LIMIT 1", victim
+        ),
+        "the repair",
+    )
     workload.stdin.write("\n")
     wait_for(lambda: "spin_a" in tracking.rows(), "the survivor to be named")
     await_end(tracking)
@@ -164,7 +198,8 @@ def set_uid_program(directory):
 def test_a_set_uid_exec_is_counted_as_detached(daemon, set_uid_program):
     daemon.record("--", lives(), "exec", set_uid_program)
     assert daemon.sql("SELECT sum(count), unit FROM losses WHERE reason = 'detached'") == [
-        (1, "processes")]
+        (1, "processes")
+    ]
     check_whole(daemon.stacks(), "main", "spin_before")
     assert daemon.stacks().through("spin_a") == []
 
@@ -175,9 +210,11 @@ def test_all_cpus_go_on_sampling_a_set_uid_program(daemon, set_uid_program):
     check_chain(of(daemon, set_uid_program))
     # The kernel reports an exit at such an exec, which must not end the image.
     [(ended, code)] = daemon.sql(
-        "SELECT ended_ns, exit_code FROM processes WHERE exe = ?", set_uid_program)
+        "SELECT ended_ns, exit_code FROM processes WHERE exe = ?", set_uid_program
+    )
     assert code == 0 and ended >= daemon.value(
         "SELECT max(time_ns) FROM samples s JOIN processes p ON p.id = s.process_id"
         " JOIN stacks k ON k.id = s.stack_id WHERE p.exe = ? AND k.function = 'spin_a'",
-        set_uid_program)
+        set_uid_program,
+    )
     assert daemon.sql("SELECT * FROM losses WHERE reason = 'detached'") == []

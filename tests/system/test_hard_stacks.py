@@ -6,11 +6,26 @@ import re
 import pytest
 
 from harness import Stacks, build, environment
-from test_hard_support import (ANY, CUT, ENOUGH, address_of, chain, check_chain, check_shown,
-                               check_true, check_whole, plugin, stacks_where)
+from hard_support import (
+    ANY,
+    CUT,
+    ENOUGH,
+    address_of,
+    chain,
+    check_chain,
+    check_shown,
+    check_true,
+    check_whole,
+    plugin,
+    stacks_where,
+)
 
-LIBCS = {"glibc": ("gcc",), "glibc-static": ("gcc", "-static"), "musl": ("musl-gcc",),
-         "musl-static": ("musl-gcc", "-static")}
+LIBCS = {
+    "glibc": ("gcc",),
+    "glibc-static": ("gcc", "-static"),
+    "musl": ("musl-gcc",),
+    "musl-static": ("musl-gcc", "-static"),
+}
 NO_CFI = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 FRAME_POINTERS = "-fno-omit-frame-pointer"
 
@@ -21,8 +36,12 @@ def frames_program(libc="glibc"):
 
 
 def reasons(daemon, function):
-    return {reason for (reason,) in daemon.sql(
-        "SELECT DISTINCT truncation FROM stacks WHERE function = ?", function)}
+    return {
+        reason
+        for (reason,) in daemon.sql(
+            "SELECT DISTINCT truncation FROM stacks WHERE function = ?", function
+        )
+    }
 
 
 @pytest.mark.parametrize("libc", LIBCS)
@@ -35,8 +54,17 @@ def test_a_signal_handler_leads_to_the_interrupted_function(daemon, libc):
 @pytest.mark.parametrize("libc", ["glibc", "musl-static"])
 def test_nested_signals(daemon, libc):
     daemon.record("--", frames_program(libc), "nested")
-    check_whole(daemon.stacks(), "main", "interrupted", ANY, "first_handler", "interrupted", ANY,
-                "handler", "bottom")
+    check_whole(
+        daemon.stacks(),
+        "main",
+        "interrupted",
+        ANY,
+        "first_handler",
+        "interrupted",
+        ANY,
+        "handler",
+        "bottom",
+    )
 
 
 @pytest.mark.parametrize("libc", ["glibc", "musl"])
@@ -54,7 +82,7 @@ def test_a_coroutine_has_no_invented_callers(daemon):
     found = check_true(daemon.stacks(), "coroutine", "bottom")
     for frames, _ in found.through("coroutine"):
         # Only libc's trampoline lies beyond it.
-        callers = [frame for frame in frames[1:frames.index("coroutine")] if frame != CUT]
+        callers = [frame for frame in frames[1 : frames.index("coroutine")] if frame != CUT]
         assert len(callers) <= 1 and not {"main", "resume"} & set(callers), frames
     assert found.through("coroutine").count >= 0.95 * found.count
 
@@ -142,8 +170,14 @@ def test_a_program_with_neither_has_no_false_caller(daemon):
 
 def record_brief_calls(daemon, *flags):
     """Many samples fall in prologues and epilogues, where the frame pointer is the caller's."""
-    daemon.record("-F", 4999, "--", build("hard/loader.c", FRAME_POINTERS, "-DCALLS=10000"),
-                  "dlopen", plugin("spin_a", "-DTURNS=1", *NO_CFI, *flags))
+    daemon.record(
+        "-F",
+        4999,
+        "--",
+        build("hard/loader.c", FRAME_POINTERS, "-DCALLS=10000"),
+        "dlopen",
+        plugin("spin_a", "-DTURNS=1", *NO_CFI, *flags),
+    )
 
 
 @pytest.mark.parametrize("flags", [(), (FRAME_POINTERS,)], ids=["neither", "frame-pointers"])
@@ -158,20 +192,34 @@ def unnamed_as_spin_a(daemon, *flags):
     named = plugin("spin_a", "-DTURNS=1", *NO_CFI, *flags)
     offsets = range(address_of(named, "spin_a"), address_of(named, "entry"))
     spellings = {f"plugin+{offset:#x}" for offset in offsets}
-    return Stacks((["spin_a" if frame in spellings else frame for frame in frames], count)
-                  for frames, count in daemon.stacks())
+    return Stacks(
+        (["spin_a" if frame in spellings else frame for frame in frames], count)
+        for frames, count in daemon.stacks()
+    )
 
 
 def test_stripped_code_with_neither_is_marked(daemon):
     record_brief_calls(daemon, "-s")
     assert check_true(unnamed_as_spin_a(daemon), "main", "drive", "entry", "spin_a").whole() == []
     assert ("no-unwind-data",) in daemon.sql(
-        "SELECT truncation FROM stacks WHERE function LIKE 'plugin+%'")
+        "SELECT truncation FROM stacks WHERE function LIKE 'plugin+%'"
+    )
+
+
+def test_stripped_code_with_frame_pointers_skips_no_caller(daemon):
+    record_brief_calls(daemon, "-s", FRAME_POINTERS)
+    stacks = unnamed_as_spin_a(daemon, FRAME_POINTERS)
+    assert check_true(stacks, "main", "drive", "entry", "spin_a").whole()
 
 
 if platform.machine() == "x86_64":
+
     def test_a_32_bit_process_has_its_leaf_and_a_mark(daemon):
-        daemon.record("--", build("hard/i386.c", "-m32", "-nostdlib", "-static", "-fno-PIE",
-                                  "-fno-stack-protector"))
+        daemon.record(
+            "--",
+            build(
+                "hard/i386.c", "-m32", "-nostdlib", "-static", "-fno-PIE", "-fno-stack-protector"
+            ),
+        )
         assert check_true(daemon.stacks(), "_start", "outer", "spin_32").whole() == []
         assert reasons(daemon, "spin_32") == {"32-bit"}

@@ -165,7 +165,8 @@ def test_query_formats(recorded):
     ]
     assert r'a,"b"\x0a\x1b' in recorded.run("query", statement).stdout
     assert "no such table: absent" in recorded.refusal("query", "SELECT * FROM absent")
-    many = "WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n LIMIT 200000) SELECT * FROM n"
+    many = """WITH RECURSIVE n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n LIMIT 200000)
+              SELECT * FROM n"""
     assert recorded.run("query", "--csv", many).stdout.split()[1:] == list(
         map(str, range(1, 200001))
     )

@@ -195,3 +195,8 @@ def test_sample_times_are_unix_time(daemon):
     [(started, stopped)] = daemon.sql("SELECT started_ns, stopped_ns FROM recordings")
     assert before <= started <= first < last <= stopped <= time.time_ns()
     assert last - first > 190e6
+
+
+def test_a_late_timer_is_no_full_ring(daemon):
+    daemon.record("-F", 100000, "--call-graph", "none", "--", build("ratio.c"), 300)
+    assert daemon.value("SELECT lost FROM recordings") == 0

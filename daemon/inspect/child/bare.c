@@ -76,7 +76,9 @@ static void function_rule(struct binary *binary, uint64_t address, struct rule_d
     const struct symbol *symbol = binary_symbol(binary, address);
     binary->lacks_cfi = true;
     if (!symbol) {
-        draft->kind = is_among_frame_pointers(binary, address) ? RULE_FRAME_POINTER : RULE_NONE;
+        if (is_among_frame_pointers(binary, address) &&
+            !code_is_at_frame_edge(elf_file_code(binary->file, address - 2)))
+            draft->kind = RULE_FRAME_POINTER;
     } else if (text_starts(symbol->name, "Builtins_")) {
         /* V8's are made by its JIT: they keep frame pointers, and many are jumped to. */
         draft->kind = RULE_FRAME_POINTER;

@@ -23,3 +23,9 @@ struct code_stub code_read_stub(struct cursor code, uint64_t address)
         (address & ~UINT64_C(0xfff)) + (pages << 12) + (uint64_t)(load >> 10 & 0xfff) * 8;
     return (struct code_stub){.slot = slot, .length = 16};
 }
+
+bool code_is_at_frame_edge(struct cursor code)
+{
+    cursor_take(&code, 2);
+    return code_sets_frame_pointer(code) || cursor_u32(&code) == 0xd65f03c0; /* ret */
+}

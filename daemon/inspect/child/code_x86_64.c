@@ -32,6 +32,16 @@ bool code_sets_frame_pointer(struct cursor code)
     return cursor_accept(&code, "\x55\x48\x89\xe5"); /* push %rbp; mov %rsp, %rbp */
 }
 
+bool code_is_at_frame_edge(struct cursor code)
+{
+    cursor_take(&code, 1);
+    if (code_sets_frame_pointer(code)) /* between the push and the mov */
+        return true;
+    cursor_take(&code, 1);
+    cursor_accept(&code, ENDBR64);
+    return code_sets_frame_pointer(code) || cursor_accept(&code, "\xc3"); /* ret */
+}
+
 size_t code_signal_return_length(struct cursor code)
 {
     enum { RT_SIGRETURN = 15 };

@@ -16,8 +16,9 @@ def chain(leaf="spin_a", *flags, **options):
 
 
 def plugin(leaf="spin_a", *flags):
-    return build("hard/plugin.c", f"-DLEAF={leaf}", "-shared", "-fPIC", "-fno-toplevel-reorder",
-                 *flags)
+    return build(
+        "hard/plugin.c", f"-DLEAF={leaf}", "-shared", "-fPIC", "-fno-toplevel-reorder", *flags
+    )
 
 
 def address_of(path, name):
@@ -41,20 +42,23 @@ def release(workload):
 
 def stacks_where(client, condition, *values):
     """By a condition on samples `s`, stacks `k` and processes `p`."""
-    rows = client.sql("SELECT s.comm, k.folded, count(*) FROM samples s"
-                      " JOIN stacks k ON k.id = s.stack_id"
-                      f" JOIN processes p ON p.id = s.process_id WHERE {condition} GROUP BY 1, 2",
-                      *values)
+    rows = client.sql(
+        "SELECT s.comm, k.folded, count(*) FROM samples s"
+        " JOIN stacks k ON k.id = s.stack_id"
+        f" JOIN processes p ON p.id = s.process_id WHERE {condition} GROUP BY 1, 2",
+        *values,
+    )
     return Stacks(([comm, *folded.split(";")], count) for comm, folded, count in rows)
 
 
 def agrees(frames, calls):
     """Whether the frames above the last of `calls` are those calls, up to a marked cut."""
-    shown = frames[1:frames.index(calls[-1], 1) + 1]
+    shown = frames[1 : frames.index(calls[-1], 1) + 1]
     is_cut = shown[0] == CUT
     shown = shown[is_cut:]
     return (is_cut or len(shown) >= len(calls)) and all(
-        wanted in (ANY, frame) for frame, wanted in zip(reversed(shown), reversed(calls)))
+        wanted in (ANY, frame) for frame, wanted in zip(reversed(shown), reversed(calls))
+    )
 
 
 def check_true(stacks, *calls, least=ENOUGH):
@@ -82,5 +86,6 @@ def check_shown(stacks, *calls):
 def check_chain(stacks, leaf="spin_a"):
     """They are those of chain.c, as built with this leaf and no other."""
     assert {frame for frames, _ in stacks for frame in frames if frame in ("spin_a", "spin_b")} == {
-        leaf}, stacks
+        leaf
+    }, stacks
     return check_whole(stacks, "main", "outer", leaf)
