@@ -85,7 +85,8 @@ def test_odd_thread_names(daemon, spawn, how):
         return {
             comm
             for (comm,) in daemon.sql(
-                "SELECT comm FROM samples s JOIN stacks k ON k.id = s.stack_id WHERE k.function = ?",
+                "SELECT comm FROM samples s JOIN stacks k ON k.id = s.stack_id WHERE"
+                " k.function = ?",
                 function,
             )
         }
