@@ -39,6 +39,16 @@ void ledger_close_reading(struct ledger *ledger, int64_t unix_ns)
     ledger_free(ledger);
 }
 
+void ledger_carry_over(struct ledger *ledger, const struct tally sums[EVENT_MAX])
+{
+    for (size_t channel = 0; channel < EVENT_MAX; channel++) {
+        if (tally_is_zero(sums[channel]))
+            continue;
+        ledger_enter(ledger, channel, NO_CPU, NO_TASK, sums[channel]);
+        ledger->totals[channel] = tally_subtract(ledger->totals[channel], sums[channel]);
+    }
+}
+
 void ledger_free(struct ledger *ledger)
 {
     vec_free(&ledger->pending);

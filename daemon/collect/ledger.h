@@ -24,4 +24,6 @@ void ledger_enter(struct ledger *ledger, size_t channel, int cpu, int64_t task_i
 int64_t ledger_task(struct ledger *ledger, struct thread *thread, int64_t time);
 /* Moves what was entered to the batch, as one reading. */
 void ledger_close_reading(struct ledger *ledger, int64_t unix_ns);
+/* Readings were shed. Their sums go into the next, without owners, so that the totals hold. */
+void ledger_carry_over(struct ledger *ledger, const struct tally sums[EVENT_MAX]);
 void ledger_free(struct ledger *ledger);

@@ -108,8 +108,14 @@ static void publish(struct run *run)
     if (batch_is_empty(batch))
         return;
     run->sampler.batch = NEW(struct batch);
-    if (!store_submit(run->sink, batch))
-        table_republish(&run->tracker.table);
+    struct tally counted[EVENT_MAX] = {{0}};
+    vec_each(row, &batch->counts)
+        counted[row->channel] = tally_add(
+            counted[row->channel], (struct tally){row->value, row->enabled_ns, row->running_ns});
+    if (store_submit(run->sink, batch))
+        return;
+    table_republish(&run->tracker.table);
+    ledger_carry_over(&run->ledger, counted);
 }
 
 static void take_reading(struct run *run, bool is_last)

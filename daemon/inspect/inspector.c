@@ -87,13 +87,16 @@ static void answer(void *argument)
     struct inquiry *inquiry = argument;
     struct module *module = inquiry->module;
     atomic_bool *is_hopeless =
-        inquiry->verb == INSPECT_RULES ? &module->unreadable : &module->unnameable;
+        inquiry->verb == INSPECT_RULES ? &module->unreadable : &module_whole(module)->unnameable;
     inquiry->result = *is_hopeless ? -ESTALE : consult_patiently(inquiry->inspector, inquiry);
-    if (inquiry->result == -EPIPE || inquiry->result == -ETIMEDOUT)
+    bool was_fatal = inquiry->result == -EPIPE || inquiry->result == -ETIMEDOUT;
+    if (was_fatal)
         log_line("an inspector %s while reading %s, which stays %s",
                  inquiry->result == -EPIPE ? "crashed" : "ran out of time", module->path,
                  inquiry->verb == INSPECT_RULES ? "without unwind rules" : "unnamed");
-    if (inquiry->result < 0 && inquiry->result != -EAGAIN && module->kind == MODULE_FILE)
+    /* A perf map may yet appear, and the kernel and the vdso are worth another try. */
+    if (module->kind == MODULE_FILE ? inquiry->result < 0 && inquiry->result != -EAGAIN
+                                    : module->kind == MODULE_ANONYMOUS && was_fatal)
         *is_hopeless = true;
     if (inquiry->done.call)
         completion_post(inquiry->done);

@@ -38,7 +38,7 @@ int reach_reopen(int fd)
     snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
     /* O_NONBLOCK: a lease on the file must not hold us up. */
     int opened = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return opened < 0 ? negative_errno() : opened;
+    return opened >= 0 ? opened : errno == EWOULDBLOCK ? -EBUSY : negative_errno();
 }
 
 /* Looks before it opens, since opening a device or a FIFO has effects of its own. */

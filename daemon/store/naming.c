@@ -186,17 +186,26 @@ void naming_ask(struct segment *segment)
 void naming_retry(struct segment *segment, bool is_last)
 {
     int64_t now = clock_monotonic();
-    bool is_due = is_last || now >= segment->next_retry;
+    bool all_are_due = is_last || now >= segment->next_retry;
     segment->is_closing |= is_last;
-    vec_each(code, &segment->unmapped)
-        is_due |= module_whole(code->at.module)->is_abandoned;
-    if (!is_due || !segment->unmapped.len)
-        return;
-    segment->next_retry = now + retry_interval;
-    vec_each(code, &segment->unmapped)
-        vec_add(&segment->nameless, *code);
+    /* Each can cost a pass over its map, so the more there are, the less often. */
+    if (all_are_due)
+        segment->next_retry =
+            now + retry_interval + (int64_t)segment->unmapped.len * 2 * MILLISECOND;
+
+    VEC(struct module *) held = {0};
+    size_t kept = 0;
+    vec_each(code, &segment->unmapped) {
+        if (all_are_due || module_whole(code->at.module)->is_abandoned) {
+            vec_add(&segment->nameless, *code);
+            vec_add(&held, code->at.module);
+        } else {
+            segment->unmapped.at[kept++] = *code;
+        }
+    }
+    segment->unmapped.len = kept;
     naming_ask(segment);
-    vec_each(code, &segment->unmapped)
-        module_unref(code->at.module);
-    segment->unmapped.len = 0;
+    vec_each(module, &held)
+        module_unref(*module);
+    vec_free(&held);
 }

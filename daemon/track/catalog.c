@@ -17,7 +17,7 @@
 #include "base/text.h"
 #include "track/procfs.h"
 
-enum { MAX_FILES = 16384, BCACHEFS_MAGIC = 0xca451a4e };
+enum { NOBODY = 65534, MAX_FILES = 16384, BCACHEFS_MAGIC = 0xca451a4e };
 /* An open file keeps its filesystem from being unmounted, so only those on our root linger. */
 static const int64_t linger_ns = 300 * SECOND;
 
@@ -31,13 +31,15 @@ struct identity {
 struct entry {
     struct module *module;
     struct identity identity;
+    uint64_t key;
     int64_t last_used;
 };
 
 struct catalog {
     int proc;
-    size_t capacity;
+    size_t capacity, descriptors;
     struct identity root;
+    uint64_t users; /* our user namespace */
     int64_t last_squeeze;
     struct map current; /* (device, inode mixed with path) -> the newest struct entry */
     VEC(struct entry *) entries;
@@ -72,9 +74,13 @@ struct catalog *catalog_new(int proc, void (*forget)(void *context, uint64_t ser
     getrlimit(RLIMIT_NOFILE, &descriptors);
     struct identity root = {0};
     identify(AT_FDCWD, "/", &root);
+    struct stat users = {0};
+    fstatat(proc, "self/ns/user", &users, 0);
     *catalog = (struct catalog){.proc = proc,
                                 .capacity = MIN(MAX_FILES, descriptors.rlim_cur / 5),
+                                .descriptors = MIN(descriptors.rlim_cur, INT32_MAX),
                                 .root = root,
+                                .users = users.st_ino,
                                 .forget = forget,
                                 .context = context};
     return catalog;
@@ -94,10 +100,17 @@ void catalog_free(struct catalog *catalog)
     free(catalog);
 }
 
-/* A file reached by two paths is two modules, so that each process shows the path it used. */
-static uint64_t key_of(uint64_t inode, const char *path)
+/*
+ * A file reached by two paths is two modules, so that each process shows the path it used. So is
+ * one in two user namespaces: in their own, anyone can mount debug files of their choosing.
+ */
+static uint64_t hash_setting(const struct catalog *catalog, const char *path, uint32_t tid)
 {
-    return map_hash(inode, intern_hash(path, strlen(path)));
+    char link[32];
+    snprintf(link, sizeof(link), "%u/ns/user", tid);
+    struct stat status;
+    uint64_t users = fstatat(catalog->proc, link, &status, 0) == 0 ? status.st_ino : catalog->users;
+    return map_hash(users, intern_hash(path, strlen(path)));
 }
 
 static bool is_mapped_file(int fd, const struct map_record *record, struct identity *identity)
@@ -132,10 +145,16 @@ static void note_mapper(const struct catalog *catalog, struct module *module, st
 {
     char path[32];
     snprintf(path, sizeof(path), "%u", mapper.tid);
-    struct stat status;
-    if (!module->user.uid && fstatat(catalog->proc, path, &status, 0) == 0)
+    struct stat status = {.st_uid = NOBODY, .st_gid = NOBODY}; /* if it is gone */
+    fstatat(catalog->proc, path, &status, 0);
+    if (!module->user.uid)
         module->user = (struct user){status.st_uid, status.st_gid};
     AUTO_CLOSE int root = open_root(catalog->proc, mapper.tid);
+    /* The lowest free number is handed out, so this tells when descriptors are running short. */
+    if (root > (int)catalog->descriptors / 4 * 3) {
+        module->map_pid = 0;
+        return;
+    }
     struct identity identity = {0};
     identify(root, "", &identity);
     if (root < 0 ||
@@ -176,9 +195,9 @@ static bool same_version(const struct identity *a, const struct identity *b)
 /* Our descriptor keeps the inode number from being reused, but not the file from being rewritten.
  */
 static struct entry *find_current(struct catalog *catalog, uint64_t device, uint64_t inode,
-                                  const char *path)
+                                  uint64_t setting)
 {
-    struct entry *entry = map_get_pointer(&catalog->current, device, key_of(inode, path));
+    struct entry *entry = map_get_pointer(&catalog->current, device, map_hash(inode, setting));
     struct identity now;
     return entry && entry->identity.inode == inode && identify(entry->module->fd, "", &now) &&
                    same_version(&now, &entry->identity)
@@ -187,13 +206,13 @@ static struct entry *find_current(struct catalog *catalog, uint64_t device, uint
 }
 
 static struct entry *add_entry(struct catalog *catalog, const struct map_record *record,
-                               struct mapper mapper)
+                               struct mapper mapper, uint64_t setting)
 {
     struct identity identity;
     AUTO_CLOSE int fd = open_mapped(catalog->proc, record, mapper, &identity);
     if (fd < 0)
         return NULL;
-    struct entry *entry = find_current(catalog, identity.device, identity.inode, record->path);
+    struct entry *entry = find_current(catalog, identity.device, identity.inode, setting);
     if (entry)
         return entry;
     if (catalog->entries.len >= catalog->capacity &&
@@ -212,16 +231,17 @@ static struct entry *add_entry(struct catalog *catalog, const struct map_record 
     entry->module->user = identity.owner;
     note_mapper(catalog, entry->module, mapper);
     vec_add(&catalog->entries, entry);
-    map_put_pointer(&catalog->current, identity.device, key_of(identity.inode, record->path),
-                    entry);
+    entry->key = map_hash(identity.inode, setting);
+    map_put_pointer(&catalog->current, identity.device, entry->key, entry);
     return entry;
 }
 
 struct module *catalog_file(struct catalog *catalog, const struct map_record *record,
                             struct mapper mapper)
 {
-    struct entry *entry = find_current(catalog, record->device, record->inode, record->path)
-                              ?: add_entry(catalog, record, mapper);
+    uint64_t setting = hash_setting(catalog, record->path, mapper.tid);
+    struct entry *entry = find_current(catalog, record->device, record->inode, setting)
+                              ?: add_entry(catalog, record, mapper, setting);
     /* Written since it was mapped, the file is no longer what ran. ctime alone is mere renaming. */
     const struct identity *identity = entry ? &entry->identity : NULL;
     if (!identity ||
@@ -277,8 +297,8 @@ static bool may_linger(const struct catalog *catalog, const struct entry *entry,
     struct identity identity;
     bool is_the_systems =
         text_starts(entry->module->path, "/usr/") || text_starts(entry->module->path, "/lib");
-    return (is_the_systems || !is_idle) && entry->module->root < 0 &&
-           now - entry->last_used < linger_ns && entry->identity.mount == catalog->root.mount &&
+    return (is_the_systems || !is_idle) && now - entry->last_used < linger_ns &&
+           entry->identity.device == catalog->root.device &&
            identify(entry->module->fd, "", &identity) && identity.linked;
 }
 
@@ -297,9 +317,8 @@ int64_t catalog_sweep(struct catalog *catalog, int64_t now, enum sweep how)
             catalog->entries.at[kept++] = entry;
             continue;
         }
-        uint64_t key = key_of(entry->identity.inode, entry->module->path);
-        if (map_get_pointer(&catalog->current, entry->identity.device, key) == entry)
-            map_remove(&catalog->current, entry->identity.device, key);
+        if (map_get_pointer(&catalog->current, entry->identity.device, entry->key) == entry)
+            map_remove(&catalog->current, entry->identity.device, entry->key);
         catalog->forget(catalog->context, entry->module->serial);
         module_unref(entry->module);
         free(entry);

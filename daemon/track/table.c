@@ -124,6 +124,15 @@ static void inherit_attributes(struct image *image, const struct image *from)
     image->of_command = from->of_command;
 }
 
+static struct module *generated_code(const struct table *table, struct image *image,
+                                     struct mapper mapper)
+{
+    if (!image->anonymous)
+        image->anonymous = catalog_anonymous(table->catalog, image->row.pid, mapper,
+                                             image->born + table->wall_offset);
+    return module_ref(image->anonymous);
+}
+
 void table_inherit(const struct table *table, struct image *child, const struct image *parent)
 {
     inherit_attributes(child, parent);
@@ -135,6 +144,13 @@ void table_inherit(const struct table *table, struct image *child, const struct 
     /* Most children exec at once; their mappings are worth rows only if they are sampled. */
     child->lists_mappings = false;
     space_inherit(&child->space, &parent->space, child->started);
+    /* From here on each generates code of its own at the same addresses, into a map of its own. */
+    vec_each(mapping, &child->space.live) {
+        if (mapping->module->kind != MODULE_ANONYMOUS)
+            continue;
+        module_unref(mapping->module);
+        mapping->module = generated_code(table, child, (struct mapper){.tid = child->row.pid});
+    }
 }
 
 struct image *table_exec(struct table *table, uint32_t pid, const char *comm, int64_t time)
@@ -222,10 +238,7 @@ static struct module *find_module(struct table *table, struct image *image,
                                           : module_new(MODULE_VDSO, record->path, -1);
     if (!is_anonymous(record))
         return catalog_file(table->catalog, record, mapper);
-    if (!image->anonymous)
-        image->anonymous = catalog_anonymous(table->catalog, image->row.pid, mapper,
-                                             image->born + table->wall_offset);
-    return module_ref(image->anonymous);
+    return generated_code(table, image, mapper);
 }
 
 void table_map(struct table *table, struct image *image, uint32_t tid, struct map_record *record,

@@ -9,7 +9,8 @@ enum { NO_CPU = -1, NO_TASK = -1 };
 struct group {
     int64_t time_ns;
     int cpu, task; /* the latest task stands for it */
-    int64_t rank;  /* its count of the first event */
+    int64_t task_id;
+    int64_t rank; /* its count of the first event */
 };
 
 struct sum {
@@ -54,6 +55,7 @@ static int classify(struct tallying *tallying, int64_t task_id, struct group *gr
     if (!task_id)
         return !selection->pids.len && !selection->tids.len && !selection->under.len &&
                !selection->comm && !selection->cgroup;
+    group->task_id = task_id;
     TRY(group->task = selection_task(selection, task_id));
     struct selected_task task = selection->tasks.at[group->task];
     int64_t origin;
@@ -89,7 +91,10 @@ static int add_row(struct tallying *tallying, sqlite3_stmt *row, struct sum blan
     struct sum *sum =
         &tallying->sums.at[map_get(&tallying->sum_numbers, blank.group_number, blank.channel) - 1];
     struct group *known = &tallying->groups.at[blank.group_number];
-    known->task = MAX(known->task, group.task);
+    if (group.task_id > known->task_id) {
+        known->task = group.task;
+        known->task_id = group.task_id;
+    }
     /* A file from elsewhere can hold any numbers. */
     __builtin_add_overflow(sum->value, sqlite3_column_int64(row, 3), &sum->value);
     __builtin_add_overflow(sum->enabled_ns, sqlite3_column_int64(row, 4), &sum->enabled_ns);

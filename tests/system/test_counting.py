@@ -398,7 +398,10 @@ def test_two_thousand_threads_work_or_are_refused_cleanly(spawn, command):
 
 
 def test_a_target_that_exits_during_the_attach(daemon, spawn):
-    outcomes = set()
+    zombie = spawn(build("crowd.c"), 1)
+    zombie.send_signal(signal.SIGKILL)
+    os.waitid(os.P_PID, zombie.pid, os.WEXITED | os.WNOWAIT)
+    assert "has exited" in daemon.refusal("stat", "-p", zombie.pid)
     for delay in range(12):
         workload = spawn(build("crowd.c"), 300)
         client = daemon.start("stat", "-e", "page-faults", "-p", workload.pid)
@@ -408,8 +411,7 @@ def test_a_target_that_exits_during_the_attach(daemon, spawn):
         assert client.returncode == 0 or re.fullmatch(
             r"pmcctl: [^\n]*exited[^\n]*\n", errors
         ), errors
-        outcomes.add(client.returncode)
-    assert 1 in outcomes and daemon.perf_descriptors() == 0
+    assert daemon.perf_descriptors() == 0
 
 
 @pytest.mark.parametrize(
@@ -427,3 +429,12 @@ def test_a_target_that_exits_during_the_attach(daemon, spawn):
 )
 def test_bad_counting_requests(daemon, arguments, words, status):
     assert words in daemon.refusal("stat", *arguments, status=status)
+
+
+@pytest.mark.root
+def test_a_process_goes_by_its_latest_name(daemon):
+    first, last = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+    script = f"echo $$; exec taskset -c {first} {build('faults.c')} 5000"
+    done = daemon.run("stat", "-a", "--by", "process", "taskset", "-c", last, "sh", "-c", script)
+    rows = daemon.json("report", "--by", "process", "--pid", done.stdout.split()[0])["rows"]
+    assert {row["name"] for row in rows} == {"faults"}

@@ -282,3 +282,18 @@ def test_bpf_programs_loaded_before_and_during_a_recording(daemon, spawn):
     assert [name for name, *_ in spans] == ["before", "during", "in_its_place"]
     assert min(count for _, count, *_ in spans) > 30
     assert spans[0][3] < spans[1][2] and spans[1][3] < spans[2][2]
+
+
+@pytest.mark.root
+def test_debug_files_mounted_in_a_user_namespace_name_nothing_outside_it(daemon, directory, spawn):
+    program, debug = split(directory, link=False)
+    install(debug, directory / "root" / tree_place(program))
+    daemon.detach("-a", "-F", 999)
+    mount = f"mount --bind {directory}/root /usr/lib/debug; echo; exec {program} -1"
+    inside = spawn("unshare", "--map-root-user", "--mount", "sh", "-c", mount)
+    wait_for(lambda: "innermost" in daemon.rows("--pid", inside.pid), "its own names")
+    outside = spawn("sh", "-c", f"echo; exec {program}")
+    outside.wait()
+    daemon.run("stop")
+    rows = daemon.rows("--pid", outside.pid)
+    assert "innermost" not in rows and sum(row["samples"] for row in rows.values()) > 70

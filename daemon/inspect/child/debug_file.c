@@ -25,7 +25,7 @@ bool debug_file_wish(struct binary *binary, bool needs_lines, struct buffer *rep
     char id[ELF_BUILD_ID_SIZE];
     const char *link = NULL;
     if (!binary->debug && !elf_file_has_dwarf(binary->file) && now >= binary->next_wish) {
-        binary->next_wish = now + asking_interval;
+        binary->next_wish = INT64_MAX; /* however long the search takes, once is enough */
         binary->wishes_supplement = false;
         memcpy(id, binary->file->build_id, sizeof(id));
         link = dwelf_elf_gnu_debuglink(binary->file->elf, &(GElf_Word){0});
@@ -34,6 +34,7 @@ bool debug_file_wish(struct binary *binary, bool needs_lines, struct buffer *rep
         /* Only once: libdw remembers that there was none. */
         binary->wishes_supplement = true;
     } else {
+        binary->next_wish = MIN(binary->next_wish, now + asking_interval);
         return false;
     }
     buffer_add_value(reply, uint8_t,

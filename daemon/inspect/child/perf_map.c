@@ -7,7 +7,7 @@
 #include "inspect/child/answer.h"
 #include "inspect/protocol.h"
 
-enum { LARGEST_FILE = 1 << 30, CHUNK = 1 << 20, FINGERPRINT_BYTES = 256 };
+enum { LARGEST_FILE = 1 << 30, MAX_ENTRIES = 1 << 22, CHUNK = 1 << 20, FINGERPRINT_BYTES = 256 };
 
 static uint64_t read_hex(struct cursor *line)
 {
@@ -26,7 +26,7 @@ void perf_map_parse(struct perf_map *map, struct cursor text)
         bool is_separated = cursor_accept(&line, " ") || cursor_accept(&line, "\t");
         cursor_skip_blanks(&line);
         line.left -= line.left && line.at[line.left - 1] == '\r';
-        if (line.failed || !is_separated || !line.left || !size)
+        if (line.failed || !is_separated || !line.left || !size || map->entries.len == MAX_ENTRIES)
             continue;
         vec_add(&map->entries, {start, size, map->parsed, map->names.len});
         buffer_add(&map->names, line.at, MIN(line.left, INSPECT_MAX_NAME));
