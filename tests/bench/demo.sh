@@ -20,8 +20,12 @@ show() {
 }
 
 cd "$workloads"
-show record --name demo -- sh -c "/usr/bin/python3 records.py 100 >/dev/null &
-    sqlite3 -cmd '.parameter set @rows 400000' :memory: '.read orders.sql' >/dev/null; wait"
+cat >"$build/demo/both" <<'END'
+/usr/bin/python3 records.py 100 >/dev/null &
+sqlite3 -cmd '.parameter set @rows 400000' :memory: '.read orders.sql' >/dev/null
+wait
+END
+show record --name demo -- sh "$build/demo/both"
 show ps
 show report --limit 15
 show query "SELECT s.comm, k.module, count(*) AS samples

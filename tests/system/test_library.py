@@ -23,8 +23,9 @@ def test_a_sibling_thread_is_read_live_and_after_its_exit(daemon):
         str.split, run(library_user(), daemon.socket, "sibling").splitlines()
     )
     assert [counted for _, _, counted in readings] == ["0", "1", "1", "1", "1"]
+    # A sanitizer adds faults of its own; the main thread's would be 500 a turn.
     for (event, value, _), pages in zip(readings, (0, 1000, 2000, 3000, 3000)):
-        assert event == "page-faults" and pages <= int(value) <= pages + 30
+        assert event == "page-faults" and pages <= int(value) <= pages + 200
     assert daemon.json("report", *recording)["totals"][0]["value"] == int(readings[-1][1])
 
 

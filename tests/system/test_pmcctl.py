@@ -230,6 +230,7 @@ def test_the_ways_a_recording_ends(daemon, spawn):
 def test_a_terminal_gets_progress_and_ctrl_c_reaches_the_command(daemon):
     pid, terminal = pty.fork()
     if pid == 0:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.execv(daemon.command[0], [*daemon.command, "record", "--", build("ratio.c"), "20000"])
     screen = b""
     while not re.search(rb"recording 1: .*samples, 0 lost\r", screen):
