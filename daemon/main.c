@@ -117,6 +117,7 @@ static int serve(const struct options *options, struct error *error)
 
     int result = collector_new(store_row_ids(daemon.store), rules, names, &daemon.collector, error);
     if (result == 0 && !is_private) {
+        collector_warm_up(daemon.collector);
         log_line("listening on %s, storing in %s", options->socket_path, daemon.db_path);
         if (daemon.connector.code)
             log_line("following processes by perf records alone: %s", daemon.connector.text);

@@ -67,6 +67,15 @@ static void follow_wall_clock(struct collector *collector)
                                      : collector->wall_offset;
 }
 
+/* Unless some recording is in a hurry, its messages wait for the next tick. */
+static void heed_connector(struct collector *collector)
+{
+    bool is_urgent = false;
+    vec_each(run, &collector->runs)
+        is_urgent |= plan_is_urgent(&(*run)->plan);
+    watch(collector, is_urgent ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, collector->connector);
+}
+
 static void add_run(void *argument)
 {
     AUTO_FREE struct order *order = argument;
@@ -74,7 +83,6 @@ static void add_run(void *argument)
     if (!collector->runs.len) {
         struct error ignored;
         collector->connector = connector_open(&ignored);
-        watch(collector, EPOLL_CTL_ADD, collector->connector);
         collector->next_tick = clock_monotonic() + tick_interval;
     }
     if (order->run->plan.method == METHOD_SAMPLE && !order->run->plan.kernel_is_hidden)
@@ -89,6 +97,33 @@ static void add_run(void *argument)
               &collector->bench);
     watch_rings(collector, EPOLL_CTL_ADD, order->run);
     vec_add(&collector->runs, order->run);
+    heed_connector(collector);
+}
+
+static void drop_inquiry(void *argument)
+{
+    inquiry_release(argument);
+    free(argument);
+}
+
+static void warm_up(void *argument)
+{
+    struct collector *collector = argument;
+    uint64_t address = kernel_text_start();
+    if (!address)
+        return;
+    struct inquiry *inquiry = NEW(struct inquiry);
+    *inquiry =
+        (struct inquiry){.verb = INSPECT_NAMES,
+                         .module = module_ref(kernel_code_loadable(&collector->bench.kernel)),
+                         .done = {NULL, drop_inquiry, inquiry}};
+    vec_add(&inquiry->offsets, address);
+    inspector_ask(collector->names, inquiry);
+}
+
+void collector_warm_up(struct collector *collector)
+{
+    mailbox_post(collector->mailbox, warm_up, collector);
 }
 
 void collector_add(struct collector *collector, struct run *run)
@@ -172,10 +207,13 @@ static void end_finished_runs(struct collector *collector)
         watch_rings(collector, EPOLL_CTL_DEL, *run);
         run_end(*run);
     }
+    bool some_ended = kept < collector->runs.len;
     collector->runs.len = kept;
+    if (some_ended)
+        heed_connector(collector);
     if (!kept) {
         connector_close(take_fd(&collector->connector));
-        kernel_code_release(&collector->bench.kernel);
+        kernel_code_unwatch(&collector->bench.kernel);
         collector->next_tick = 0;
     }
 }
@@ -279,6 +317,7 @@ static void release(struct collector *collector)
 {
     rulebook_clear(&collector->bench.rules);
     jit_maps_sweep(&collector->bench.jit, true);
+    kernel_code_release(&collector->bench.kernel);
     catalog_free(collector->catalog);
     vec_free(&collector->runs);
     vec_free(&collector->heard);

@@ -10,6 +10,8 @@ int collector_new(struct row_ids ids, struct inspector *rules, struct inspector 
 /* Every run must have finished. */
 void collector_free(struct collector *collector);
 
+/* Has the kernel's names read now, which takes longer than all the rest of a short recording. */
+void collector_warm_up(struct collector *collector);
 void collector_add(struct collector *collector, struct run *run);
 /*
  * Does nothing if the run is already ending or gone. `reason` is a constant, and `exit_code` is the

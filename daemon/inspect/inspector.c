@@ -98,8 +98,7 @@ static void answer(void *argument)
     if (module->kind == MODULE_FILE ? inquiry->result < 0 && inquiry->result != -EAGAIN
                                     : module->kind == MODULE_ANONYMOUS && was_fatal)
         *is_hopeless = true;
-    if (inquiry->done.call)
-        completion_post(inquiry->done);
+    completion_post(inquiry->done);
 }
 
 void inspector_ask(struct inspector *inspector, struct inquiry *inquiry)

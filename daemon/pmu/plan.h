@@ -85,6 +85,12 @@ static inline bool plan_has_samples(const struct plan *plan)
     return plan->method == METHOD_SAMPLE || plan->method == METHOD_COUNT_SWITCHES;
 }
 
+/* Waking us for a fork costs the task time: worth it only to open its files, or a counter on it. */
+static inline bool plan_is_urgent(const struct plan *plan)
+{
+    return plan->method == METHOD_SAMPLE || plan->splits_tasks;
+}
+
 bool plan_admits(const struct plan *plan, const char *comm);
 bool plan_uses_pmu(const struct plan *plan);
 /* Whether the two can want the same hardware counters at the same time. */

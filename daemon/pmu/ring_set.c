@@ -31,7 +31,8 @@ static int try_rings(ring_set *rings, const struct plan *plan, const id_list *cp
         /* Owned by our main thread: a ring whose thread has exited would poll as hung up. */
         struct perf_place place = {getpid(), (int)*cpu, false};
         vec_add(rings, {{0}, {0}});
-        TRY(ring_open(&vec_last(rings)->tasks, place, task_size, 1));
+        TRY(ring_open(&vec_last(rings)->tasks, place, task_size,
+                      plan_is_urgent(plan) ? 1 : task_size / 4));
         if (plan_has_samples(plan) && plan_covers_cpu(plan, *cpu))
             TRY(ring_open(&vec_last(rings)->samples, place, sample_size, sample_size / 4));
     }

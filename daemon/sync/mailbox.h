@@ -24,7 +24,7 @@ void mailbox_run(struct mailbox *mailbox);
 /* Sleeps until there are calls or a monotonic deadline (0 for none) passes, then runs them. */
 void mailbox_wait(struct mailbox *mailbox, int64_t deadline);
 
-/* A call to post when some work is over. */
+/* A call to post when some work is over. With no mailbox, the worker makes the call itself. */
 struct completion {
     struct mailbox *mailbox;
     mailbox_call *call;
@@ -33,7 +33,10 @@ struct completion {
 
 static inline void completion_post(struct completion completion)
 {
-    mailbox_post(completion.mailbox, completion.call, completion.argument);
+    if (completion.mailbox)
+        mailbox_post(completion.mailbox, completion.call, completion.argument);
+    else if (completion.call)
+        completion.call(completion.argument);
 }
 
 /* Starts a named thread that takes no signals. */

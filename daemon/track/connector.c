@@ -7,7 +7,7 @@
 
 #include "base/scope.h"
 
-enum { RECEIVE_BUFFER = 8 << 20, MESSAGE_SIZE = 256, BURST = 64, MAX_BURSTS = 1024 };
+enum { RECEIVE_BUFFER = 16 << 20, MESSAGE_SIZE = 256, BURST = 64, MAX_BURSTS = 1024 };
 
 static int send_choice(int fd, uint32_t choice, uint32_t mark)
 {

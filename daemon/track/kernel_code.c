@@ -82,10 +82,9 @@ static void add_loaded_programs(struct kernel_code *code)
 
 void kernel_code_watch(struct kernel_code *code)
 {
-    if (code->loadable)
+    if (code->rings.len)
         return;
     code->text_start = kernel_text_start();
-    code->loadable = module_new(MODULE_KERNEL, "[kernel]", -1);
     CLEANUP(id_list_free) id_list cpus = {0};
     struct error ignored;
     perf_cpus("online", &cpus, &ignored);
@@ -101,14 +100,18 @@ void kernel_code_watch(struct kernel_code *code)
     add_loaded_programs(code);
 }
 
-void kernel_code_release(struct kernel_code *code)
+void kernel_code_unwatch(struct kernel_code *code)
 {
     vec_each(ring, &code->rings)
         ring_close(ring);
     vec_free(&code->rings);
     space_free(&code->programs);
-    module_unref(code->loadable);
-    *code = (struct kernel_code){0};
+}
+
+void kernel_code_release(struct kernel_code *code)
+{
+    kernel_code_unwatch(code);
+    module_unref(TAKE(code->loadable));
 }
 
 struct change {
@@ -173,28 +176,30 @@ static uint64_t hash_modules(void)
     return hash;
 }
 
-static void check_modules(struct kernel_code *code)
+struct module *kernel_code_loadable(struct kernel_code *code)
 {
+    if (code->modules_checked)
+        return code->loadable;
     /* Loading or removing one sends a uevent, and their number is far cheaper to read. */
     int64_t uevents = file_read_number("/sys/kernel/uevent_seqnum", -1);
-    uint64_t hash = uevents >= 0 && uevents == code->uevents ? code->modules_hash : hash_modules();
-    if (hash != code->modules_hash) {
+    uint64_t hash = code->loadable && uevents >= 0 && uevents == code->uevents ? code->modules_hash
+                                                                               : hash_modules();
+    if (!code->loadable || hash != code->modules_hash) {
         module_unref(code->loadable);
         code->loadable = module_new(MODULE_KERNEL, "[kernel]", -1);
     }
     code->modules_hash = hash;
     code->uevents = uevents;
     code->modules_checked = true;
+    return code->loadable;
 }
 
 struct code_address kernel_code_locate(struct kernel_code *code, uint64_t address, int64_t time)
 {
-    if (address - code->text_start < CERTAINLY_CORE || !code->loadable)
+    if (address - code->text_start < CERTAINLY_CORE)
         return (struct code_address){module_kernel(), address};
     const struct mapping *program = space_find(&code->programs, address, time);
     if (program && program->module->symbol)
         return (struct code_address){program->module, address};
-    if (!code->modules_checked)
-        check_modules(code);
-    return (struct code_address){code->loadable, address};
+    return (struct code_address){kernel_code_loadable(code), address};
 }

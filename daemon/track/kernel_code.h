@@ -20,7 +20,10 @@ struct kernel_code {
 };
 
 void kernel_code_watch(struct kernel_code *code);
+void kernel_code_unwatch(struct kernel_code *code);
 void kernel_code_release(struct kernel_code *code);
+/* Stands for all but the core and BPF programs, as they are in this turn. */
+struct module *kernel_code_loadable(struct kernel_code *code);
 /* Call once a turn, before its samples. */
 void kernel_code_update(struct kernel_code *code, uint8_t scratch[RING_LARGEST_RECORD]);
 struct code_address kernel_code_locate(struct kernel_code *code, uint64_t address, int64_t time);
