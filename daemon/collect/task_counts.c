@@ -152,30 +152,36 @@ static unsigned reports_expected(const struct site *site)
     return count;
 }
 
+static void add_share(struct task_counts *counts, struct member *root, struct member *member,
+                      size_t channel, struct tally share)
+{
+    const struct pmu_event *event = &plan_of(counts)->events.at[channel];
+    struct tally *reported = &member->of[channel].reported, before = tally_scale(*reported, event);
+    *reported = tally_add(*reported, share);
+    root->of[channel].reported = tally_add(root->of[channel].reported, share);
+    counts->exited[channel] =
+        tally_add(counts->exited[channel], tally_subtract(tally_scale(*reported, event), before));
+}
+
 static void take_report(struct task_counts *counts, struct member *root,
                         const struct context *context, const struct exit_reading *report)
 {
-    size_t channel = context->channel;
     const struct plan *plan = plan_of(counts);
-    struct tally share = {(int64_t)report->reading.value,
-                          context->is_first ? (int64_t)report->reading.enabled_ns : 0,
-                          (int64_t)report->reading.running_ns};
-    root->of[channel].reported = tally_add(root->of[channel].reported, share);
-
     const struct record_origin *who = &report->origin;
     struct member *member =
         map_get_pointer(&counts->descendants, who->tid, 0) ?: add_descendant(counts, who->tid);
-    struct tally *reported = &member->of[channel].reported;
-    struct tally before = tally_scale(*reported, &plan->events.at[channel]);
-    *reported = tally_add(*reported, share);
-    struct tally after = tally_scale(*reported, &plan->events.at[channel]);
-    counts->exited[channel] = tally_add(counts->exited[channel], tally_subtract(after, before));
+    struct tally share = {(int64_t)report->reading.value,
+                          context->is_first ? (int64_t)report->reading.enabled_ns : 0,
+                          (int64_t)report->reading.running_ns};
+    add_share(counts, root, member, context->channel, share);
+    if (&plan->events.at[context->channel] == plan->timekeeper)
+        add_share(counts, root, member, plan->clock - plan->events.at, tally_as_clock(share));
     if (++member->reports < reports_expected(root->site))
         return;
 
     name_member(counts, member,
                 tracker_find(counts->ledger->tracker, who->pid, who->tid, who->time), who->time);
-    for (channel = 0; channel < plan->events.len; channel++)
+    for (size_t channel = 0; channel < plan->events.len; channel++)
         credit(counts, member, channel,
                tally_scale(member->of[channel].reported, &plan->events.at[channel]));
     retire(counts, member);

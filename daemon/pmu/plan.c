@@ -197,6 +197,24 @@ static bool reports_need_cpu(void)
     return ring_open(&ring, self, 0, 1) < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring.fd) < 0;
 }
 
+/*
+ * Every event is copied at every fork, so one less is worth having. A software event runs exactly
+ * while its task does, which is what task-clock counts. Only a command's times start from zero.
+ */
+static void find_timekeeper(struct plan *plan)
+{
+    const struct pmu_event *clock = NULL, *other = NULL;
+    vec_each(event, &plan->events) {
+        const struct perf_event_attr *attr = &event->variants.at->attr;
+        if (attr->type == PERF_TYPE_SOFTWARE && !event->is_grouped && !attr->exclusive)
+            *(attr->config == PERF_COUNT_SW_TASK_CLOCK ? &clock : &other) = event;
+    }
+    if (clock && other && plan->method == METHOD_COUNT_TASKS && plan->scope == SCOPE_COMMAND) {
+        plan->clock = clock;
+        plan->timekeeper = other;
+    }
+}
+
 static void check_kernel_names(struct plan *plan)
 {
     bool samples_kernel = false;
@@ -221,6 +239,7 @@ int plan_settle(struct plan *plan, struct error *error)
     if (plan->method == METHOD_SAMPLE)
         check_kernel_names(plan);
     exit_reports_settle(plan);
+    find_timekeeper(plan);
     plan->reports_need_cpu = plan->method == METHOD_COUNT_TASKS && reports_need_cpu();
     return 0;
 }

@@ -34,6 +34,8 @@ struct plan {
 
     /* Set by plan_settle: */
     unsigned max_chain;
+    /* If set, `clock` is not opened: it is the time for which `timekeeper` ran. */
+    const struct pmu_event *clock, *timekeeper;
     bool reports_need_cpu; /* this kernel gives an inherited event a ring only if it is bound to a
                               CPU */
     bool kernel_is_hidden; /* we may sample it, but not learn its names */

@@ -186,7 +186,7 @@ int site_open_on_cpu(struct site *site, struct plan *plan, const struct cpu_ring
         const struct event_variant *variant = pmu_event_on_cpu(event, cpu);
         if (!event->follows_leader && !is_one_group)
             leader = -1;
-        if (!variant)
+        if (!variant || event == plan->clock)
             continue;
         struct opening opening = prepare(plan, event, variant, leader);
         opening.cpu = cpu;
@@ -229,7 +229,9 @@ int site_open_on_thread(struct site *site, struct plan *plan, enum follow follow
         for (count = 1;
              first + count < plan->events.len && plan->events.at[first + count].follows_leader;)
             count++;
-        TRY(open_group(site, plan, &plan->events.at[first], count, follow, exit_ring_size, error));
+        if (&plan->events.at[first] != plan->clock)
+            TRY(open_group(site, plan, &plan->events.at[first], count, follow, exit_ring_size,
+                           error));
     }
     return 0;
 }
@@ -289,6 +291,9 @@ void site_read(const struct site *site, const struct plan *plan, struct tally ta
         if (context_read(context, &reading))
             tally_merge(&tallies[context->channel], &reading);
     }
+    if (plan->clock)
+        tallies[plan->clock - plan->events.at] =
+            tally_as_clock(tallies[plan->timekeeper - plan->events.at]);
 }
 
 struct tally tally_scale(struct tally raw, const struct pmu_event *event)

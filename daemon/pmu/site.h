@@ -69,6 +69,11 @@ static inline struct tally tally_subtract(struct tally a, struct tally b)
                           a.running_ns - b.running_ns};
 }
 
+static inline struct tally tally_as_clock(struct tally tally)
+{
+    return (struct tally){tally.running_ns, tally.enabled_ns, tally.running_ns};
+}
+
 static inline bool tally_is_zero(struct tally tally)
 {
     return !tally.value && !tally.enabled_ns && !tally.running_ns;

@@ -1,12 +1,13 @@
 """What counting costs the counted, beside perf stat, and what a live read costs."""
 
+import random
 import statistics
 import subprocess
 
 import harness
 from measure import print_table, spread, verdict
 
-RUNS = 21
+RUNS = 41
 EVENTS = "task-clock,context-switches,cpu-migrations,page-faults"
 
 
@@ -18,9 +19,10 @@ def forks():
             "perf stat": ["perf", "stat", "-e", EVENTS, "--"],
             "pmcctl stat": [*daemon.command, "stat", "-e", EVENTS, "--follow", "all", "--"],
         }
-        times = {name: [] for name in ways}
+        times, order = {name: [] for name in ways}, random.Random(1)
         for _ in range(RUNS):
-            for name, prefix in ways.items():
+            # In a new order each time, since the kernel clears up after one during the next.
+            for name, prefix in order.sample(list(ways.items()), len(ways)):
                 output = subprocess.run(
                     [*prefix, *workload], capture_output=True, check=True
                 ).stdout

@@ -438,3 +438,13 @@ def test_a_process_goes_by_its_latest_name(daemon):
     done = daemon.run("stat", "-a", "--by", "process", "taskset", "-c", last, "sh", "-c", script)
     rows = daemon.json("report", "--by", "process", "--pid", done.stdout.split()[0])["rows"]
     assert {row["name"] for row in rows} == {"faults"}
+
+
+def test_a_clock_beside_other_events_is_the_same_clock(daemon):
+    # Ungrouped, it is worked out from another event's time; in a group the kernel counts it.
+    events = "task-clock,faults,{task-clock:u,minor-faults}"
+    result = stat(daemon, "-e", events, "--by", "process", "--", build("family.c"), "nested")
+    clocks = {(row["name"], row["event"]): row["value"] for row in result["rows"]}
+    for name in PAGES:
+        assert clocks[name, "task-clock"] == pytest.approx(clocks[name, "task-clock:u"], rel=0.02)
+        assert clocks[name, "task-clock"] > 0
