@@ -56,7 +56,8 @@ static int consult(struct inspector *inspector, struct inquiry *inquiry)
         return fd == -EMFILE || fd == -ENFILE ? -EAGAIN : fd;
     struct conversation talk = {inspector,
                                 {module_whole(module)->serial, module->certain, module->possible,
-                                 inquiry->verb, module->kind, inquiry->offsets.len},
+                                 inquiry->verb, module->kind, inquiry->offsets.len,
+                                 module_newest_serial()},
                                 clock_monotonic() + inspector->patience_ns};
     AUTO_FREE char *debug_path = NULL;
     int result = INSPECT_WISH;

@@ -37,6 +37,11 @@ struct module *module_new(enum module_kind kind, const char *path, int fd)
     return module;
 }
 
+uint64_t module_newest_serial(void)
+{
+    return next_serial - 1;
+}
+
 struct module *module_view(struct module *whole, int64_t certain, int64_t possible)
 {
     struct module *view = module_new(whole->kind, whole->path, -1);

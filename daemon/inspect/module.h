@@ -58,6 +58,7 @@ struct code_address {
 /* Takes over `fd`. */
 struct module *module_new(enum module_kind kind, const char *path, int fd);
 struct module *module_view(struct module *whole, int64_t certain, int64_t possible);
+uint64_t module_newest_serial(void);
 struct module *module_ref(struct module *module);
 void module_unref(struct module *module);
 DEFINE_CLEANUP(struct module *, module_unref)

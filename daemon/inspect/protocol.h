@@ -57,6 +57,7 @@ struct inspect_request {
     uint16_t verb;
     uint16_t module_kind;
     uint32_t count;
+    uint64_t newest_serial; /* kallsyms, read now, serves for every module up to this one */
 };
 
 /* Followed by `size` bytes. */

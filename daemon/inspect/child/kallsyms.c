@@ -62,15 +62,15 @@ static int load(struct kallsyms *table, int fd)
     return 0;
 }
 
-int kallsyms_answer(struct kallsyms *table, uint64_t serial, int fd, const uint64_t *addresses,
-                    size_t count, struct buffer *reply)
+int kallsyms_answer(struct kallsyms *table, const struct inspect_request *request, int fd,
+                    const uint64_t *addresses, struct buffer *reply)
 {
-    if (serial > table->serial && count) {
+    if (request->serial > table->serial && request->count) {
         TRY(load(table, fd));
-        table->serial = serial;
+        table->serial = request->newest_serial;
     }
     buffer_add_string(reply, NULL);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < request->count; i++) {
         size_t after = vec_count_while(&table->symbols, symbol, symbol->address <= addresses[i]);
         struct kernel_symbol found =
             after ? table->symbols.at[after - 1] : (struct kernel_symbol){0};

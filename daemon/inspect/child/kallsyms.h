@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/mem.h"
+#include "inspect/protocol.h"
 
 struct kernel_symbol {
     uint64_t address;
@@ -17,5 +18,5 @@ struct kallsyms {
 };
 
 /* Answers INSPECT_NAMES, reading `fd` if the module is newer than the table. */
-int kallsyms_answer(struct kallsyms *table, uint64_t serial, int fd, const uint64_t *addresses,
-                    size_t count, struct buffer *reply);
+int kallsyms_answer(struct kallsyms *table, const struct inspect_request *request, int fd,
+                    const uint64_t *addresses, struct buffer *reply);

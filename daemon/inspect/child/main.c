@@ -108,8 +108,7 @@ static int answer(struct state *state, int *fd, struct buffer *reply)
 {
     const struct inspect_request *request = &state->request;
     if (request->module_kind == MODULE_KERNEL)
-        return kallsyms_answer(&state->kernel, request->serial, *fd, state->offsets, request->count,
-                               reply);
+        return kallsyms_answer(&state->kernel, request, *fd, state->offsets, reply);
 
     struct open_file *file = find_slot(state);
     if (request->verb == INSPECT_OFFER)
