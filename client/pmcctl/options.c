@@ -6,8 +6,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-enum { LARGEST_STACK = 65528 };
-
 enum {
     SOCKET = 256,
     DB,
@@ -135,9 +133,10 @@ static int set_call_graph(Pmcd__Start *start, char *text, struct error *error)
     if (text && method != PMCD__START__CALL_GRAPH__DWARF)
         return fail_usage(error, "only --call-graph dwarf takes a size");
     if (text)
-        TRY(units_parse_number("--call-graph dwarf,BYTES", text, 8, LARGEST_STACK + 8, &bytes,
+        TRY(units_parse_number("--call-graph dwarf,BYTES", text, 8, WIRE_LARGEST_STACK + 8, &bytes,
                                error));
-    start->stack_bytes = MIN(bytes, LARGEST_STACK); /* so that the round number, 65536, works */
+    start->stack_bytes =
+        MIN(bytes, WIRE_LARGEST_STACK); /* so that the round number, 65536, works */
     return 0;
 }
 

@@ -5,8 +5,6 @@
 #include "base/units.h"
 #include "pmcctl/grid.h"
 
-enum { LARGEST_STACK = 65528 };
-
 static double percent(uint64_t part, uint64_t whole)
 {
     return whole ? 100.0 * (double)part / (double)whole : 0;
@@ -64,9 +62,10 @@ void summary_advise(const Pmcd__Summary *summary)
     if (percent(summary->too_deep, summary->samples) >= 1)
         log_line("%.1f%% of the stacks go deeper than the %u bytes that were copied%s",
                  percent(summary->too_deep, summary->samples), recording->stack_bytes,
-                 recording->stack_bytes < LARGEST_STACK ? "; record with --call-graph dwarf,65528"
-                                                        : ", the most that --call-graph dwarf can; "
-                                                          "--call-graph fp has no such limit");
+                 recording->stack_bytes < WIRE_LARGEST_STACK
+                     ? "; record with --call-graph dwarf,65528"
+                     : ", the most that --call-graph dwarf can; "
+                       "--call-graph fp has no such limit");
     if (percent(summary->lost, summary->samples + summary->lost) >= 1)
         log_line("samples were lost, so shares may be skewed; the losses view says why, and a "
                  "lower -F helps");

@@ -46,10 +46,10 @@ static int check_sampling(struct plan *plan, const Pmcd__Start *request, struct 
     if (request->frequency > INT32_MAX || request->period > INT64_MAX)
         return fail(error, EINVAL, "the frequency or period is out of range; try -F 999");
     if ((unsigned)request->call_graph >= LENGTH(call_graph_names) ||
-        request->stack_bytes > PLAN_LARGEST_STACK)
+        request->stack_bytes > WIRE_LARGEST_STACK)
         return fail(error, EINVAL,
                     "--call-graph takes dwarf[,BYTES] with at most %d bytes, fp or none",
-                    PLAN_LARGEST_STACK);
+                    WIRE_LARGEST_STACK);
     plan->frequency = request->frequency;
     plan->period = request->period;
     plan->call_graph = (enum call_graph)request->call_graph;

@@ -1,6 +1,5 @@
 #include "pmu/plan.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -8,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "pmu/exit_reports.h"
 #include "pmu/record.h"
 #include "pmu/sysfs.h"
@@ -269,8 +269,7 @@ uint64_t plan_bytes_per_second(const struct plan *plan)
 
 bool plan_admits(const struct plan *plan, const char *comm)
 {
-    return !plan->only || strcmp(plan->only, comm) == 0 ||
-           fnmatch(plan->only, comm, FNM_NOESCAPE) == 0;
+    return text_matches(plan->only, comm);
 }
 
 bool plan_uses_pmu(const struct plan *plan)

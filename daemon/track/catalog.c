@@ -41,7 +41,7 @@ struct catalog {
     struct identity root;
     uint64_t users; /* our user namespace */
     int64_t last_squeeze;
-    struct map current; /* (device, inode mixed with path) -> the newest struct entry */
+    struct map current; /* (device, inode mixed with its setting) -> the newest struct entry */
     VEC(struct entry *) entries;
     struct module *vdso;
     void (*forget)(void *context, uint64_t serial);
@@ -126,17 +126,10 @@ static bool is_mapped_file(int fd, const struct map_record *record, struct ident
             filesystem.f_type == BCACHEFS_MAGIC);
 }
 
-static int open_root(int proc, uint32_t task)
-{
-    char path[32];
-    snprintf(path, sizeof(path), "%u/root", task);
-    return openat(proc, path, O_PATH | O_CLOEXEC);
-}
-
 /* A file that was just mapped is in the cache, and a dead server must not hold us up. */
 static int open_in_root(int proc, uint32_t task, const char *path)
 {
-    AUTO_CLOSE int root = task ? open_root(proc, task) : -1;
+    AUTO_CLOSE int root = task ? procfs_open_root(proc, task) : -1;
     return task && root < 0 ? -1 : reach_path(root, path, REACH_CACHED);
 }
 
@@ -149,7 +142,7 @@ static void note_mapper(const struct catalog *catalog, struct module *module, st
     fstatat(catalog->proc, path, &status, 0);
     if (!module->user.uid)
         module->user = (struct user){status.st_uid, status.st_gid};
-    AUTO_CLOSE int root = open_root(catalog->proc, mapper.tid);
+    AUTO_CLOSE int root = procfs_open_root(catalog->proc, mapper.tid);
     /* The lowest free number is handed out, so this tells when descriptors are running short. */
     if (root > (int)catalog->descriptors / 4 * 3) {
         module->map_pid = 0;

@@ -20,6 +20,13 @@ int procfs_read(int proc, uint32_t task, const char *file, struct buffer *out)
     return file_read(proc, path, LARGEST_FILE, out);
 }
 
+int procfs_open_root(int proc, uint32_t task)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "%u/root", task);
+    return openat(proc, path, O_PATH | O_CLOEXEC);
+}
+
 static void skip_fields(struct cursor *text, unsigned count)
 {
     while (count--)
@@ -125,9 +132,7 @@ void procfs_trim_path(int proc, uint32_t task, char *path)
 {
     if (!text_ends(path, deleted))
         return;
-    char link[32];
-    snprintf(link, sizeof(link), "%u/root", task);
-    AUTO_CLOSE int root = openat(proc, link, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int root = procfs_open_root(proc, task);
     AUTO_CLOSE int file = root < 0 ? -1 : reach_path(root, path, REACH_CACHED);
     if (file < 0)
         procfs_trim_deleted(path);

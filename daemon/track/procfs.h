@@ -30,6 +30,8 @@ int procfs_status(int proc, uint32_t task, struct proc_status *status);
 int procfs_processes(int proc, id_list *ids);
 int procfs_threads(int proc, uint32_t pid, id_list *ids);
 int procfs_read(int proc, uint32_t task, const char *file, struct buffer *out);
+/* An O_PATH descriptor of its root directory, or -1. */
+int procfs_open_root(int proc, uint32_t task);
 
 /* New strings, or NULL. */
 char *procfs_exe(int proc, uint32_t task);

@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 
 #include "base/mem.h"
 
@@ -140,6 +141,11 @@ bool text_ends(const char *text, const char *suffix)
 bool text_equal(const char *a, const char *b)
 {
     return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+bool text_matches(const char *glob, const char *text)
+{
+    return !glob || strcmp(glob, text) == 0 || fnmatch(glob, text, FNM_NOESCAPE) == 0;
 }
 
 const char *text_basename(const char *path)

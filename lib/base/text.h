@@ -26,4 +26,6 @@ void text_copy(char *out, size_t size, const char *text);
 bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);
 bool text_equal(const char *a, const char *b); /* either may be NULL */
+/* A NULL glob matches all. A name with brackets or a backslash can also be given just as it is. */
+bool text_matches(const char *glob, const char *text);
 const char *text_basename(const char *path);

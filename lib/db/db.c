@@ -100,8 +100,8 @@ int db_fail(sqlite3 *db, struct error *error)
 void db_bind(sqlite3_stmt *statement, struct db_values values)
 {
     sqlite3_reset(statement);
-    int count = MIN((int)values.count, sqlite3_bind_parameter_count(statement));
-    for (int i = 0; i < count; i++) {
+    int parameters = sqlite3_bind_parameter_count(statement);
+    for (int i = 0; values.at && i < parameters && (size_t)i < values.count; i++) {
         const struct db_value *value = &values.at[i];
         if (value->type == DB_INTEGER)
             sqlite3_bind_int64(statement, i + 1, value->integer);
@@ -127,16 +127,6 @@ int db_step(sqlite3_stmt *statement, struct error *error)
     if (result == SQLITE_ROW || result == SQLITE_DONE)
         return result == SQLITE_ROW;
     return db_fail(sqlite3_db_handle(statement), error);
-}
-
-int db_run(sqlite3 *db, const char *sql, struct db_values values, struct error *error)
-{
-    AUTO_STATEMENT *statement = NULL;
-    TRY(db_prepare(db, sql, values, &statement, error));
-    int result;
-    while ((result = db_step(statement, error)) > 0) {
-    }
-    return result;
 }
 
 int db_script(sqlite3 *db, const char *sql, struct error *error)

@@ -65,8 +65,6 @@ int db_prepare(sqlite3 *db, const char *sql, struct db_values values, sqlite3_st
 void db_bind(sqlite3_stmt *statement, struct db_values values);
 /* Returns 1 for a row and 0 at the end. */
 int db_step(sqlite3_stmt *statement, struct error *error);
-/* Runs one statement to its end. */
-int db_run(sqlite3 *db, const char *sql, struct db_values values, struct error *error);
 int db_script(sqlite3 *db, const char *sql, struct error *error);
 /* The first column of the first row; 0 if there is none. */
 int db_get_integer(sqlite3 *db, const char *sql, struct db_values values, int64_t *integer,

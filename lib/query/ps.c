@@ -1,5 +1,6 @@
 #include "query/ps.h"
 
+#include "base/text.h"
 #include "query/profile.h"
 #include "query/rows.h"
 
@@ -46,8 +47,7 @@ static int add_image(struct tree *tree, sqlite3_stmt *row)
                           .weight = map_get(&tree->weights, id, 0)};
     /* Threads and CPUs are known only of samples. */
     bool matches = selection->processes.at[process].matches && !selection->tids.len &&
-                   !selection->cpus.len &&
-                   selection_glob_matches(selection->comm, db_column_text(row, COMM));
+                   !selection->cpus.len && text_matches(selection->comm, db_column_text(row, COMM));
     if (!matches && !image.samples)
         return 0;
     for (int i = 0; i < INTEGERS; i++)

@@ -1,6 +1,5 @@
 #include "query/selection.h"
 
-#include <fnmatch.h>
 #include <strings.h>
 
 #include "base/text.h"
@@ -112,12 +111,6 @@ void selection_release(struct selection *selection)
     map_free(&selection->task_numbers);
 }
 
-bool selection_glob_matches(const char *glob, const char *text)
-{
-    /* A name with brackets or a backslash can also be given just as it is shown. */
-    return !glob || strcmp(glob, text) == 0 || fnmatch(glob, text, FNM_NOESCAPE) == 0;
-}
-
 /* Adds the process, and returns its parent's id. */
 static int read_process(struct selection *selection, int64_t id, int64_t *parent_id)
 {
@@ -152,7 +145,7 @@ int selection_process(struct selection *selection, int64_t id)
         process->matches =
             (is_under || !selection->under.len) &&
             (!selection->pids.len || id_list_has(&selection->pids, process->pid)) &&
-            selection_glob_matches(selection->cgroup, selection_text(selection, process->cgroup));
+            text_matches(selection->cgroup, selection_text(selection, process->cgroup));
     }
     return (int)map_get(&selection->process_numbers, id, 0) - 1;
 }
@@ -173,7 +166,7 @@ int selection_task(struct selection *selection, int64_t id)
                                  .comm = selection_keep(selection, row, 3)};
     task.matches = selection->processes.at[process].matches &&
                    (!selection->tids.len || id_list_has(&selection->tids, task.tid)) &&
-                   selection_glob_matches(selection->comm, selection_text(selection, task.comm));
+                   text_matches(selection->comm, selection_text(selection, task.comm));
     vec_add(&selection->tasks, task);
     map_put(&selection->task_numbers, id, 0, selection->tasks.len);
     return (int)selection->tasks.len - 1;

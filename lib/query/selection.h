@@ -48,7 +48,6 @@ void selection_release(struct selection *selection);
 /* These return an index, or a failure. A row that is missing gives a blank entry. */
 int selection_process(struct selection *selection, int64_t id);
 int selection_task(struct selection *selection, int64_t id);
-bool selection_glob_matches(const char *glob, const char *text);
 
 static inline const char *selection_text(const struct selection *selection, uint32_t number)
 {
