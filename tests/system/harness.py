@@ -4,6 +4,7 @@ import atexit
 import functools
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -197,11 +198,15 @@ class Stacks(list):
 
 
 class Daemon(Client):
-    def __init__(self, prefix=(), directory=None, arguments=()):
+    def __init__(self, prefix=(), directory=None, arguments=(), config=None):
         self.directory = directory or new_directory(0o777)
         self.socket = self.directory / "sock"
         super().__init__("--socket", self.socket, db=self.directory / "pmc.db")
         self.log_path = self.directory / "log"
+        self.config_path = self.directory / "pmcd.conf"
+        if config is not None:
+            self.config_path.write_bytes(os.fsencode(config))
+            arguments = ("--config", self.config_path, *arguments)
         with open(self.log_path, "a") as log:
             self.process = subprocess.Popen(
                 [*prefix, program("pmcd"), "--socket", self.socket, "--db", self.db, *arguments],
@@ -222,6 +227,14 @@ class Daemon(Client):
     @property
     def log(self):
         return self.log_path.read_text()
+
+    def reload(self, config):
+        """Gives the daemon other settings, and returns the line that takes or refuses them."""
+        known = len(self.log)
+        self.config_path.write_bytes(os.fsencode(config))
+        os.kill(self.pid, signal.SIGHUP)
+        verdict = re.compile(r"^.*(reloaded |the settings stay as they were).*\n", re.MULTILINE)
+        return wait_for(lambda: verdict.search(self.log[known:]), "the reload")[0]
 
     def perf_descriptors(self):
         found = subprocess.run(["ls", "-l", f"/proc/{self.pid}/fd"], capture_output=True, text=True)
