@@ -3,6 +3,8 @@
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(call objects,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 PYTEST = PMCD_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest -q -ra -p no:cacheprovider
+# More than there are CPUs, since many tests mostly wait.
+TEST_JOBS ?= $(shell n=$$(nproc); echo $$((n < 6 ? n + 2 : 8)))
 C_FILES = $(shell find lib daemon client tests docs -name '*.[ch]' -o -name '*.cc')
 BLACK = $(PYTHON) -m black --quiet --line-length 100
 SHELL_FILES = .ci/run .ci/packages $(shell find tests -name '*.sh')
@@ -21,9 +23,15 @@ test-programs: all $(UNIT_TESTS)
 test-unit: $(UNIT_TESTS)
 	@status=0; for test in $^; do $$test || status=1; done; exit $$status
 
-# ONLY='attach and not churn' picks tests by name.
+# ONLY='attach and not churn' picks tests by name. Those marked `alone` are upset by load, so they
+# wait until the others are over.
 test-system: all
-	$(PYTEST) tests/system $(if $(ONLY),-k '$(ONLY)')
+ifdef ONLY
+	$(PYTEST) tests/system -m 'not long' -k '$(ONLY)'
+else
+	$(PYTEST) tests/system -m 'not long and not alone' -n $(TEST_JOBS)
+	$(PYTEST) tests/system -m 'not long and alone'
+endif
 
 $(BUILD)/obj/tests/%.o: INCLUDES := -Idaemon -Itests
 

@@ -1,3 +1,4 @@
+import ctypes
 import os
 import subprocess
 from pathlib import Path
@@ -7,10 +8,13 @@ import pytest
 import harness
 
 NO_PMU = "this host has no hardware PMU"
+CLONE_NEWNS = 0x20000
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "root: needs root")
+    config.addinivalue_line("markers", "alone: no other test runs beside it")
+    config.addinivalue_line("markers", "long: runs only in make test-long")
 
 
 def pytest_runtest_setup(item):
@@ -82,3 +86,34 @@ def cgroup():
             lambda: not path.exists() or subprocess.run(["rmdir", path]).returncode == 0,
             "the cgroup to empty",
         )
+
+
+@pytest.fixture
+def own_mounts():
+    """Gives the test, and all that it starts, mounts that nothing else sees, until it ends."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    before, place = os.open("/proc/thread-self/ns/mnt", os.O_RDONLY), os.getcwd()
+    assert libc.unshare(CLONE_NEWNS) == 0, os.strerror(ctypes.get_errno())
+    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+    yield
+    assert libc.setns(before, CLONE_NEWNS) == 0, os.strerror(ctypes.get_errno())
+    os.close(before)
+    os.chdir(place)
+
+
+@pytest.fixture
+def small_disk(own_mounts):
+    """An empty filesystem of 32 MiB."""
+    path = harness.new_directory()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "none", path], check=True)
+    return path
+
+
+@pytest.fixture
+def unsteady(own_mounts, spawn):
+    """The server of a FUSE filesystem, which shows its directory `behind` at `path`."""
+    behind, path = harness.new_directory(), harness.new_directory()
+    server = spawn(harness.build("unsteady.c", "-lfuse3"), behind, path)
+    assert server.words, "cannot mount through FUSE"
+    server.behind, server.path = behind, path
+    return server

@@ -81,6 +81,11 @@ def library_user():
     return build("library.c", *flags, *sanitizers, f"-Wl,-rpath,{BUILD}")
 
 
+def repeats(times):
+    """For a test that hunts a rare miscount. A sanitizer sees the same code in a few rounds."""
+    return max(2, times // 10) if os.environ.get("SANITIZE") else times
+
+
 def environment(**more):
     inherited = {k: v for k, v in os.environ.items() if k not in ("PMCD_SOCKET", "DEBUGINFOD_URLS")}
     return {**inherited, **more}
@@ -198,15 +203,16 @@ class Stacks(list):
 
 
 class Daemon(Client):
-    def __init__(self, prefix=(), directory=None, arguments=(), config=None):
+    def __init__(self, prefix=(), directory=None, arguments=(), config=None, db=None, wait=True):
         self.directory = directory or new_directory(0o777)
         self.socket = self.directory / "sock"
-        super().__init__("--socket", self.socket, db=self.directory / "pmc.db")
+        super().__init__("--socket", self.socket, db=db or self.directory / "pmc.db")
         self.log_path = self.directory / "log"
         self.config_path = self.directory / "pmcd.conf"
         if config is not None:
             self.config_path.write_bytes(os.fsencode(config))
             arguments = ("--config", self.config_path, *arguments)
+        self.again = functools.partial(Daemon, prefix, self.directory, arguments, db=db)
         with open(self.log_path, "a") as log:
             self.process = subprocess.Popen(
                 [*prefix, program("pmcd"), "--socket", self.socket, "--db", self.db, *arguments],
@@ -214,10 +220,12 @@ class Daemon(Client):
                 stdin=subprocess.DEVNULL,
                 env=environment(),
             )
-        self.pid = wait_for(self._peer, "the daemon to listen")
-        self.run("status")
+        self.pid = self.process.pid
+        if wait:
+            self.pid = wait_for(self.peer, "the daemon to listen")
+            self.run("status")
 
-    def _peer(self):
+    def peer(self):
         assert self.process.poll() is None, self.log
         with socket.socket(socket.AF_UNIX) as probe:
             if probe.connect_ex(str(self.socket)) == 0:

@@ -6,7 +6,7 @@ import struct
 import subprocess
 from pathlib import Path
 
-from harness import BUILD, WORKLOADS, environment, new_directory
+from harness import ROOT, WORKLOADS, environment, new_directory
 
 ENTRY_NAMES = {
     "_start",
@@ -97,7 +97,7 @@ def go_words(*flags):
     subprocess.run(
         ["/usr/bin/go", "build", *flags, "-o", output, WORKLOADS / "words.go"],
         check=True,
-        env=environment(GOCACHE=str(BUILD / "go-cache"), GOFLAGS="", GO111MODULE="off"),
+        env=environment(GOCACHE=str(ROOT / "build/go-cache"), GOFLAGS="", GO111MODULE="off"),
     )
     return output
 

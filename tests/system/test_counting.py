@@ -10,7 +10,7 @@ import time
 import pytest
 
 from conftest import NO_PMU
-from harness import NOBODY, Client, Daemon, as_user, build, new_directory, wait_for
+from harness import NOBODY, Client, Daemon, as_user, build, new_directory, repeats, wait_for
 
 PAGES = {"child5": 5000, "child10": 10000, "child15": 15000}
 # What a child faults in besides: its stack, and pages that it shared with its parent.
@@ -36,7 +36,7 @@ def check_children(result):
 
 @pytest.mark.parametrize("kind, by", [("processes", "process"), ("threads", "thread")])
 def test_each_child_is_credited_with_its_own_faults_in_fifty_runs(daemon, kind, by):
-    for _ in range(50):
+    for _ in range(repeats(50)):
         result = stat(
             daemon, "-e", "page-faults,task-clock", "--by", by, "--", build("family.c"), kind
         )
@@ -49,7 +49,7 @@ def test_each_child_is_credited_with_its_own_faults_in_fifty_runs(daemon, kind, 
 @pytest.mark.parametrize("kind", ["processes", "threads", "nested"])
 def test_children_on_one_cpu_are_told_apart_without_being_asked_for(daemon, kind):
     cpu = min(os.sched_getaffinity(0))
-    for _ in range(10):
+    for _ in range(repeats(10)):
         stat(daemon, "--", "taskset", "-c", cpu, build("family.c"), kind)
         assert check_children(daemon.json("report", "--by", "thread")).keys() == {"family", *PAGES}
 
@@ -180,7 +180,7 @@ def test_attaching_also_to_a_program_under_a_debugger(daemon, spawn, holder, fla
 def test_attaching_under_churn_misses_no_thread_and_takes_none_twice(daemon, spawn, command, times):
     workload = spawn(build("churn.c"))
     rate = ["-c", 1, "--call-graph", "none"] if command == "record" else []
-    for _ in range(times):
+    for _ in range(repeats(times)):
         recording = int(
             daemon.run(command, "--detach", "-e", "page-faults", *rate, "-p", workload.pid).stdout
         )
@@ -432,6 +432,7 @@ def test_bad_counting_requests(daemon, arguments, words, status):
 
 
 @pytest.mark.root
+@pytest.mark.alone
 def test_a_process_goes_by_its_latest_name(daemon):
     first, last = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
     script = f"echo $$; exec taskset -c {first} {build('faults.c')} 5000"
@@ -440,6 +441,7 @@ def test_a_process_goes_by_its_latest_name(daemon):
     assert {row["name"] for row in rows} == {"faults"}
 
 
+@pytest.mark.alone
 def test_a_clock_beside_other_events_is_the_same_clock(daemon):
     # Ungrouped, it is worked out from another event's time; in a group the kernel counts it.
     events = "task-clock,faults,{task-clock:u,minor-faults}"
