@@ -234,6 +234,7 @@ def test_a_tasks_counts_by_cpu(daemon):
 
 
 @pytest.mark.root
+@pytest.mark.alone
 def test_counting_by_cpu(daemon):
     cpu = max(os.sched_getaffinity(0))
     command = ["--", "taskset", "-c", cpu, build("faults.c"), 20000]
@@ -248,6 +249,7 @@ def test_counting_by_cpu(daemon):
 
 @pytest.mark.root
 @pytest.mark.parametrize("kind", ["processes", "threads"])
+@pytest.mark.alone
 def test_a_cpus_counts_by_thread(daemon, kind):
     command = ["--", build("family.c"), kind]
     check_children(stat(daemon, "-a", "-e", "page-faults,cpu-clock", "--by", "thread", *command))

@@ -83,6 +83,7 @@ def test_only_the_processs_own_map_is_believed(daemon, spawn, directory, flaw):
     )
 
 
+@pytest.mark.alone
 def test_node(daemon, directory):
     daemon.record("--", *programs.node(1200), cwd=directory)
     stacks = daemon.stacks()
@@ -101,6 +102,7 @@ def test_node(daemon, directory):
     assert programs.named_jit_share(daemon) > 0.95
 
 
+@pytest.mark.alone
 def test_java(daemon, directory):
     daemon.record("--", *programs.java(1200), cwd=directory)
     hot = daemon.stacks().where(lambda frames: "Hot.hotLoop" in frames[-1])

@@ -50,6 +50,7 @@ def test_stacks_of_real_programs_reach_the_entry_point(daemon, name):
 
 
 @pytest.mark.root
+@pytest.mark.alone
 def test_nothing_is_lost_with_every_core_busy(daemon):
     cores = len(os.sched_getaffinity(0))
     daemon.record(

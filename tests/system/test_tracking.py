@@ -70,6 +70,7 @@ def test_pids_from_another_namespace_are_refused(daemon):
 
 
 @pytest.mark.root
+@pytest.mark.alone
 def test_what_ran_already_is_found_in_proc_without_its_arguments(daemon, spawn):
     workload = spawn(build("threads.c"), "a-secret")
     daemon.record("-a", "-F", 999, "--duration", "300ms")
