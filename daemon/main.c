@@ -10,35 +10,41 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/version.h"
+#include "control/connection.h"
 #include "control/listener.h"
 #include "control/loop.h"
+#include "db/budget.h"
 #include "inspect/child/main.h"
 #include "track/connector.h"
 #include "wire/wire.h"
 
-#define DEFAULT_DB "/var/lib/pmcd/pmc.db"
-
+enum { MAX_FRESH_STARTS = 5 };
 static const int64_t rule_patience = 10 * SECOND, name_patience = 60 * SECOND;
 
 struct options {
-    const char *socket_path, *db_path;
-    int client_fd; /* -1 unless this is a private daemon */
+    const char *config_path, *socket_path, *db_path; /* NULL if not given */
+    int client_fd;                                   /* -1 unless this is a private daemon */
+    bool only_checks;
 };
 
 static const char usage[] =
-    "Usage: pmcd [--socket PATH] [--db PATH]\n"
+    "Usage: pmcd [--config FILE] [--socket PATH] [--db PATH] [--check-config]\n"
     "\n"
-    "The profiling daemon. It stays in the foreground and logs to stderr; SIGTERM stores\n"
-    "what it has and ends it. Use pmcctl to record and report.\n"
+    "The profiling daemon. It stays in the foreground and logs to stderr. SIGHUP reloads its\n"
+    "settings; SIGTERM stores what it has and ends it. Use pmcctl to record and report.\n"
     "\n"
-    "  --socket PATH  listen here (default: $PMCD_SOCKET, or " WIRE_DEFAULT_SOCKET ")\n"
-    "  --db PATH      store here (default: " DEFAULT_DB ")\n"
-    "  --help         show this text\n"
-    "  --version      show the version\n";
+    "  --config FILE   read settings from here (default: " CONFIG_DEFAULT_PATH ", if it exists)\n"
+    "  --check-config  check the settings, print them, and exit\n"
+    "  --socket PATH   listen here (default: $PMCD_SOCKET, or " WIRE_DEFAULT_SOCKET ")\n"
+    "  --db PATH       store here (default: " CONFIG_DEFAULT_DATABASE ")\n"
+    "  --help          show this text\n"
+    "  --version       show the version\n";
 
 static struct options parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
+        {"config", required_argument, NULL, 'f'},
+        {"check-config", no_argument, NULL, 'k'},
         {"socket", required_argument, NULL, 's'},
         {"db", required_argument, NULL, 'd'},
         {"client-fd", required_argument, NULL, 'c'}, /* how pmcctl starts a private daemon */
@@ -46,8 +52,7 @@ static struct options parse_options(int argc, char **argv)
         {"version", no_argument, NULL, 'V'},
         {0},
     };
-    struct options options = {wire_socket_from_environment() ?: WIRE_DEFAULT_SOCKET, DEFAULT_DB,
-                              -1};
+    struct options options = {.socket_path = wire_socket_from_environment(), .client_fd = -1};
     int option;
     while ((option = getopt_long(argc, argv, "hV", known, NULL)) != -1 && option != '?') {
         if (option == 'h' || option == 'V') {
@@ -56,8 +61,12 @@ static struct options parse_options(int argc, char **argv)
         }
         if (option == 'c')
             options.client_fd = (int)strtol(optarg, NULL, 10);
+        else if (option == 'k')
+            options.only_checks = true;
         else
-            *(option == 's' ? &options.socket_path : &options.db_path) = optarg;
+            *(option == 's'   ? &options.socket_path
+              : option == 'd' ? &options.db_path
+                              : &options.config_path) = optarg;
     }
     if (option == '?' || optind < argc) {
         log_line("%ssee 'pmcd --help'", option == '?' ? "" : "it takes no arguments; ");
@@ -83,62 +92,114 @@ static int prepare_process(struct error *error)
     sigemptyset(&ending);
     sigaddset(&ending, SIGTERM);
     sigaddset(&ending, SIGINT);
+    sigaddset(&ending, SIGHUP);
     sigprocmask(SIG_BLOCK, &ending, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    budget_install();
     return 0;
 }
 
 DEFINE_CLEANUP(struct inspector *, inspector_free)
 DEFINE_CLEANUP(struct mailbox *, mailbox_free)
 
-static int serve(const struct options *options, struct error *error)
+static void on_database_lost(void *argument)
 {
-    bool is_private = options->client_fd >= 0;
-    TRY(prepare_process(error));
-    if (strcmp(options->db_path, DEFAULT_DB) == 0)
-        mkdir("/var/lib/pmcd", 0750);
-    if (!is_private && strcmp(options->socket_path, WIRE_DEFAULT_SOCKET) == 0)
-        mkdir("/run/pmcd", 0755);
-    CLEANUP(listener_close) struct listener listener = {0};
-    if (!is_private)
-        TRY(listener_open(&listener, options->socket_path, error));
+    daemon_end(argument);
+}
 
-    CLEANUP(mailbox_freep) struct mailbox *mailbox = mailbox_new();
-    CLEANUP(inspector_freep) struct inspector *rules = NULL, *names = NULL;
-    TRY(inspector_new("pmcd-rules", rule_patience, &rules, error));
-    TRY(inspector_new("pmcd-names", name_patience, &names, error));
-    struct daemon daemon = {
-        .mailbox = mailbox, .started_ns = clock_unix(), .is_private = is_private};
-    TRY(store_open(options->db_path, is_private ? 0600 : 0640, names, &daemon.store, error));
-    AUTO_FREE char *db_path = realpath(options->db_path, NULL);
-    daemon.db_path = db_path ?: options->db_path;
+/* Returns 1 if the database was lost, and it should begin again on a new one. */
+static int serve_database(struct daemon daemon, struct store_place *place,
+                          const struct listener *listener, struct error *error)
+{
+    CLEANUP(mailbox_freep) struct mailbox *mailbox = daemon.mailbox = mailbox_new();
+    struct inspector *rules = daemon.inspectors[0], *names = daemon.inspectors[1];
+    TRY(store_open(place, daemon.config, names,
+                   (struct completion){mailbox, on_database_lost, &daemon}, &daemon.store, error));
+    AUTO_FREE char *db_path = realpath(place->path, NULL);
+    daemon.db_path = db_path ?: place->path;
     connector_close(connector_open(&daemon.connector));
 
     int result = collector_new(store_row_ids(daemon.store), rules, names, &daemon.collector, error);
-    if (result == 0 && !is_private) {
+    if (result == 0 && !daemon.is_private) {
         collector_warm_up(daemon.collector);
-        log_line("listening on %s, storing in %s", options->socket_path, daemon.db_path);
+        log_line("listening on %s, storing in %s", listener->path, daemon.db_path);
         if (daemon.connector.code)
             log_line("following processes by perf records alone: %s", daemon.connector.text);
     }
-    /* A copy for the loop to close, so that main() can still tell the client of a failure. */
-    result = result ?: loop_run(&daemon, is_private ? dup(options->client_fd) : listener.fd, error);
+    result = result ?: loop_run(&daemon, listener->fd, error);
     collector_free(daemon.collector);
-    if (store_close(daemon.store) < 0)
-        return fail(error, EIO, "not everything could be stored; check the disk of %s",
-                    daemon.db_path);
+    bool is_whole = store_close(daemon.store) == 0;
+    if (result == 0 && !daemon.is_private && !daemon.was_told_to_end)
+        return 1;
+    return is_whole ? result
+                    : fail(error, EIO, "not everything could be stored; check the disk of %s",
+                           daemon.db_path);
+}
+
+static int open_places(const struct options *options, const struct config *config,
+                       const char *db_path, struct listener *listener, struct error *error)
+{
+    if (strcmp(db_path, CONFIG_DEFAULT_DATABASE) == 0 &&
+        mkdir(CONFIG_DEFAULT_DIRECTORY, 0750) == 0 &&
+        chown(CONFIG_DEFAULT_DIRECTORY, -1, config->gid) < 0)
+        log_line("cannot give " CONFIG_DEFAULT_DIRECTORY " to the group %s: %m", config->group);
+    /* A copy for the loop to close, so that main() can still tell the client of a failure. */
+    if (options->client_fd >= 0) {
+        listener->fd = dup(options->client_fd);
+        return 0;
+    }
+    const char *socket_path = options->socket_path ?: config->socket;
+    if (strcmp(socket_path, WIRE_DEFAULT_SOCKET) == 0)
+        mkdir("/run/pmcd", 0755);
+    return listener_open(listener, socket_path, error);
+}
+
+static int serve(const struct options *options, struct error *error)
+{
+    bool is_private = options->client_fd >= 0;
+    struct config config = config_defaults();
+    /* Its file is its user's, to keep for as long as they like. */
+    if (is_private)
+        config.retention = (struct retention_limits){0};
+    else
+        TRY(config_load(options->config_path, &config, error));
+    if (options->only_checks) {
+        config_print(&config, stdout);
+        return 0;
+    }
+    TRY(prepare_process(error));
+    AUTO_FREE char *db_path = mem_strdup(options->db_path ?: config.database);
+    CLEANUP(listener_close) struct listener listener = {0};
+    TRY(open_places(options, &config, db_path, &listener, error));
+    CLEANUP(inspector_freep) struct inspector *rules = NULL, *names = NULL;
+    TRY(inspector_new("pmcd-rules", rule_patience, &rules, error));
+    TRY(inspector_new("pmcd-names", name_patience, &names, error));
+
+    const struct daemon daemon = {.inspectors = {rules, names},
+                                  .config_path = options->config_path,
+                                  .config = &config,
+                                  .started_ns = clock_unix(),
+                                  .is_private = is_private};
+    struct store_place place = {db_path, !is_private, config.gid};
+    int result = 1;
+    for (int starts = 0; result == 1;) {
+        int64_t began = clock_monotonic();
+        result = serve_database(daemon, &place, &listener, error);
+        starts = clock_monotonic() - began < MINUTE ? starts + 1 : 0;
+        if (result == 1 && starts == MAX_FRESH_STARTS)
+            result = fail(error, EIO, "each new database is lost at once; check the disk of %s",
+                          db_path);
+    }
+    heritage_release(&place.heritage);
     return result;
 }
 
 /* A private daemon's failure to start is its client's to tell. */
 static bool tell_client(int fd, const struct error *error)
 {
-    Pmcd__Error message = PMCD__ERROR__INIT;
-    message.code = wire_code_from_errno(error->code);
-    message.message = (char *)error->text;
     size_t size;
-    AUTO_FREE uint8_t *bytes = wire_pack(&WIRE_REPLY(ERROR, error, &message)->base, &size);
+    AUTO_FREE uint8_t *bytes = connection_pack_error(error, &size);
     return bytes && file_write_all(fd, bytes, size) == 0;
 }
 

@@ -128,7 +128,8 @@ int counts_show_intervals(struct interval_printer *printer, struct source *sourc
 static int64_t elapsed_of(const Pmcd__Recording *recording, const Pmcd__Filter *filter)
 {
     int64_t end = recording->stopped_ns ?: clock_unix();
-    return MIN(end, filter->until_ns ?: end) - MAX(recording->started_ns, filter->since_ns);
+    return MIN(end, filter->until_ns ?: end) -
+           MAX(MAX(recording->started_ns, recording->expired_ns), filter->since_ns);
 }
 
 static void print_totals(const struct answer *totals, int64_t elapsed_ns)
@@ -140,7 +141,7 @@ static void print_totals(const struct answer *totals, int64_t elapsed_ns)
                    units_count((int64_t)summary->threads).text, summary->threads == 1 ? "" : "s",
                    units_count((int64_t)summary->processes).text,
                    summary->processes == 1 ? "" : "es");
-    summary_print_notices(summary->recording);
+    summary_print_notices(summary);
     putchar('\n');
     AUTO_GRID grid = {0};
     grid_add_columns(&grid, ">COUNT EVENT ");
@@ -172,6 +173,7 @@ static void print_json(const struct answer *totals, const struct answer *rows,
     json_object *object = json_object_new_object(), *figures = json_object_new_object();
     json_put_integer(object, "recording", summary->recording->id);
     json_put_integer(object, "elapsed_ns", elapsed_ns);
+    json_put_gaps(object, totals->summary);
     json_object_object_add(object, "threads",
                            summary->threads ? json_object_new_uint64(summary->threads) : NULL);
     json_object_object_add(object, "processes",
@@ -216,7 +218,8 @@ int counts_show(struct source *source, const struct options *options, Pmcd__Filt
         TRY(fetch(&rows, source, filter, by, false, error));
     if (options->json && options->start.interval_ns)
         TRY(fetch(&intervals, source, filter, by, true, error));
-    int64_t elapsed_ns = elapsed_of(totals.summary->recording, filter);
+    int64_t elapsed_ns =
+        MAX(elapsed_of(totals.summary->recording, filter) - totals.summary->gap_ns, 0);
     if (options->json) {
         print_json(&totals, &rows, &intervals, elapsed_ns);
         return 0;

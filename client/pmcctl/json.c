@@ -44,11 +44,20 @@ json_object *json_of_recording(const Pmcd__Recording *recording)
     json_put_integer(object, "samples", (int64_t)recording->samples);
     json_put_integer(object, "lost", (int64_t)recording->lost);
     json_put_integer(object, "truncated", (int64_t)recording->truncated);
+    json_object_object_add(object, "persistent", json_object_new_boolean(recording->persistent));
     json_put_text(object, "tracking", recording->tracking);
     json_put_text(object, "end_reason", recording->end_reason);
     json_object_object_add(object, "notices",
                            json_of_texts(recording->notices, recording->n_notices));
     return object;
+}
+
+void json_put_gaps(json_object *object, const Pmcd__Summary *summary)
+{
+    int64_t expired_ns = summary->recording->expired_ns;
+    json_put_integer(object, "gap_ns", summary->gap_ns);
+    json_object_object_add(object, "expired_ns",
+                           expired_ns ? json_object_new_int64(expired_ns) : NULL);
 }
 
 json_object *json_of_summary(const Pmcd__Summary *summary)
@@ -61,6 +70,7 @@ json_object *json_of_summary(const Pmcd__Summary *summary)
     json_put_integer(object, "samples", (int64_t)summary->samples);
     json_put_integer(object, "lost", (int64_t)summary->lost);
     json_put_integer(object, "truncated", (int64_t)summary->truncated);
+    json_put_gaps(object, summary);
     json_object_object_add(
         object, "notices",
         json_of_texts(summary->recording->notices, summary->recording->n_notices));

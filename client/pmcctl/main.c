@@ -29,7 +29,7 @@ static const struct command commands[] = {
      command_export, LATEST},
     {"query", "SQL", "run one read-only SQL statement", OPTIONS_CSV, 1, 1, command_query,
      "The views are recordings, events, processes, threads, mappings, samples, stacks,\n"
-     "frames, counts and losses. 'PRAGMA table_info(samples)' lists the columns of one.\n"},
+     "frames, counts, losses and gaps. 'PRAGMA table_info(samples)' lists one's columns.\n"},
     {"resolve", "[REC]", "name a recording again, once debug files are installed", 0, 0, 1,
      command_resolve,
      LATEST "The programs must still be where they were. With DEBUGINFOD_URLS set, missing debug\n"
@@ -37,6 +37,9 @@ static const struct command commands[] = {
     {"delete", "REC", "remove a recording", 0, 1, 1, command_delete, ""},
     {"events", "[PATTERN]", "list events, and whether each opens here", 0, 0, 1, command_events,
      "PATTERN is a part of a name, a glob, or a source such as software or tracepoint.\n"},
+    {"doctor", "", "check what works on this machine, and say how to cure the rest", 0, 0, 0,
+     command_doctor,
+     "It exits with 1 if a check fails; a warning means that some feature is missing.\n"},
     {0},
 };
 

@@ -31,7 +31,8 @@ int command_list(struct options *options, struct error *error)
         grid_take(&grid, answer_value(&answer, row, "name") ? answer_text(&answer, row, "name")
                                                             : mem_strdup("-"));
         grid_take(&grid, answer_text(&answer, row, "kind"));
-        grid_add(&grid, "%s", state);
+        grid_add(&grid, "%s%s", state,
+                 answer_integer(&answer, row, "persistent") ? ", persistent" : "");
         grid_add(&grid, "%s", units_time(started).text);
         grid_add(&grid, "%s",
                  stopped || strcmp(state, "running") == 0
@@ -59,19 +60,49 @@ static void print_status_json(const Pmcd__Status *status, const char *socket_pat
     json_put_text(object, "tracking", status->tracking);
     json_put_text(object, "tracking_reason", status->tracking_reason);
     json_put_integer(object, "clients", status->clients);
+    json_put_integer(object, "cpu_ns", status->cpu_ns);
+    json_put_integer(object, "memory_bytes", (int64_t)status->memory_bytes);
+    json_put_integer(object, "max_size_bytes", (int64_t)status->max_size_bytes);
+    json_put_integer(object, "max_age_ns", status->max_age_ns);
+    json_put_integer(object, "free_bytes", (int64_t)status->free_bytes);
+    json_put_text(object, "config", status->config);
+    json_put_text(object, "config_error", status->config_error);
+    json_object *losses = json_object_new_object();
+    for (size_t i = 0; i < status->n_losses; i++)
+        json_put_integer(losses, status->losses[i]->reason, (int64_t)status->losses[i]->count);
+    json_object_object_add(object, "losses", losses);
     for (size_t i = 0; i < status->n_running; i++)
         json_object_array_add(running, json_of_recording(status->running[i]));
     json_object_object_add(object, "running", running);
     json_print(object);
 }
 
+static void print_losses(const Pmcd__Status *status)
+{
+    for (size_t i = 0; i < status->n_losses; i++)
+        print_line("%-11s %s: %s %s", i ? "" : "losses:", status->losses[i]->reason,
+                   units_count((int64_t)status->losses[i]->count).text, status->losses[i]->unit);
+    if (!status->n_losses)
+        print_line("losses:     none");
+}
+
 static void print_status(const Pmcd__Status *status, const char *socket_path)
 {
+    int64_t uptime = MAX(clock_unix() - status->started_ns, 1);
     print_line("daemon:     pmcd %s, pid %u, up %s", status->version, status->pid,
-               units_duration(clock_unix() - status->started_ns).text);
+               units_duration(uptime).text);
+    print_line("cost:       %s of CPU (%.2f%% of a core), %s of memory",
+               units_duration(status->cpu_ns).text, 100.0 * (double)status->cpu_ns / (double)uptime,
+               units_bytes(status->memory_bytes).text);
+    if (*status->config_error)
+        print_line("settings:   NOT RELOADED: %s", status->config_error);
     print_line("socket:     %s, %u client%s", socket_path, status->clients,
                status->clients == 1 ? "" : "s");
     print_line("database:   %s, %s", status->database, units_bytes(status->database_bytes).text);
+    print_line("retention:  %s, %s; %s free on its disk",
+               status->max_age_ns ? units_duration(status->max_age_ns).text : "any age",
+               status->max_size_bytes ? units_bytes(status->max_size_bytes).text : "any size",
+               units_bytes(status->free_bytes).text);
     if (*status->store_error)
         print_line("            CANNOT WRITE: %s", status->store_error);
     if (*status->tracking_reason)
@@ -79,14 +110,18 @@ static void print_status(const Pmcd__Status *status, const char *socket_path)
                    status->tracking_reason);
     else
         print_line("tracking:   the proc connector, with perf records and /proc");
+    print_losses(status);
     print_line("recordings: %zu running", status->n_running);
     for (size_t i = 0; i < status->n_running; i++) {
         const Pmcd__Recording *recording = status->running[i];
-        print_line("  %lld%s%s: %s, for %s, %s samples, %s lost", (long long)recording->id,
+        print_line("  %lld%s%s: %s%s, for %s, %s samples, %s lost", (long long)recording->id,
                    *recording->name ? " " : "", recording->name, recording->target,
+                   recording->persistent ? ", persistent" : "",
                    units_duration(clock_unix() - recording->started_ns).text,
                    units_count((int64_t)recording->samples).text,
                    units_count((int64_t)recording->lost).text);
+        if (strcmp(recording->state, "paused") == 0)
+            print_line("    PAUSED: %s", recording->end_reason);
     }
 }
 

@@ -15,6 +15,7 @@ enum {
     LABEL,
     DURATION,
     DETACH,
+    PERSIST,
     CALL_GRAPH,
     NO_IDLE,
     FOLLOW,
@@ -60,6 +61,7 @@ static const struct flag {
     {LABEL,      "label",      "KEY=VALUE", OPTIONS_TARGET,   "stored with the recording; may be repeated"},
     {DURATION,   "duration",   "TIME",      OPTIONS_TARGET,   "stop after 500ms, 30s, 5m, 2h or 7d"},
     {DETACH,     "detach",     NULL,        OPTIONS_TARGET,   "print the id and return once it has begun"},
+    {PERSIST,    "persist",    NULL,        OPTIONS_TARGET,   "detach, and resume after restarts until stopped"},
     {BY,         "by",         "WHAT",      OPTIONS_REPORT,   "what each row stands for"},
     {LIMIT,      "limit",      "N",         OPTIONS_REPORT,   "rows to show, 0 for all (25; all with --json)"},
     {FORMAT,     "format",     "FORMAT",    OPTIONS_EXPORT,   "folded"},
@@ -208,6 +210,7 @@ static int apply(struct options *options, int id, char *text, struct error *erro
     case ONLY:       start->only = wire_bytes(text); break;
     case NAME:       start->name = text; break;
     case DETACH:     start->detach = true; break;
+    case PERSIST:    start->persist = start->detach = true; break;
     case EVENT:      filter->event = text; break;
     case COMM:       filter->comm = wire_bytes(text); break;
     case CGROUP:     filter->cgroup = wire_bytes(text); break;

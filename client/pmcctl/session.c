@@ -16,7 +16,8 @@ static int open_source(struct session *session, struct error *error)
         return 0;
     if (session->options->start.detach)
         return fail(error, ENOTSUP,
-                    "--detach needs a daemon that stays; start one with 'systemctl start pmcd'");
+                    "%s needs a daemon that stays; start one with 'systemctl start pmcd'",
+                    session->options->start.persist ? "--persist" : "--detach");
     TRY(source_start_daemon(source, error));
     log_line("%srecording to %s with a private pmcd",
              session->options->db_path ? "" : "no daemon is running; ", source->db_path);

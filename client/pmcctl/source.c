@@ -72,6 +72,28 @@ int source_start_daemon(struct source *source, struct error *error)
     return link_greet(source->socket, error);
 }
 
+int source_start_scratch_daemon(struct source *source, struct error *error)
+{
+    AUTO_FREE char *directory = mem_printf("%s/pmcctl-XXXXXX", getenv("TMPDIR") ?: "/tmp");
+    if (!mkdtemp(directory))
+        return fail(error, errno, "cannot create %s: %m; set TMPDIR to a writable place",
+                    directory);
+    source->db_path = source->scratch = mem_printf("%s/pmc.db", directory);
+    return source_start_daemon(source, error);
+}
+
+static void remove_scratch(char *db_path)
+{
+    static const char *const suffixes[] = {"", "-wal", "-shm"};
+    for (size_t i = 0; i < LENGTH(suffixes); i++) {
+        AUTO_FREE char *path = mem_printf("%s%s", db_path, suffixes[i]);
+        unlink(path);
+    }
+    *strrchr(db_path, '/') = '\0';
+    rmdir(db_path);
+    free(db_path);
+}
+
 int source_open_file(struct source *source, struct error *error)
 {
     const char *path = source->db_path;
@@ -82,7 +104,9 @@ int source_open_file(struct source *source, struct error *error)
                     "or name a file with --db",
                     path);
     if (fd < 0)
-        return fail(error, errno, "cannot read %s: %m; run as the user who recorded it", path);
+        return fail(error, errno,
+                    "cannot read %s: %m; run as the user who recorded it, or join the file's group",
+                    path);
     int is_ours = db_check_header(fd, path, error);
     TRY(is_ours);
     if (!is_ours)
@@ -139,6 +163,8 @@ void source_close(struct source *source)
         close(source->socket);
     if (source->private_daemon)
         waitpid(source->private_daemon, NULL, 0);
+    if (source->scratch)
+        remove_scratch(TAKE(source->scratch));
     source->is_connected = false;
     source->private_daemon = 0;
 }

@@ -11,6 +11,7 @@ struct source {
     const char *socket_path; /* NULL unless it is a shared daemon */
     const char *db_path;     /* NULL if it is */
     pid_t private_daemon;
+    char *scratch; /* a database that goes with the private daemon, and its directory too */
     sqlite3 *db;
     bool writer_is_gone;
     Pmcd__Reply *ended; /* if that came unasked among the replies to a request */
@@ -22,6 +23,8 @@ struct source {
 int source_find(struct source *source, const struct options *options, struct error *error);
 /* For what source_find left without a daemon. */
 int source_start_daemon(struct source *source, struct error *error);
+/* For what only a daemon can do, but should leave no database behind. */
+int source_start_scratch_daemon(struct source *source, struct error *error);
 int source_open_file(struct source *source, struct error *error);
 /* source_find, then source_open_file if need be. */
 int source_open(struct source *source, const struct options *options, struct error *error);

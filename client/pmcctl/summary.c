@@ -21,8 +21,15 @@ void summary_print_recording(const Pmcd__Recording *recording)
                           : "");
 }
 
-void summary_print_notices(const Pmcd__Recording *recording)
+void summary_print_notices(const Pmcd__Summary *summary)
 {
+    const Pmcd__Recording *recording = summary->recording;
+    if (recording->expired_ns)
+        print_line("Note: what it held from before %s has expired",
+                   units_time(recording->expired_ns).text);
+    if (summary->gap_ns)
+        print_line("Note: %s of this time was not measured; the gaps view says when and why",
+                   units_duration(summary->gap_ns).text);
     for (size_t i = 0; i < recording->n_notices; i++)
         print_line("Note: %s", recording->notices[i]);
 }
@@ -40,7 +47,7 @@ void summary_print(const Pmcd__Summary *summary)
         units_count((int64_t)summary->samples).text, units_count((int64_t)summary->lost).text,
         units_count((int64_t)summary->truncated).text,
         percent(summary->truncated, summary->samples));
-    summary_print_notices(summary->recording);
+    summary_print_notices(summary);
 }
 
 void summary_advise(const Pmcd__Summary *summary)

@@ -6,7 +6,7 @@
 /* The lines above a table: the recording, the event, and what is lost or cut. */
 void summary_print(const Pmcd__Summary *summary);
 void summary_print_recording(const Pmcd__Recording *recording);
-void summary_print_notices(const Pmcd__Recording *recording);
+void summary_print_notices(const Pmcd__Summary *summary);
 /* On stderr: why it is empty, and what would give better stacks. */
 void summary_advise(const Pmcd__Summary *summary);
 /* On stderr: that there are events other than the one shown. */

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "collect/wall_clock.h"
 #include "track/connector.h"
 
 static const int64_t tick_interval = 250 * MILLISECOND;
@@ -22,7 +23,7 @@ struct collector {
     struct catalog *catalog;
     struct row_ids ids;
     task_event_list heard;
-    int64_t wall_offset;
+    struct wall_clock clock;
     int64_t next_tick, next_sweep; /* 0 while there is nothing to do */
     int64_t last_lively, paused_until;
     bool quitting;
@@ -56,15 +57,11 @@ static void watch_rings(struct collector *collector, int operation, const struct
                 watch(collector, operation, context->exits.fd);
 }
 
-/* The clocks drift together; they part only when one is set or the machine sleeps. */
 static void follow_wall_clock(struct collector *collector)
 {
-    int64_t before = clock_monotonic(), wall = clock_unix(), after = clock_monotonic();
-    if (wall - before < collector->wall_offset - MILLISECOND ||
-        wall - after > collector->wall_offset + MILLISECOND)
-        collector->wall_offset = after - before < MILLISECOND || !collector->wall_offset
-                                     ? wall - before
-                                     : collector->wall_offset;
+    struct gap_row gap = wall_clock_follow(&collector->clock);
+    vec_each(run, &collector->runs)
+        run_set_clock(*run, collector->clock.offset, gap);
 }
 
 /* Unless some recording is in a hurry, its messages wait for the next tick. */
@@ -93,7 +90,7 @@ static void add_run(void *argument)
               (struct table){.proc = collector->proc,
                              .catalog = collector->catalog,
                              .ids = &collector->ids,
-                             .wall_offset = collector->wall_offset},
+                             .wall_offset = collector->clock.offset},
               &collector->bench);
     watch_rings(collector, EPOLL_CTL_ADD, order->run);
     vec_add(&collector->runs, order->run);
@@ -130,6 +127,11 @@ void collector_add(struct collector *collector, struct run *run)
 {
     struct order order = {.collector = collector, .run = run};
     mailbox_post(collector->mailbox, add_run, mem_copy(&order, sizeof(order)));
+}
+
+void collector_ping(struct collector *collector, mailbox_call *call, void *argument)
+{
+    mailbox_post(collector->mailbox, call, argument);
 }
 
 static void stop_run(void *argument)
@@ -177,7 +179,6 @@ static void pump(struct collector *collector)
     vec_each(run, &collector->runs)
         run_note_heads(*run);
     int64_t cutoff = clock_monotonic();
-    follow_wall_clock(collector);
     kernel_code_update(&collector->bench.kernel, collector->bench.scratch);
     collector->bench.jit.turn++;
     collector->heard.len = 0;
@@ -185,10 +186,11 @@ static void pump(struct collector *collector)
         collector->connector >= 0 && connector_drain(collector->connector, &collector->heard);
     bool was_lively = false;
     vec_each(run, &collector->runs) {
-        (*run)->tracker.table.wall_offset = collector->wall_offset;
         run_hear_connector(*run, &collector->heard, overflowed);
         was_lively |= run_pump(*run, cutoff);
     }
+    /* Only now: a jump wakes us at once, so what was waiting in the rings came before it. */
+    follow_wall_clock(collector);
     if (!was_lively)
         return;
     if (cutoff - collector->last_lively < 2 * storm_pause)
@@ -257,6 +259,8 @@ static bool await_work(struct collector *collector)
     int count = epoll_wait(collector->epoll, ready, LENGTH(ready), clock_timeout_ms(due)),
         rings = 0;
     for (int i = 0; i < count; i++) {
+        if (ready[i].data.fd == collector->clock.alarm)
+            wall_clock_rearm(&collector->clock);
         if (ready[i].data.fd == mailbox_fd(collector->mailbox))
             mailbox_run(collector->mailbox);
         else if (ready[i].events & EPOLLHUP) /* its thread has exited; ticks drain it */
@@ -323,6 +327,7 @@ static void release(struct collector *collector)
     vec_free(&collector->heard);
     scope_close(&collector->epoll);
     scope_close(&collector->proc);
+    scope_close(&collector->clock.alarm);
     mailbox_free(collector->mailbox);
     free(collector);
 }
@@ -337,12 +342,14 @@ int collector_new(struct row_ids ids, struct inspector *rules, struct inspector 
     made->names = names;
     made->ids = ids;
     made->connector = -1;
+    wall_clock_open(&made->clock);
     made->epoll = epoll_create1(EPOLL_CLOEXEC);
     made->proc = open("/proc", O_PATH | O_CLOEXEC);
     if (made->epoll < 0 || made->proc < 0)
         return fail(error, errno, "cannot set up the collector: %m");
     made->catalog = catalog_new(made->proc, forget_module, made);
     watch(made, EPOLL_CTL_ADD, mailbox_fd(made->mailbox));
+    watch(made, EPOLL_CTL_ADD, made->clock.alarm);
     TRY(thread_start(&made->thread, "pmcd-collect", serve, made, error));
     *collector = TAKE(made);
     return 0;

@@ -12,6 +12,8 @@ void collector_free(struct collector *collector);
 
 /* Has the kernel's names read now, which takes longer than all the rest of a short recording. */
 void collector_warm_up(struct collector *collector);
+/* The collector makes this call when it gets to it, which shows that it is alive. */
+void collector_ping(struct collector *collector, mailbox_call *call, void *argument);
 void collector_add(struct collector *collector, struct run *run);
 /*
  * Does nothing if the run is already ending or gone. `reason` is a constant, and `exit_code` is the

@@ -21,10 +21,13 @@ void run_begin(struct run *run, struct table table, struct workbench *bench)
     table.ignores_code = plan->method != METHOD_SAMPLE;
     table.cgroup = plan->cgroup.path;
     table.command_pid = run->command_pid;
+    table.arguments = run->arguments;
+    table.viewer = plan->is_confined ? &plan->owner : NULL;
     *tracker = (struct tracker){
         .table = table,
         .follows_forks = plan->follow == FOLLOW_ALL && plan->scope != SCOPE_THREADS,
         .in_root_pid_namespace = wire_pid_namespace() == root_pid_namespace,
+        .verified = run->verified,
         .wants_census = table.whole_machine,
     };
     if (plan_attaches(plan)) {
@@ -116,6 +119,15 @@ static void publish(struct run *run)
         return;
     table_republish(&run->tracker.table);
     ledger_carry_over(&run->ledger, counted);
+}
+
+void run_set_clock(struct run *run, int64_t wall_offset, struct gap_row gap)
+{
+    if (gap.reason && run->phase == RUN_MEASURING) {
+        run->sampler.batch->gap = gap;
+        publish(run);
+    }
+    run->tracker.table.wall_offset = wall_offset;
 }
 
 static void take_reading(struct run *run, bool is_last)
@@ -263,6 +275,8 @@ void run_tick(struct run *run)
     }
     if (run->plan.cgroup.path && !cgroup_exists(&run->plan.cgroup))
         run_stop(run, "its cgroup was removed");
+    if (store_is_over_quota(run->sink))
+        run_stop(run, "its owner's recordings reached user_size");
 
     sampler_retry(&run->sampler, clock_monotonic() - rule_patience);
     publish(run);

@@ -19,7 +19,9 @@ struct run {
     struct sink *sink;
     VEC(struct target) targets;
     uint32_t command_pid;
+    enum arguments arguments;
     int64_t duration_ns;
+    int64_t verified;                    /* if the plan is confined, when its tasks were checked */
     struct completion started, finished; /* both are always posted, in this order */
 
     /* Valid once the completion of that name has been posted. */
@@ -51,6 +53,8 @@ void run_note_heads(struct run *run);
 bool run_pump(struct run *run, int64_t cutoff);
 
 void run_hear_connector(struct run *run, const task_event_list *events, bool overflowed);
+/* `gap` may be empty. */
+void run_set_clock(struct run *run, int64_t wall_offset, struct gap_row gap);
 /* Hands the rows so far to the store, and sees whether the targets still live. */
 void run_tick(struct run *run);
 /* `reason` is a constant. It takes effect in the next turn. */

@@ -121,6 +121,10 @@ static void take_sample(struct sampler *sampler, const struct ring_record *recor
         return;
     }
     const struct record_origin *who = &sample.origin;
+    if (!tracker_vouches(sampler->tracker, who->pid, who->tid, who->time)) {
+        count_lost(sampler, LOSS_NOT_PERMITTED, 1);
+        return;
+    }
     if (plan->only && !plan_admits(plan, thread_name_at(tracker_find(sampler->tracker, who->pid,
                                                                      who->tid, who->time),
                                                         who->time)

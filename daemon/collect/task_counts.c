@@ -55,12 +55,14 @@ static void refresh(struct task_counts *counts, struct member *member)
 static void open_twin(struct task_counts *counts, struct member *member)
 {
     struct plan *plan = plan_of(counts);
-    if (!plan->splits_tasks || plan->follow == FOLLOW_NONE)
+    if (!plan->splits_tasks || plan->follow == FOLLOW_NONE ||
+        (plan->is_confined && counts->descendants.count > plan->most_threads))
         return;
     /* If it has exited, its report is on the way. Else it stays in the total only. */
     struct error ignored;
     member->twin = site_new(member->tid, -1);
-    if (site_open_on_thread(member->twin, plan, FOLLOW_NONE, 0, &ignored) < 0)
+    if (site_open_on_thread(member->twin, plan, FOLLOW_NONE, 0, &ignored) < 0 ||
+        !table_may_see(&counts->ledger->tracker->table, member->tid))
         site_free(TAKE(member->twin));
     else if (!member->site) /* a command itself is counted from its exec */
         site_enable(member->twin, true);

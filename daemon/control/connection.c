@@ -5,11 +5,11 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "control/access.h"
 #include "control/reading.h"
-#include "control/recording.h"
 #include "control/request.h"
 
-enum { MAX_CONNECTIONS = 512, MAX_UNSENT = 256 << 10 };
+enum { MAX_UNSENT = 256 << 10, MAX_CONFINED_REQUEST = 256 << 10 };
 /* For finishing a request once it is begun, and for taking any part of a large reply. */
 static const struct timeval patience = {.tv_sec = 30};
 
@@ -38,13 +38,25 @@ void connection_send(struct connection *connection, const Pmcd__Reply *reply)
     connection_send_packed(connection, bytes, size);
 }
 
-static void send_error(struct connection *connection, const struct error *error)
+uint8_t *connection_pack_error(const struct error *error, size_t *size)
 {
     AUTO_FREE char *text = text_clean(error->text);
     Pmcd__Error message = PMCD__ERROR__INIT;
     message.code = wire_code_from_errno(error->code);
     message.message = text;
-    connection_send(connection, WIRE_REPLY(ERROR, error, &message));
+    return wire_pack(&WIRE_REPLY(ERROR, error, &message)->base, size);
+}
+
+static void send_error(struct connection *connection, const struct error *error)
+{
+    size_t size = 0;
+    AUTO_FREE uint8_t *bytes = connection_pack_error(error, &size);
+    connection_send_packed(connection, bytes, size);
+}
+
+static size_t largest_request(const struct connection *connection)
+{
+    return connection->is_confined ? MAX_CONFINED_REQUEST : WIRE_MAX_REQUEST;
 }
 
 void connection_close(struct connection *connection)
@@ -54,6 +66,7 @@ void connection_close(struct connection *connection)
         bufferevent_free(TAKE(connection->stream));
         event_free(connection->resume);
         vec_remove(&daemon->connections, connection);
+        reading_withdraw(connection);
         reading_cancel(connection->reading);
         recordings_forget_client(daemon, connection);
         if (daemon->is_private)
@@ -91,11 +104,11 @@ static int take_request(struct connection *connection, struct error *error)
     if (evbuffer_copyout(input, header, sizeof(header)) < (ssize_t)sizeof(header))
         return 0;
     size_t length = wire_length(header);
-    if (length > WIRE_MAX_REQUEST)
+    if (length > largest_request(connection))
         return fail(error, EMSGSIZE,
-                    "the request claims %zu bytes and the limit is 1 MiB; each message "
+                    "the request claims %zu bytes and the limit is %s; each message "
                     "must start with its length, in 4 big-endian bytes",
-                    length);
+                    length, units_bytes(largest_request(connection)).text);
     if (evbuffer_get_length(input) < WIRE_HEADER + length)
         return 0;
     const uint8_t *bytes = evbuffer_pullup(input, (ssize_t)(WIRE_HEADER + length));
@@ -161,20 +174,6 @@ static void on_trouble(struct bufferevent *stream, short what, void *argument)
     connection_close(connection);
 }
 
-static int admit(const struct connection *connection, struct error *error)
-{
-    uid_t uid = connection->peer.uid;
-    if (uid != 0 && uid != geteuid())
-        return fail(error, EACCES,
-                    "no permission: this daemon admits only root and its own user, and "
-                    "you are uid %u; use sudo, or record without it: pmcctl --db FILE record",
-                    uid);
-    if (connection->daemon->connections.len > MAX_CONNECTIONS)
-        return fail(error, EBUSY, "the daemon has %d clients already; try again later",
-                    MAX_CONNECTIONS);
-    return 0;
-}
-
 void connection_open(struct daemon *daemon, int fd)
 {
     struct connection *connection = NEW(struct connection);
@@ -190,12 +189,13 @@ void connection_open(struct daemon *daemon, int fd)
     connection->resume = event_new(daemon->base, -1, 0, on_resume, connection);
     vec_add(&daemon->connections, connection);
     struct error error;
-    if (admit(connection, &error) < 0) {
+    if (access_admit(connection, fd, &error) < 0) {
         dismiss(connection, &error);
         return;
     }
     bufferevent_setcb(connection->stream, on_readable, on_written, on_trouble, connection);
-    bufferevent_setwatermark(connection->stream, EV_READ, 0, WIRE_HEADER + WIRE_MAX_REQUEST);
+    bufferevent_setwatermark(connection->stream, EV_READ, 0,
+                             WIRE_HEADER + largest_request(connection));
     bufferevent_enable(connection->stream, EV_READ);
     serve(connection);
 }

@@ -10,6 +10,7 @@ struct connection {
     struct daemon *daemon;
     struct bufferevent *stream; /* NULL once the client is gone */
     struct ucred peer;
+    bool is_confined; /* neither root nor in the group */
     bool greeted, in_other_pid_namespace;
     bool is_closing, has_timeouts;
     /* Set from a request's arrival until connection_finish, which keeps the object alive. */
@@ -22,6 +23,9 @@ struct connection {
 void connection_open(struct daemon *daemon, int fd);
 /* Ends what depends on the client. The object lives on until its request is finished. */
 void connection_close(struct connection *connection);
+
+/* Packed, for a client that has no connection yet. */
+uint8_t *connection_pack_error(const struct error *error, size_t *size);
 
 /* These do nothing if the client is gone. */
 void connection_send(struct connection *connection, const Pmcd__Reply *reply);

@@ -16,7 +16,8 @@ static void end_job(void *argument)
     AUTO_FREE struct job *job = argument;
     pthread_join(job->thread, NULL);
     job->daemon->jobs--;
-    job->done(job->argument);
+    if (job->done)
+        job->done(job->argument);
     daemon_check_end(job->daemon);
 }
 
@@ -59,7 +60,10 @@ void daemon_end(struct daemon *daemon)
 {
     daemon->is_ending = true;
     vec_each(recording, &daemon->recordings)
-        recording_stop(*recording, "the daemon shut down", UNKNOWN);
+        recording_halt(*recording,
+                       daemon->was_told_to_end || daemon->is_private ? "the daemon shut down"
+                                                                     : "the database was lost",
+                       UNKNOWN);
     vec_each(connection, &daemon->connections)
         reading_cancel((*connection)->reading);
     daemon_check_end(daemon);

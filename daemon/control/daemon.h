@@ -11,19 +11,26 @@ struct daemon {
     struct mailbox *mailbox;
     struct store *store;
     struct collector *collector;
+    struct inspector *inspectors[2];
     const char *db_path;
+    const char *config_path;   /* NULL for the usual one */
+    struct config *config;     /* it outlives the database */
+    struct error config_error; /* of the latest reload */
     int64_t started_ns;
     struct error connector; /* why it is silent; the code is 0 if it works */
 
     VEC(struct connection *) connections;
     VEC(struct recording *) recordings; /* from their start request until they are all stored */
-    VEC(struct reading *) waiting_readings;
-    unsigned jobs, readings;
+    VEC(struct reading *) readings, waiting_readings;
+    unsigned jobs;
     bool is_private; /* it serves one client, and ends with it */
-    bool is_ending;
+    atomic_bool is_ending;
+    bool was_told_to_end; /* otherwise it ends to begin again, on a new database */
+    unsigned reloads_wanted;
+    atomic_uint unanswered_pings;
 };
 
-/* Stops all recordings, and leaves the loop once they are stored. */
+/* Stops or pauses all recordings, and leaves the loop once they are stored. */
 void daemon_end(struct daemon *daemon);
 /* To be called when something that the end waits for is over. */
 void daemon_check_end(struct daemon *daemon);
@@ -33,6 +40,7 @@ static inline const char *daemon_tracking(const struct daemon *daemon)
     return daemon->connector.code ? "perf" : "connector";
 }
 
-/* Runs `work` on a thread of its own, then `done` in the loop. Callers bound how many they start.
+/* Runs `work` on a thread of its own, then `done`, if any, in the loop. Callers bound how many they
+ * start.
  */
 void daemon_run_job(struct daemon *daemon, mailbox_call *work, mailbox_call *done, void *argument);

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 
 #include "base/mem.h"
 #include "wire/wire.h"
@@ -34,8 +35,27 @@ static int clear_stale(const struct sockaddr_un *address, struct error *error)
     return unlink(path) < 0 ? fail(error, errno, "cannot remove the stale socket %s: %m", path) : 0;
 }
 
+static int adopt(struct listener *listener, int count, struct error *error)
+{
+    int fd = SD_LISTEN_FDS_START;
+    struct sockaddr_un address = {0};
+    socklen_t size = sizeof(address) - 1;
+    /* Over anything else, peers would have no credentials. */
+    if (count > 1 || sd_is_socket_unix(fd, SOCK_STREAM, 1, NULL, 0) <= 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &size) < 0 ||
+        fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
+        return fail(error, EINVAL,
+                    "systemd must pass one listening UNIX stream socket; check ListenStream= in "
+                    "pmcd.socket");
+    *listener = (struct listener){fd, -1, mem_strdup(address.sun_path)};
+    return 0;
+}
+
 int listener_open(struct listener *listener, const char *path, struct error *error)
 {
+    int passed = sd_listen_fds(true);
+    if (passed > 0)
+        return adopt(listener, passed, error);
     struct sockaddr_un address;
     TRY(wire_address(path, &address, error));
     /* Without it, two daemons starting together could each find the other's socket stale. */
@@ -63,8 +83,9 @@ void listener_close(struct listener *listener)
 {
     if (!listener->path)
         return;
-    unlink(listener->path);
+    if (listener->lock >= 0)
+        unlink(listener->path);
     close(listener->fd);
-    close(listener->lock);
+    scope_close(&listener->lock);
     free(TAKE(listener->path));
 }

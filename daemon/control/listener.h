@@ -4,10 +4,11 @@
 #include "base/error.h"
 
 struct listener {
-    int fd, lock;
-    char *path; /* NULL when closed */
+    int fd, lock; /* `lock` is -1 if the socket is systemd's */
+    char *path;   /* NULL when closed */
 };
 
-/* Refuses if a daemon is there, and replaces a socket that nobody listens on. */
+/* Takes the socket that systemd passed, if it did. Otherwise it refuses if a daemon is there, and
+ * replaces a socket that nobody listens on. */
 int listener_open(struct listener *listener, const char *path, struct error *error);
 void listener_close(struct listener *listener);

@@ -5,6 +5,9 @@
 
 #include "base/log.h"
 #include "control/connection.h"
+#include "control/persist.h"
+#include "control/reload.h"
+#include "store/resolve.h"
 
 DEFINE_CLEANUP(struct event_base *, event_base_free)
 
@@ -42,9 +45,62 @@ static void on_mail(evutil_socket_t unused, short what, void *argument)
 
 static void on_signal(evutil_socket_t number, short what, void *argument)
 {
-    (void)number, (void)what;
+    (void)what;
+    struct daemon *daemon = argument;
+    if (number == SIGHUP) {
+        reload_start(daemon);
+        return;
+    }
     sd_notify(0, "STOPPING=1");
-    daemon_end(argument);
+    daemon->was_told_to_end = true;
+    daemon_end(daemon);
+}
+
+static void answer_ping(void *argument)
+{
+    ((struct daemon *)argument)->unanswered_pings--;
+}
+
+/* A loop that turns while the collector or the writer hangs is no sign of health. */
+static void on_watchdog(evutil_socket_t unused, short what, void *argument)
+{
+    (void)unused, (void)what;
+    struct daemon *daemon = argument;
+    if (daemon->unanswered_pings)
+        return;
+    sd_notify(0, "WATCHDOG=1");
+    daemon->unanswered_pings = 2;
+    collector_ping(daemon->collector, answer_ping, daemon);
+    store_ping(daemon->store, answer_ping, daemon);
+}
+
+static bool is_ending(void *argument)
+{
+    return ((struct daemon *)argument)->is_ending;
+}
+
+static void complete_names(void *argument)
+{
+    struct daemon *daemon = argument;
+    struct query_caller caller = {.is_cancelled = is_ending, .context = daemon};
+    struct error error;
+    AUTO_DB *db = NULL;
+    int result = db_open_reader(daemon->db_path, &db, &error)
+                     ?: resolve_pending(&(struct query){db, &caller, NULL, &error}, daemon->store);
+    if (result < 0 && result != -ECANCELED)
+        log_line("cannot complete the names that were pending (%s); 'pmcctl resolve' can later",
+                 error.text);
+}
+
+static void open_door(struct door *door, struct event *watchdog)
+{
+    persist_load(door->daemon);
+    event_add(door->knock, NULL);
+    uint64_t us;
+    if (sd_watchdog_enabled(0, &us) > 0)
+        event_add(watchdog,
+                  &(struct timeval){(time_t)(us / 4 / 1000000), (suseconds_t)(us / 4 % 1000000)});
+    sd_notify(0, "READY=1");
 }
 
 int loop_run(struct daemon *daemon, int fd, struct error *error)
@@ -59,7 +115,9 @@ int loop_run(struct daemon *daemon, int fd, struct error *error)
                   daemon->mailbox),
         evsignal_new(base, SIGTERM, on_signal, daemon),
         evsignal_new(base, SIGINT, on_signal, daemon),
+        evsignal_new(base, SIGHUP, on_signal, daemon),
     };
+    struct event *watchdog = event_new(base, -1, EV_PERSIST, on_watchdog, daemon);
     for (size_t i = 0; i < LENGTH(events); i++)
         event_add(events[i], NULL);
     /* main() held them back, so that none could strike before there was a loop to flush from. */
@@ -68,24 +126,27 @@ int loop_run(struct daemon *daemon, int fd, struct error *error)
     sigset_t held;
     pthread_sigmask(SIG_SETMASK, &none, &held);
 
-    if (daemon->is_private) {
+    if (daemon->is_private)
         connection_open(daemon, fd);
-    } else {
-        event_add(door.knock, NULL);
-        sd_notify(0, "READY=1");
-    }
-    if (!daemon->is_private || daemon->connections.len)
+    else
+        open_door(&door, watchdog);
+    if (!daemon->is_private || daemon->connections.len) {
+        if (store_has_pending_names(daemon->store))
+            daemon_run_job(daemon, complete_names, NULL, daemon);
         event_base_dispatch(base);
+    }
 
     pthread_sigmask(SIG_SETMASK, &held, NULL);
     while (daemon->connections.len)
         connection_close(daemon->connections.at[0]);
     for (size_t i = 0; i < LENGTH(events); i++)
         event_free(events[i]);
+    event_free(watchdog);
     event_free(door.knock);
     event_free(door.reopen);
     vec_free(&daemon->connections);
     vec_free(&daemon->recordings);
+    vec_free(&daemon->readings);
     vec_free(&daemon->waiting_readings);
     return 0;
 }

@@ -1,17 +1,24 @@
 #include "control/reading.h"
 
-#include "base/clock.h"
+#include "control/doctor.h"
 #include "pmu/listing.h"
 #include "query/recordings.h"
 #include "store/resolve.h"
 
-enum { MAX_READINGS = 32, MAX_UNSENT = 512 << 10 };
-static const int64_t longest_statement = 60 * SECOND;
+enum {
+    MAX_READINGS = 32,
+    MAX_STATEMENTS = 4,
+    MAX_CONFINED = 8,
+    MAX_PER_USER = 2,
+    MAX_UNSENT = 512 << 10
+};
 
 struct reading {
     struct connection *connection;
     struct daemon *daemon;
     struct query_caller caller;
+    bool is_statement;
+    struct config *config; /* for the doctor, a copy that no reload changes */
     struct error error;
     int result;
 
@@ -32,6 +39,7 @@ bool reading_serves(const Pmcd__Request *request)
 {
     return query_serves(request) || request->kind_case == PMCD__REQUEST__KIND_REMOVE ||
            request->kind_case == PMCD__REQUEST__KIND_EVENTS ||
+           request->kind_case == PMCD__REQUEST__KIND_DOCTOR ||
            request->kind_case == PMCD__REQUEST__KIND_RESOLVE;
 }
 
@@ -92,6 +100,9 @@ static int serve(struct reading *reading, struct error *error)
     if (request->kind_case == PMCD__REQUEST__KIND_EVENTS)
         return listing_serve(&(struct query){NULL, &reading->caller, &sink, error},
                              request->events->pattern);
+    if (request->kind_case == PMCD__REQUEST__KIND_DOCTOR)
+        return doctor_serve(&(struct query){NULL, &reading->caller, &sink, error}, reading->daemon,
+                            reading->config);
     AUTO_DB *db = NULL;
     TRY(db_open_reader(reading->daemon->db_path, &db, error));
     if (query_serves(request))
@@ -117,6 +128,23 @@ static int serve(struct reading *reading, struct error *error)
     return 0;
 }
 
+/* The whole file is read first: a wrong verdict would cost everyone the history. */
+static void confirm_damage(struct reading *reading)
+{
+    AUTO_DB *db = NULL;
+    struct error damage;
+    int result = db_open_reader(reading->daemon->db_path, &db, &damage);
+    if (result == 0) {
+        query_watch(db, &reading->caller);
+        result = db_check_whole(db, &damage);
+    }
+    if (result != -DB_DAMAGED)
+        return;
+    store_condemn(reading->daemon->store, &damage);
+    error_set(&reading->error, -EIO, "%s; the daemon is setting it aside, and beginning a new one",
+              damage.text);
+}
+
 static void work(void *argument)
 {
     struct reading *reading = argument;
@@ -124,38 +152,85 @@ static void work(void *argument)
     if (reading->result < 0 && reading->cancelled)
         error_set(&reading->error, -EBUSY,
                   "the daemon is shutting down; try again when it is back");
+    else if (reading->result == -DB_DAMAGED && !reading->daemon->is_private)
+        confirm_damage(reading);
 }
 
 static void run_waiting(struct daemon *daemon);
 
-static void finish(void *argument)
+static void free_reading(struct reading *reading)
 {
-    AUTO_FREE struct reading *reading = argument;
-    reading->connection->reading = NULL;
-    connection_finish(reading->connection, reading->result < 0 ? &reading->error : NULL);
     pthread_mutex_destroy(&reading->lock);
     pthread_cond_destroy(&reading->has_room);
-    reading->daemon->readings--;
-    run_waiting(reading->daemon);
+    free(reading->config);
+    free(reading);
+}
+
+static void finish(void *argument)
+{
+    struct reading *reading = argument;
+    struct daemon *daemon = reading->daemon;
+    reading->connection->reading = NULL;
+    connection_finish(reading->connection, reading->result < 0 ? &reading->error : NULL);
+    vec_remove(&daemon->readings, reading);
+    free_reading(reading);
+    run_waiting(daemon);
+}
+
+/* Each statement may take query_memory, and confined users must not keep the others waiting. */
+static bool may_run(const struct reading *reading)
+{
+    size_t statements = 0, confined = 0, own = 0;
+    vec_each(other, &reading->daemon->readings) {
+        statements += (*other)->is_statement;
+        confined += (*other)->caller.is_confined;
+        own += (*other)->caller.uid == reading->caller.uid;
+    }
+    return reading->daemon->readings.len < MAX_READINGS &&
+           (!reading->is_statement || statements < MAX_STATEMENTS) &&
+           (!reading->caller.is_confined || (confined < MAX_CONFINED && own < MAX_PER_USER));
 }
 
 static void run_waiting(struct daemon *daemon)
 {
-    if (!daemon->waiting_readings.len || daemon->readings == MAX_READINGS)
+    size_t kept = 0;
+    vec_each(next, &daemon->waiting_readings) {
+        if (!may_run(*next)) {
+            daemon->waiting_readings.at[kept++] = *next;
+            continue;
+        }
+        vec_add(&daemon->readings, *next);
+        daemon_run_job(daemon, work, finish, *next);
+    }
+    daemon->waiting_readings.len = kept;
+}
+
+void reading_withdraw(struct connection *connection)
+{
+    struct reading *reading = connection->reading;
+    size_t before = connection->daemon->waiting_readings.len;
+    vec_remove(&connection->daemon->waiting_readings, reading);
+    if (connection->daemon->waiting_readings.len == before)
         return;
-    struct reading *next = daemon->waiting_readings.at[0];
-    vec_remove(&daemon->waiting_readings, next);
-    daemon->readings++;
-    daemon_run_job(daemon, work, finish, next);
+    connection->reading = NULL;
+    pmcd__request__free_unpacked(TAKE(connection->request), NULL);
+    free_reading(reading);
 }
 
 void reading_start(struct connection *connection)
 {
     struct reading *reading = connection->reading = NEW(struct reading);
+    const struct config *config = connection->daemon->config;
+    if (connection->request->kind_case == PMCD__REQUEST__KIND_DOCTOR)
+        reading->config = mem_copy(config, sizeof(*config));
+    reading->is_statement =
+        connection->request->kind_case == PMCD__REQUEST__KIND_QUERY && !connection->is_confined;
     reading->connection = connection;
     reading->daemon = connection->daemon;
     reading->caller = (struct query_caller){.uid = connection->peer.uid,
-                                            .statement_ns = longest_statement,
+                                            .is_confined = connection->is_confined,
+                                            .statement_ns = config->query_ns,
+                                            .statement_bytes = config->query_bytes,
                                             .is_cancelled = is_cancelled,
                                             .context = reading};
     pthread_mutex_init(&reading->lock, NULL);

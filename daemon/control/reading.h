@@ -9,6 +9,9 @@ bool reading_serves(const Pmcd__Request *request);
 /* Serves the connection's request, as soon as a thread is free. */
 void reading_start(struct connection *connection);
 
+/* Drops the request of a client that is gone, if it is still waiting, so that none can pile up. */
+void reading_withdraw(struct connection *connection);
+
 /* These take NULL. */
 void reading_cancel(struct reading *reading);
 /* The client has taken all that was sent, so more may come. */

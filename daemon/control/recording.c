@@ -4,9 +4,11 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "control/access.h"
+#include "control/persist.h"
 #include "control/start.h"
 
-enum { MAX_RECORDINGS = 64, MAX_NOTICES = 32 };
+enum { MAX_NOTICES = 32 };
 
 Pmcd__Recording *recording_describe(struct recording *recording)
 {
@@ -17,21 +19,28 @@ Pmcd__Recording *recording_describe(struct recording *recording)
     message->name = recording->name ?: "";
     message->kind = (char *)recording_kind(recording);
     message->target = recording->target;
-    message->state = recording->has_finished ? "stopped" : "running";
+    message->state = recording->has_finished ? "stopped"
+                     : recording->is_paused  ? "paused"
+                                             : "running";
+    message->persistent = recording->request->persist;
+    message->started_ns = recording->started_ns;
+    message->samples = recording->totals.samples;
+    message->lost = recording->totals.lost;
+    message->truncated = recording->totals.truncated;
+    message->tracking = (char *)daemon_tracking(recording->daemon);
+    if (recording->has_finished) {
+        message->stopped_ns = recording->stopped_ns;
+        message->end_reason = (char *)recording->final_reason;
+    } else if (recording->is_paused) {
+        message->end_reason = recording->pause.text;
+    }
+    if (recording->is_paused && !recording->has_finished)
+        return message;
     message->events = recording->event_names.at;
     message->n_events = recording->event_names.len;
     message->notices = run->plan.notices.at;
     message->n_notices = run->plan.notices.len;
-    message->started_ns = run->started_ns;
-    message->samples = recording->totals.samples;
-    message->lost = recording->totals.lost;
-    message->truncated = recording->totals.truncated;
     message->stack_bytes = run->plan.stack_bytes;
-    message->tracking = (char *)daemon_tracking(recording->daemon);
-    if (recording->has_finished) {
-        message->stopped_ns = run->stopped_ns;
-        message->end_reason = (char *)run->end_reason;
-    }
     return message;
 }
 
@@ -43,20 +52,31 @@ bool recording_is_called(const struct recording *recording, const char *id_or_na
            (!*end && id == recording->totals.recording_id);
 }
 
-static void free_recording(struct recording *recording)
+static void forget_run(struct recording *recording)
+{
+    plan_release(&recording->run.plan);
+    vec_free(&recording->run.targets);
+    vec_free(&recording->event_names);
+    recording->run = (struct run){0};
+    recording->failure.code = 0;
+    recording->early_stop = NULL;
+}
+
+void recording_free(struct recording *recording)
 {
     vec_remove(&recording->daemon->recordings, recording);
     if (recording->progress_timer)
         event_free(recording->progress_timer);
-    plan_release(&recording->run.plan);
-    vec_free(&recording->run.targets);
-    vec_free(&recording->event_names);
+    if (recording->resume_timer)
+        event_free(recording->resume_timer);
+    forget_run(recording);
+    pmcd__start__free_unpacked(recording->request, NULL);
     vec_free(&recording->waiters);
     free(recording->name);
     free(recording->target);
     free(recording);
 }
-DEFINE_CLEANUP(struct recording *, free_recording)
+DEFINE_CLEANUP(struct recording *, recording_free)
 
 static void add_notice(struct recording *recording, const char *text)
 {
@@ -75,10 +95,13 @@ static void note_competition(struct recording *recording)
             continue;
         struct recording *pair[] = {recording, *other};
         for (size_t i = 0; i < LENGTH(pair); i++) {
-            AUTO_FREE char *text =
-                mem_printf("recording %" PRId64 " also uses the PMU; the two compete for "
-                           "its counters, and take turns if those are too few",
-                           pair[1 - i]->totals.recording_id);
+            AUTO_FREE char *which =
+                pair[i]->is_confined
+                    ? mem_strdup("another recording")
+                    : mem_printf("recording %" PRId64, pair[1 - i]->totals.recording_id);
+            AUTO_FREE char *text = mem_printf("%s also uses the PMU; the two compete for its "
+                                              "counters, and take turns if those are too few",
+                                              which);
             add_notice(pair[i], text);
         }
     }
@@ -108,11 +131,10 @@ static void close_events(void *argument)
     contexts_close(&run->contexts);
 }
 
-static void on_closed(void *argument)
+void recording_conclude(struct recording *ended)
 {
-    CLEANUP(free_recordingp) struct recording *recording = argument;
+    CLEANUP(recording_freep) struct recording *recording = ended;
     recording->has_finished = true;
-    note_multiplexing(recording);
     Pmcd__Recording *message = recording_describe(recording);
     if (!recording->daemon->is_private)
         log_line("recording %" PRId64 " ended because %s: %" PRIu64 " samples, %" PRIu64 " lost",
@@ -122,7 +144,7 @@ static void on_closed(void *argument)
         error_set(&error, -EIO,
                   "recording %" PRId64 " has stopped, but its end cannot be stored (%s); "
                   "the daemon keeps trying while it runs, so check the database's disk",
-                  message->id, store_trouble(recording->daemon->store).text);
+                  message->id, store_health(recording->daemon->store).trouble.text);
         message->state = "unwritten";
         message->end_reason = error.text;
     }
@@ -133,6 +155,19 @@ static void on_closed(void *argument)
         connection_send(*waiter, WIRE_REPLY(RECORDING, recording, message));
         connection_finish(*waiter, recording->totals.incomplete ? &error : NULL);
     }
+}
+
+static void on_closed(void *argument)
+{
+    struct recording *recording = argument;
+    note_multiplexing(recording);
+    recording->stopped_ns = recording->run.stopped_ns;
+    if (recording->request->persist) {
+        persist_pause(recording, recording->run.end_reason);
+        return;
+    }
+    recording->final_reason = recording->run.end_reason;
+    recording_conclude(recording);
 }
 
 static void on_finished(void *argument)
@@ -156,11 +191,17 @@ static void on_started(void *argument)
     struct recording *recording = argument;
     struct connection *starter = TAKE(recording->starter);
     recording->has_started = true;
+    recording->is_paused = false;
+    recording->started_ns = recording->started_ns ?: recording->run.started_ns;
+    if (!starter) {
+        log_line("recording %" PRId64 " resumed", recording->totals.recording_id);
+        return;
+    }
     if (!recording->daemon->is_private)
         log_line("recording %" PRId64 " started by uid %u", recording->totals.recording_id,
-                 recording->owner_uid);
+                 recording->owner.uid);
     /* If the client vanished before it learnt the id, even a detached one has been stopped. */
-    if (starter->request->start->detach)
+    if (recording->request->detach || recording->request->persist)
         recording->client = NULL;
     if (recording->client && recording->watched) {
         recording->progress_timer =
@@ -178,7 +219,7 @@ static void open_events(void *argument)
 {
     struct recording *recording = argument;
     struct error error;
-    if (start_open(recording, recording->starter->request->start, &error) < 0) {
+    if (start_open(recording, &error) < 0) {
         recording->failure = error;
         close_events(recording);
     }
@@ -188,9 +229,13 @@ static void on_opened(void *argument)
 {
     struct recording *recording = argument;
     struct daemon *daemon = recording->daemon;
+    if (recording->failure.code && !recording->starter) {
+        persist_pause(recording, recording->failure.text);
+        return;
+    }
     if (recording->failure.code) {
         connection_finish(recording->starter, &recording->failure);
-        free_recording(recording);
+        recording_free(recording);
         return;
     }
     recording->run.started = (struct completion){daemon->mailbox, on_started, recording};
@@ -199,39 +244,76 @@ static void on_opened(void *argument)
     recording->is_with_collector = true;
     collector_add(daemon->collector, &recording->run);
     if (recording->early_stop)
-        recording_stop(recording, recording->early_stop, UNKNOWN);
+        recording_halt(recording, recording->early_stop, UNKNOWN);
+}
+
+struct recording *recording_new(struct daemon *daemon, Pmcd__Start *request, struct user owner)
+{
+    struct recording *recording = NEW(struct recording);
+    recording->daemon = daemon;
+    recording->request = request;
+    recording->owner = owner;
+    recording->name = *request->name ? mem_strdup(request->name) : NULL;
+    vec_add(&daemon->recordings, recording);
+    return recording;
+}
+
+int recording_launch(struct recording *recording, struct error *error)
+{
+    forget_run(recording);
+    TRY(start_check(recording, error));
+    daemon_run_job(recording->daemon, open_events, on_opened, recording);
+    return 0;
+}
+
+static Pmcd__Start *copy_request(const Pmcd__Start *request)
+{
+    size_t size;
+    AUTO_FREE uint8_t *bytes = wire_pack(&request->base, &size);
+    return bytes ? pmcd__start__unpack(NULL, size - WIRE_HEADER, bytes + WIRE_HEADER) : NULL;
 }
 
 int recording_start(struct connection *connection, struct error *error)
 {
     struct daemon *daemon = connection->daemon;
     const Pmcd__Start *request = connection->request->start;
-    if (daemon->recordings.len >= MAX_RECORDINGS)
-        return fail(error, EBUSY, "%d recordings are running, which is the limit; stop one",
-                    MAX_RECORDINGS);
+    TRY(access_check_start(connection, request, error));
+    /* A confined user's names are their own, so that nobody can take another's. */
     vec_each(other, &daemon->recordings)
-        if (text_equal((*other)->name, request->name))
+        if (text_equal((*other)->name, request->name) &&
+            ((*other)->owner.uid == connection->peer.uid ||
+             (!connection->is_confined && !(*other)->is_confined)))
             return fail(error, EBUSY,
                         "a recording named '%s' is running; stop it, or choose another name",
                         request->name);
 
-    CLEANUP(free_recordingp) struct recording *recording = NEW(struct recording);
-    recording->daemon = daemon;
+    Pmcd__Start *copy = copy_request(request);
+    if (!copy)
+        return fail(error, ENOMEM, "out of memory");
+    CLEANUP(recording_freep)
+    struct recording *recording =
+        recording_new(daemon, copy, (struct user){connection->peer.uid, connection->peer.gid});
     recording->starter = recording->client = connection;
-    recording->owner_uid = connection->peer.uid;
+    recording->is_confined = connection->is_confined;
     recording->watched = request->watch;
-    TRY(start_check(recording, request, error));
-    vec_add(&daemon->recordings, recording);
-    daemon_run_job(daemon, open_events, on_opened, TAKE(recording));
+    TRY(recording_launch(recording, error));
+    recording = NULL;
     return 0;
 }
 
-void recording_stop(struct recording *recording, const char *reason, int exit_code)
+void recording_halt(struct recording *recording, const char *reason, int exit_code)
 {
     if (recording->is_with_collector)
         collector_stop(recording->daemon->collector, &recording->run, reason, exit_code);
     else
         recording->early_stop = reason;
+    persist_wake(recording);
+}
+
+void recording_stop(struct recording *recording, const char *reason, int exit_code)
+{
+    recording->final_reason = recording->final_reason ?: reason;
+    recording_halt(recording, reason, exit_code);
 }
 
 void recordings_forget_client(struct daemon *daemon, const struct connection *connection)

@@ -8,7 +8,10 @@ struct recording {
     struct run run;
     struct store_totals totals;
     char *name, *target;
-    uid_t owner_uid;
+    Pmcd__Start *request; /* a copy */
+    struct user owner;
+    bool is_confined;
+    int64_t started_ns;      /* the first time */
     VEC(char *) event_names; /* the plan's */
     Pmcd__Recording description;
     struct tally last_totals[EVENT_MAX];
@@ -22,20 +25,38 @@ struct recording {
     struct error failure; /* of starting */
     bool is_with_collector, has_started, has_finished;
     const char *early_stop; /* the reason, if it was stopped before the collector had it */
+
+    /* A persistent one lives through many runs. While it is paused, a job may be using `run`. */
+    bool is_paused;
+    const char *final_reason; /* set once it is not to resume */
+    struct error pause;       /* why it is not running */
+    struct event *resume_timer;
+    int64_t stopped_ns;
 };
 
 /* Serves the connection's start request. Unless this fails, it calls connection_finish later. */
 int recording_start(struct connection *connection, struct error *error);
 /* `reason` is a constant, and `exit_code` is the command's or UNKNOWN. */
 void recording_stop(struct recording *recording, const char *reason, int exit_code);
+/* The same, except that a persistent one only pauses. */
+void recording_halt(struct recording *recording, const char *reason, int exit_code);
 /* Valid until the recording changes. */
 Pmcd__Recording *recording_describe(struct recording *recording);
 bool recording_is_called(const struct recording *recording, const char *id_or_name);
 
 static inline const char *recording_kind(const struct recording *recording)
 {
-    return recording->run.plan.method == METHOD_SAMPLE ? "record" : "stat";
+    return recording->request->count ? "stat" : "record";
 }
 
 /* Stops the recordings that depend on a client that is gone. */
 void recordings_forget_client(struct daemon *daemon, const struct connection *connection);
+
+/* For persist.c. The first takes over `request`, and adds the recording to the daemon's. */
+struct recording *recording_new(struct daemon *daemon, Pmcd__Start *request, struct user owner);
+/* Begins a run. If that fails later, persist_pause is called for a persistent one that has run
+ * before. */
+int recording_launch(struct recording *recording, struct error *error);
+/* Tells whoever waits that it has ended, and frees it. */
+void recording_conclude(struct recording *recording);
+void recording_free(struct recording *recording);

@@ -1,10 +1,10 @@
 #include "control/request.h"
 
-#include "base/text.h"
 #include "base/version.h"
+#include "control/access.h"
 #include "control/live.h"
 #include "control/reading.h"
-#include "control/recording.h"
+#include "control/status.h"
 
 /* What a handler returns if it will call connection_finish itself. */
 enum { LATER = 1 };
@@ -32,41 +32,28 @@ static int greet(struct connection *connection, struct error *error)
     return 0;
 }
 
-static int send_status(struct connection *connection)
+static bool is_meant(const struct connection *connection, const struct recording *recording,
+                     const char *reference)
 {
-    struct daemon *daemon = connection->daemon;
-    struct error trouble = store_trouble(daemon->store);
-    AUTO_FREE char *path = text_clean(daemon->db_path);
-    AUTO_FREE Pmcd__Recording **running =
-        mem_zeroed(daemon->recordings.len, sizeof(Pmcd__Recording *));
-    Pmcd__Status status = PMCD__STATUS__INIT;
-    status.version = PMCD_VERSION;
-    status.pid = getpid();
-    status.started_ns = daemon->started_ns;
-    status.database = path;
-    status.database_bytes = store_bytes(daemon->store);
-    status.tracking = (char *)daemon_tracking(daemon);
-    status.tracking_reason = daemon->connector.text;
-    status.clients = daemon->connections.len;
-    status.store_error = trouble.code ? trouble.text : "";
-    status.running = running;
-    vec_each(recording, &daemon->recordings)
-        if ((*recording)->has_started)
-            running[status.n_running++] = recording_describe(*recording);
-    connection_send(connection, WIRE_REPLY(STATUS, status, &status));
-    return 0;
+    return recording->has_started && access_sees(connection, recording) &&
+           (!*reference || recording_is_called(recording, reference));
 }
 
 /* Finds the running recording that `reference` names. It is no failure if there is none. */
-static int find_running(const struct daemon *daemon, const char *reference,
+static int find_running(const struct connection *connection, const char *reference,
                         struct recording **found, struct error *error)
 {
+    /* A confined user's choice of a name must not get in a trusted one's way. */
+    bool has_trusted = false;
+    vec_each(item, &connection->daemon->recordings)
+        has_trusted |= is_meant(connection, *item, reference) && !(*item)->is_confined;
     AUTO_BUFFER choices = {0};
     size_t count = 0;
     *found = NULL;
-    vec_each(item, &daemon->recordings) {
+    vec_each(item, &connection->daemon->recordings) {
         struct recording *recording = *item;
-        if (!recording->has_started || (*reference && !recording_is_called(recording, reference)))
+        if (!is_meant(connection, recording, reference) ||
+            (*reference && has_trusted && recording->is_confined))
             continue;
         *found = recording;
         buffer_printf(&choices, "%s%lld (%.40s)", count++ ? ", " : "",
@@ -85,7 +72,7 @@ static int stop(struct connection *connection, struct error *error)
 {
     const Pmcd__Stop *request = connection->request->stop;
     struct recording *recording;
-    TRY(find_running(connection->daemon, request->recording, &recording, error));
+    TRY(find_running(connection, request->recording, &recording, error));
     if (!recording && connection->daemon->is_ending)
         return fail(error, EALREADY,
                     "that recording is not running, and the daemon is shutting down");
@@ -104,7 +91,7 @@ static int stop(struct connection *connection, struct error *error)
 static int read_live(struct connection *connection, struct error *error)
 {
     struct recording *recording;
-    TRY(find_running(connection->daemon, connection->request->read->recording, &recording, error));
+    TRY(find_running(connection, connection->request->read->recording, &recording, error));
     return live_read(connection, recording, error) ?: LATER;
 }
 
@@ -113,8 +100,9 @@ static int handle(struct connection *connection, struct error *error)
     const Pmcd__Request *request = connection->request;
     if (!connection->greeted || request->kind_case == PMCD__REQUEST__KIND_HELLO)
         return greet(connection, error);
+    TRY(access_check(connection, error));
     if (request->kind_case == PMCD__REQUEST__KIND_STATUS)
-        return send_status(connection);
+        return status_send(connection);
     if (request->kind_case == PMCD__REQUEST__KIND_STOP)
         return stop(connection, error);
     if (request->kind_case == PMCD__REQUEST__KIND_READ)

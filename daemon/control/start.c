@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "pmu/confine.h"
 #include "pmu/sysfs.h"
 #include "track/procfs.h"
 
@@ -59,8 +60,8 @@ static int check_sampling(struct plan *plan, const Pmcd__Start *request, struct 
     return 0;
 }
 
-static int check_target(struct plan *plan, const Pmcd__Start *request, struct buffer *description,
-                        struct error *error)
+static int check_target(struct plan *plan, const Pmcd__Start *request, bool with_arguments,
+                        struct buffer *description, struct error *error)
 {
     static const struct {
         const char *word;
@@ -91,7 +92,7 @@ static int check_target(struct plan *plan, const Pmcd__Start *request, struct bu
         buffer_add(description, request->cgroup.data, request->cgroup.len);
     vec_each(id, &plan->ids)
         buffer_printf(description, "%c%u", id == plan->ids.at ? ' ' : ',', *id);
-    for (size_t i = 0; i < request->n_command; i++) {
+    for (size_t i = 0; i < request->n_command && (with_arguments || !i); i++) {
         buffer_add_text(description, i ? " " : plan->scope == SCOPE_COMMAND ? " " : " during ");
         buffer_add(description, request->command[i].data, request->command[i].len);
     }
@@ -145,12 +146,38 @@ static int check_counting(struct plan *plan, const Pmcd__Start *request, struct 
     return 0;
 }
 
-int start_check(struct recording *recording, const Pmcd__Start *request, struct error *error)
+static int check_persistence(const struct recording *recording, struct error *error)
 {
+    if (!recording->request->persist)
+        return 0;
+    if (!plan_is_per_cpu(&recording->run.plan) || recording->request->command_pid)
+        return fail(error, EINVAL,
+                    "--persist is for what outlives a reboot: -a, -C or -G, without a command");
+    if (recording->daemon->is_private)
+        return fail(error, ENOTSUP,
+                    "--persist needs a daemon that stays; start one with 'systemctl start pmcd'");
+    return 0;
+}
+
+static void apply_settings(struct recording *recording)
+{
+    const struct config *config = recording->daemon->config;
+    struct plan *plan = &recording->run.plan;
+    plan->is_confined = recording->is_confined;
+    plan->owner = recording->owner;
+    plan->most_hz = config->user_frequency;
+    plan->most_threads = config->user_threads;
+    recording->run.arguments = config->arguments;
+}
+
+int start_check(struct recording *recording, struct error *error)
+{
+    const Pmcd__Start *request = recording->request;
+    apply_settings(recording);
     struct run *run = &recording->run;
     AUTO_BUFFER description = {0};
     TRY(check_texts(request, error));
-    TRY(check_target(&run->plan, request, &description, error));
+    TRY(check_target(&run->plan, request, run->arguments != ARGUMENTS_NONE, &description, error));
     TRY(check_following(&run->plan, request, error));
     TRY((request->count ? check_counting : check_sampling)(&run->plan, request, error));
     if (run->plan.only)
@@ -158,15 +185,17 @@ int start_check(struct recording *recording, const Pmcd__Start *request, struct 
     if (request->duration_ns < 0 || request->duration_ns > INT64_MAX / 2)
         return fail(error, EINVAL,
                     "the duration is out of range; leave it out to record until stopped");
-    if (recording->client->in_other_pid_namespace &&
+    TRY(check_persistence(recording, error));
+    if (recording->client && recording->client->in_other_pid_namespace &&
         (!plan_is_per_cpu(&run->plan) || request->command_pid))
         return fail(error, ENOTSUP,
                     "the daemon is in another pid namespace, where your pids mean "
                     "other processes; run pmcctl beside the daemon, or without one: pmcctl --db "
                     "FILE record");
-    run->duration_ns = request->duration_ns;
+    int64_t elapsed = recording->started_ns ? MAX(clock_unix() - recording->started_ns, 0) : 0;
+    run->duration_ns = request->duration_ns ? MAX(request->duration_ns - elapsed, 1) : 0;
     run->command_pid = request->command_pid;
-    recording->name = *request->name ? mem_strdup(request->name) : NULL;
+    free(recording->target);
     struct buffer clean = {0};
     text_add_clean(&clean, description.at, description.len);
     recording->target = clean.at;
@@ -189,16 +218,14 @@ static int add_target(struct run *run, int proc, uint32_t id, bool is_thread, st
                     status.pid, id, status.pid);
     if (stat.dead && (is_thread || stat.threads <= 1))
         return fail(error, ESRCH, "task %u has exited; name one that is running", id);
+    TRY(confine_check_task(&run->plan, proc, id, error));
     vec_add(&run->targets, {id, is_thread, stat.start_ticks});
     return 0;
 }
 
-static int find_targets(struct run *run, bool is_detached, struct error *error)
+static int find_targets(struct run *run, int proc, bool is_detached, struct error *error)
 {
     const struct plan *plan = &run->plan;
-    AUTO_CLOSE int proc = open("/proc", O_PATH | O_CLOEXEC);
-    if (proc < 0)
-        return fail(error, errno, "cannot open /proc: %m");
     if (plan_attaches(plan))
         vec_each(id, &plan->ids)
             TRY(add_target(run, proc, *id, plan->scope == SCOPE_THREADS, error));
@@ -217,13 +244,20 @@ static int begin_storing(struct recording *recording, const Pmcd__Start *request
                          struct error *error)
 {
     const struct plan *plan = &recording->run.plan;
+    size_t size = WIRE_HEADER;
+    AUTO_FREE uint8_t *packed = request->persist ? wire_pack(&request->base, &size) : NULL;
     struct recording_facts facts = {
         .name = recording->name,
         .kind = recording_kind(recording),
         .target = recording->target,
         .call_graph = plan->method == METHOD_SAMPLE ? call_graph_names[plan->call_graph] : NULL,
         .tracking = daemon_tracking(recording->daemon),
-        .owner_uid = recording->owner_uid,
+        .owner_uid = recording->owner.uid,
+        .is_confined = recording->is_confined,
+        .interval_ns = request->count ? plan->interval_ns ?: SECOND : 0,
+        .request = packed ? packed + WIRE_HEADER : NULL,
+        .request_size = size - WIRE_HEADER,
+        .resumed_id = recording->totals.recording_id,
         .stack_bytes = plan->stack_bytes,
         .started_ns = clock_unix()};
     vec_each(event, &plan->events) {
@@ -244,16 +278,22 @@ static int begin_storing(struct recording *recording, const Pmcd__Start *request
     return result;
 }
 
-int start_open(struct recording *recording, const Pmcd__Start *request, struct error *error)
+int start_open(struct recording *recording, struct error *error)
 {
+    const Pmcd__Start *request = recording->request;
+    AUTO_CLOSE int proc = open("/proc", O_PATH | O_CLOEXEC);
+    if (proc < 0)
+        return fail(error, errno, "cannot open /proc: %m");
     struct run *run = &recording->run;
     for (size_t i = 0; i < request->n_events; i++)
         TRY(pmu_event_parse(request->events[i], SYSFS_PMUS, &run->plan.events, error));
-    TRY(find_targets(run, request->detach, error));
+    TRY(find_targets(run, proc, request->detach, error));
     AUTO_FREE char *cgroup = copy_bytes(request->cgroup);
     if (run->plan.scope == SCOPE_CGROUP)
         TRY(cgroup_open(&run->plan.cgroup, cgroup, error));
     TRY(plan_settle(&run->plan, error));
     TRY(contexts_open(&run->contexts, &run->plan, error));
+    TRY(confine_check_sites(&run->contexts, proc, error));
+    run->verified = clock_monotonic();
     return begin_storing(recording, request, error);
 }

@@ -38,8 +38,10 @@ static int start(struct child_link *link)
     int result = posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, arguments, environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
-    if (result == 0)
-        *link = (struct child_link){pid, take_fd(&ours)};
+    if (result == 0) {
+        link->socket = take_fd(&ours);
+        link->pid = pid;
+    }
     return -result;
 }
 
@@ -51,7 +53,7 @@ void child_link_stop(struct child_link *link)
     /* Without CAP_KILL the signal is refused. Its limit on CPU time ends it then. */
     int flags = kill(link->pid, SIGKILL) == 0 ? 0 : WNOHANG;
     waitpid(link->pid, NULL, flags);
-    *link = (struct child_link){0};
+    link->pid = 0;
 }
 
 static int receive(const struct child_link *link, void *bytes, size_t size, int64_t deadline)

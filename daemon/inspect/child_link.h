@@ -8,7 +8,7 @@
 
 /* Not running when zeroed. */
 struct child_link {
-    pid_t pid;
+    _Atomic pid_t pid; /* any thread may read it */
     int socket;
 };
 

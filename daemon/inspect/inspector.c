@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "inspect/child_link.h"
 #include "inspect/debug_search.h"
+#include "inspect/probe.h"
 
 enum { MAX_WISHES = 8, RETRIES = 10, RETRY_PAUSE_US = 200000 };
 
@@ -51,6 +52,10 @@ static int grant_wish(struct conversation *talk, struct inquiry *inquiry, char *
 static int consult(struct inspector *inspector, struct inquiry *inquiry)
 {
     struct module *module = inquiry->module;
+    if (!probe_answers(module)) {
+        log_line("the filesystem of %s does not answer, so that file is left out", module->path);
+        return -EHOSTDOWN;
+    }
     AUTO_CLOSE int fd = module_open(module);
     if (fd < 0)
         return fd == -EMFILE || fd == -ENFILE ? -EAGAIN : fd;
@@ -128,6 +133,11 @@ void inspector_forget(struct inspector *inspector, uint64_t serial)
 {
     struct forgetting forgetting = {inspector, serial};
     mailbox_post(inspector->mailbox, forget, mem_copy(&forgetting, sizeof(forgetting)));
+}
+
+pid_t inspector_pid(const struct inspector *inspector)
+{
+    return inspector->link.pid;
 }
 
 static void *serve(void *argument)

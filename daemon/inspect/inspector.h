@@ -33,6 +33,8 @@ void inspector_free(struct inspector *inspector);
 /* Any thread may ask. The inquiry must be left alone until `done` is called. */
 void inspector_ask(struct inspector *inspector, struct inquiry *inquiry);
 void inspector_ask_and_wait(struct inspector *inspector, struct inquiry *inquiry);
+/* Of its process, or 0 while it has none. */
+pid_t inspector_pid(const struct inspector *inspector);
 /* Lets go of a module's file. */
 void inspector_forget(struct inspector *inspector, uint64_t serial);
 

@@ -28,8 +28,9 @@ struct module {
     char *path;   /* as the process saw it; untrusted bytes */
     char *symbol; /* if all of it is one function, known without an inspector */
     int64_t size, mtime_ns;
-    int fd;   /* O_PATH; -1 if there is no file, or it could not be reached */
-    int root; /* O_PATH, of the process that mapped it; -1 for ours */
+    uint64_t server; /* the file's device, if that is no disk and so may never answer; else 0 */
+    int fd;          /* O_PATH; -1 if there is no file, or it could not be reached */
+    int root;        /* O_PATH, of the process that mapped it; -1 for ours */
     /* Its /usr/lib/debug, or for generated code its /tmp, or -1. A mount leaves a dead root. */
     int annex;
     struct user user; /* the paths that it suggests are opened with these rights */

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+enum { USER_NOBODY = 65534 };
+
 struct user {
     uid_t uid;
     gid_t gid;

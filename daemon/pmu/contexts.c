@@ -85,6 +85,11 @@ static int open_counters(struct contexts *contexts, struct site *site, struct er
 int contexts_add_thread(struct contexts *contexts, uint32_t tid, bool measured, struct error *error)
 {
     struct plan *plan = contexts->plan;
+    if (plan->is_confined && contexts->sites.len >= plan->most_threads)
+        return fail(
+            error, EBUSY,
+            "the targets have more than the %zu threads that user_threads allows; name fewer",
+            contexts->sites.len);
     CLEANUP(site_freep) struct site *site = site_new(tid, -1);
     /* An inherited event can write to a shared ring only if it is bound to one CPU. */
     vec_each(cpu, &contexts->cpus) {

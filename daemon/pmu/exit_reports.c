@@ -61,7 +61,7 @@ void exit_reports_settle(struct plan *plan)
     if (plan->method != METHOD_COUNT_TASKS || !plan->splits_tasks || plan->follow == FOLLOW_NONE ||
         kernel_reports_exits())
         return;
-    if (plan->scope != SCOPE_THREADS && can_read_switches(plan))
+    if (plan->scope != SCOPE_THREADS && !plan->is_confined && can_read_switches(plan))
         plan->method = METHOD_COUNT_SWITCHES;
     else
         plan_notice(plan, "this kernel does not report a task's count at its exit, so new tasks "

@@ -35,6 +35,14 @@ struct perf_event_attr perf_dummy(void)
                                     .exclude_hv = 1};
 }
 
+bool perf_happens_in_kernel(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_TRACEPOINT ||
+           (attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+                                                 attr->config == PERF_COUNT_SW_CPU_MIGRATIONS ||
+                                                 attr->config == PERF_COUNT_SW_CGROUP_SWITCHES));
+}
+
 static int explain_denial(const struct perf_event_attr *attr, struct perf_place place,
                           struct error *error)
 {

@@ -19,6 +19,8 @@ struct perf_place {
 int perf_open(struct perf_event_attr *attr, struct perf_place place, int group);
 /* An event that counts nothing, to carry records or own a ring. */
 struct perf_event_attr perf_dummy(void);
+/* With the kernel left out these would count nothing, and a 0 would be a lie. */
+bool perf_happens_in_kernel(const struct perf_event_attr *attr);
 /* Explains a result of perf_open for the event `name`. */
 int perf_explain(int result, const char *name, const struct perf_event_attr *attr,
                  struct perf_place place, struct error *error);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "pmu/confine.h"
 #include "pmu/exit_reports.h"
 #include "pmu/record.h"
 #include "pmu/sysfs.h"
@@ -87,15 +88,6 @@ static void ask_for_samples(struct plan *plan, const struct pmu_event *event,
     }
 }
 
-/* With the kernel left out these would count nothing, and a 0 would be a lie. */
-static bool happens_in_kernel(const struct perf_event_attr *attr)
-{
-    return attr->type == PERF_TYPE_TRACEPOINT ||
-           (attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
-                                                 attr->config == PERF_COUNT_SW_CPU_MIGRATIONS ||
-                                                 attr->config == PERF_COUNT_SW_CGROUP_SWITCHES));
-}
-
 static int try_variant(struct plan *plan, const struct pmu_event *event,
                        struct event_variant *variant, struct error *error)
 {
@@ -107,7 +99,7 @@ static int try_variant(struct plan *plan, const struct pmu_event *event,
     attr->exclude_callchain_kernel = attr->exclude_kernel;
     AUTO_CLOSE int fd = perf_open(attr, place, -1);
     if (fd == -EACCES && !attr->exclude_kernel && !event->chose_modes && !event->is_uncore &&
-        !happens_in_kernel(attr)) {
+        !perf_happens_in_kernel(attr)) {
         attr->exclude_kernel = attr->exclude_callchain_kernel = attr->exclude_hv = 1;
         fd = perf_open(attr, place, -1);
         if (fd >= 0)
@@ -123,6 +115,7 @@ static int try_variant(struct plan *plan, const struct pmu_event *event,
 
 static int settle_event(struct plan *plan, struct pmu_event *event, struct error *error)
 {
+    TRY(confine_event(plan, event, error));
     if (event->is_uncore && (plan->scope != SCOPE_CPUS || plan->method == METHOD_COUNT_SWITCHES))
         return fail(error, EINVAL,
                     "'%s' counts for a whole package, not for a task; use it with -a", event->name);
@@ -236,6 +229,7 @@ int plan_settle(struct plan *plan, struct error *error)
     if (!plan->events.len)
         TRY((plan->method == METHOD_SAMPLE ? choose_event_to_sample
                                            : choose_events_to_count)(plan, error));
+    TRY(confine_check_rate(plan, error));
     if (plan->method == METHOD_SAMPLE)
         check_kernel_names(plan);
     exit_reports_settle(plan);
@@ -252,11 +246,8 @@ uint64_t plan_period(const struct pmu_event *event)
                                        : 0;
 }
 
-uint64_t plan_bytes_per_second(const struct plan *plan)
+uint64_t plan_hz(const struct plan *plan)
 {
-    enum { OTHER_FIELDS = 512 };
-    if (plan->method != METHOD_SAMPLE)
-        return SWITCH_BYTES_PER_SECOND;
     uint64_t hz = 0;
     vec_each(event, &plan->events) {
         const struct perf_event_attr *attr = &event->variants.at->attr;
@@ -264,7 +255,16 @@ uint64_t plan_bytes_per_second(const struct plan *plan)
               : pmu_event_is_clock(event) ? SECOND / attr->sample_period
                                           : GUESSED_HZ;
     }
-    return hz * (OTHER_FIELDS + (plan->call_graph == CALL_GRAPH_DWARF ? plan->stack_bytes : 0));
+    return hz;
+}
+
+uint64_t plan_bytes_per_second(const struct plan *plan)
+{
+    enum { OTHER_FIELDS = 512 };
+    if (plan->method != METHOD_SAMPLE)
+        return SWITCH_BYTES_PER_SECOND;
+    return plan_hz(plan) *
+           (OTHER_FIELDS + (plan->call_graph == CALL_GRAPH_DWARF ? plan->stack_bytes : 0));
 }
 
 bool plan_admits(const struct plan *plan, const char *comm)

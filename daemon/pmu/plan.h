@@ -1,6 +1,7 @@
 /* What a recording measures, and how. */
 #pragma once
 
+#include "inspect/reach.h"
 #include "pmu/cgroup.h"
 #include "pmu/event.h"
 
@@ -32,6 +33,11 @@ struct plan {
     uint32_t stack_bytes;
     bool skip_idle;
 
+    /* Under allow_users: only the owner's tasks, in user space, and within these quotas. */
+    bool is_confined;
+    struct user owner;
+    uint64_t most_hz, most_threads;
+
     /* Set by plan_settle: */
     unsigned max_chain;
     /* If set, `clock` is not opened: it is the time for which `timekeeper` ran. */
@@ -50,6 +56,8 @@ int plan_settle(struct plan *plan, struct error *error);
 void plan_release(struct plan *plan);
 __attribute__((format(printf, 2, 3))) void plan_notice(struct plan *plan, const char *format, ...);
 
+/* The samples a second that one busy CPU takes, by a guess where that depends on the program. */
+uint64_t plan_hz(const struct plan *plan);
 /* A guess at what one busy CPU writes to its ring. */
 uint64_t plan_bytes_per_second(const struct plan *plan);
 /* The fixed weight of the event's samples, or 0 if the kernel varies it. */

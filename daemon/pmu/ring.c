@@ -9,6 +9,11 @@
 enum { MEMORY_SHARE = 8 };
 static atomic_uint_fast64_t locked_bytes;
 
+uint64_t ring_locked_bytes(void)
+{
+    return locked_bytes;
+}
+
 static size_t page_size(void)
 {
     return sysconf(_SC_PAGESIZE);

@@ -27,6 +27,8 @@ int ring_open(struct ring *ring, struct perf_place place, uint64_t size, uint32_
 int ring_open_event(struct ring *ring, struct perf_event_attr attr, struct perf_place place,
                     uint64_t size);
 void ring_close(struct ring *ring);
+/* Of all that are open. */
+uint64_t ring_locked_bytes(void);
 
 static inline uint64_t ring_head(const struct ring *ring)
 {

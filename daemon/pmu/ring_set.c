@@ -11,6 +11,7 @@ enum {
     USUAL_SAMPLE_RING = 512 << 10,
     LARGEST_SAMPLE_RING = 64 << 20,
     SAMPLE_BUDGET = 256 << 20,
+    CONFINED_BUDGET = 32 << 20,
     RINGS_PER_SECOND = 5, /* a ring rides out a stall of about this fraction of a second */
 };
 
@@ -55,7 +56,8 @@ int ring_set_open(ring_set *rings, struct plan *plan, struct error *error)
     uint64_t wanted = USUAL_SAMPLE_RING;
     while (wanted < plan_bytes_per_second(plan) / RINGS_PER_SECOND && wanted < LARGEST_SAMPLE_RING)
         wanted *= 2;
-    uint64_t size = wanted = within_budget(wanted, least, SAMPLE_BUDGET, cpus.len);
+    uint64_t size = wanted =
+        within_budget(wanted, least, plan->is_confined ? CONFINED_BUDGET : SAMPLE_BUDGET, cpus.len);
     uint64_t task_size = within_budget(TASK_RING, SMALLEST_TASK_RING, TASK_BUDGET, cpus.len);
 
     int result;

@@ -1,5 +1,7 @@
 #include "store/batch.h"
 
+#include "base/clock.h"
+
 static const struct {
     const char *reason, *unit;
 } losses[LOSS_KINDS] = {
@@ -15,6 +17,7 @@ static const struct {
     [LOSS_DETACHED] = {"detached", "processes"},
     [LOSS_COUNT_RECORDS] = {"count-ring-full", "records"},
     [LOSS_UNREACHABLE] = {"file-unreachable", "stacks"},
+    [LOSS_NOT_PERMITTED] = {"not-permitted", "samples"},
     [LOSS_CPU_RETURNED] = {"cpu-came-online", "episodes"},
 };
 
@@ -70,6 +73,7 @@ void batch_free(struct batch *batch)
 
 void batch_shed(struct batch *batch, enum loss reason)
 {
+    batch->shed_ns = clock_unix();
     batch->losses[reason] += batch->samples.len;
     batch->losses[LOSS_METADATA] += batch_metadata_rows(batch);
     free_rows(batch);
@@ -123,6 +127,6 @@ bool batch_is_empty(const struct batch *batch)
     for (int loss = 0; loss < LOSS_KINDS; loss++)
         if (batch->losses[loss])
             return false;
-    return !batch->taken && !batch->started_ns && !batch->samples.len &&
+    return !batch->taken && !batch->started_ns && !batch->gap.reason && !batch->samples.len &&
            !batch_metadata_rows(batch);
 }

@@ -22,6 +22,7 @@ enum loss {
     LOSS_COUNT_RECORDS,
     LOSS_CPU_RETURNED,
     LOSS_UNREACHABLE,
+    LOSS_NOT_PERMITTED,
     LOSS_KINDS,
 };
 
@@ -32,6 +33,7 @@ bool loss_is_of_samples(enum loss loss);
 /* The last row id given out for each table that the collector fills. */
 struct row_ids {
     int64_t process, thread, task;
+    int64_t segment; /* the first that is not an earlier daemon's */
 };
 
 /* Times are Unix nanoseconds, 0 where unknown. Names are raw bytes until they are written. */
@@ -43,20 +45,21 @@ struct process_row {
     char *exe, *args, *cgroup; /* owned; may be NULL */
     int64_t uid;               /* or UNKNOWN */
     int exit_code;             /* or UNKNOWN */
-    int64_t started_ns, ended_ns;
+    int64_t started_ns, ended_ns, used_ns;
 };
 
 struct thread_row {
     int64_t id, process_id;
     uint32_t tid;
     char comm[COMM_SIZE];
-    int64_t started_ns, ended_ns;
+    int64_t started_ns, ended_ns, used_ns;
 };
 
 struct task_row {
     int64_t id, process_id, thread_id;
     uint32_t pid, tid;
     char comm[COMM_SIZE];
+    int64_t used_ns;
 };
 
 struct mapping_row {
@@ -85,6 +88,11 @@ struct count_row {
     uint8_t channel;
 };
 
+struct gap_row {
+    const char *reason; /* a constant; NULL for no gap */
+    int64_t start_ns, end_ns;
+};
+
 struct batch {
     VEC(struct process_row) processes;
     VEC(struct thread_row) threads;
@@ -93,6 +101,9 @@ struct batch {
     VEC(struct sample_row) samples;
     VEC(struct code_address) frames;
     VEC(struct count_row) counts;
+    struct gap_row gap;
+    int64_t shed_ns;    /* when its rows were shed, if they were */
+    bool renews_all;    /* it lists every process and thread that lives */
     bool is_awaited;    /* a client shows it as soon as it is committed */
     struct map modules; /* a reference to each that the rows mention */
     int64_t started_ns; /* when measuring began, in the one batch that says so */

@@ -1,13 +1,18 @@
 #include "store/file.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/mem.h"
 #include "db/schema.h"
 
-enum { BUSY_TIMEOUT_MS = 1000, LOCK_TRIES = 10, LOCK_PAUSE_US = 10000 };
+enum { LOCK_TRIES = 10, LOCK_PAUSE_US = 10000, QUICKLY_CHECKED = 32 << 20 };
+/* The WAL first: beside a new database, SQLite would delete it. */
+static const char *const suffixes[] = {"-wal", "-shm", "-journal", ""};
 
 static int take_lock(int fd, const char *path, struct error *error)
 {
@@ -26,55 +31,146 @@ static int take_lock(int fd, const char *path, struct error *error)
 }
 
 /* In one transaction and before WAL mode, so that the marks are in the file's own header. */
-static int create_schema(sqlite3 *db, struct error *error)
+static int create_schema(sqlite3 *db, const struct heritage *heritage, struct error *error)
 {
-    AUTO_FREE char *script =
-        mem_printf("PRAGMA auto_vacuum = INCREMENTAL; BEGIN;"
-                   "PRAGMA application_id = %d; PRAGMA user_version = %d; %s COMMIT;",
-                   SCHEMA_APPLICATION_ID, SCHEMA_VERSION, schema_sql);
-    return db_script(db, script, error);
+    AUTO_FREE char *script = mem_printf("PRAGMA auto_vacuum = INCREMENTAL; BEGIN;"
+                                        "PRAGMA application_id = %d; PRAGMA user_version = %d; %s",
+                                        SCHEMA_APPLICATION_ID, SCHEMA_VERSION, schema_sql);
+    TRY(db_script(db, script, error));
+    TRY(heritage_restore(heritage, db, error));
+    return db_script(db, "COMMIT", error);
 }
 
-static int prepare(sqlite3 *db, const char *path, struct error *error)
+static int prepare(sqlite3 *db, const struct store_place *place, struct error *error)
 {
-    sqlite3_busy_timeout(db, BUSY_TIMEOUT_MS);
-    /* Until the version is known, closing must not copy the WAL into the file. */
+    const char *path = place->path;
+    sqlite3_busy_timeout(db, STORE_BUSY_TIMEOUT_MS);
+    /* Until it is known to be good, closing must not copy the WAL into the file. */
     sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    int64_t pages = 0;
-    if (db_get_integer(db, "PRAGMA page_count", DB_NO_VALUES, &pages, error) < 0 ||
-        (pages == 0 && create_schema(db, error) < 0))
-        return fail(error, -error->code,
-                    "cannot use %s (%s); its directory must be writable, and "
-                    "have room",
-                    path, error->text);
-    TRY(db_check_version(db, path, error));
-    sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
     sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     /* Readers who cannot write to the directory need the -wal and -shm files to stay. */
     sqlite3_file_control(db, "main", SQLITE_FCNTL_PERSIST_WAL, &(int){1});
-    if (db_script(db,
-                  "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                  "PRAGMA journal_size_limit = 8388608; PRAGMA secure_delete = FAST;"
-                  "UPDATE recording SET state = 'interrupted', stopped_ns = updated_ns,"
-                  "  end_reason = 'the daemon died' WHERE state = 'running'",
-                  error) < 0)
+    int64_t pages = 0;
+    if (db_get_integer(db, "PRAGMA page_count", DB_NO_VALUES, &pages, error) < 0 ||
+        (pages == 0 && create_schema(db, &place->heritage, error) < 0))
+        return error->code == -DB_DAMAGED
+                   ? error->code
+                   : fail(error, -error->code,
+                          "cannot use %s (%s); its directory must be writable, and have room", path,
+                          error->text);
+    TRY(db_check_version(db, path, error));
+    if (place->damage.code) {
+        *error = place->damage;
+        return -DB_DAMAGED;
+    }
+    /* In a larger one, damage is found when something meets it. */
+    if (pages && place->is_shared && db_file_bytes(path) < QUICKLY_CHECKED)
+        TRY(db_check_whole(db, error));
+    if (db_script(
+            db,
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;"
+            "SELECT count(*) FROM recording",
+            error) < 0)
         return fail(error, -error->code, "cannot write to %s (%s)", path, error->text);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
     return 0;
 }
 
-int store_file_open(struct store_file *file, const char *path, mode_t mode, struct error *error)
+/* By path: closing a descriptor of one of them would drop SQLite's locks. */
+static void share(const struct store_place *place)
 {
-    AUTO_CLOSE int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, mode);
+    for (size_t i = 0; i < LENGTH(suffixes); i++) {
+        AUTO_FREE char *path = mem_printf("%s%s", place->path, suffixes[i]);
+        struct stat status;
+        if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode))
+            continue;
+        bool has_group = place->gid == (gid_t)-1 || status.st_gid == place->gid ||
+                         lchown(path, -1, place->gid) == 0;
+        if (!has_group && !*suffixes[i])
+            log_line("cannot give %s to group %u (%m); run pmcd as root, or as a member", path,
+                     place->gid);
+        /* Otherwise it would be open to whatever group it happens to have. */
+        mode_t mode = has_group && place->gid != (gid_t)-1 ? 0640 : status.st_mode & 0640;
+        if ((status.st_mode & 07777) != mode &&
+            fchmodat(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW) < 0)
+            log_line("cannot set the mode of %s: %m", path);
+    }
+}
+
+/* Without its header, it is known for ours only by the files that we leave beside it. */
+static bool has_lost_header(int fd, const char *path)
+{
+    char start[16] = {0};
+    AUTO_FREE char *wal = mem_printf("%s-wal", path), *index = mem_printf("%s-shm", path);
+    return pread(fd, start, sizeof(start), 0) > 0 && access(wal, F_OK) == 0 &&
+           access(index, F_OK) == 0 &&
+           (memcmp(start, "SQLite format 3", sizeof(start)) != 0 || lseek(fd, 0, SEEK_END) < 512);
+}
+
+static int set_aside(const char *path, struct error *error)
+{
+    char stamp[32];
+    struct tm fields;
+    strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &fields));
+    AUTO_FREE char *aside = mem_printf("%s" STORE_ASIDE_INFIX "%s", path, stamp);
+    for (int number = 2; access(aside, F_OK) == 0; number++) {
+        free(aside);
+        aside = mem_printf("%s" STORE_ASIDE_INFIX "%s.%d", path, stamp, number);
+    }
+    for (size_t i = 0; i < LENGTH(suffixes); i++) {
+        AUTO_FREE char *from = mem_printf("%s%s", path, suffixes[i]),
+                       *to = mem_printf("%s%s", aside, suffixes[i]);
+        if (rename(from, to) < 0 && errno != ENOENT)
+            return fail(error, errno, "%s, and %s cannot be renamed (%m); move it aside",
+                        error->text, from);
+    }
+    log_line("%s; it is set aside as %s, where 'sqlite3 FILE .recover' may save some of it, and a "
+             "new one is begun",
+             error->text, aside);
+    return -DB_DAMAGED;
+}
+
+/* Fails with DB_DAMAGED once it has made way for another try. */
+static int try_open(struct store_file *file, struct store_place *place, struct error *error)
+{
+    const char *path = place->path;
+    AUTO_CLOSE int lock =
+        open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, place->is_shared ? 0640 : 0600);
     if (lock < 0)
         return fail(error, errno,
                     "cannot open the database %s: %m; name a writable place with --db", path);
     TRY(take_lock(lock, path, error));
-    TRY(db_check_header(lock, path, error));
     AUTO_DB *db = NULL;
-    TRY(db_open(path, SQLITE_OPEN_READWRITE, &db, error));
-    TRY(prepare(db, path, error));
+    int result = db_check_header(lock, path, error);
+    if (result == -EINVAL && (place->damage.code || has_lost_header(lock, path)))
+        result = fail(error, DB_DAMAGED, "the database is damaged: its header is gone");
+    if (result >= 0)
+        result = db_open(path, SQLITE_OPEN_READWRITE, &db, error) ?: prepare(db, place, error);
+    place->damage.code = 0;
+    if (result == -DB_DAMAGED) {
+        if (db)
+            heritage_save(&place->heritage, db);
+        sqlite3_close(TAKE(db));
+        return set_aside(path, error);
+    }
+    TRY(result);
+    if (place->is_shared)
+        share(place);
     *file = (struct store_file){TAKE(db), take_fd(&lock)};
     return 0;
+}
+
+int store_file_open(struct store_file *file, struct store_place *place, struct error *error)
+{
+    int result = try_open(file, place, error);
+    return result == -DB_DAMAGED ? try_open(file, place, error) : result;
+}
+
+bool store_file_is_gone(const struct store_file *file)
+{
+    int has_moved = 0;
+    sqlite3_file_control(file->db, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    return has_moved;
 }
 
 void store_file_close(struct store_file *file)

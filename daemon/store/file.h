@@ -3,13 +3,30 @@
 
 #include <sys/types.h>
 
-#include "db/db.h"
+#include "store/heritage.h"
+
+#define STORE_ASIDE_INFIX ".corrupt-"
+enum { STORE_BUSY_TIMEOUT_MS = 1000 };
+
+/* It outlives the file, and carries over what the next one needs to know. */
+struct store_place {
+    const char *path;
+    bool is_shared;      /* readable by `gid`; otherwise by its owner alone */
+    gid_t gid;           /* or -1 */
+    struct error damage; /* if its code is set, the file is set aside without another look */
+    struct heritage heritage;
+};
 
 struct store_file {
     sqlite3 *db;
     int lock; /* keeps a second daemon out */
 };
 
-/* Creates it with `mode` if need be. A file that is not ours, or is newer, is left untouched. */
-int store_file_open(struct store_file *file, const char *path, mode_t mode, struct error *error);
+/*
+ * Creates it if need be, also in the place of a damaged one, which is renamed. A file that is not
+ * ours, or is newer, is left untouched.
+ */
+int store_file_open(struct store_file *file, struct store_place *place, struct error *error);
+/* Whether it has been removed or renamed. */
+bool store_file_is_gone(const struct store_file *file);
 void store_file_close(struct store_file *file);

@@ -117,7 +117,7 @@ static void take_answer(void *argument)
             vec_add(&segment->unmapped, {{module_ref(inquiry->module), inquiry->offsets.at[i]},
                                          question->module,
                                          question->frames.at[i]});
-    segment->awaited--;
+    segment->changed |= --segment->awaited == 0 && segment->is_stored_as_pending;
     inquiry_release(inquiry);
     vec_free(&question->frames);
 }

@@ -19,6 +19,7 @@ struct stored_frame {
 struct resolving {
     int64_t recording_id, module_id;
     const char *path, *build_id;
+    bool only_pending;
     VEC(struct stored_frame) frames;
     struct inquiry inquiry;
     int64_t addresses, improved;
@@ -29,25 +30,31 @@ static bool is_better(const struct segment *segment, const struct segment_frame 
                       const struct stored_frame *before)
 {
     const char *function = intern_get(&segment->symbols, now->function);
+    if (!*before->function)
+        return now->function;
     if (!now->is_named || (before->has_source && !now->source))
         return false;
     return (now->source && !before->has_source) || (now->outer && !before->is_inlined) ||
            (!before->is_inlined && !text_equal(function, before->function));
 }
 
-/* The new names get a segment of their own, which lasts as long as the recording. */
+/* The new names get a segment of their own, which lasts as long as any earlier one. */
 static void write_names(struct writer *writer, void *argument)
 {
     struct resolving *work = argument;
-    struct db_values recording = DB_VALUES(db_integer(work->recording_id));
-    if (!writer_get(writer, "SELECT 1 FROM recordings WHERE id = ?", recording))
+    /* It may have been deleted, or these frames expired, in the meantime. */
+    if (!writer_get(writer,
+                    "SELECT 1 FROM recordings, frame WHERE recordings.id = ? AND frame.id = ?",
+                    DB_VALUES(db_integer(work->recording_id), db_integer(work->frames.at->id))))
         return;
     struct segment *segment = segment_new(writer, work->recording_id);
-    segment->first_ns = segment->last_ns =
-        writer_get(writer, "SELECT max(last_ns) FROM segment WHERE recording_id = ?", recording);
+    segment->is_supplement = true;
     vec_add(&segment->modules, {.id = work->module_id,
+                                .kind = work->inquiry.module->kind,
                                 .name = mem_strdup(text_basename(work->path)),
                                 .build_id = mem_strdup(work->build_id)});
+    if (work->inquiry.module->kind == MODULE_KERNEL)
+        map_put(&segment->module_numbers, 0, intern_hash(work->path, strlen(work->path)), 1);
     AUTO_FREE uint32_t *numbers = mem_zeroed(work->frames.len, sizeof(*numbers));
     vec_each(frame, &work->frames) {
         vec_add(&segment->frames,
@@ -66,6 +73,10 @@ static void write_names(struct writer *writer, void *argument)
         for (uint32_t number = i + 1; number; number = segment->frames.at[number - 1].outer)
             vec_add(&segment->changed_frames, number);
     }
+    if (segment->modules.at[0].changed)
+        writer_run(
+            writer, "UPDATE module SET build_id = ? WHERE id = ?",
+            DB_VALUES(db_text(segment->modules.at[0].build_id), db_integer(work->module_id)));
     segment->modules.at[0].changed = false;
     segment->changed = segment->changed_frames.len;
     segment_write(segment);
@@ -90,16 +101,17 @@ static void resolving_release(struct resolving *work)
 static int read_frames(const struct query *query, struct resolving *work, int64_t *after)
 {
     AUTO_STATEMENT *row = NULL;
-    TRY(db_prepare(
-        query->db,
-        "SELECT f.id, f.address, (SELECT name FROM symbol WHERE id = f.function_id), f.source_id, "
-        "f.outer_id"
-        " FROM segment s CROSS JOIN frame f ON f.id BETWEEN max(s.first_id, ?3 + 1) AND s.last_id"
-        " WHERE s.recording_id = ?1 AND f.module_id = ?2 AND NOT f.is_outer ORDER BY s.first_id, "
-        "f.id LIMIT ?4",
-        DB_VALUES(db_integer(work->recording_id), db_integer(work->module_id), db_integer(*after),
-                  db_integer(INSPECT_MAX_OFFSETS)),
-        &row, query->error));
+    TRY(db_prepare(query->db,
+                   "SELECT f.id, f.address, (SELECT name FROM symbol WHERE id = f.function_id), "
+                   "f.source_id, f.outer_id"
+                   " FROM module m CROSS JOIN segment s ON s.first_id = m.segment_id"
+                   " CROSS JOIN frame f ON f.id BETWEEN max(s.first_id, ?2 + 1) AND s.last_id"
+                   " WHERE m.id = ?1 AND f.module_id = ?1 AND NOT f.is_outer AND (f.function_id IS "
+                   "NULL OR NOT ?3)"
+                   " AND (f.address OR m.kind = 'file') ORDER BY f.id LIMIT ?4",
+                   DB_VALUES(db_integer(work->module_id), db_integer(*after),
+                             db_integer(work->only_pending), db_integer(INSPECT_MAX_OFFSETS)),
+                   &row, query->error));
     int found;
     while ((found = db_step(row, query->error)) > 0) {
         vec_add(&work->frames, { *after = sqlite3_column_int64(row, 0),
@@ -113,11 +125,15 @@ static int read_frames(const struct query *query, struct resolving *work, int64_
 struct stored_module {
     int64_t id, size, mtime_ns;
     char *path, *build_id;
+    bool is_kernel;
 };
 
 /* Without a build ID to check, only the very same file will do. */
-static struct module *open_module(const struct stored_module *stored, struct user caller)
+static struct module *open_module(const struct stored_module *stored, struct user caller,
+                                  bool is_confined)
 {
+    if (stored->is_kernel)
+        return module_ref(module_kernel());
     AUTO_CLOSE int fd = reach_as_user(caller, -1, stored->path);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -125,7 +141,8 @@ static struct module *open_module(const struct stored_module *stored, struct use
     struct module *module = module_new(MODULE_FILE, stored->path, take_fd(&fd));
     module->size = status.st_size;
     module->mtime_ns = clock_of_timespec(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
-    module->user = status.st_uid ? (struct user){status.st_uid, status.st_gid} : caller;
+    module->user =
+        status.st_uid && !is_confined ? (struct user){status.st_uid, status.st_gid} : caller;
     module->caller = caller;
     module->unnameable =
         !stored->build_id && (module->size != stored->size || module->mtime_ns != stored->mtime_ns);
@@ -159,9 +176,9 @@ static int serve_module(const struct query *query, struct store *store, struct r
 {
     const char *outcome;
     int result = resolve_module(query, store, &work, &outcome);
-    if (work.inquiry.module)
+    if (work.inquiry.module && work.inquiry.module != module_kernel())
         inspector_forget(store_names(store), work.inquiry.module->serial);
-    if (result == 0 && work.addresses) {
+    if (result == 0 && work.addresses && rows) {
         rows_add_text(rows, work.path);
         rows_add_text(rows, work.build_id);
         rows_add_text(rows, outcome);
@@ -176,22 +193,95 @@ static int serve_module(const struct query *query, struct store *store, struct r
     return result;
 }
 
-/* Returns 1 with the next file after `stored->id`, or 0. */
-static int next_module(const struct query *query, int64_t recording_id,
+/* Which modules: a recording's files, or else what is pending in one segment. */
+struct scope {
+    int64_t recording_id, pending_segment;
+    bool with_kernel, is_confined;
+    struct user user;
+    char *const *debug_files;
+};
+
+/* Returns 1 with the next module after `stored->id`, or 0. */
+static int next_module(const struct query *query, const struct scope *scope,
                        struct stored_module *stored)
 {
     AUTO_STATEMENT *row = NULL;
-    TRY(db_prepare(query->db,
-                   "SELECT id, size, mtime_ns, path, build_id FROM module"
-                   " WHERE recording_id = ? AND id > ? AND kind = 'file' ORDER BY id LIMIT 1",
-                   DB_VALUES(db_integer(recording_id), db_integer(stored->id)), &row,
-                   query->error));
+    TRY(db_prepare(
+        query->db,
+        "SELECT id, size, mtime_ns, path, build_id, kind = 'kernel' FROM module"
+        " WHERE +recording_id = ?1 AND id > ?2 AND coalesce(segment_id = ?3, 1)"
+        " AND (kind = 'file' OR ?4 AND kind = 'kernel' AND path = '[kernel]') ORDER BY id LIMIT 1",
+        DB_VALUES(db_integer(scope->recording_id), db_integer(stored->id),
+                  db_optional(scope->pending_segment, 0), db_integer(scope->with_kernel)),
+        &row, query->error));
     int found = db_step(row, query->error);
     if (found > 0)
-        *stored =
-            (struct stored_module){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-                                   sqlite3_column_int64(row, 2), mem_strdup(db_column_text(row, 3)),
-                                   mem_strdup((const char *)sqlite3_column_text(row, 4))};
+        *stored = (struct stored_module){sqlite3_column_int64(row, 0),
+                                         sqlite3_column_int64(row, 1),
+                                         sqlite3_column_int64(row, 2),
+                                         mem_strdup(db_column_text(row, 3)),
+                                         mem_strdup((const char *)sqlite3_column_text(row, 4)),
+                                         sqlite3_column_int(row, 5)};
+    return found;
+}
+
+/* `rows` may be NULL. */
+static int serve_modules(const struct query *query, struct store *store, const struct scope *scope,
+                         struct rows_writer *rows)
+{
+    struct stored_module stored = {0};
+    int found;
+    while ((found = next_module(query, scope, &stored)) > 0) {
+        AUTO_FREE char *path = stored.path, *build_id = stored.build_id;
+        struct module *module = open_module(&stored, scope->user, scope->is_confined);
+        if (module && !stored.is_kernel)
+            module->debug_files = scope->debug_files;
+        TRY(serve_module(query, store,
+                         (struct resolving){scope->recording_id, stored.id, path, build_id,
+                                            scope->pending_segment,
+                                            .inquiry = {.verb = INSPECT_NAMES, .module = module}},
+                         rows));
+    }
+    return found;
+}
+
+static void settle_segment(struct writer *writer, void *argument)
+{
+    writer_run(writer, "UPDATE segment SET pending_boot = NULL WHERE first_id = ?",
+               DB_VALUES(db_integer(*(int64_t *)argument)));
+}
+
+/* Returns 1 with the next segment after the scope's, or 0. */
+static int next_pending(const struct query *query, const struct store *store, struct scope *scope)
+{
+    AUTO_STATEMENT *row = NULL;
+    TRY(db_prepare(
+        query->db,
+        "SELECT recording_id, first_id, pending_boot = ?1, is_confined, owner_uid"
+        " FROM segment JOIN recording ON id = recording_id WHERE pending_boot IS NOT NULL"
+        " AND first_id > ?2 AND first_id < ?3 ORDER BY first_id LIMIT 1",
+        DB_VALUES(db_text(store_boot_id(store)), db_integer(scope->pending_segment),
+                  db_integer(store_row_ids(store).segment)),
+        &row, query->error));
+    int found = db_step(row, query->error);
+    bool is_confined = found > 0 && sqlite3_column_int(row, 3);
+    if (found > 0)
+        *scope =
+            (struct scope){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
+                           sqlite3_column_int(row, 2), is_confined,
+                           is_confined ? (struct user){sqlite3_column_int64(row, 4), USER_NOBODY}
+                                       : (struct user){0, 0}};
+    return found;
+}
+
+int resolve_pending(const struct query *query, struct store *store)
+{
+    struct scope scope = {0};
+    int found;
+    while ((found = next_pending(query, store, &scope)) > 0) {
+        TRY(serve_modules(query, store, &scope, NULL));
+        TRY(store_transact(store, settle_segment, &scope.pending_segment, query->error));
+    }
     return found;
 }
 
@@ -207,17 +297,7 @@ int resolve_serve(const struct query *query, struct store *store, struct user ca
 
     AUTO_ROWS rows;
     TRY(rows_begin(&rows, query, "path build_id outcome addresses improved missing_id"));
-    struct stored_module stored = {0};
-    int found;
-    while ((found = next_module(query, recording.message.id, &stored)) > 0) {
-        AUTO_FREE char *path = stored.path, *build_id = stored.build_id;
-        struct module *module = open_module(&stored, caller);
-        if (module)
-            module->debug_files = debug_files;
-        TRY(serve_module(query, store,
-                         (struct resolving){recording.message.id, stored.id, path, build_id,
-                                            .inquiry = {.verb = INSPECT_NAMES, .module = module}},
-                         &rows));
-    }
-    return found ?: rows_end(&rows);
+    struct scope scope = {recording.message.id, .is_confined = query->caller->is_confined,
+                          .user = caller, .debug_files = debug_files};
+    return serve_modules(query, store, &scope, &rows) ?: rows_end(&rows);
 }

@@ -12,7 +12,6 @@ enum {
     MAX_MODULES = 16384,
     MAX_SYMBOL_BYTES = 32 << 20,
 };
-static const int64_t longest_life = 3600 * SECOND;
 
 static const char *const kind_names[] = {[MODULE_FILE] = "file",
                                          [MODULE_VDSO] = "vdso",
@@ -89,7 +88,9 @@ bool segment_is_full(const struct segment *segment)
 
 bool segment_is_stale(const struct segment *segment, int64_t now)
 {
-    return exceeds(segment, 90) || now - segment->opened > longest_life;
+    const struct writer *writer = segment->writer;
+    return exceeds(segment, 90) || now - segment->opened > (writer->segment_ns ?: HOUR) ||
+           (writer->segment_bytes && segment->bytes > writer->segment_bytes);
 }
 
 static uint32_t add_module(struct segment *segment, enum module_kind kind, const char *path)
@@ -247,25 +248,29 @@ void segment_write(struct segment *segment)
     struct writer *writer = segment->writer;
     if (!segment->changed)
         return;
-    writer_run(writer, "REPLACE INTO segment VALUES (?, ?, ?, ?, ?)",
+    uint64_t before = writer->bytes;
+    writer_add(writer, "REPLACE INTO segment VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                DB_VALUES(db_integer(segment->first_id), db_integer(last_id(segment)),
                          db_integer(segment->recording_id), db_integer(segment->first_ns),
-                         db_integer(segment->last_ns)));
+                         db_integer(segment->last_ns), db_integer(writer->last_process_id),
+                         db_integer(segment->is_supplement),
+                         db_text(segment->awaited ? writer->boot_id : NULL)));
     vec_each(module, &segment->modules)
         if (module->changed)
-            writer_run(writer, "REPLACE INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            writer_add(writer, "REPLACE INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                        DB_VALUES(db_integer(module->id), db_integer(segment->recording_id),
                                  db_text(kind_names[module->kind]), db_text(module->name),
                                  db_text(module->path), db_text(module->build_id),
-                                 db_optional(module->size, 0), db_optional(module->mtime_ns, 0)));
+                                 db_optional(module->size, 0), db_optional(module->mtime_ns, 0),
+                                 db_integer(segment->first_id)));
     for (size_t number = segment->symbols_written + 1; number <= segment->symbols.items.len;
          number++)
-        writer_run(
+        writer_add(
             writer, "REPLACE INTO symbol VALUES (?, ?)",
             DB_VALUES(reference(segment, number), db_text(intern_get(&segment->symbols, number))));
     vec_each(number, &segment->changed_frames) {
         const struct segment_frame *frame = &segment->frames.at[*number - 1];
-        writer_run(writer, "REPLACE INTO frame VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        writer_add(writer, "REPLACE INTO frame VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                    DB_VALUES(db_integer(frame->foreign_id ?: id_of(segment, *number)),
                              db_integer(segment->modules.at[frame->module - 1].id),
                              db_integer((int64_t)frame->address),
@@ -277,11 +282,12 @@ void segment_write(struct segment *segment)
     vec_each(stack, &segment->new_stacks) {
         const char *callers = segment->callers.at + stack->callers;
         number++;
-        writer_run(writer, "REPLACE INTO stack VALUES (?, ?, ?, ?, ?, ?)",
+        writer_add(writer, "REPLACE INTO stack VALUES (?, ?, ?, ?, ?, ?)",
                    DB_VALUES(reference(segment, number), reference(segment, stack->leaf),
                              db_integer(stack->cut), reference(segment, stack->base),
                              db_integer(stack->shared), db_text(*callers ? callers : NULL)));
     }
+    segment->written_bytes = writer->bytes - before;
 }
 
 void segment_committed(struct segment *segment)
@@ -293,6 +299,8 @@ void segment_committed(struct segment *segment)
     vec_each(number, &segment->changed_frames)
         segment->frames.at[*number - 1].changed = false;
     segment->symbols_written = segment->symbols.items.len;
+    segment->bytes += segment->written_bytes;
+    segment->is_stored_as_pending = segment->awaited;
     segment->changed_frames.len = segment->new_stacks.len = 0;
     buffer_truncate(&segment->callers, 0);
     segment->changed = false;

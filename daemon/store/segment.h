@@ -45,6 +45,8 @@ struct segment {
     int64_t recording_id, first_id;
     int64_t opened;            /* monotonic */
     int64_t first_ns, last_ns; /* of its samples */
+    uint64_t bytes;            /* roughly, of its rows */
+    bool is_supplement, is_stored_as_pending;
 
     VEC(struct segment_module) modules;
     VEC(struct segment_frame) frames;
@@ -58,6 +60,7 @@ struct segment {
     struct buffer callers;
     VEC(uint32_t) changed_frames;
     size_t symbols_written;
+    uint64_t written_bytes;
     bool changed;
 
     VEC(struct nameless) nameless; /* its modules are borrowed until naming_ask */

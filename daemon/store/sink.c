@@ -3,8 +3,9 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "store/naming.h"
+#include "store/trim.h"
 
-enum { MAX_SEGMENTS = 4 };
+enum { MAX_SEGMENTS = 4, MAX_GAPS = 1024, RECORDING_BYTES = 4096 };
 
 void sink_write_notice(struct writer *writer, int64_t recording_id, const char *text)
 {
@@ -13,32 +14,72 @@ void sink_write_notice(struct writer *writer, int64_t recording_id, const char *
                DB_VALUES(db_integer(recording_id), db_text(text)));
 }
 
-struct sink *sink_new(struct writer *writer, const struct recording_facts *facts)
+static void add_recording(struct sink *sink, const struct recording_facts *facts)
 {
-    struct sink *sink = NEW(struct sink);
-    sink->writer = writer;
+    struct writer *writer = sink->writer;
     writer_run(
         writer,
         "INSERT INTO recording (name, kind, state, target, owner_uid, started_ns, updated_ns,"
-        " call_graph, stack_bytes, tracking) VALUES (?, ?, 'running', ?, ?, ?5, ?5, ?, ?, ?)",
+        " call_graph, stack_bytes, tracking, interval_ns, is_confined, bytes, request)"
+        " VALUES (?, ?, 'running', ?, ?, ?5, ?5, ?, ?, ?, ?, ?, ?, ?)",
         DB_VALUES(db_text(facts->name), db_text(facts->kind), db_text(facts->target),
                   db_integer(facts->owner_uid), db_integer(facts->started_ns),
                   db_text(facts->call_graph), db_optional(facts->stack_bytes, 0),
-                  db_text(facts->tracking)));
+                  db_text(facts->tracking), db_integer(facts->interval_ns),
+                  db_integer(facts->is_confined), db_integer(RECORDING_BYTES),
+                  db_blob(facts->request, facts->request_size)));
     sink->recording_id = sqlite3_last_insert_rowid(writer->db);
-    struct db_value id = db_integer(sink->recording_id);
-    vec_each(channel, &facts->channels) {
-        writer_run(writer, "INSERT INTO channel VALUES (NULL, ?, ?, ?, ?, ?)",
-                   DB_VALUES(id, db_text(channel->event), db_text(channel->unit),
-                             db_optional((int64_t)channel->frequency, 0),
-                             db_optional((int64_t)channel->period, 0)));
-        vec_add(&sink->channels, {sqlite3_last_insert_rowid(writer->db), channel->period});
-    }
     vec_each(label, &facts->labels)
         writer_run(
             writer,
             "UPDATE recording SET labels = json_patch(labels, json_object(?2, ?3)) WHERE id = ?1",
-            DB_VALUES(id, db_text(label->key), db_text(label->value)));
+            DB_VALUES(db_integer(sink->recording_id), db_text(label->key), db_text(label->value)));
+}
+
+static void resume_recording(struct sink *sink, const struct recording_facts *facts)
+{
+    struct db_values values =
+        DB_VALUES(db_integer(sink->recording_id = facts->resumed_id), db_text(facts->tracking));
+    sink->paused_ns =
+        writer_get(sink->writer, "SELECT updated_ns FROM recording WHERE id = ?", values);
+    trim_close_lives(sink->writer, sink->recording_id, sink->paused_ns);
+    writer_run(sink->writer,
+               "UPDATE recording SET state = 'running', end_reason = NULL, tracking = ?2, notices "
+               "= '[]' WHERE id = ?1",
+               values);
+}
+
+/* After a reboot the same request can come to another event, which is a channel of its own. */
+static void find_channel(struct sink *sink, const struct channel_facts *channel)
+{
+    struct db_values values = DB_VALUES(
+        db_integer(sink->recording_id), db_text(channel->event), db_text(channel->unit),
+        db_optional((int64_t)channel->frequency, 0), db_optional((int64_t)channel->period, 0));
+    struct writer *writer = sink->writer;
+    int64_t id =
+        sink->paused_ns
+            ? writer_get(writer, "SELECT id FROM channel WHERE recording_id = ? AND event = ?",
+                         values)
+            : 0;
+    if (!id) {
+        writer_run(writer, "INSERT INTO channel VALUES (NULL, ?, ?, ?, ?, ?)", values);
+        id = sqlite3_last_insert_rowid(writer->db);
+    }
+    vec_add(&sink->channels, {id, writer_get(writer, "SELECT period FROM channel WHERE id = ?",
+                                             DB_VALUES(db_integer(id)))});
+}
+
+struct sink *sink_new(struct writer *writer, const struct recording_facts *facts)
+{
+    struct sink *sink = NEW(struct sink);
+    *sink = (struct sink){.writer = writer,
+                          .owner_uid = facts->owner_uid,
+                          .is_confined = facts->is_confined,
+                          .is_persistent = facts->request,
+                          .stored_until = facts->started_ns};
+    (facts->resumed_id ? resume_recording : add_recording)(sink, facts);
+    vec_each(channel, &facts->channels)
+        find_channel(sink, channel);
     vec_each(notice, &facts->notices)
         sink_write_notice(writer, sink->recording_id, *notice);
     return sink;
@@ -59,6 +100,7 @@ void sink_free(struct sink *sink)
         segment_free(sink->segments.at[--sink->segments.len]);
     vec_free(&sink->segments);
     vec_free(&sink->channels);
+    vec_free(&sink->gaps);
     free(sink);
 }
 
@@ -69,14 +111,46 @@ static struct segment *open_segment(struct sink *sink)
     return *vec_last(&sink->segments);
 }
 
+static void add_gap(struct sink *sink, struct gap_row gap)
+{
+    struct gap_row *last = sink->gaps.len ? vec_last(&sink->gaps) : NULL;
+    if (last && last->reason == gap.reason && last->end_ns == gap.start_ns)
+        last->end_ns = gap.end_ns;
+    else if (sink->gaps.len < MAX_GAPS)
+        vec_add(&sink->gaps, gap);
+    else
+        sink->tally.losses[LOSS_METADATA]++;
+}
+
+static void note_times(struct sink *sink, struct batch *batch)
+{
+    static const char not_stored[] = "not-stored";
+    if (batch->started_ns && sink->paused_ns)
+        add_gap(sink, (struct gap_row){"paused", sink->paused_ns, batch->started_ns});
+    else if (batch->started_ns)
+        sink->tally.started_ns = batch->started_ns;
+    if (batch->shed_ns)
+        add_gap(sink, (struct gap_row){not_stored, sink->stored_until, batch->shed_ns});
+    if (batch->gap.reason)
+        add_gap(sink, batch->gap);
+    if (!sink->batches.len)
+        sink->pending_since = sink->stored_until;
+    sink->stored_until = batch->shed_ns ?: clock_unix();
+}
+
 void sink_take(struct sink *sink, struct batch *batch)
 {
+    note_times(sink, batch);
     if (sink->segments.len > MAX_SEGMENTS) { /* names are far behind */
         batch->losses[LOSS_STORE_BEHIND] += batch->samples.len;
         batch->samples.len = 0;
     }
-    vec_each(mapping, &batch->mappings)
+    vec_each(mapping, &batch->mappings) {
         mapping->module_id = segment_add_module(open_segment(sink), mapping->module);
+        sink->writer->last_process_id = MAX(sink->writer->last_process_id, mapping->process_id);
+        /* Its row must say how far its mappings reach. */
+        (*vec_last(&sink->segments))->changed = true;
+    }
     vec_each(sample, &batch->samples)
         sample->stack_id =
             segment_add_stack(open_segment(sink), batch->frames.at + sample->first_frame,
@@ -87,10 +161,14 @@ void sink_take(struct sink *sink, struct batch *batch)
     }
     batch_drop_code(batch);
 
-    sink->tally.started_ns = batch->started_ns ?: sink->tally.started_ns;
     sink->tally.taken += batch->taken;
-    for (int loss = 0; loss < LOSS_KINDS; loss++)
+    /* Shown at once, since what cannot be stored may be the very reason. */
+    for (int loss = 0; loss < LOSS_KINDS; loss++) {
         sink->tally.losses[loss] += batch->losses[loss];
+        sink->writer->losses[loss] += batch->losses[loss];
+        if (sink->totals && loss_is_of_samples(loss))
+            sink->totals->lost += batch->losses[loss];
+    }
     if (!batch->samples.len && !batch_metadata_rows(batch)) {
         batch_free(batch);
         return;
@@ -110,7 +188,8 @@ bool sink_has_changes(const struct sink *sink)
     vec_each(segment, &sink->segments)
         if ((*segment)->changed)
             return true;
-    return sink->batches.len || !batch_is_empty(&sink->tally) || sink_is_ready_to_end(sink);
+    return sink->batches.len || sink->gaps.len || !batch_is_empty(&sink->tally) ||
+           sink_is_ready_to_end(sink);
 }
 
 bool sink_awaits_names(const struct sink *sink)
@@ -125,37 +204,42 @@ static void write_process(struct sink *sink, const struct process_row *row)
 {
     AUTO_FREE char *comm = text_clean(row->comm), *exe = text_clean(row->exe);
     AUTO_FREE char *args = text_clean(row->args), *cgroup = text_clean(row->cgroup);
-    writer_run(sink->writer,
-               "REPLACE INTO process VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-               DB_VALUES(db_integer(row->id), db_integer(sink->recording_id),
-                         db_integer((int32_t)row->pid), db_optional(row->parent_id, 0),
-                         db_optional(row->previous_id, 0), db_text(row->origin), db_text(comm),
-                         db_text(exe), db_text(args), db_optional(row->uid, UNKNOWN),
-                         db_text(cgroup), db_optional(row->started_ns, 0),
-                         db_optional(row->ended_ns, 0), db_optional(row->exit_code, UNKNOWN)));
+    writer_add(
+        sink->writer, "REPLACE INTO process VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        DB_VALUES(db_integer(row->id), db_integer(sink->recording_id),
+                  db_integer((int32_t)row->pid), db_optional(row->parent_id, 0),
+                  db_optional(row->previous_id, 0), db_text(row->origin), db_text(comm),
+                  db_text(exe), db_text(args), db_optional(row->uid, UNKNOWN), db_text(cgroup),
+                  db_optional(row->started_ns, 0), db_optional(row->ended_ns, 0),
+                  db_optional(row->exit_code, UNKNOWN), db_optional(row->used_ns, 0)));
 }
 
 static void write_metadata(struct sink *sink, const struct batch *batch)
 {
     struct writer *writer = sink->writer;
+    /* Ends may have been among the rows that were shed. */
+    if (batch->renews_all)
+        trim_close_lives(writer, sink->recording_id, sink->stored_until);
     vec_each(row, &batch->processes)
         write_process(sink, row);
     vec_each(row, &batch->threads) {
         AUTO_FREE char *comm = text_clean(row->comm);
-        writer_run(writer, "REPLACE INTO thread VALUES (?, ?, ?, ?, ?, ?)",
+        writer_add(writer, "REPLACE INTO thread VALUES (?, ?, ?, ?, ?, ?, ?)",
                    DB_VALUES(db_integer(row->id), db_integer(row->process_id),
                              db_integer((int32_t)row->tid), db_text(comm),
-                             db_optional(row->started_ns, 0), db_optional(row->ended_ns, 0)));
+                             db_optional(row->started_ns, 0), db_optional(row->ended_ns, 0),
+                             db_optional(row->used_ns, 0)));
     }
     vec_each(row, &batch->tasks) {
         AUTO_FREE char *comm = text_clean(row->comm);
-        writer_run(writer, "REPLACE INTO task VALUES (?, ?, ?, ?, ?, ?)",
+        writer_add(writer, "REPLACE INTO task VALUES (?, ?, ?, ?, ?, ?, ?)",
                    DB_VALUES(db_integer(row->id), db_integer(row->process_id),
                              db_integer(row->thread_id), db_integer((int32_t)row->pid),
-                             db_integer((int32_t)row->tid), db_text(comm)));
+                             db_integer((int32_t)row->tid), db_text(comm),
+                             db_optional(row->used_ns, 0)));
     }
     vec_each(row, &batch->mappings)
-        writer_run(writer, "REPLACE INTO mapping VALUES (?, ?, ?, ?, ?, ?)",
+        writer_add(writer, "REPLACE INTO mapping VALUES (?, ?, ?, ?, ?, ?)",
                    DB_VALUES(db_integer(row->process_id), db_integer((int64_t)row->start),
                              db_integer(row->mapped_ns), db_integer((int64_t)row->size),
                              db_integer((int64_t)row->offset), db_integer(row->module_id)));
@@ -164,7 +248,7 @@ static void write_metadata(struct sink *sink, const struct batch *batch)
 static void write_count(struct sink *sink, const struct count_row *row)
 {
     bool has_run = row->running_ns || row->value;
-    writer_run(sink->writer,
+    writer_add(sink->writer,
                "INSERT INTO increment VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
                " value = coalesce(value + excluded.value, value, excluded.value),"
                " enabled_ns = enabled_ns + excluded.enabled_ns, running_ns = running_ns + "
@@ -188,7 +272,7 @@ static void write_sample(struct sink *sink, const struct sample_row *sample)
         db_optional((int64_t)sample->weight, channel->period ? (int64_t)channel->period : -1);
     /* A coarse clock, or one that was set back, can repeat a key. The next nanosecond serves. */
     for (int64_t time = sample->time_ns; !sink->writer->error.code; time++)
-        if (writer_run(sink->writer, "INSERT OR IGNORE INTO sample VALUES (?, ?, ?, ?, ?, ?)",
+        if (writer_add(sink->writer, "INSERT OR IGNORE INTO sample VALUES (?, ?, ?, ?, ?, ?)",
                        DB_VALUES(db_integer(channel->id), db_integer(time), db_integer(sample->cpu),
                                  db_integer(sample->task_id), db_integer(sample->stack_id),
                                  weight)))
@@ -212,7 +296,7 @@ static struct increments count_pending(const struct sink *sink)
     return pending;
 }
 
-static void write_totals(struct sink *sink)
+static void write_totals(struct sink *sink, uint64_t bytes)
 {
     struct db_value id = db_integer(sink->recording_id),
                     now = db_integer(sink->stopped_ns ?: clock_unix());
@@ -223,23 +307,30 @@ static void write_totals(struct sink *sink)
                        "count + excluded.count",
                        DB_VALUES(id, now, db_text(loss_reason(loss)), db_text(loss_unit(loss)),
                                  db_integer((int64_t)sink->tally.losses[loss])));
+    vec_each(gap, &sink->gaps)
+        writer_run(sink->writer, "REPLACE INTO gap VALUES (?, ?, ?, ?)",
+                   DB_VALUES(id, db_integer(gap->start_ns), db_text(gap->reason),
+                             db_integer(gap->end_ns)));
     struct increments pending = count_pending(sink);
     writer_run(sink->writer,
-               "UPDATE recording SET updated_ns = ?2, taken = taken + ?, samples = samples + ?, "
-               "lost = lost + ?,"
-               " truncated = truncated + ?, started_ns = coalesce(?, started_ns) WHERE id = ?1",
+               "UPDATE recording SET updated_ns = ?2, taken = taken + ?, samples = samples + ?,"
+               " lost = lost + ?, truncated = truncated + ?, started_ns = coalesce(?, started_ns),"
+               " bytes = bytes + ? WHERE id = ?1",
                DB_VALUES(id, now, db_integer((int64_t)sink->tally.taken),
                          db_integer(pending.samples), db_integer(pending.lost),
-                         db_integer(pending.truncated), db_optional(sink->tally.started_ns, 0)));
+                         db_integer(pending.truncated), db_optional(sink->tally.started_ns, 0),
+                         db_integer((int64_t)bytes)));
     if (sink_is_ready_to_end(sink))
-        writer_run(
-            sink->writer,
-            "UPDATE recording SET state = 'stopped', stopped_ns = ?2, end_reason = ? WHERE id = ?1",
-            DB_VALUES(id, now, db_text(sink->end_reason)));
+        writer_run(sink->writer,
+                   "UPDATE recording SET state = ?, stopped_ns = ?, end_reason = ? WHERE id = ?",
+                   DB_VALUES(db_text(sink->is_persistent ? "paused" : "stopped"),
+                             sink->is_persistent ? db_text(NULL) : now, db_text(sink->end_reason),
+                             id));
 }
 
 void sink_write(struct sink *sink)
 {
+    uint64_t before = sink->writer->bytes;
     vec_each(segment, &sink->segments)
         segment_write(*segment);
     vec_each(batch, &sink->batches) {
@@ -251,7 +342,7 @@ void sink_write(struct sink *sink)
         vec_each(sample, &(*batch)->samples)
             write_sample(sink, sample);
     }
-    write_totals(sink);
+    write_totals(sink, sink->writer->bytes - before);
 }
 
 void sink_committed(struct sink *sink)
@@ -259,11 +350,11 @@ void sink_committed(struct sink *sink)
     if (sink->totals) {
         struct increments done = count_pending(sink);
         sink->totals->samples += done.samples;
-        sink->totals->lost += done.lost;
         sink->totals->truncated += done.truncated;
     }
     free_batches(sink);
     sink->tally = (struct batch){0};
+    sink->gaps.len = 0;
 
     size_t kept = 0;
     int64_t now = clock_monotonic();

@@ -19,12 +19,23 @@ struct sink {
 
     VEC(struct batch *) batches;
     struct batch tally; /* only its counters */
+    VEC(struct gap_row) gaps;
     size_t bytes;
+    int64_t paused_ns;     /* if it was resumed, when it had left off */
+    int64_t stored_until;  /* when the latest batch came */
+    int64_t pending_since; /* `batches` hold nothing much older */
+
+    uint32_t owner_uid;
+    bool is_confined;
+    bool is_persistent; /* its end is only a pause */
+    atomic_bool is_over_quota;
 
     const char *end_reason; /* set when it is to finish */
     int64_t stopped_ns;
     struct completion done;
 };
+
+typedef VEC(struct sink *) sink_list;
 
 /* Writes the recording's row, within the caller's transaction. */
 struct sink *sink_new(struct writer *writer, const struct recording_facts *facts);
@@ -45,4 +56,12 @@ void sink_committed(struct sink *sink);
 static inline bool sink_is_ready_to_end(const struct sink *sink)
 {
     return sink->end_reason && !sink_awaits_names(sink);
+}
+
+static inline struct sink *sink_find(const sink_list *sinks, int64_t recording_id)
+{
+    vec_each(sink, sinks)
+        if ((*sink)->recording_id == recording_id)
+            return *sink;
+    return NULL;
 }

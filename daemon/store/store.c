@@ -1,63 +1,97 @@
-#include "store/store.h"
-
+/* The writer thread: commits, upkeep between them, and what to do when writing fails. */
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
-#include "store/file.h"
+#include "base/text.h"
 #include "store/purge.h"
-#include "store/sink.h"
+#include "store/state.h"
 
-enum { MAX_WAITING_BYTES = 64 << 20 };
 static const int64_t commit_delay = 700 * MILLISECOND; /* after the first change */
 static const int64_t name_patience = 200 * MILLISECOND;
-static const int64_t retry_delay = 2 * SECOND, deletion_retry_delay = 30 * SECOND;
-
-struct store {
-    struct store_file file;
-    struct writer writer;
-    struct row_ids ids;
-    pthread_t thread;
-    VEC(struct sink *) sinks;
-    int64_t commit_due;   /* 0 while nothing has changed */
-    int64_t deletion_due; /* when to go on with one that failed, or 0 */
-    bool quitting;
-
-    atomic_size_t waiting_bytes, file_bytes;
-    pthread_mutex_t trouble_lock;
-    struct error trouble;
-};
+static const int64_t retry_delay = SECOND;
 
 struct row_ids store_row_ids(const struct store *store)
 {
     return store->ids;
 }
 
-uint64_t store_bytes(const struct store *store)
+bool store_has_pending_names(const struct store *store)
 {
-    return store->file_bytes;
+    return store->has_pending_names;
 }
 
-static void measure(struct store *store)
+const char *store_boot_id(const struct store *store)
 {
-    store->file_bytes = db_file_bytes(sqlite3_db_filename(store->writer.db, "main"));
+    return store->writer.boot_id;
 }
 
-struct error store_trouble(struct store *store)
+struct store_health store_health(struct store *store)
 {
-    pthread_mutex_lock(&store->trouble_lock);
-    struct error trouble = store->trouble;
-    pthread_mutex_unlock(&store->trouble_lock);
-    return trouble;
+    pthread_mutex_lock(&store->health_lock);
+    struct store_health health = store->health;
+    pthread_mutex_unlock(&store->health_lock);
+    for (int loss = 0; loss < LOSS_KINDS; loss++)
+        health.losses[loss] = store->writer.losses[loss];
+    return health;
+}
+
+static void give_up(struct store *store, const struct error *damage)
+{
+    if (store->is_lost)
+        return;
+    store->is_lost = true;
+    if (damage) {
+        store->place->damage = *damage;
+        sqlite3_db_config(store->writer.db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    } else {
+        log_line("%s was removed or renamed; a new database is begun", store->place->path);
+    }
+    completion_post(store->lost);
+}
+
+void store_take_stock(struct store *store, int result)
+{
+    if (store_file_is_gone(&store->file))
+        give_up(store, NULL);
+    else if (result == -DB_DAMAGED)
+        give_up(store, &store->writer.error);
+    disk_measure(&store->disk, &store->writer);
+    pthread_mutex_lock(&store->health_lock);
+    store->health.file_bytes = store->disk.files;
+    store->health.free_bytes = store->disk.free;
+    store->health.shortage.code = disk_check_reserve(&store->disk, &store->health.shortage);
+    pthread_mutex_unlock(&store->health_lock);
+}
+
+int store_check_room(struct store *store, struct error *error)
+{
+    TRY(disk_check_wal(&store->disk, error));
+    retention_consider(&store->retention, false);
+    /* While rows are being removed, new ones take their pages. */
+    bool is_making_room = store->retention.stage && store->disk.pages > store->disk.used;
+    return is_making_room ? 0 : disk_check_reserve(&store->disk, error);
 }
 
 static void note_outcome(struct store *store, int result)
 {
-    if (result && !store->trouble.code)
+    if (result && !store->trouble_since)
         log_line("cannot write (%s); will keep trying", store->writer.error.text);
-    if (!result && store->trouble.code)
+    if (!result && store->trouble_since)
         log_line("writing works again");
-    pthread_mutex_lock(&store->trouble_lock);
-    store->trouble = store->writer.error;
-    pthread_mutex_unlock(&store->trouble_lock);
+    store->trouble_since = result ? store->trouble_since ?: clock_monotonic() : 0;
+    pthread_mutex_lock(&store->health_lock);
+    store->health.trouble = store->writer.error;
+    pthread_mutex_unlock(&store->health_lock);
+}
+
+bool store_exceeds_quota(struct store *store, uint32_t uid)
+{
+    store->writer.error.code = 0;
+    return store->user_bytes &&
+           (uint64_t)writer_get(
+               &store->writer,
+               "SELECT sum(bytes) FROM recording WHERE is_confined AND owner_uid = ?",
+               DB_VALUES(db_integer(uid))) >= store->user_bytes;
 }
 
 static void report_finished(struct sink *sink, bool incomplete)
@@ -68,16 +102,47 @@ static void report_finished(struct sink *sink, bool incomplete)
     completion_post(sink->done);
 }
 
-/* After a failure everything stays pending, so nothing is lost until too much is waiting. */
-static void commit(struct store *store)
+static bool has_ending(const struct store *store)
 {
+    vec_each(sink, &store->sinks)
+        if (sink_is_ready_to_end(*sink) && (*sink)->totals)
+            return true;
+    return false;
+}
+
+/* Those that an earlier daemon left running. No new one may begin before this has worked. */
+void store_bury_dead(struct store *store)
+{
+    writer_begin(&store->writer);
+    writer_run(&store->writer,
+               "UPDATE recording SET state = iif(request IS NULL, 'interrupted', 'paused'), "
+               "end_reason = 'the daemon died',"
+               " stopped_ns = iif(request IS NULL, updated_ns, NULL) WHERE state = 'running'",
+               DB_NO_VALUES);
+    store->has_dead_recordings = writer_commit(&store->writer) < 0;
+}
+
+static int write_sinks(struct store *store)
+{
+    if (store->trouble_since)
+        store_take_stock(store, 0);
+    /* A recording's end is a few seconds' rows at most, and worth a step over our own limits. */
+    if (!has_ending(store) && !store->quitting)
+        TRY(store_check_room(store, &store->writer.error));
     writer_begin(&store->writer);
     vec_each(sink, &store->sinks)
         if (sink_has_changes(*sink))
             sink_write(*sink);
-    int result = writer_commit(&store->writer);
+    return writer_commit(&store->writer);
+}
+
+/* After a failure everything stays pending, so nothing is lost until too much is waiting. */
+static void commit(struct store *store)
+{
+    int result = write_sinks(store);
     note_outcome(store, result);
-    measure(store);
+    store_take_stock(store, result);
+    retention_consider(&store->retention, false);
     store->commit_due = result ? clock_monotonic() + retry_delay : 0;
 
     size_t kept = 0;
@@ -87,6 +152,7 @@ static void commit(struct store *store)
         if (result == 0) {
             store->waiting_bytes -= sink->bytes;
             sink_committed(sink);
+            sink->is_over_quota = sink->is_confined && store_exceeds_quota(store, sink->owner_uid);
         }
         if (ends)
             report_finished(sink, result != 0);
@@ -101,10 +167,10 @@ static void commit(struct store *store)
 /* When to commit next, or 0. Names that are about to arrive are worth a short wait. */
 static int64_t next_commit(struct store *store)
 {
+    if (has_ending(store))
+        return 1;
     bool changed = false, awaits_names = false;
     vec_each(sink, &store->sinks) {
-        if (sink_is_ready_to_end(*sink) && (*sink)->totals)
-            return 1;
         changed |= sink_has_changes(*sink);
         awaits_names |= sink_awaits_names(*sink);
     }
@@ -114,44 +180,63 @@ static int64_t next_commit(struct store *store)
                                              : store->commit_due;
 }
 
-static int purge_once(struct store *store, int64_t recording_id)
+int store_purge(struct store *store, int64_t recording_id)
 {
+    store->has_deletions = true;
+    TRY(disk_check_wal(&store->disk, &store->writer.error));
     writer_begin(&store->writer);
     bool gone = purge_step(&store->writer, recording_id);
     int result = writer_commit(&store->writer);
-    store->deletion_due = result ? clock_monotonic() + deletion_retry_delay : store->deletion_due;
-    TRY(result);
-    /* The file shrinks only when the WAL is copied into it. */
     if (gone)
-        sqlite3_wal_checkpoint_v2(store->writer.db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
-    measure(store);
-    return gone;
+        disk_checkpoint(&store->writer);
+    store_take_stock(store, result);
+    return result ?: gone;
 }
 
-/* Goes on with a deletion that failed, or that an earlier daemon began. */
-static void resume_deletion(void *argument)
+static int keep_up(struct store *store)
 {
-    struct store *store = argument;
-    store->writer.error.code = 0;
-    store->deletion_due = 0;
-    int64_t id = writer_get(&store->writer, "SELECT id FROM recording WHERE state = 'deleting'",
-                            DB_NO_VALUES);
-    if (id && purge_once(store, id) >= 0)
-        mailbox_post(store->writer.mailbox, resume_deletion, store);
+    struct writer *writer = &store->writer;
+    if (store->disk.is_pinned)
+        store_take_stock(store, 0);
+    TRY(disk_check_wal(&store->disk, &writer->error));
+    if (store->has_dead_recordings) {
+        store_bury_dead(store);
+        return writer->error.code;
+    }
+    writer->error.code = 0;
+    /* One that retention has emptied, or whose deletion failed or was cut short. */
+    int64_t id =
+        writer_get(writer, "SELECT id FROM recording WHERE state = 'deleting'", DB_NO_VALUES);
+    store->has_deletions = id;
+    if (id)
+        return store_purge(store, id);
+    int result = retention_step(&store->retention);
+    store_take_stock(store, result);
+    return result;
+}
+
+/* When there is upkeep to do, or 0. */
+static int64_t next_upkeep(const struct store *store)
+{
+    int64_t due = store->has_deletions || store->has_dead_recordings
+                      ? 1
+                      : retention_next_step(&store->retention);
+    return due && !store->is_lost ? MAX(due, store->upkeep_rests_until) : 0;
 }
 
 static void *serve(void *argument)
 {
     struct store *store = argument;
-    resume_deletion(store);
     while (!store->quitting) {
-        int64_t due = next_commit(store);
-        if (due && due <= clock_monotonic())
+        int64_t commit_at = next_commit(store), upkeep_at = next_upkeep(store),
+                now = clock_monotonic();
+        if (commit_at && commit_at <= now) {
             commit(store);
-        else if (store->deletion_due && store->deletion_due <= clock_monotonic())
-            resume_deletion(store);
-        else
-            mailbox_wait(store->writer.mailbox, due ?: store->deletion_due);
+            continue;
+        }
+        if (upkeep_at && upkeep_at <= now && keep_up(store) < 0)
+            store->upkeep_rests_until = now + retry_delay;
+        mailbox_wait(store->writer.mailbox, commit_at && upkeep_at ? MIN(commit_at, upkeep_at) : commit_at ?: upkeep_at);
     }
     if (store->sinks.len)
         commit(store);
@@ -163,6 +248,7 @@ static void free_store(struct store *store)
     vec_each(sink, &store->sinks)
         sink_free(*sink);
     vec_free(&store->sinks);
+    retention_release(&store->retention);
     writer_release(&store->writer);
     store_file_close(&store->file);
     mailbox_free(store->writer.mailbox);
@@ -170,22 +256,94 @@ static void free_store(struct store *store)
 }
 DEFINE_CLEANUP(struct store *, free_store)
 
-int store_open(const char *path, mode_t mode, struct inspector *names, struct store **store,
-               struct error *error)
+struct order {
+    struct store *store;
+    struct retention_limits limits;
+    uint64_t user_bytes;
+    struct error damage;
+};
+
+static void configure(void *argument)
+{
+    AUTO_FREE struct order *order = argument;
+    struct store *store = order->store;
+    store->disk.limits = order->limits;
+    store->user_bytes = order->user_bytes;
+    store_take_stock(store, 0);
+    retention_consider(&store->retention, true);
+}
+
+static struct order *new_order(struct store *store, const struct config *config)
+{
+    return mem_copy(&(struct order){store, config->retention, config->user_bytes},
+                    sizeof(struct order));
+}
+
+void store_configure(struct store *store, const struct config *config)
+{
+    mailbox_post(store->writer.mailbox, configure, new_order(store, config));
+}
+
+static void condemn(void *argument)
+{
+    AUTO_FREE struct order *order = argument;
+    give_up(order->store, &order->damage);
+}
+
+void store_condemn(struct store *store, const struct error *damage)
+{
+    mailbox_post(store->writer.mailbox, condemn,
+                 mem_copy(&(struct order){store, .damage = *damage}, sizeof(struct order)));
+}
+
+static int read_state(struct store *store)
+{
+    struct writer *writer = &store->writer;
+    store->ids.segment = writer->next_id =
+        writer_get(writer, "SELECT last_id FROM segment ORDER BY first_id DESC", DB_NO_VALUES) + 1;
+    writer->last_module_id = writer_get(writer, "SELECT max(id) FROM module", DB_NO_VALUES);
+    writer->last_process_id = store->ids.process =
+        writer_get(writer, "SELECT max(id) FROM process", DB_NO_VALUES);
+    store->ids.thread = writer_get(writer, "SELECT max(id) FROM thread", DB_NO_VALUES);
+    store->ids.task = writer_get(writer, "SELECT max(id) FROM task", DB_NO_VALUES);
+    store->has_pending_names =
+        writer_get(writer, "SELECT 1 FROM segment WHERE pending_boot IS NOT NULL", DB_NO_VALUES);
+    return writer->error.code;
+}
+
+static int try_open(struct store_place *place, struct store **store, struct error *error)
 {
     CLEANUP(free_storep) struct store *made = NEW(struct store);
-    pthread_mutex_init(&made->trouble_lock, NULL);
-    TRY(store_file_open(&made->file, path, mode, error));
-    struct writer *writer = &made->writer;
-    *writer = (struct writer){.db = made->file.db, .mailbox = mailbox_new(), .names = names};
-    writer->next_id = writer_get(writer, "SELECT max(last_id) FROM segment", DB_NO_VALUES) + 1;
-    writer->last_module_id = writer_get(writer, "SELECT max(id) FROM module", DB_NO_VALUES);
-    made->ids.process = writer_get(writer, "SELECT max(id) FROM process", DB_NO_VALUES);
-    made->ids.thread = writer_get(writer, "SELECT max(id) FROM thread", DB_NO_VALUES);
-    made->ids.task = writer_get(writer, "SELECT max(id) FROM task", DB_NO_VALUES);
-    if (writer->error.code)
-        return fail(error, EIO, "cannot read %s (%s); move it aside", path, writer->error.text);
-    measure(made);
+    pthread_mutex_init(&made->health_lock, NULL);
+    made->place = place;
+    TRY(store_file_open(&made->file, place, error));
+    made->writer.db = made->file.db;
+    if (read_state(made) == -DB_DAMAGED)
+        give_up(made, &made->writer.error);
+    if (made->writer.error.code)
+        return fail(error, -made->writer.error.code, "cannot read %s (%s); check its disk",
+                    place->path, made->writer.error.text);
+    *store = TAKE(made);
+    return 0;
+}
+
+int store_open(struct store_place *place, const struct config *config, struct inspector *names,
+               struct completion lost, struct store **store, struct error *error)
+{
+    CLEANUP(free_storep) struct store *made = NULL;
+    int result = try_open(place, &made, error);
+    TRY(result == -DB_DAMAGED ? try_open(place, &made, error) : result);
+    AUTO_BUFFER boot_id = {0};
+    file_read_line(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &boot_id);
+    text_copy(made->writer.boot_id, sizeof(made->writer.boot_id), buffer_text(&boot_id));
+    made->writer.mailbox = mailbox_new();
+    made->writer.names = names;
+    made->lost = lost;
+    made->retention = (struct retention){&made->writer, &made->disk, &made->sinks};
+    made->has_deletions = true;
+    /* On a full disk this waits, and the daemon answers meanwhile. */
+    store_bury_dead(made);
+    configure(new_order(made, config));
     TRY(thread_start(&made->thread, "pmcd-write", serve, made, error));
     *store = TAKE(made);
     return 0;
@@ -205,161 +363,12 @@ int store_close(struct store *store)
     int result = store->sinks.len ? -EIO : 0;
     if (result)
         log_line("the end of %zu recording(s) could not be written: %s", store->sinks.len,
-                 store->trouble.text);
+                 store->health.trouble.text);
+    if (store->is_lost)
+        heritage_save(&store->place->heritage, store->writer.db);
+    /* Under another name it would be without its WAL. */
+    if (store->is_lost && !store->place->damage.code)
+        disk_checkpoint(&store->writer);
     free_store(store);
     return result;
-}
-
-/* The arguments and results of a call on the writer thread. */
-struct errand {
-    struct store *store;
-    struct sink *sink;
-    struct batch *batch;
-    const struct recording_facts *facts;
-    struct store_totals *totals;
-    int64_t recording_id, stopped_ns;
-    const char *reason;
-    char *notice;
-    void (*work)(struct writer *writer, void *argument);
-    void *argument;
-    struct completion done;
-    struct error *error;
-    int result;
-};
-
-static void post(struct sink *sink, mailbox_call *call, struct errand errand)
-{
-    errand.sink = sink;
-    mailbox_post(sink->store->writer.mailbox, call, mem_copy(&errand, sizeof(errand)));
-}
-
-static void begin(void *argument)
-{
-    struct errand *errand = argument;
-    struct store *store = errand->store;
-    writer_begin(&store->writer);
-    struct sink *sink = sink_new(&store->writer, errand->facts);
-    if (writer_commit(&store->writer) < 0) {
-        sink_free(sink);
-        errand->result = fail(errand->error, -store->writer.error.code,
-                              "cannot store a new recording (%s); check the database's disk",
-                              store->writer.error.text);
-        return;
-    }
-    sink->store = store;
-    sink->totals = errand->totals;
-    sink->totals->recording_id = sink->recording_id;
-    vec_add(&store->sinks, sink);
-    errand->sink = sink;
-}
-
-int store_begin(struct store *store, const struct recording_facts *facts,
-                struct store_totals *totals, struct sink **sink, struct error *error)
-{
-    struct errand errand = {.store = store, .facts = facts, .totals = totals, .error = error};
-    mailbox_post_and_wait(store->writer.mailbox, begin, &errand);
-    if (errand.result == 0)
-        *sink = errand.sink;
-    return errand.result;
-}
-
-static void take(void *argument)
-{
-    AUTO_FREE struct errand *errand = argument;
-    struct sink *sink = errand->sink;
-    size_t before = sink->bytes + batch_bytes(errand->batch);
-    if (errand->batch->is_awaited && !sink->store->trouble.code)
-        sink->store->commit_due = clock_monotonic();
-    sink_take(sink, errand->batch);
-    sink->store->waiting_bytes -= before - sink->bytes;
-}
-
-bool store_submit(struct sink *sink, struct batch *batch)
-{
-    struct store *store = sink->store;
-    bool has_room = store->waiting_bytes < MAX_WAITING_BYTES;
-    if (!has_room)
-        batch_shed(batch, store_trouble(store).code ? LOSS_STORE_FAILED : LOSS_STORE_BEHIND);
-    store->waiting_bytes += batch_bytes(batch);
-    post(sink, take, (struct errand){.batch = batch});
-    return has_room;
-}
-
-static void finish(void *argument)
-{
-    AUTO_FREE struct errand *errand = argument;
-    errand->sink->end_reason = errand->reason;
-    errand->sink->stopped_ns = errand->stopped_ns;
-    errand->sink->done = errand->done;
-    sink_close(errand->sink);
-}
-
-void store_finish(struct sink *sink, int64_t stopped_ns, const char *reason, struct completion done)
-{
-    post(sink, finish, (struct errand){.stopped_ns = stopped_ns, .reason = reason, .done = done});
-}
-
-static void transact(void *argument)
-{
-    struct errand *errand = argument;
-    struct writer *writer = &errand->store->writer;
-    writer_begin(writer);
-    errand->work(writer, errand->argument);
-    if ((errand->result = writer_commit(writer)) < 0)
-        *errand->error = writer->error;
-}
-
-int store_transact(struct store *store, void (*work)(struct writer *writer, void *argument),
-                   void *argument, struct error *error)
-{
-    struct errand errand = {.store = store, .work = work, .argument = argument, .error = error};
-    mailbox_post_and_wait(store->writer.mailbox, transact, &errand);
-    return errand.result;
-}
-
-struct inspector *store_names(const struct store *store)
-{
-    return store->writer.names;
-}
-
-static void add_notice(void *argument)
-{
-    AUTO_FREE struct errand *errand = argument;
-    AUTO_FREE char *text = errand->notice;
-    writer_begin(&errand->store->writer);
-    sink_write_notice(&errand->store->writer, errand->recording_id, text);
-    writer_commit(&errand->store->writer);
-}
-
-void store_add_notice(struct store *store, int64_t recording_id, const char *text)
-{
-    struct errand errand = {
-        .store = store, .recording_id = recording_id, .notice = mem_strdup(text)};
-    mailbox_post(store->writer.mailbox, add_notice, mem_copy(&errand, sizeof(errand)));
-}
-
-static void delete_some(void *argument)
-{
-    struct errand *errand = argument;
-    struct store *store = errand->store;
-    vec_each(sink, &store->sinks) {
-        if ((*sink)->recording_id == errand->recording_id) {
-            errand->result =
-                fail(errand->error, EBUSY,
-                     "recording %lld is still running; stop it first with 'pmcctl stop %lld'",
-                     (long long)errand->recording_id, (long long)errand->recording_id);
-            return;
-        }
-    }
-    errand->result = purge_once(store, errand->recording_id);
-    if (errand->result < 0)
-        *errand->error = store->writer.error;
-}
-
-int store_delete(struct store *store, int64_t recording_id, struct error *error)
-{
-    struct errand errand = {.store = store, .recording_id = recording_id, .error = error};
-    while (errand.result == 0)
-        mailbox_post_and_wait(store->writer.mailbox, delete_some, &errand);
-    return MIN(errand.result, 0);
 }

@@ -3,21 +3,37 @@
 
 #include <sys/types.h>
 
+#include "config/config.h"
 #include "inspect/inspector.h"
 #include "store/batch.h"
+#include "store/file.h"
 
 struct store;
 struct sink; /* one recording's way into the store */
 
-int store_open(const char *path, mode_t mode, struct inspector *names, struct store **store,
-               struct error *error);
+/* `lost` is posted if the file turns out damaged, or is taken away. It must then be opened anew. */
+int store_open(struct store_place *place, const struct config *config, struct inspector *names,
+               struct completion lost, struct store **store, struct error *error);
 /* Every sink must have been finished. Returns a failure if something could not be written. */
 int store_close(struct store *store);
+void store_configure(struct store *store, const struct config *config);
+/* For a reader that has found the file damaged. */
+void store_condemn(struct store *store, const struct error *damage);
+/* The writer makes this call when it gets to it, which shows that it is alive. */
+void store_ping(struct store *store, mailbox_call *call, void *argument);
 struct row_ids store_row_ids(const struct store *store);
-/* The size of the files after the latest commit. */
-uint64_t store_bytes(const struct store *store);
-/* Why writing fails at present; the code is 0 if it does not. */
-struct error store_trouble(struct store *store);
+
+/* Whether an earlier daemon left any. */
+bool store_has_pending_names(const struct store *store);
+const char *store_boot_id(const struct store *store);
+
+struct store_health {
+    struct error trouble;  /* why writing fails at present; the code is 0 if it does not */
+    struct error shortage; /* likewise, why there is no room */
+    uint64_t file_bytes, free_bytes; /* after the latest commit */
+    uint64_t losses[LOSS_KINDS];
+};
+struct store_health store_health(struct store *store);
 
 struct channel_facts {
     const char *event, *unit;
@@ -32,7 +48,11 @@ struct label {
 struct recording_facts {
     const char *name, *kind, *target, *call_graph, *tracking;
     uint32_t owner_uid, stack_bytes;
-    int64_t started_ns;
+    int64_t started_ns, interval_ns;
+    bool is_confined;
+    const uint8_t *request; /* packed, if it is persistent */
+    size_t request_size;
+    int64_t resumed_id; /* or 0 for a new one */
     VEC(struct channel_facts) channels;
     VEC(struct label) labels;
     VEC(const char *) notices;
@@ -50,9 +70,16 @@ int store_begin(struct store *store, const struct recording_facts *facts,
                 struct store_totals *totals, struct sink **sink, struct error *error);
 /* Takes over the batch. Returns false if its rows had to be shed because too much is waiting. */
 bool store_submit(struct sink *sink, struct batch *batch);
-/* `done` is posted once all is named and committed. `reason` is a constant. */
+/* Whether the recordings of a confined owner have outgrown `user_size`. */
+bool store_is_over_quota(const struct sink *sink);
+/* `done` is posted once all is named and committed. `reason` is a constant. A persistent recording
+ * is left paused. */
 void store_finish(struct sink *sink, int64_t stopped_ns, const char *reason,
                   struct completion done);
+
+/* Says why a paused recording is not running, and with `for_good` ends it. It waits for that. */
+int store_note_pause(struct store *store, int64_t recording_id, const char *reason, bool for_good,
+                     struct error *error);
 
 struct writer;
 /* Runs `work` on the writer, in a transaction of its own, and waits for that. */

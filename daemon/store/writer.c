@@ -20,6 +20,15 @@ int writer_run(struct writer *writer, const char *sql, struct db_values values)
     return writer->error.code ? 0 : sqlite3_changes(writer->db);
 }
 
+int writer_add(struct writer *writer, const char *sql, struct db_values values)
+{
+    enum { TYPICAL_VALUE = 5 };
+    for (size_t i = 0; i < values.count; i++)
+        writer->bytes +=
+            TYPICAL_VALUE + (values.at[i].type == DB_TEXT ? strlen(values.at[i].text) : 0);
+    return writer_run(writer, sql, values);
+}
+
 int64_t writer_get(struct writer *writer, const char *sql, struct db_values values)
 {
     sqlite3_stmt *statement = prepared(writer, sql, values);

@@ -4,13 +4,23 @@
 #include "base/map.h"
 #include "db/db.h"
 #include "inspect/inspector.h"
+#include "store/batch.h"
+
+enum { WRITER_STEP_ROWS = 8000 };
 
 struct writer {
     sqlite3 *db;
     struct map statements; /* address of the SQL -> sqlite3_stmt */
     struct error error;    /* the first failure of this transaction; later writes are skipped */
     int64_t next_id;       /* for the next segment */
-    int64_t last_module_id;
+    int64_t last_module_id, last_process_id;
+    uint64_t bytes; /* roughly, of all the rows that were added */
+    /* If set, a segment is replaced after so much, since only a whole one can expire. */
+    uint64_t segment_bytes;
+    int64_t segment_ns;
+    int step_rows; /* to remove in one transaction, if not WRITER_STEP_ROWS */
+    char boot_id[40];
+    atomic_uint_fast64_t losses[LOSS_KINDS]; /* of all recordings; any thread may read these */
     struct mailbox *mailbox;
     struct inspector *names;
 };
@@ -18,6 +28,8 @@ struct writer {
 void writer_begin(struct writer *writer);
 /* `sql` must be a constant. Returns the number of rows changed. */
 int writer_run(struct writer *writer, const char *sql, struct db_values values);
+/* Likewise, for a statement whose values become a row. */
+int writer_add(struct writer *writer, const char *sql, struct db_values values);
 /* The first column of the first row, or 0. */
 int64_t writer_get(struct writer *writer, const char *sql, struct db_values values);
 /* Commits, or rolls back if anything failed; `error` then says what. */

@@ -17,7 +17,7 @@
 #include "base/text.h"
 #include "track/procfs.h"
 
-enum { NOBODY = 65534, MAX_FILES = 16384, BCACHEFS_MAGIC = 0xca451a4e };
+enum { MAX_FILES = 16384, BCACHEFS_MAGIC = 0xca451a4e };
 /* An open file keeps its filesystem from being unmounted, so only those on our root linger. */
 static const int64_t linger_ns = 300 * SECOND;
 
@@ -138,9 +138,11 @@ static void note_mapper(const struct catalog *catalog, struct module *module, st
 {
     char path[32];
     snprintf(path, sizeof(path), "%u", mapper.tid);
-    struct stat status = {.st_uid = NOBODY, .st_gid = NOBODY}; /* if it is gone */
+    struct stat status = {.st_uid = USER_NOBODY, .st_gid = USER_NOBODY}; /* if it is gone */
     fstatat(catalog->proc, path, &status, 0);
-    if (!module->user.uid)
+    if (mapper.viewer)
+        module->user = *mapper.viewer;
+    else if (!module->user.uid)
         module->user = (struct user){status.st_uid, status.st_gid};
     AUTO_CLOSE int root = procfs_open_root(catalog->proc, mapper.tid);
     /* The lowest free number is handed out, so this tells when descriptors are running short. */
@@ -218,6 +220,8 @@ static struct entry *add_entry(struct catalog *catalog, const struct map_record 
     entry->identity = identity;
     entry->module = module_new(MODULE_FILE, record->path, take_fd(&fd));
     entry->module->size = identity.size;
+    if (!major(identity.device) && identity.device != catalog->root.device)
+        entry->module->server = identity.device;
     entry->module->mtime_ns = identity.mtime_ns;
     /* Whoever made the file chose the paths in it. Root is trusted with that, but not for others.
      */
@@ -233,6 +237,8 @@ struct module *catalog_file(struct catalog *catalog, const struct map_record *re
                             struct mapper mapper)
 {
     uint64_t setting = hash_setting(catalog, record->path, mapper.tid);
+    if (mapper.viewer) /* others' names may come from debug files that this user cannot read */
+        setting = map_hash(setting, (uint64_t)mapper.viewer->uid << 32 | mapper.viewer->gid);
     struct entry *entry = find_current(catalog, record->device, record->inode, setting)
                               ?: add_entry(catalog, record, mapper, setting);
     /* Written since it was mapped, the file is no longer what ran. ctime alone is mere renaming. */

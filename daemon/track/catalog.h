@@ -16,8 +16,9 @@ void catalog_free(struct catalog *catalog);
 /* Who mapped it, and when. */
 struct mapper {
     uint32_t tid;
-    uint32_t parent_pid; /* whose root may serve once the task is gone; or 0 */
-    int64_t unix_ns;     /* 0 if it is mapped right now */
+    uint32_t parent_pid;       /* whose root may serve once the task is gone; or 0 */
+    int64_t unix_ns;           /* 0 if it is mapped right now */
+    const struct user *viewer; /* if set, the module is for this user alone, and has their rights */
 };
 
 /* Returns a new reference. If the file cannot be reached, the module has no descriptor. */

@@ -38,7 +38,7 @@ static void read_maps(struct table *table, struct image *image, int64_t since, u
     uint32_t tid = live_tid(table, image);
     AUTO_BUFFER text = {0};
     if ((!table->ignores_code && procfs_read(table->proc, tid, "maps", &text) < 0) ||
-        has_execed(table, image))
+        has_execed(table, image) || !table_may_see(table, tid))
         return;
     if (!image->row.exe) {
         image->row.exe = procfs_exe(table->proc, tid);
@@ -124,7 +124,7 @@ static struct image *check(struct table *table, uint32_t pid, int64_t since, uns
     /* Out of descriptors or memory, we learn nothing. */
     if (result < 0 && result != -ENOENT && result != -ESRCH)
         return image && !image->ended ? image : NULL;
-    bool lives = result == 0 && !(stat.dead && stat.threads <= 1);
+    bool lives = result == 0 && !(stat.dead && stat.threads <= 1) && table_may_see(table, pid);
     bool same = lives && image && procfs_start_time(&stat) < image->born + birth_slack;
     bool execed = same && has_execed(table, image);
 
@@ -166,7 +166,8 @@ static bool read_details(struct table *table, struct image *image)
     uint32_t tid = live_tid(table, image);
     struct proc_status status;
     if (image->replaced_by_exec || table_image(table, image->row.pid) != image ||
-        procfs_status(table->proc, tid, &status) < 0 || status.pid != image->row.pid)
+        procfs_status(table->proc, tid, &status) < 0 || status.pid != image->row.pid ||
+        !table_may_see(table, tid))
         return true;
     image->row.uid = status.uid;
     char *cgroup = image->ended && image->row.cgroup ? NULL : procfs_cgroup(table->proc, tid);
@@ -184,11 +185,13 @@ static bool read_details(struct table *table, struct image *image)
             image->row.exe = TAKE(exe);
     }
 
-    /* Arguments can hold secrets: only those of what the user launched are kept. */
-    if (!image->of_command || image->row.args || image->ended)
+    /* Arguments can hold secrets: as a rule, only those of what the user launched are kept. */
+    bool is_wanted = table->arguments == ARGUMENTS_ALL ||
+                     (table->arguments == ARGUMENTS_OF_COMMANDS && image->of_command);
+    if (!is_wanted || image->row.args || image->ended)
         return true;
     AUTO_FREE char *args = procfs_args(table->proc, tid), *exe = procfs_exe(table->proc, tid);
-    if (args && exe && text_equal(exe, image->row.exe))
+    if (args && exe && text_equal(exe, image->row.exe) && table_may_see(table, tid))
         image->row.args = TAKE(args);
     return image->row.args || clock_monotonic() - image->started > exec_patience;
 }

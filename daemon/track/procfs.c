@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "inspect/reach.h"
 
 enum { LARGEST_FILE = 64 << 20, LONGEST_ARGS = 4096 };
 static const char deleted[] = " (deleted)";
@@ -90,6 +90,42 @@ int procfs_status(int proc, uint32_t task, struct proc_status *status)
     AUTO_BUFFER text = {0};
     TRY(procfs_read(proc, task, "status", &text));
     return procfs_parse_status(cursor_over(text.at, text.len), status) ? 0 : -ESRCH;
+}
+
+static bool are_all(struct cursor ids, uint64_t id)
+{
+    for (int i = 0; i < 4; i++) /* real, effective, saved and filesystem */
+        if (cursor_number(&ids, 10) != id)
+            return false;
+    return !ids.failed;
+}
+
+int procfs_check_owner(int proc, uint32_t task, struct user user)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "%u/status", task);
+    AUTO_CLOSE int fd = openat(proc, path, O_RDONLY | O_CLOEXEC);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) < 0)
+        return errno == ENOENT || errno == ESRCH ? -ESRCH : -EACCES;
+    AUTO_BUFFER text = {0};
+    int result = file_read_fd(fd, LARGEST_FILE, &text);
+    if (result < 0)
+        return result == -ESRCH ? result : -EACCES;
+    bool has_uid = false, has_gid = false, is_plain = false, has_memory = false;
+    for (struct cursor in = cursor_over(text.at, text.len); in.left;) {
+        struct cursor line = cursor_until(&in, '\n');
+        if (cursor_accept(&line, "Uid:"))
+            has_uid = are_all(line, user.uid);
+        else if (cursor_accept(&line, "Gid:"))
+            has_gid = are_all(line, user.gid);
+        else if (cursor_accept(&line, "CapPrm:"))
+            is_plain = cursor_number(&line, 16) == 0 && !line.failed;
+        else
+            has_memory |= cursor_accept(&line, "VmSize:");
+    }
+    /* The file is root's if the task is not dumpable, and also once it has given up its memory. */
+    return has_uid && has_gid && is_plain && (file.st_uid == user.uid || !has_memory) ? 0 : -EACCES;
 }
 
 static int list_numbers(int proc, const char *path, id_list *ids)

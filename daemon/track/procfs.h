@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/cursor.h"
 #include "base/units.h"
+#include "inspect/reach.h"
 #include "track/event.h"
 
 struct proc_stat {
@@ -26,6 +27,11 @@ struct proc_status {
 
 int procfs_stat(int proc, uint32_t task, struct proc_stat *stat);
 int procfs_status(int proc, uint32_t task, struct proc_status *status);
+/*
+ * The kernel's own rule for measuring a task: all its ids are the user's, it has no capabilities,
+ * and it is dumpable. Fails with -EACCES if that is not so, or otherwise if the task is gone.
+ */
+int procfs_check_owner(int proc, uint32_t task, struct user user);
 /* Replaces `ids` with all pids, or with the tids of one process, sorted. */
 int procfs_processes(int proc, id_list *ids);
 int procfs_threads(int proc, uint32_t pid, id_list *ids);

@@ -1,5 +1,6 @@
 #include "track/table.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "track/procfs.h"
 
@@ -12,6 +13,11 @@ bool table_lists(const struct table *table, const struct image *image)
         return true;
     return cgroup && text_starts(cgroup, table->cgroup) &&
            strchr("/", cgroup[strlen(table->cgroup)]);
+}
+
+bool table_may_see(const struct table *table, uint32_t tid)
+{
+    return !table->viewer || procfs_check_owner(table->proc, tid, *table->viewer) == 0;
 }
 
 void table_touch(struct table *table, struct image *image)
@@ -35,6 +41,22 @@ void table_want_details(struct table *table, struct image *image)
     image->wants_details = true;
 }
 
+/* Rows expire by their end, unless they are in use well after it, or the clock was set back. */
+static void note_late_use(struct table *table, struct thread *thread)
+{
+    struct image *image = thread->image;
+    if (thread->ended &&
+        thread->last_use_ns > MAX(thread->row.ended_ns, thread->row.used_ns) + SECOND) {
+        thread->row.used_ns = thread->last_use_ns;
+        touch_thread(table, thread);
+    }
+    if (image->ended &&
+        image->last_use_ns > MAX(image->row.ended_ns, image->row.used_ns) + SECOND) {
+        image->row.used_ns = image->last_use_ns;
+        table_touch(table, image);
+    }
+}
+
 void table_end_thread(struct table *table, struct thread *thread, int64_t time)
 {
     if (thread->ended)
@@ -55,6 +77,7 @@ void table_end_thread(struct table *table, struct thread *thread, int64_t time)
         image->row.ended_ns = thread->row.ended_ns;
         table_touch(table, image);
     }
+    note_late_use(table, thread);
 }
 
 void table_end_image(struct table *table, struct image *image, int64_t time)
@@ -98,7 +121,7 @@ struct thread *table_add_thread(struct table *table, struct image *image, uint32
     image->threads = thread;
     image->thread_count++;
     if (image->ended) { /* it had threads that we did not know of */
-        image->ended = image->row.ended_ns = 0;
+        image->ended = image->row.ended_ns = image->row.used_ns = 0;
         table_touch(table, image);
     }
 
@@ -149,7 +172,8 @@ void table_inherit(const struct table *table, struct image *child, const struct 
         if (mapping->module->kind != MODULE_ANONYMOUS)
             continue;
         module_unref(mapping->module);
-        mapping->module = generated_code(table, child, (struct mapper){.tid = child->row.pid});
+        mapping->module = generated_code(
+            table, child, (struct mapper){.tid = child->row.pid, .viewer = table->viewer});
     }
 }
 
@@ -190,6 +214,15 @@ void table_redate_exec(struct table *table, struct image *image, int64_t time)
     table_touch(table, older->image);
 }
 
+static struct task_row task_row_of(const struct thread *thread, const struct thread_name *name,
+                                   int64_t used_ns)
+{
+    struct task_row row = {name->task_id,          thread->row.process_id, thread->row.id,
+                           thread->image->row.pid, thread->row.tid,        .used_ns = used_ns};
+    memcpy(row.comm, name->comm, COMM_SIZE);
+    return row;
+}
+
 void table_rename(struct table *table, struct thread *thread, const char *comm, int64_t time)
 {
     struct thread_name name = {.since = time};
@@ -199,6 +232,10 @@ void table_rename(struct table *table, struct thread *thread, const char *comm, 
     size_t stale = thread->names.len >= MAX_NAMES;
     while (stale + 1 < thread->names.len && thread->names.at[stale + 1].since <= table->horizon)
         stale++;
+    for (size_t i = 0; i < stale; i++)
+        if (thread->names.at[i].task_id)
+            vec_add(&table->retired_tasks,
+                    task_row_of(thread, &thread->names.at[i], thread->last_use_ns));
     if (stale) {
         thread->names.len -= stale;
         memmove(thread->names.at, thread->names.at + stale, thread->names.len * sizeof(name));
@@ -247,7 +284,8 @@ void table_map(struct table *table, struct image *image, uint32_t tid, struct ma
     if (record->start > INT64_MAX) /* the vsyscall page, which is never executed */
         return;
     procfs_trim_path(table->proc, tid, record->path);
-    struct mapper mapper = {tid, image->parent_pid, is_news ? time + table->wall_offset : 0};
+    struct mapper mapper = {tid, image->parent_pid, is_news ? time + table->wall_offset : 0,
+                            table->viewer};
     CLEANUP(module_unrefp) struct module *module = find_module(table, image, record, mapper);
     /* exec maps the program before its loader. */
     if (is_news && !image->row.exe && module->kind == MODULE_FILE && !image->space.live.len) {
@@ -269,17 +307,16 @@ int64_t table_task_id(struct table *table, struct thread *thread, int64_t time, 
 {
     struct thread_name *name = thread_name_at(thread, time);
     if (!name->task_id) {
-        struct task_row row = {.id = name->task_id = ++table->ids->task,
-                               .process_id = thread->row.process_id,
-                               .thread_id = thread->row.id,
-                               .pid = thread->image->row.pid,
-                               .tid = thread->row.tid};
-        memcpy(row.comm, name->comm, COMM_SIZE);
-        vec_add(&batch->tasks, row);
+        name->task_id = ++table->ids->task;
+        vec_add(&batch->tasks, task_row_of(thread, name, 0));
         /* Whatever the task refers to needs a row as well. */
         if (!thread->image->is_listed)
             touch_thread(table, thread);
     }
+    int64_t use_ns = (time == INT64_MAX ? clock_monotonic() : time) + table->wall_offset;
+    thread->last_use_ns = MAX(thread->last_use_ns, use_ns);
+    thread->image->last_use_ns = MAX(thread->image->last_use_ns, use_ns);
+    note_late_use(table, thread);
     return name->task_id;
 }
 
@@ -352,7 +389,11 @@ void table_publish(struct table *table, int64_t horizon, struct batch *batch)
             vec_add(&batch->threads, (*thread)->row);
         (*thread)->changed = false;
     }
-    table->changed_images.len = table->changed_threads.len = 0;
+    vec_each(row, &table->retired_tasks)
+        vec_add(&batch->tasks, *row);
+    table->changed_images.len = table->changed_threads.len = table->retired_tasks.len = 0;
+    batch->renews_all |= table->renews_all;
+    table->renews_all = false;
 
     size_t kept = 0;
     table->horizon = horizon;
@@ -367,6 +408,7 @@ void table_publish(struct table *table, int64_t horizon, struct batch *batch)
 
 void table_republish(struct table *table)
 {
+    table->renews_all = true;
     map_each(slot, &table->threads) {
         for (struct thread *thread = slot->pointer; thread; thread = thread->older) {
             touch_thread(table, thread);
@@ -393,4 +435,5 @@ void table_free(struct table *table)
     vec_free(&table->wanting_details);
     vec_free(&table->changed_threads);
     vec_free(&table->ended_threads);
+    vec_free(&table->retired_tasks);
 }

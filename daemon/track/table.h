@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "config/config.h"
 #include "store/batch.h"
 #include "track/catalog.h"
 #include "track/space.h"
@@ -22,6 +23,7 @@ struct thread {
     VEC(struct thread_name) names;
     int64_t started, ended; /* `ended` is 0 while it lives */
     int64_t last_seen;
+    int64_t last_use_ns;                 /* the latest Unix time of a row that refers to it */
     int64_t scanned;                     /* when it was found in /proc, if it was */
     unsigned fork_sources, exit_sources; /* who has reported these */
     bool changed;
@@ -36,6 +38,7 @@ struct image {
     uint32_t parent_pid;
     int64_t born; /* when the process was forked, which exec does not change */
     int64_t started, ended;
+    int64_t last_use_ns;
     int64_t scanned;     /* when it was found in /proc, if it was */
     int64_t next_search; /* for code that no record told of */
     unsigned generation; /* behind the table's, it may have missed events */
@@ -51,8 +54,10 @@ struct table {
     struct catalog *catalog;
     struct row_ids *ids;
     bool whole_machine;
-    bool ignores_code;  /* nothing is sampled, so mappings do not matter */
-    const char *cgroup; /* if set, only its processes and the sampled ones get rows */
+    bool ignores_code;         /* nothing is sampled, so mappings do not matter */
+    const char *cgroup;        /* if set, only its processes and the sampled ones get rows */
+    const struct user *viewer; /* if set, nothing is learnt of tasks that are not this user's */
+    enum arguments arguments;
     uint32_t command_pid;
     int64_t wall_offset; /* from monotonic to Unix time */
 
@@ -61,6 +66,8 @@ struct table {
     struct map images, threads; /* pid or tid -> the newest */
     VEC(struct image *) changed_images, wanting_details;
     VEC(struct thread *) changed_threads, ended_threads;
+    VEC(struct task_row) retired_tasks;
+    bool renews_all;
 };
 
 void table_free(struct table *table);
@@ -75,6 +82,8 @@ static inline struct thread *table_thread(const struct table *table, uint32_t ti
     return map_get_pointer(&table->threads, tid, 0);
 }
 
+/* Whether /proc may be asked about the task as it is now. */
+bool table_may_see(const struct table *table, uint32_t tid);
 /* Whether the image gets rows. */
 bool table_lists(const struct table *table, const struct image *image);
 

@@ -78,7 +78,7 @@ static void apply_fork(struct tracker *tracker, const struct task_event *event)
     struct image *parent = need_image(tracker, event->parent_pid, event->time);
     if (confirm_fork(tracker, event)) /* that scan found it */
         return;
-    if (!parent && (is_thread || census_check(table, event->pid, event->time)))
+    if (!parent && (is_thread || census_check(table, event->pid, event->time) || table->viewer))
         return;
 
     struct image *image =
@@ -165,6 +165,28 @@ static void apply_exit(struct tracker *tracker, const struct task_event *event)
     table_touch(&tracker->table, image);
 }
 
+/*
+ * The kernel takes perf events from a task that gains privilege, so what they report of a verified
+ * task is its user's to see. The connector reports on everyone, and is believed only about exits.
+ */
+static bool is_for_viewer(struct tracker *tracker, const struct task_event *event)
+{
+    struct table *table = &tracker->table;
+    struct image *image = table_image(table, event->pid);
+    if (event->time <= tracker->verified)
+        return false;
+    if (event->source == SOURCE_PERF)
+        return event->type != TASK_EXEC || image || event->pid == table->command_pid ||
+               census_check(table, event->pid, event->time);
+    struct thread *thread = table_thread(table, event->pid);
+    if (event->type == TASK_EXEC && thread && thread->image->ended &&
+        thread->exit_sources == SOURCE_PERF) {
+        tracker->detached++;
+        thread->exit_sources = SOURCE_BOTH;
+    }
+    return event->type == TASK_EXIT;
+}
+
 static void apply(struct tracker *tracker, struct task_event *event)
 {
     struct table *table = &tracker->table;
@@ -215,7 +237,8 @@ void tracker_advance(struct tracker *tracker, int64_t cutoff)
             continue;
         }
         /* Tasks outside our pid namespace all show as 0. */
-        if (event->pid && event->pid <= INT32_MAX)
+        if (event->pid && event->pid <= INT32_MAX &&
+            (!tracker->table.viewer || is_for_viewer(tracker, event)))
             apply(tracker, event);
         free(event->map.path);
     }
@@ -297,6 +320,14 @@ bool tracker_follows(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_
     const struct thread *thread = thread_at(&tracker->table, pid, tid, time);
     /* A command is ours only from its exec. */
     return thread && (pid != tracker->table.command_pid || thread->image->of_command);
+}
+
+bool tracker_vouches(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_t time)
+{
+    struct table *table = &tracker->table;
+    return !table->viewer || thread_at(table, pid, tid, time) ||
+           (pid && pid <= INT32_MAX && census_check(table, pid, time) &&
+            thread_at(table, pid, tid, time));
 }
 
 struct thread *tracker_find(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_t time)

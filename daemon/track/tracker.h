@@ -7,11 +7,12 @@
 #include "base/units.h"
 #include "track/table.h"
 
-/* The caller sets up `table` and the next two fields, and zeroes the rest. */
+/* The caller sets up `table` and the next three fields, and zeroes the rest. */
 struct tracker {
     struct table table;
     bool follows_forks; /* every child of a known process is measured */
     bool in_root_pid_namespace;
+    int64_t verified; /* with a viewer, when the targets were found to be theirs */
 
     task_event_list queue;
     uint64_t sequence;
@@ -39,5 +40,7 @@ bool tracker_census(struct tracker *tracker, int64_t deadline);
 struct thread *tracker_find(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_t time);
 /* Whether that thread was among the targets or their descendants then. It makes nothing up. */
 bool tracker_follows(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_t time);
+/* Whether the table's viewer, if it has one, may see what that thread did then. */
+bool tracker_vouches(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_t time);
 /* Records the exit code that a process's parent saw. */
 void tracker_note_exit_code(struct tracker *tracker, uint32_t pid, int exit_code);

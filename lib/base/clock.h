@@ -6,6 +6,9 @@
 #define MICROSECOND INT64_C(1000)
 #define MILLISECOND INT64_C(1000000)
 #define SECOND INT64_C(1000000000)
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
 
 /* It wraps rather than overflows: anyone can give a file any time. */
 static inline int64_t clock_of_timespec(int64_t seconds, int64_t nanoseconds)

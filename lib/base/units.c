@@ -44,19 +44,16 @@ static int64_t read_unit(struct cursor *in)
     static const struct {
         const char *name;
         int64_t ns;
-    } units[] = {{"ns", 1},
-                 {"us", MICROSECOND},
-                 {"ms", MILLISECOND},
-                 {"s", SECOND},
-                 {"sec", SECOND},
-                 {"m", 60 * SECOND},
-                 {"min", 60 * SECOND},
-                 {"h", 3600 * SECOND},
-                 {"d", 86400 * SECOND}};
+    } units[] = {{"ns", 1},          {"us", MICROSECOND}, {"ms", MILLISECOND}, {"s", SECOND},
+                 {"sec", SECOND},    {"second", SECOND},  {"m", MINUTE},       {"min", MINUTE},
+                 {"minute", MINUTE}, {"h", HOUR},         {"hr", HOUR},        {"hour", HOUR},
+                 {"d", DAY},         {"day", DAY},        {"w", 7 * DAY},      {"week", 7 * DAY}};
     size_t length = 0;
     while (length < in->left && isalpha(in->at[length]))
         length++;
     const char *word = cursor_take(in, length);
+    if (word && length > 2 && tolower((unsigned char)word[length - 1]) == 's') /* a plural */
+        length--;
     for (size_t i = 0; word && i < LENGTH(units); i++)
         if (strlen(units[i].name) == length && strncasecmp(units[i].name, word, length) == 0)
             return units[i].ns;
@@ -88,6 +85,29 @@ int units_parse_duration(const char *what, const char *text, int64_t *ns, struct
         return fail(error, EINVAL, "%s wants a duration such as 500ms, 30s, 5m, 2h or 7d, not '%s'",
                     what, text);
     *ns = value;
+    return 0;
+}
+
+int units_parse_size(const char *what, const char *text, uint64_t *bytes, struct error *error)
+{
+    static const char letters[] = "kmgt";
+    struct cursor in = over_text(text);
+    unsigned __int128 billionths = (unsigned __int128)cursor_number(&in, 10) * SECOND;
+    billionths += read_fraction(&in);
+    cursor_skip_blanks(&in);
+    const char *unit = text + strlen(text) - in.left;
+    const char *letter = *unit ? strchr(letters, tolower((unsigned char)*unit)) : NULL;
+    const char *rest = unit + (letter != NULL);
+    bool is_decimal = strcasecmp(rest, "b") == 0;
+    bool is_known = !*rest || is_decimal ||
+                    (letter ? strcasecmp(rest, "i") == 0 || strcasecmp(rest, "ib") == 0
+                            : strcasecmp(rest, "bytes") == 0);
+    for (long power = letter ? letter - letters + 1 : 0; power && billionths >> 100 == 0; power--)
+        billionths *= is_decimal ? 1000 : 1024;
+    if (in.failed || !is_known || billionths / SECOND > INT64_MAX / 2)
+        return fail(error, EINVAL, "%s wants a size such as 500M, 2G or 1.5 GiB, not '%s'", what,
+                    text);
+    *bytes = billionths / SECOND;
     return 0;
 }
 
@@ -241,9 +261,11 @@ struct short_text units_duration(int64_t ns)
         snprintf(out.text, sizeof(out.text), "%.2fs", (double)ns / SECOND);
     else if (seconds < 7200)
         snprintf(out.text, sizeof(out.text), "%dm%02ds", (int)seconds / 60, (int)seconds % 60);
-    else
-        snprintf(out.text, sizeof(out.text), "%" PRId64 "h%02dm", seconds / 3600,
+    else if (ns < 2 * DAY)
+        snprintf(out.text, sizeof(out.text), "%dh%02dm", (int)seconds / 3600,
                  (int)(seconds / 60 % 60));
+    else
+        snprintf(out.text, sizeof(out.text), "%dd%02dh", (int)(ns / DAY), (int)(ns / HOUR % 24));
     return out;
 }
 

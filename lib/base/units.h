@@ -17,6 +17,8 @@ int units_parse_number(const char *what, const char *text, uint64_t least, uint6
                        uint64_t *number, struct error *error);
 /* 500ms, 30s, 1.5m, 1h30m, 7d; a bare number is seconds. */
 int units_parse_duration(const char *what, const char *text, int64_t *ns, struct error *error);
+/* 2G and 2 GiB are powers of 1024, 2GB of 1000; a bare number is bytes. */
+int units_parse_size(const char *what, const char *text, uint64_t *bytes, struct error *error);
 /* A duration before `now`, the latest HH:MM[:SS], ISO 8601, or @UNIX. Local time unless zoned. */
 int units_parse_time(const char *what, const char *text, int64_t now, int64_t *ns,
                      struct error *error);

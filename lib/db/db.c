@@ -50,8 +50,11 @@ int db_check_version(sqlite3 *db, const char *path, struct error *error)
     int64_t application, version;
     if (db_get_integer(db, "PRAGMA application_id", DB_NO_VALUES, &application, error) < 0 ||
         db_get_integer(db, "PRAGMA user_version", DB_NO_VALUES, &version, error) < 0)
-        return fail(error, EIO, "cannot read %s (%s); it and its -wal and -shm must be readable",
-                    path, sqlite3_errmsg(db));
+        return error->code == -DB_DAMAGED
+                   ? error->code
+                   : fail(error, EIO,
+                          "cannot read %s (%s); it and its -wal and -shm must be readable", path,
+                          sqlite3_errmsg(db));
     return check_marks(application, version, path, error);
 }
 
@@ -78,23 +81,51 @@ int db_open_reader(const char *path, sqlite3 **db, struct error *error)
     return 0;
 }
 
-uint64_t db_file_bytes(const char *path)
+static uint64_t size_of(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_size : 0;
+}
+
+uint64_t db_wal_bytes(const char *path)
 {
     AUTO_FREE char *wal = mem_printf("%s-wal", path);
-    struct stat status;
-    uint64_t bytes = stat(path, &status) == 0 ? status.st_size : 0;
-    return bytes + (stat(wal, &status) == 0 ? status.st_size : 0);
+    return size_of(wal);
+}
+
+uint64_t db_file_bytes(const char *path)
+{
+    return size_of(path) + db_wal_bytes(path);
 }
 
 int db_fail(sqlite3 *db, struct error *error)
 {
-    int code = sqlite3_errcode(db) & 0xff;
-    return fail(error,
-                code == SQLITE_FULL        ? ENOSPC
-                : code == SQLITE_INTERRUPT ? EINTR
-                : code == SQLITE_BUSY      ? EBUSY
-                                           : EIO,
-                "database error: %s", sqlite3_errmsg(db));
+    switch (sqlite3_errcode(db) & 0xff) {
+    case SQLITE_FULL:
+        return fail(error, ENOSPC, "database error: %s", sqlite3_errmsg(db));
+    case SQLITE_INTERRUPT:
+        return fail(error, EINTR, "the query was interrupted");
+    case SQLITE_BUSY:
+        return fail(error, EBUSY, "database error: %s", sqlite3_errmsg(db));
+    case SQLITE_NOMEM:
+        return fail(error, ENOMEM, "the query ran out of memory");
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+        return fail(error, DB_DAMAGED, "the database is damaged: %s", sqlite3_errmsg(db));
+    default:
+        return fail(error, EIO, "database error: %s", sqlite3_errmsg(db));
+    }
+}
+
+int db_check_whole(sqlite3 *db, struct error *error)
+{
+    AUTO_STATEMENT *row = NULL;
+    TRY(db_prepare(db, "PRAGMA quick_check(1)", DB_NO_VALUES, &row, error));
+    TRY(db_step(row, error));
+    const char *verdict = db_column_text(row, 0), *last_line = strrchr(verdict, '\n');
+    return strcmp(verdict, "ok") == 0 ? 0
+                                      : fail(error, DB_DAMAGED, "the database is damaged: %s",
+                                             last_line ? last_line + 1 : verdict);
 }
 
 void db_bind(sqlite3_stmt *statement, struct db_values values)
@@ -107,6 +138,8 @@ void db_bind(sqlite3_stmt *statement, struct db_values values)
             sqlite3_bind_int64(statement, i + 1, value->integer);
         else if (value->type == DB_TEXT)
             sqlite3_bind_text(statement, i + 1, value->text, -1, SQLITE_STATIC);
+        else if (value->type == DB_BLOB)
+            sqlite3_bind_blob(statement, i + 1, value->text, (int)value->integer, SQLITE_STATIC);
         else
             sqlite3_bind_null(statement, i + 1);
     }

@@ -8,6 +8,9 @@
 #include "base/error.h"
 #include "base/scope.h"
 
+/* The errno with which anything here fails on a corrupt file. */
+enum { DB_DAMAGED = EUCLEAN };
+
 DEFINE_CLEANUP(sqlite3 *, sqlite3_close_v2)
 DEFINE_CLEANUP(sqlite3_stmt *, sqlite3_finalize)
 #define AUTO_DB CLEANUP(sqlite3_close_v2p) sqlite3
@@ -23,12 +26,15 @@ int db_check_version(sqlite3 *db, const char *path, struct error *error);
 /* `flags` are SQLite's. The path is never taken for a URI or for ":memory:". */
 int db_open(const char *path, int flags, sqlite3 **db, struct error *error);
 int db_open_reader(const char *path, sqlite3 **db, struct error *error);
+/* Reads all of the file, to see whether it is damaged. */
+int db_check_whole(sqlite3 *db, struct error *error);
 /* The size of the database with its WAL. */
 uint64_t db_file_bytes(const char *path);
+uint64_t db_wal_bytes(const char *path);
 
 struct db_value {
-    enum { DB_NULL, DB_INTEGER, DB_TEXT } type;
-    int64_t integer;
+    enum { DB_NULL, DB_INTEGER, DB_TEXT, DB_BLOB } type;
+    int64_t integer;  /* or a blob's size */
     const char *text; /* must stay until the statement is reset */
 };
 
@@ -46,6 +52,11 @@ static inline struct db_value db_optional(int64_t integer, int64_t none)
 static inline struct db_value db_text(const char *text)
 {
     return (struct db_value){.type = text ? DB_TEXT : DB_NULL, .text = text};
+}
+
+static inline struct db_value db_blob(const void *bytes, size_t size)
+{
+    return (struct db_value){bytes ? DB_BLOB : DB_NULL, (int64_t)size, bytes};
 }
 
 struct db_values {

@@ -20,7 +20,13 @@ CREATE TABLE recording (
     tracking TEXT,
     end_reason TEXT,
     labels TEXT NOT NULL DEFAULT '{}',
-    notices TEXT NOT NULL DEFAULT '[]'
+    notices TEXT NOT NULL DEFAULT '[]',
+    interval_ns INTEGER NOT NULL DEFAULT 0,   -- between a counter's readings
+    is_confined INTEGER NOT NULL DEFAULT 0,   -- made under allow_users
+    bytes INTEGER NOT NULL DEFAULT 0,         -- an estimate, for quotas
+    expired INTEGER NOT NULL DEFAULT 0,
+    expired_ns INTEGER,
+    request BLOB                              -- if it is persistent, the Start message
 );
 
 -- One event of one recording.
@@ -34,6 +40,8 @@ CREATE TABLE channel (
 );
 CREATE INDEX channel_by_recording ON channel (recording_id);
 
+-- In this table and the next, used_ns is set where rows may refer to one after its ended_ns, or
+-- where its end will never be known. It expires by that.
 CREATE TABLE process (
     id INTEGER PRIMARY KEY,
     recording_id INTEGER NOT NULL,
@@ -48,9 +56,10 @@ CREATE TABLE process (
     cgroup TEXT,
     started_ns INTEGER,
     ended_ns INTEGER,
-    exit_code INTEGER
+    exit_code INTEGER,
+    used_ns INTEGER
 );
-CREATE INDEX process_by_recording ON process (recording_id);
+CREATE INDEX process_by_recording ON process (recording_id, coalesce(used_ns, ended_ns));
 
 CREATE TABLE thread (
     id INTEGER PRIMARY KEY,
@@ -58,20 +67,23 @@ CREATE TABLE thread (
     tid INTEGER NOT NULL,
     comm TEXT NOT NULL,
     started_ns INTEGER,
-    ended_ns INTEGER
+    ended_ns INTEGER,
+    used_ns INTEGER
 );
-CREATE INDEX thread_by_process ON thread (process_id);
+CREATE INDEX thread_by_process ON thread (process_id, coalesce(used_ns, ended_ns));
 
--- A thread under one of its names.
+-- A thread under one of its names. used_ns is set once a thread that lives on has left the name.
 CREATE TABLE task (
     id INTEGER PRIMARY KEY,
     process_id INTEGER NOT NULL,
     thread_id INTEGER NOT NULL,
     pid INTEGER NOT NULL,
     tid INTEGER NOT NULL,
-    comm TEXT NOT NULL
+    comm TEXT NOT NULL,
+    used_ns INTEGER
 );
-CREATE INDEX task_by_process ON task (process_id);
+CREATE INDEX task_by_process ON task (process_id, thread_id);
+CREATE INDEX task_by_use ON task (process_id, used_ns) WHERE used_ns IS NOT NULL;
 
 CREATE TABLE module (
     id INTEGER PRIMARY KEY,
@@ -81,9 +93,10 @@ CREATE TABLE module (
     path TEXT NOT NULL,
     build_id TEXT,
     size INTEGER,
-    mtime_ns INTEGER
+    mtime_ns INTEGER,
+    segment_id INTEGER NOT NULL -- the only one whose frames use it; mappings can outlive that
 );
-CREATE INDEX module_by_recording ON module (recording_id);
+CREATE INDEX module_by_recording ON module (recording_id, segment_id);
 
 CREATE TABLE mapping (
     process_id INTEGER NOT NULL,
@@ -102,8 +115,12 @@ CREATE TABLE segment (
     last_id INTEGER NOT NULL,
     recording_id INTEGER NOT NULL,
     first_ns INTEGER NOT NULL,
-    last_ns INTEGER NOT NULL
+    last_ns INTEGER NOT NULL,
+    last_process_id INTEGER NOT NULL, -- no later process maps its modules
+    is_supplement INTEGER NOT NULL,   -- it holds names for the frames of earlier segments
+    pending_boot TEXT                 -- while names are awaited, the kernel's boot id
 );
+CREATE INDEX segment_by_recording ON segment (recording_id);
 
 -- Names of functions and of source files.
 CREATE TABLE symbol (
@@ -166,6 +183,15 @@ CREATE TABLE loss (
     PRIMARY KEY (recording_id, time_ns, reason)
 ) WITHOUT ROWID;
 
+-- Stretches in which a recording measured nothing, or the clock jumped.
+CREATE TABLE gap (
+    recording_id INTEGER NOT NULL,
+    start_ns INTEGER NOT NULL,
+    reason TEXT NOT NULL,
+    end_ns INTEGER NOT NULL,
+    PRIMARY KEY (recording_id, start_ns, reason)
+) WITHOUT ROWID;
+
 CREATE VIEW named_frame AS
 SELECT f.id, f.outer_id, f.address, f.line, m.name AS module, m.kind = 'kernel' AS kernel,
        coalesce((SELECT name FROM symbol WHERE id = f.function_id),
@@ -180,16 +206,18 @@ CREATE VIEW recordings AS
 SELECT id, name, kind, state, target, owner_uid, started_ns, stopped_ns, samples, lost, taken,
        truncated,
        (SELECT group_concat(event, ',') FROM channel WHERE recording_id = r.id) AS events,
-       call_graph, stack_bytes, tracking, end_reason, labels, notices
+       call_graph, stack_bytes, tracking, end_reason, labels, notices,
+       request IS NOT NULL AS persistent, expired, expired_ns
 FROM recording r WHERE state != 'deleting';
 
 CREATE VIEW events AS
 SELECT recording_id, event, unit, frequency, period FROM channel;
 
 CREATE VIEW processes AS
-SELECT id, pid, parent_id, comm, exe, uid, cgroup, started_ns, ended_ns, exit_code, recording_id,
-       previous_id, origin, args
-FROM process;
+SELECT id, pid, (SELECT id FROM process WHERE id = p.parent_id) AS parent_id, comm, exe, uid,
+       cgroup, started_ns, ended_ns, exit_code, recording_id,
+       (SELECT id FROM process WHERE id = p.previous_id) AS previous_id, origin, args
+FROM process p;
 
 CREATE VIEW threads AS
 SELECT id, process_id, tid, comm, started_ns, ended_ns FROM thread;
@@ -256,3 +284,6 @@ FROM channel c CROSS JOIN increment i ON i.channel_id = c.id LEFT JOIN task t ON
 
 CREATE VIEW losses AS
 SELECT recording_id, time_ns, reason, count, unit FROM loss;
+
+CREATE VIEW gaps AS
+SELECT recording_id, start_ns, end_ns, reason FROM gap;

@@ -226,6 +226,8 @@ int counts_serve(const struct query *query, const Pmcd__Counts *request)
     CLEANUP(tallying_release) struct tallying tallying = {.request = request};
     TRY(selection_open(&tallying.selection, query, request->filter));
     TRY(scan(&tallying));
+    Pmcd__Summary summary = PMCD__SUMMARY__INIT;
+    TRY(selection_measure_gaps(&tallying.selection, &summary.gap_ns));
     selection_end_reading(&tallying.selection);
     vec_each(group, &tallying.groups)
         if (request->by == PMCD__COUNTS__BY__CPU)
@@ -234,7 +236,6 @@ int counts_serve(const struct query *query, const Pmcd__Counts *request)
         sum->group = &tallying.groups.at[sum->group_number];
     vec_sort(&tallying.sums, compare_sums);
 
-    Pmcd__Summary summary = PMCD__SUMMARY__INIT;
     summary.recording = &tallying.selection.recording.message;
     summary.threads = tallying.threads.count;
     summary.processes = tallying.processes.count;

@@ -69,7 +69,7 @@ static int summarize(struct profile *profile)
                   db_integer(selection->until_ns)),
         &lost, selection->query->error));
     summary->lost = lost;
-    return 0;
+    return selection_measure_gaps(selection, &summary->gap_ns);
 }
 
 int profile_load(struct profile *profile, const struct query *query, const Pmcd__Filter *filter,

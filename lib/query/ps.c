@@ -71,7 +71,7 @@ static int read_images(struct tree *tree)
     AUTO_STATEMENT *row = NULL;
     TRY(db_prepare(selection->query->db,
                    "SELECT " COLUMNS(", ") " FROM process WHERE recording_id = ?"
-                                           " AND coalesce(ended_ns >= ?, 1) AND "
+                                           " AND coalesce(coalesce(ended_ns, used_ns) >= ?, 1) AND "
                                            "coalesce(started_ns < ?, 1) ORDER BY started_ns, id",
                    DB_VALUES(db_integer(selection->recording.message.id),
                              db_integer(selection->since_ns), db_integer(selection->until_ns)),

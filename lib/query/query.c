@@ -38,11 +38,16 @@ static int check_cancelled(void *argument)
     return caller->is_cancelled && caller->is_cancelled(caller->context);
 }
 
+void query_watch(sqlite3 *db, const struct query_caller *caller)
+{
+    sqlite3_progress_handler(db, STEPS_PER_CHECK, check_cancelled, (void *)caller);
+}
+
 int query_serve(sqlite3 *db, const Pmcd__Request *request, const struct query_caller *caller,
                 const struct reply_sink *sink, struct error *error)
 {
     const struct query query = {db, caller, sink, error};
-    sqlite3_progress_handler(db, STEPS_PER_CHECK, check_cancelled, (void *)caller);
+    query_watch(db, caller);
     switch (request->kind_case) {
     case PMCD__REQUEST__KIND_LIST:
         return recordings_list(&query);

@@ -6,7 +6,10 @@
 
 struct query_caller {
     uint32_t uid;
-    int64_t statement_ns;                /* how long the caller's own SQL may run; 0 for no limit */
+    bool is_confined; /* to the recordings that they own, and without SQL */
+    /* For the caller's own SQL; 0 for no limit. */
+    int64_t statement_ns;
+    uint64_t statement_bytes;
     bool (*is_cancelled)(void *context); /* may be NULL */
     void *context;
     bool writer_is_gone; /* so what the file calls running was interrupted */
@@ -16,6 +19,9 @@ bool query_serves(const Pmcd__Request *request);
 /* Sends every reply but the final one. `db` is a read-only connection, used for nothing else. */
 int query_serve(sqlite3 *db, const Pmcd__Request *request, const struct query_caller *caller,
                 const struct reply_sink *sink, struct error *error);
+
+/* Makes statements on `db` end when the caller is cancelled. */
+void query_watch(sqlite3 *db, const struct query_caller *caller);
 
 /* What the parts of the core pass around. */
 struct query {

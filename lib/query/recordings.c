@@ -3,7 +3,12 @@
 #include "base/text.h"
 #include "query/rows.h"
 
+/* With CALLER as the first three values. */
 #define STATE "CASE WHEN state = 'running' AND ?1 THEN 'interrupted' ELSE state END AS state"
+#define VISIBLE "(owner_uid = ?2 OR NOT ?3)"
+#define CALLER(caller)                                               \
+    db_integer((caller)->writer_is_gone), db_integer((caller)->uid), \
+        db_integer((caller)->is_confined)
 
 static char *keep(struct stored_recording *recording, sqlite3_stmt *row, int column)
 {
@@ -37,11 +42,11 @@ int recordings_find(sqlite3 *db, const char *reference, const struct query_calle
     TRY(db_prepare(
         db,
         "SELECT id, name, target, " STATE ", started_ns, stopped_ns, samples, lost, truncated,"
-        " tracking, end_reason, kind, stack_bytes FROM recordings"
-        " WHERE ?2 = '' OR id = ?2 OR name = ?2 ORDER BY name IS ?2 DESC, owner_uid = ?3 DESC, id "
-        "DESC LIMIT 1",
-        DB_VALUES(db_integer(caller->writer_is_gone), db_text(reference), db_integer(caller->uid)),
-        &row, error));
+        " tracking, end_reason, kind, stack_bytes, request IS NOT NULL, expired_ns FROM recording"
+        " WHERE state != 'deleting' AND " VISIBLE " AND (?4 = '' OR id = ?4 OR name = ?4)"
+        /* Another user's choice of a name must not hide a trusted one's. */
+        " ORDER BY name IS ?4 DESC, owner_uid = ?2 DESC, is_confined, id DESC LIMIT 1",
+        DB_VALUES(CALLER(caller), db_text(reference)), &row, error));
     int exists = db_step(row, error);
     TRY(exists);
     if (!exists && *reference)
@@ -65,6 +70,8 @@ int recordings_find(sqlite3 *db, const char *reference, const struct query_calle
     message->end_reason = keep(found, row, 10);
     message->kind = keep(found, row, 11);
     message->stack_bytes = sqlite3_column_int(row, 12);
+    message->persistent = sqlite3_column_int(row, 13);
+    message->expired_ns = sqlite3_column_int64(row, 14);
     return read_lists(db, found, error);
 }
 
@@ -81,7 +88,8 @@ int recordings_list(const struct query *query)
     TRY(db_prepare(
         query->db,
         "SELECT id, name, kind, " STATE ", target, events, owner_uid, started_ns, stopped_ns,"
-        " samples, lost, truncated, tracking, end_reason, labels FROM recordings ORDER BY id",
-        DB_VALUES(db_integer(query->caller->writer_is_gone)), &rows, query->error));
+        " samples, lost, truncated, tracking, end_reason, labels, persistent, expired, expired_ns"
+        " FROM recordings WHERE " VISIBLE " ORDER BY id",
+        DB_VALUES(CALLER(query->caller)), &rows, query->error));
     return rows_send_statement(query, rows);
 }

@@ -86,6 +86,18 @@ int selection_open(struct selection *selection, const struct query *query,
                       DB_NO_VALUES, &selection->read_task, query->error);
 }
 
+int selection_measure_gaps(const struct selection *selection, int64_t *ns)
+{
+    return db_get_integer(
+        selection->query->db,
+        "SELECT total(min(end_ns, ?3) - max(start_ns, ?2)) FROM gap WHERE recording_id = ?1"
+        " AND min(end_ns, ?3) > max(start_ns, ?2)",
+        DB_VALUES(db_integer(selection->recording.message.id),
+                  db_integer(MAX(selection->since_ns, selection->recording.message.expired_ns)),
+                  db_integer(selection->until_ns)),
+        ns, selection->query->error);
+}
+
 void selection_end_reading(struct selection *selection)
 {
     sqlite3_finalize(TAKE(selection->read_process));

@@ -45,6 +45,9 @@ int selection_open(struct selection *selection, const struct query *query,
 void selection_end_reading(struct selection *selection);
 void selection_release(struct selection *selection);
 
+/* How much of the selected time the recording did not measure. */
+int selection_measure_gaps(const struct selection *selection, int64_t *ns);
+
 /* These return an index, or a failure. A row that is missing gives a blank entry. */
 int selection_process(struct selection *selection, int64_t id);
 int selection_task(struct selection *selection, int64_t id);

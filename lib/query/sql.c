@@ -4,9 +4,10 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "db/budget.h"
 #include "query/rows.h"
 
-enum { STEPS_PER_CHECK = 1000, LARGEST_VALUE = 8 << 20 };
+enum { STEPS_PER_CHECK = 1000, LARGEST_VALUE = 8 << 20, LONGEST_PATTERN = 1000 };
 
 struct watch {
     const struct query_caller *caller;
@@ -68,6 +69,8 @@ static int run(const struct query *query, const char *sql)
     if (result == SQLITE_AUTH || on_view || !sqlite3_stmt_readonly(statement))
         return fail(query->error, EACCES,
                     "a query can only read; use SELECT, and 'pmcctl delete' to remove a recording");
+    if (result != SQLITE_OK && db_fail(query->db, query->error) != -EIO)
+        return query->error->code;
     if (result != SQLITE_OK)
         return fail(query->error, EINVAL, "SQL error: %s; 'pmcctl query --help' lists the views",
                     sqlite3_errmsg(query->db));
@@ -79,18 +82,33 @@ static int run(const struct query *query, const char *sql)
 
 int sql_serve(const struct query *query, const char *sql)
 {
-    int64_t limit = query->caller->statement_ns;
-    struct watch watch = {query->caller, limit ? clock_monotonic() + limit : 0};
+    const struct query_caller *caller = query->caller;
+    if (caller->is_confined)
+        return fail(query->error, EACCES,
+                    "SQL can read everyone's recordings, so it is for root and the daemon's group; "
+                    "use report or export");
+    struct watch watch = {caller,
+                          caller->statement_ns ? clock_monotonic() + caller->statement_ns : 0};
+    /* Else a large sort would escape the limit to the disk. */
+    if (caller->statement_bytes)
+        TRY(db_script(query->db, "PRAGMA temp_store = MEMORY", query->error));
     sqlite3_set_authorizer(query->db, authorize, NULL);
     sqlite3_limit(query->db, SQLITE_LIMIT_LENGTH, LARGEST_VALUE);
+    sqlite3_limit(query->db, SQLITE_LIMIT_LIKE_PATTERN_LENGTH, LONGEST_PATTERN);
     sqlite3_limit(query->db, SQLITE_LIMIT_ATTACHED, 0);
     sqlite3_progress_handler(query->db, STEPS_PER_CHECK, must_stop, &watch);
+    budget_limit(caller->statement_bytes);
     int result = run(query, sql);
+    budget_limit(0);
     sqlite3_progress_handler(query->db, 0, NULL, NULL);
-    if (result == -EINTR)
-        return fail(query->error, EBUSY,
-                    "the query ran for more than %s; narrow it by recording_id and "
-                    "time_ns, or run it on the file with --db",
-                    units_duration(limit).text);
-    return result;
+    if (result != -EINTR && (result != -ENOMEM || !caller->statement_bytes))
+        return result;
+    return fail(query->error, EBUSY,
+                "the query %s more than %s (%s); narrow it by recording_id and time_ns, or run it "
+                "on the file with --db",
+                result == -EINTR ? "ran for" : "needed",
+                (result == -EINTR ? units_duration(caller->statement_ns)
+                                  : units_bytes(caller->statement_bytes))
+                    .text,
+                result == -EINTR ? "query_time" : "query_memory");
 }

@@ -16,7 +16,7 @@ struct reader {
 
 static int damaged(const struct reader *reader, const char *table, int64_t id)
 {
-    return fail(reader->error, EIO,
+    return fail(reader->error, DB_DAMAGED,
                 "the database is damaged at %s %lld; 'PRAGMA integrity_check' may tell more", table,
                 (long long)id);
 }

@@ -32,7 +32,7 @@ static int set_up(void **state)
     (void)state;
     directory = scratch_new();
     path = mem_printf("%s/pmc.db", directory);
-    assert_int_equal(store_file_open(&file, path, 0600, &error), 0);
+    assert_int_equal(store_file_open(&file, &(struct store_place){path}, &error), 0);
     writer = (struct writer){.db = file.db, .next_id = 1};
     modules[0] = module_new(MODULE_FILE, "/bin/app", -1);
     modules[1] = module_new(MODULE_FILE, "/lib/a;b\n.so", -1);
@@ -214,7 +214,10 @@ TEST(stacks_come_back_from_the_writer_thread)
         struct mailbox *mailbox = mailbox_new();
         bool done = false;
         forget_expected();
-        assert_int_equal(store_open(path, 0600, NULL, &store, &error), 0);
+        struct store_place place = {path};
+        assert_int_equal(
+            store_open(&place, &(struct config){0}, NULL, (struct completion){0}, &store, &error),
+            0);
         assert_int_equal(store_row_ids(store).task, last_task);
         assert_int_equal(store_begin(store, &facts, &totals, &sink, &error), 0);
         assert_true(store_submit(sink, random_batch(500, 10, 2)));
@@ -282,9 +285,9 @@ static int count_commit(void *context)
     return writes_left-- == 0;
 }
 
-static const char *const tables[] = {"recording", "channel", "process", "thread",   "task",
-                                     "module",    "mapping", "segment", "symbol",   "frame",
-                                     "stack",     "sample",  "loss",    "increment"};
+static const char *const tables[] = {"recording", "channel", "process", "thread",    "task",
+                                     "module",    "mapping", "segment", "symbol",    "frame",
+                                     "stack",     "sample",  "loss",    "increment", "gap"};
 
 TEST(each_write_can_fail_without_loss_or_doubling)
 {

@@ -15,8 +15,9 @@
 #include "base/mem.h"
 #include "base/scope.h"
 #include "inspect/protocol.h"
+#include "inspect/reach.h"
 
-enum { NOBODY = 65534, MAX_DESCRIPTORS = 512 };
+enum { MAX_DESCRIPTORS = 512 };
 static const rlim_t max_heap = (rlim_t)4 << 30;
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -48,8 +49,8 @@ static int drop_privilege(void)
     /* These fail for an ordinary user, and where a user namespace maps no other uid. */
     for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0; capability++) {
     }
-    if (setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
-        setresuid(NOBODY, NOBODY, NOBODY) < 0 && errno != EPERM && errno != EINVAL)
+    if (setgroups(0, NULL) == 0 && setresgid(USER_NOBODY, USER_NOBODY, USER_NOBODY) == 0 &&
+        setresuid(USER_NOBODY, USER_NOBODY, USER_NOBODY) < 0 && errno != EPERM && errno != EINVAL)
         return negative_errno();
 
     cap_t none = cap_init();

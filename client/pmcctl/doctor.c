@@ -1,0 +1,72 @@
+#include "pmcctl/commands.h"
+#include "pmcctl/grid.h"
+#include "pmcctl/json.h"
+
+struct checkup {
+    json_object *rows; /* NULL if it is printed as it comes */
+    bool has_failed;
+};
+
+static void note(struct checkup *checkup, const char *check, const char *result, const char *detail,
+                 const char *cure)
+{
+    checkup->has_failed |= strcmp(result, "fail") == 0;
+    if (!checkup->rows) {
+        print_line("%-4s  %-15s  %s", result, check, detail);
+        if (*cure)
+            print_line("%21s  cure: %s", "", cure);
+        return;
+    }
+    json_object *row = json_object_new_object();
+    json_put_text(row, "check", check);
+    json_put_text(row, "result", result);
+    json_put_text(row, "detail", detail);
+    json_put_text(row, "cure", cure);
+    json_object_array_add(checkup->rows, row);
+}
+
+static void note_failure(struct checkup *checkup, struct error *error)
+{
+    char *cure = strstr(error->text, "; ");
+    if (cure)
+        *cure = '\0';
+    note(checkup, "daemon", "fail", error->text, cure ? cure + 2 : "");
+}
+
+static int examine(struct checkup *checkup, const struct options *options, struct error *error)
+{
+    AUTO_SOURCE source = {0};
+    TRY(source_find(&source, options, error));
+    if (source.is_connected) {
+        AUTO_FREE char *detail = mem_printf("it answers on %s", source.socket_path);
+        note(checkup, "daemon", "ok", detail, "");
+    } else {
+        note(checkup, "daemon", "warn",
+             "none is in use, so these checks are for a private one with your rights",
+             "for --detach, --persist and more rights: systemctl start pmcd");
+        TRY(source_start_scratch_daemon(&source, error));
+    }
+    AUTO_ANSWER answer = {0};
+    TRY(answer_fetch(&answer, &source, WIRE_REQUEST(DOCTOR, doctor, WIRE_EMPTY), error));
+    vec_each(row, &answer.rows) {
+        AUTO_FREE char *check = answer_text(&answer, *row, "check"),
+                       *result = answer_text(&answer, *row, "result");
+        AUTO_FREE char *detail = answer_text(&answer, *row, "detail"),
+                       *cure = answer_text(&answer, *row, "cure");
+        note(checkup, check, result, detail, cure);
+    }
+    return 0;
+}
+
+int command_doctor(struct options *options, struct error *error)
+{
+    struct checkup checkup = {options->json ? json_object_new_array() : NULL};
+    if (examine(&checkup, options, error) < 0)
+        note_failure(&checkup, error);
+    if (checkup.rows) {
+        json_object *object = json_object_new_object();
+        json_object_object_add(object, "rows", checkup.rows);
+        json_print(object);
+    }
+    return checkup.has_failed ? EXIT_FAILURE : 0;
+}

@@ -1,0 +1,213 @@
+#include "control/doctor.h"
+
+#include <dlfcn.h>
+#include <glob.h>
+#include <gnu/libc-version.h>
+#include <sys/capability.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "pmu/ring_set.h"
+#include "pmu/sysfs.h"
+#include "query/rows.h"
+
+struct doctor {
+    const struct daemon *daemon;
+    const struct config *config;
+    struct rows_writer rows;
+};
+
+/* `text` is what was found and, after its first "; ", the cure. */
+static void note(struct doctor *doctor, const char *check, const char *result, const char *text)
+{
+    const char *cure = strcmp(result, "ok") == 0 ? NULL : strstr(text, "; ");
+    AUTO_FREE char *detail = mem_strndup(text, cure ? (size_t)(cure - text) : strlen(text));
+    rows_add_text(&doctor->rows, check);
+    rows_add_text(&doctor->rows, result);
+    rows_add_text(&doctor->rows, detail);
+    rows_add_text(&doctor->rows, cure ? cure + 2 : NULL);
+}
+
+#define NOTE(doctor, check, result, ...)                 \
+    do {                                                 \
+        AUTO_FREE char *text_ = mem_printf(__VA_ARGS__); \
+        note(doctor, check, result, text_);              \
+    } while (0)
+
+/* Opens what a recording of the event would, without switching it on. */
+static int try_event(const char *name, enum scope scope, char **notice, struct error *error)
+{
+    CLEANUP(plan_release) struct plan plan = {.scope = scope, .stack_bytes = PLAN_DEFAULT_STACK};
+    CLEANUP(contexts_close) struct contexts contexts = {0};
+    TRY(pmu_event_parse(name, SYSFS_PMUS, &plan.events, error));
+    TRY(plan_settle(&plan, error));
+    if (scope == SCOPE_CGROUP)
+        TRY(cgroup_open(&plan.cgroup, "/", error));
+    TRY(plan_is_per_cpu(&plan) ? contexts_open(&contexts, &plan, error)
+                               : ring_set_open(&contexts.cpus, &plan, error));
+    *notice = plan.notices.len ? mem_strdup(*vec_last(&plan.notices)) : NULL;
+    return 0;
+}
+
+static void check_events(struct doctor *doctor)
+{
+    static const struct {
+        const char *check, *event;
+        enum scope scope;
+        const char *if_not, *works;
+    } trials[] = {
+        {"programs", "cpu-clock:u", SCOPE_THREADS, "fail",
+         "commands, processes and threads can be sampled"},
+        {"whole machine", "cpu-clock:u", SCOPE_CPUS, "warn", "-a and -C work"},
+        {"cgroups", "cpu-clock:u", SCOPE_CGROUP, "warn", "-G works"},
+        {"kernel", "cpu-clock:k", SCOPE_THREADS, "warn", "the kernel is sampled, and has names"},
+        {"hardware events", "cycles:u", SCOPE_THREADS, "warn", "the PMU samples cycles"},
+        {"tracepoints", "sched:sched_process_exec", SCOPE_THREADS, "warn", "they open"},
+    };
+    for (size_t i = 0; i < LENGTH(trials); i++) {
+        AUTO_FREE char *notice = NULL;
+        struct error error;
+        if (try_event(trials[i].event, trials[i].scope, &notice, &error) < 0)
+            note(doctor, trials[i].check, trials[i].if_not, error.text);
+        else
+            note(doctor, trials[i].check, notice ? "warn" : "ok", notice ?: trials[i].works);
+    }
+}
+
+static bool has_capability(cap_value_t capability)
+{
+    cap_t ours = cap_get_proc();
+    cap_flag_value_t value = CAP_CLEAR;
+    cap_get_flag(ours, capability, CAP_EFFECTIVE, &value);
+    cap_free(ours);
+    return value == CAP_SET;
+}
+
+static void check_processes(struct doctor *doctor)
+{
+    const struct error *connector = &doctor->daemon->connector;
+    if (connector->code)
+        NOTE(doctor, "proc connector", "warn",
+             "exit codes are unknown: %s; run pmcd as root, outside any container",
+             connector->text);
+    else
+        note(doctor, "proc connector", "ok", "forks, execs and exits are heard");
+
+    if (has_capability(CAP_SYS_PTRACE) && has_capability(CAP_DAC_READ_SEARCH) &&
+        (has_capability(CAP_CHECKPOINT_RESTORE) || has_capability(CAP_SYS_ADMIN)))
+        note(doctor, "mapped files", "ok", "those of any process can be read, even once deleted");
+    else
+        note(doctor, "mapped files", "warn",
+             "other users' programs and deleted libraries may lack stacks and names; give pmcd "
+             "CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH and CAP_CHECKPOINT_RESTORE, as its unit does");
+
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    long long threads =
+        (long long)(descriptors.rlim_cur / 2 / 2 / MAX(sysconf(_SC_NPROCESSORS_CONF), 1));
+    NOTE(doctor, "descriptors", threads < 200 ? "warn" : "ok",
+         "enough to attach to about %s threads%s", units_count(threads).text,
+         threads < 200 ? "; raise LimitNOFILE= or 'ulimit -n'" : "");
+}
+
+/* Of our own C library, which most programs share. */
+static void check_names(struct doctor *doctor)
+{
+    Dl_info library = {0};
+    dladdr((void *)gnu_get_libc_version, &library);
+    struct stat status;
+    int fd = library.dli_fname ? open(library.dli_fname, O_PATH | O_CLOEXEC) : -1;
+    CLEANUP(inquiry_release)
+    struct inquiry inquiry = {.verb = INSPECT_NAMES,
+                              .module = module_new(MODULE_FILE, library.dli_fname ?: "libc", fd)};
+    if (fd >= 0 && fstat(fd, &status) == 0) {
+        inquiry.module->size = status.st_size;
+        inquiry.module->mtime_ns = clock_of_timespec(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    }
+    vec_add(&inquiry.offsets, (char *)gnu_get_libc_version - (char *)library.dli_fbase);
+    struct inspector *inspector = store_names(doctor->daemon->store);
+    inspector_ask_and_wait(inspector, &inquiry);
+    inspector_forget(inspector, inquiry.module->serial);
+    if (inquiry.result < 0) {
+        NOTE(doctor, "names", "fail",
+             "an inspector could not read the C library (%s); let pmcd start "
+             "processes and use seccomp, and see its log",
+             strerror(-inquiry.result));
+        return;
+    }
+    note(doctor, "names", "ok", "the sandboxed inspector reads symbols");
+    if (*inquiry.missing_id)
+        note(doctor, "debug files", "warn",
+             "the C library's inner functions show as offsets; install its debug files (Debian: "
+             "libc6-dbg)");
+    else
+        note(doctor, "debug files", "ok", "the C library has its debug information");
+}
+
+static void check_store(struct doctor *doctor)
+{
+    const char *path = doctor->daemon->db_path;
+    struct store_health health = store_health(doctor->daemon->store);
+    const struct error *trouble = health.trouble.code ? &health.trouble : &health.shortage;
+    if (trouble->code)
+        NOTE(doctor, "database", "fail", "%s%s", trouble->text,
+             strstr(trouble->text, "; ") ? "" : "; check the disk that holds it");
+    else
+        NOTE(doctor, "database", "ok", "%s takes %s, with %s free", path,
+             units_bytes(health.file_bytes).text, units_bytes(health.free_bytes).text);
+
+    AUTO_FREE char *pattern = mem_printf("%s" STORE_ASIDE_INFIX "*[Z0-9]", path);
+    glob_t found = {0};
+    if (glob(pattern, 0, NULL, &found) == 0)
+        NOTE(doctor, "damage", "warn",
+             "%s was set aside, and does not expire; save what you need with "
+             "'sqlite3 FILE .recover', and remove it",
+             found.gl_pathv[found.gl_pathc - 1]);
+    globfree(&found);
+}
+
+static void check_settings(struct doctor *doctor)
+{
+    const struct config *config = doctor->config;
+    struct config on_disk;
+    struct error error;
+    if (config_load(doctor->daemon->config_path, &on_disk, &error) < 0)
+        NOTE(doctor, "settings", "fail", "%s%s", error.text,
+             strstr(error.text, "; ") ? "" : "; correct it, or the next start will fail");
+    else
+        note(doctor, "settings", "ok", "no mistakes");
+    if (config->gid == CONFIG_NO_GROUP)
+        NOTE(doctor, "access", "warn",
+             "there is no group %s, so only root is trusted; 'systemd-sysusers' creates it, "
+             "and a restart applies it",
+             config->group);
+    else
+        NOTE(doctor, "access", "ok", "root and the group %s can do everything, and others %s",
+             config->group, config->allow_users ? "can measure their own programs" : "nothing");
+}
+
+int doctor_serve(const struct query *query, const struct daemon *daemon,
+                 const struct config *config)
+{
+    struct doctor doctor = {daemon, config};
+    int result = rows_begin(&doctor.rows, query, "check result detail cure");
+    if (query->caller->is_confined) {
+        NOTE(&doctor, "access", "warn",
+             "you can measure only your own programs, in user space; for more, and for "
+             "the other checks, use sudo or join the group %s",
+             config->group);
+    } else {
+        check_events(&doctor);
+        check_processes(&doctor);
+        check_names(&doctor);
+    }
+    if (!query->caller->is_confined && !daemon->is_private) {
+        check_store(&doctor);
+        check_settings(&doctor);
+    }
+    result = result ?: rows_end(&doctor.rows);
+    rows_writer_release(&doctor.rows);
+    return result;
+}

@@ -1,0 +1,6 @@
+/* What the daemon is doing, and what that costs. */
+#pragma once
+
+#include "control/connection.h"
+
+int status_send(struct connection *connection);

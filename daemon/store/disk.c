@@ -1,0 +1,96 @@
+#include "store/disk.h"
+
+#include <inttypes.h>
+#include <sys/statvfs.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "store/file.h"
+
+enum {
+    PAGE = 4096,
+    SMALLEST_CAP = 1 << 20,
+    SMALLEST_WAL = 128 << 10,
+    USUAL_WAL = 8 << 20,
+    LARGEST_WAL = 256 << 20,
+    SMALLEST_SEGMENT = 128 << 10,
+    FEWEST_ROWS = 256,
+};
+
+static void measure_filesystem(struct disk *disk, const char *path)
+{
+    const struct headroom *headroom = &disk->limits.min_free;
+    struct statvfs filesystem;
+    /* Some give no size at all. */
+    bool is_known = statvfs(path, &filesystem) == 0 && filesystem.f_blocks;
+    disk->free = is_known ? filesystem.f_bavail * filesystem.f_frsize : 0;
+    disk->reserve = !is_known ? 0 : headroom->bytes ?: (uint64_t)((double)(filesystem.f_blocks * filesystem.f_frsize) * headroom->percent / 100);
+    disk->cap = disk->limits.max_bytes ?: UINT64_MAX;
+    /* If others have taken so much that it would not help, the history is not given up for it. */
+    if (disk->reserve && disk->files + disk->free > disk->reserve + SMALLEST_CAP)
+        disk->cap = MIN(disk->cap, disk->files + disk->free - disk->reserve);
+}
+
+static void fit_to_cap(struct disk *disk, struct writer *writer)
+{
+    uint64_t allowance = USUAL_WAL;
+    while (allowance > SMALLEST_WAL && allowance > disk->cap / 12)
+        allowance /= 2;
+    if (allowance != disk->wal_allowance) {
+        AUTO_FREE char *pragma = mem_printf("PRAGMA journal_size_limit = %" PRIu64, allowance);
+        sqlite3_exec(writer->db, pragma, NULL, NULL, NULL);
+        sqlite3_wal_autocheckpoint(writer->db, (int)(allowance / 2 / PAGE));
+    }
+    disk->wal_allowance = allowance;
+    writer->step_rows = (int)MAX(MIN(allowance / 256, WRITER_STEP_ROWS), FEWEST_ROWS);
+    writer->segment_bytes = MAX(disk->cap / 32, SMALLEST_SEGMENT);
+    writer->segment_ns =
+        MIN(MAX(disk->limits.max_age_ns / 8, SECOND), HOUR) * (disk->limits.max_age_ns != 0);
+}
+
+bool disk_checkpoint(struct writer *writer)
+{
+    sqlite3_busy_timeout(writer->db, 0);
+    int result =
+        sqlite3_wal_checkpoint_v2(writer->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_busy_timeout(writer->db, STORE_BUSY_TIMEOUT_MS);
+    return result != SQLITE_BUSY;
+}
+
+void disk_measure(struct disk *disk, struct writer *writer)
+{
+    const char *path = sqlite3_db_filename(writer->db, "main");
+    disk->is_pinned =
+        disk->wal_allowance && db_wal_bytes(path) > disk->wal_allowance && !disk_checkpoint(writer);
+    disk->files = db_file_bytes(path);
+    measure_filesystem(disk, path);
+    fit_to_cap(disk, writer);
+
+    struct error earlier = writer->error;
+    writer->error.code = 0;
+    uint64_t size = writer_get(writer, "PRAGMA page_size", DB_NO_VALUES);
+    disk->pages = size * writer_get(writer, "PRAGMA page_count", DB_NO_VALUES);
+    disk->used = disk->pages - size * writer_get(writer, "PRAGMA freelist_count", DB_NO_VALUES);
+    writer->error = earlier;
+}
+
+int disk_check_wal(const struct disk *disk, struct error *error)
+{
+    if (!disk->is_pinned || (disk->files <= disk->cap && disk->files <= disk->pages + LARGEST_WAL))
+        return 0;
+    return fail(error, EBUSY,
+                "a reader holds a transaction open, so the WAL cannot be reused and the files have "
+                "grown to %s; "
+                "end that reader, which 'fuser' on the database finds",
+                units_bytes(disk->files).text);
+}
+
+int disk_check_reserve(const struct disk *disk, struct error *error)
+{
+    if (disk->free >= disk->reserve)
+        return 0;
+    return fail(
+        error, ENOSPC,
+        "the disk is full: %s is left, and min_free keeps %s; free some space, or lower min_free",
+        units_bytes(disk->free).text, units_bytes(disk->reserve).text);
+}

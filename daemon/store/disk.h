@@ -1,0 +1,32 @@
+/* How much room the database takes, how much it may, and whether it can be written to now. */
+#pragma once
+
+#include "config/config.h"
+#include "store/writer.h"
+
+/* The caller sets `limits`, and zeroes the rest. All are in bytes. */
+struct disk {
+    struct retention_limits limits;
+
+    uint64_t files;         /* the database and its WAL */
+    uint64_t pages, used;   /* of the database: all of it, and what holds rows */
+    uint64_t free, reserve; /* of the filesystem: what is left, and what must stay */
+    uint64_t cap;           /* for `files`, by whichever limit is lower; UINT64_MAX for none */
+    uint64_t wal_allowance;
+    bool is_pinned; /* a reader keeps the WAL from being reused */
+};
+
+/* Between transactions. It also fits the WAL, and the writer's steps, to the cap. */
+void disk_measure(struct disk *disk, struct writer *writer);
+/* Copies the WAL into the file, which shrinks only then, unless a reader is in the way. */
+bool disk_checkpoint(struct writer *writer);
+
+/* These fail if writing must wait. */
+int disk_check_wal(const struct disk *disk, struct error *error);
+int disk_check_reserve(const struct disk *disk, struct error *error);
+
+/* What `pages` must stay within. */
+static inline uint64_t disk_budget(const struct disk *disk)
+{
+    return disk->cap - disk->wal_allowance;
+}

@@ -1,0 +1,233 @@
+/* The calls that other threads have the writer make. */
+#include "base/clock.h"
+#include "base/units.h"
+#include "store/state.h"
+
+enum { MAX_WAITING_BYTES = 64 << 20 };
+/* A hiccup costs nothing; after this long, memory must not go on growing. */
+static const int64_t trouble_patience = 5 * SECOND;
+
+/* The arguments and results of a call on the writer thread. */
+struct errand {
+    struct store *store;
+    struct sink *sink;
+    struct batch *batch;
+    const struct recording_facts *facts;
+    struct store_totals *totals;
+    int64_t recording_id, stopped_ns;
+    const char *reason;
+    char *notice;
+    bool for_good;
+    void (*work)(struct writer *writer, void *argument);
+    void *argument;
+    struct completion done;
+    struct error *error;
+    int result;
+};
+
+static void post(struct sink *sink, mailbox_call *call, struct errand errand)
+{
+    errand.sink = sink;
+    mailbox_post(sink->store->writer.mailbox, call, mem_copy(&errand, sizeof(errand)));
+}
+
+static int admit(struct store *store, const struct recording_facts *facts, struct error *error)
+{
+    if (store->has_dead_recordings)
+        store_bury_dead(store);
+    if (store->has_dead_recordings)
+        *error = store->writer.error;
+    store_take_stock(store, 0);
+    if (store->has_dead_recordings || store_check_room(store, error) < 0)
+        return fail(error, -error->code, "cannot store a new recording: %s", error->text);
+    if (sink_find(&store->sinks, facts->resumed_id))
+        return fail(error, EBUSY, "its last samples are not stored yet; check the database's disk");
+    if (facts->is_confined && store_exceeds_quota(store, facts->owner_uid))
+        return fail(error, EBUSY,
+                    "your recordings take up the %s that user_size allows; remove some with "
+                    "'pmcctl delete'",
+                    units_bytes(store->user_bytes).text);
+    return 0;
+}
+
+static void begin(void *argument)
+{
+    struct errand *errand = argument;
+    struct store *store = errand->store;
+    struct writer *writer = &store->writer;
+    if ((errand->result = admit(store, errand->facts, errand->error)) < 0)
+        return;
+    writer_begin(writer);
+    struct sink *sink = sink_new(writer, errand->facts);
+    struct db_values id = DB_VALUES(db_integer(sink->recording_id));
+    struct store_totals *totals = errand->totals;
+    if (errand->facts->resumed_id) {
+        totals->samples = writer_get(writer, "SELECT samples FROM recording WHERE id = ?", id);
+        totals->lost = writer_get(writer, "SELECT lost FROM recording WHERE id = ?", id);
+        totals->truncated = writer_get(writer, "SELECT truncated FROM recording WHERE id = ?", id);
+    }
+    if (writer_commit(writer) < 0) {
+        sink_free(sink);
+        errand->result = fail(errand->error, -writer->error.code,
+                              "cannot store a new recording (%s); check the database's disk",
+                              writer->error.text);
+        store_take_stock(store, errand->result);
+        return;
+    }
+    sink->store = store;
+    sink->totals = totals;
+    if (!errand->facts->resumed_id)
+        totals->recording_id = sink->recording_id;
+    vec_add(&store->sinks, sink);
+    errand->sink = sink;
+}
+
+int store_begin(struct store *store, const struct recording_facts *facts,
+                struct store_totals *totals, struct sink **sink, struct error *error)
+{
+    struct errand errand = {.store = store, .facts = facts, .totals = totals, .error = error};
+    mailbox_post_and_wait(store->writer.mailbox, begin, &errand);
+    if (errand.result == 0)
+        *sink = errand.sink;
+    return errand.result;
+}
+
+static void take(void *argument)
+{
+    AUTO_FREE struct errand *errand = argument;
+    struct sink *sink = errand->sink;
+    size_t before = sink->bytes + batch_bytes(errand->batch);
+    if (errand->batch->is_awaited && !sink->store->trouble_since)
+        sink->store->commit_due = clock_monotonic();
+    sink_take(sink, errand->batch);
+    sink->store->waiting_bytes -= before - sink->bytes;
+}
+
+bool store_submit(struct sink *sink, struct batch *batch)
+{
+    struct store *store = sink->store;
+    int64_t trouble_since = store->trouble_since;
+    bool has_room = store->waiting_bytes < MAX_WAITING_BYTES &&
+                    (!trouble_since || clock_monotonic() - trouble_since < trouble_patience);
+    if (!has_room)
+        batch_shed(batch, trouble_since ? LOSS_STORE_FAILED : LOSS_STORE_BEHIND);
+    store->waiting_bytes += batch_bytes(batch);
+    post(sink, take, (struct errand){.batch = batch});
+    return has_room;
+}
+
+bool store_is_over_quota(const struct sink *sink)
+{
+    return sink->is_over_quota;
+}
+
+static void finish(void *argument)
+{
+    AUTO_FREE struct errand *errand = argument;
+    errand->sink->end_reason = errand->reason;
+    errand->sink->stopped_ns = errand->stopped_ns;
+    errand->sink->done = errand->done;
+    sink_close(errand->sink);
+}
+
+void store_finish(struct sink *sink, int64_t stopped_ns, const char *reason, struct completion done)
+{
+    post(sink, finish, (struct errand){.stopped_ns = stopped_ns, .reason = reason, .done = done});
+}
+
+static void transact(void *argument)
+{
+    struct errand *errand = argument;
+    struct writer *writer = &errand->store->writer;
+    writer_begin(writer);
+    errand->work(writer, errand->argument);
+    if ((errand->result = writer_commit(writer)) < 0)
+        *errand->error = writer->error;
+    store_take_stock(errand->store, errand->result);
+}
+
+int store_transact(struct store *store, void (*work)(struct writer *writer, void *argument),
+                   void *argument, struct error *error)
+{
+    struct errand errand = {.store = store, .work = work, .argument = argument, .error = error};
+    mailbox_post_and_wait(store->writer.mailbox, transact, &errand);
+    return errand.result;
+}
+
+static void note_pause(struct writer *writer, void *argument)
+{
+    const struct errand *errand = argument;
+    /* If its end could not be written yet, this goes with it. */
+    struct sink *sink = sink_find(&errand->store->sinks, errand->recording_id);
+    if (sink && errand->for_good)
+        sink->is_persistent = false;
+    writer_run(writer,
+               "UPDATE recording SET end_reason = ?2, state = iif(?3, 'stopped', state),"
+               " stopped_ns = iif(?3, updated_ns, NULL) WHERE id = ?1",
+               DB_VALUES(db_integer(errand->recording_id), db_text(errand->reason),
+                         db_integer(errand->for_good)));
+}
+
+int store_note_pause(struct store *store, int64_t recording_id, const char *reason, bool for_good,
+                     struct error *error)
+{
+    struct errand errand = {
+        .store = store, .recording_id = recording_id, .reason = reason, .for_good = for_good};
+    return store_transact(store, note_pause, &errand, error);
+}
+
+struct inspector *store_names(const struct store *store)
+{
+    return store->writer.names;
+}
+
+static void add_notice(void *argument)
+{
+    AUTO_FREE struct errand *errand = argument;
+    AUTO_FREE char *text = errand->notice;
+    writer_begin(&errand->store->writer);
+    sink_write_notice(&errand->store->writer, errand->recording_id, text);
+    writer_commit(&errand->store->writer);
+}
+
+void store_add_notice(struct store *store, int64_t recording_id, const char *text)
+{
+    struct errand errand = {
+        .store = store, .recording_id = recording_id, .notice = mem_strdup(text)};
+    mailbox_post(store->writer.mailbox, add_notice, mem_copy(&errand, sizeof(errand)));
+}
+
+static void delete_some(void *argument)
+{
+    struct errand *errand = argument;
+    struct store *store = errand->store;
+    long long id = errand->recording_id;
+    store->writer.error.code = 0;
+    /* A private daemon resumes nothing, so there a pause is as good as an end. */
+    if (sink_find(&store->sinks, id) ||
+        (store->place->is_shared && writer_get(&store->writer,
+                                               "SELECT request IS NOT NULL AND state IN "
+                                               "('running', 'paused') FROM recording WHERE id = ?",
+                                               DB_VALUES(db_integer(id))))) {
+        errand->result =
+            fail(errand->error, EBUSY,
+                 "recording %lld is still running; stop it first with 'pmcctl stop %lld'", id, id);
+        return;
+    }
+    errand->result = store_purge(store, id);
+    if (errand->result < 0)
+        *errand->error = store->writer.error;
+}
+
+int store_delete(struct store *store, int64_t recording_id, struct error *error)
+{
+    struct errand errand = {.store = store, .recording_id = recording_id, .error = error};
+    while (errand.result == 0)
+        mailbox_post_and_wait(store->writer.mailbox, delete_some, &errand);
+    return MIN(errand.result, 0);
+}
+
+void store_ping(struct store *store, mailbox_call *call, void *argument)
+{
+    mailbox_post(store->writer.mailbox, call, argument);
+}

@@ -1,0 +1,37 @@
+/* Decides what has to go, and logs it. It works in rounds of short steps, between commits. */
+#pragma once
+
+#include "store/disk.h"
+#include "store/sink.h"
+
+/* What was removed from a recording and is not in the log yet. */
+struct removal {
+    int64_t recording_id, samples, counts, until_ns;
+    const char *reason;
+    int64_t next_log;
+};
+
+/* The caller sets the first three fields, and zeroes the rest. */
+struct retention {
+    struct writer *writer;
+    struct disk *disk;
+    const sink_list *sinks;
+
+    enum { STAGE_NONE, STAGE_AGE, STAGE_PERSISTENT, STAGE_BY_HAND, STAGE_SHRINK } stage;
+    int64_t now_ns;          /* when the round began */
+    struct buffer exhausted; /* ids with nothing more to give in this stage, each after a comma */
+    int64_t untidy_id;
+    bool has_removed, has_shrunk;
+
+    int64_t next_age_check; /* monotonic; 0 while there is nothing to expire */
+    int64_t clock_offset, distrusts_clock_until;
+    VEC(struct removal) removals;
+};
+
+/* Call after each commit, and with `limits_changed` at first and after a reload. */
+void retention_consider(struct retention *retention, bool limits_changed);
+/* When retention_step should be called, or 0. */
+int64_t retention_next_step(const struct retention *retention);
+/* Runs one transaction at most. After a failure, which the writer describes, the round is over. */
+int retention_step(struct retention *retention);
+void retention_release(struct retention *retention);

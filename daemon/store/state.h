@@ -1,0 +1,35 @@
+/* The store's insides, shared by its thread (store.c) and the calls that others make on it
+ * (errands.c). */
+#pragma once
+
+#include "store/retention.h"
+
+struct store {
+    struct store_place *place;
+    struct store_file file;
+    struct writer writer;
+    struct disk disk;
+    struct retention retention;
+    struct row_ids ids;
+    pthread_t thread;
+    sink_list sinks;
+    uint64_t user_bytes;
+    struct completion lost;
+    int64_t commit_due; /* 0 while nothing has changed */
+    int64_t upkeep_rests_until;
+    bool has_pending_names, has_deletions, has_dead_recordings, is_lost, quitting;
+
+    atomic_size_t waiting_bytes;
+    atomic_int_fast64_t trouble_since; /* 0 while writing works */
+    pthread_mutex_t health_lock;
+    struct store_health health;
+};
+
+/* After each transaction, with its result. */
+void store_take_stock(struct store *store, int result);
+/* Fails if nothing should be added to the file at present. */
+int store_check_room(struct store *store, struct error *error);
+/* One step of removing a recording. Returns whether it is gone. */
+int store_purge(struct store *store, int64_t recording_id);
+bool store_exceeds_quota(struct store *store, uint32_t uid);
+void store_bury_dead(struct store *store);
