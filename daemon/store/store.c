@@ -164,6 +164,14 @@ static void commit(struct store *store)
     store->sinks.len = kept;
 }
 
+/* A commit takes room twice, in the WAL and in the file, so under a small cap each must be small.
+ */
+static int64_t fit_delay(const struct store *store, int64_t delay)
+{
+    enum { AMPLE_WAL = 4 << 20 };
+    return delay * (int64_t)MIN(store->disk.wal_allowance, AMPLE_WAL) / AMPLE_WAL;
+}
+
 /* When to commit next, or 0. Names that are about to arrive are worth a short wait. */
 static int64_t next_commit(struct store *store)
 {
@@ -175,8 +183,8 @@ static int64_t next_commit(struct store *store)
         awaits_names |= sink_awaits_names(*sink);
     }
     if (changed && !store->commit_due)
-        store->commit_due = clock_monotonic() + commit_delay;
-    return store->commit_due && awaits_names ? store->commit_due + name_patience
+        store->commit_due = clock_monotonic() + fit_delay(store, commit_delay);
+    return store->commit_due && awaits_names ? store->commit_due + fit_delay(store, name_patience)
                                              : store->commit_due;
 }
 
