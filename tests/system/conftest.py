@@ -7,6 +7,8 @@ import pytest
 
 import harness
 
+pytest.register_assert_rewrite("store_support")
+
 NO_PMU = "this host has no hardware PMU"
 CLONE_NEWNS = 0x20000
 
@@ -72,7 +74,7 @@ def spawn():
 
 @pytest.fixture
 def cgroup():
-    """An empty cgroup, laid out as systemd lays out a service."""
+    """An empty cgroup, laid out as a service. Ask for it before `spawn`, which then ends first."""
     root = next(
         path
         for path in map(Path, ("/sys/fs/cgroup/unified", "/sys/fs/cgroup"))
@@ -83,7 +85,8 @@ def cgroup():
     yield unit
     for path in (unit, unit.parent):
         harness.wait_for(
-            lambda: not path.exists() or subprocess.run(["rmdir", path]).returncode == 0,
+            lambda: not path.exists()
+            or subprocess.run(["rmdir", path], capture_output=True).returncode == 0,
             "the cgroup to empty",
         )
 

@@ -209,8 +209,9 @@ class Daemon(Client):
         super().__init__("--socket", self.socket, db=db or self.directory / "pmc.db")
         self.log_path = self.directory / "log"
         self.config_path = self.directory / "pmcd.conf"
-        if config is not None:
-            self.config_path.write_bytes(os.fsencode(config))
+        # Always some file, so that the machine's own never affects a test.
+        if "--config" not in arguments:
+            self.config_path.write_bytes(os.fsencode(config or ""))
             arguments = ("--config", self.config_path, *arguments)
         self.again = functools.partial(Daemon, prefix, self.directory, arguments, db=db)
         with open(self.log_path, "a") as log:

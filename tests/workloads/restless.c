@@ -13,7 +13,7 @@
 
 #include "hard/modes.h"
 
-enum { DEPTH = 48, TURN_US = 4000, PLACES = 8, SPAN = 1 << 16 };
+enum { DEPTH = 100, TURN_US = 4000, PLACES = 8, SPAN = 1 << 16 };
 
 typedef void step(int depth);
 static step *const steps[4];
