@@ -11,6 +11,9 @@ bool purge_step(struct writer *writer, int64_t recording_id)
         "DELETE FROM gap WHERE recording_id = ?",
     };
     struct db_values id = DB_VALUES(db_integer(recording_id));
+    /* Upkeep works on the same recording as a client that waits, and may have finished it. */
+    if (!writer_get(writer, "SELECT 1 FROM recording WHERE id = ?", id))
+        return true;
     writer_run(writer,
                "UPDATE recording SET state = 'deleting' WHERE id = ? AND state != 'deleting'", id);
     trim_close_lives(writer, recording_id, 1);

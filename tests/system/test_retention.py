@@ -26,6 +26,7 @@ from store_support import (
     wait_for_log,
     wait_for_samples,
 )
+from wire import Wire
 
 pytestmark = pytest.mark.root
 
@@ -219,3 +220,15 @@ def test_a_private_daemon_expires_nothing(directory):
     with Daemon(directory=directory) as shared:
         wait_for_log(shared, "recording 1: removed, because")
         assert shared.sql("SELECT id FROM recordings") == [(2,)]
+
+
+def test_a_deletion_ends_when_someone_else_finishes_it(daemon):
+    for recording in range(1, 6):
+        daemon.record("--", build("ratio.c"), 20)
+        wires = [Wire(daemon) for _ in range(4)]
+        for wire in wires:
+            wire.send(remove={"recording": str(recording)})
+        assert any(ends := [wire.replies()[-1].HasField("done") for wire in wires]), ends
+        assert table_sizes(daemon.db) == {}
+        for wire in wires:
+            wire.close()
