@@ -9,7 +9,7 @@ C_FILES = $(shell find lib daemon client tests docs -name '*.[ch]' -o -name '*.c
 BLACK = $(PYTHON) -m black --quiet --line-length 100
 SHELL_FILES = .ci/run .ci/packages $(shell find tests -name '*.sh')
 
-.PHONY: test test-programs test-unit test-system bench lint format tidy
+.PHONY: test test-programs test-unit test-system test-long test-threads soak bench lint format tidy
 .SECONDARY:
 
 test:
@@ -33,6 +33,25 @@ else
 	$(PYTEST) tests/system -m 'not long and alone'
 endif
 
+test-long:
+	@.ci/packages build test
+	@$(MAKE) $(PARALLEL) all
+	$(PYTEST) tests/system -m long -n $(TEST_JOBS)
+
+# Between them these tests make every thread of the daemon work beside the others.
+THREAD_TESTS := test_persist.py test_faults.py test_retention.py::test_age_takes_all_that_belongs_to_old_samples \
+	$(addprefix test_daemon.py::test_,many_clients_and_recordings_at_once sigterm_stores_everything \
+		clients_that_vanish_in_the_middle_of_requests the_daemon_survives_its_inspectors) \
+	test_database.py::test_delete_removes_every_row_of_one_recording \
+	test_debug_info.py::test_resolve_names_again_and_never_makes_it_worse \
+	test_counting.py::test_intervals_add_up_and_are_printed_as_they_pass
+
+test-threads:
+	@.ci/packages build test
+	@$(MAKE) $(PARALLEL) SANITIZE=thread BUILD=build/thread build/thread/pmcd build/thread/pmcctl
+	SANITIZE=thread $(subst $(abspath $(BUILD)),$(abspath build/thread),$(PYTEST)) -n $(TEST_JOBS) \
+		$(addprefix tests/system/,$(THREAD_TESTS))
+
 $(BUILD)/obj/tests/%.o: INCLUDES := -Idaemon -Itests
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/obj/daemon.a $(BUILD)/obj/lib.a
@@ -43,6 +62,12 @@ bench:
 	@.ci/packages build test bench
 	@$(MAKE) $(PARALLEL) all
 	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system $(PYTHON) -B tests/bench/bench.py $(ONLY)
+
+SOAK_MINUTES ?= 20
+soak:
+	@.ci/packages build test
+	@$(MAKE) $(PARALLEL) all
+	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system $(PYTHON) -B tests/bench/soak.py $(SOAK_MINUTES)
 
 format:
 	clang-format -i $(C_FILES)

@@ -8,6 +8,7 @@ import sys
 import counting
 import measure
 import sampling
+import service
 import stacks
 
 BENCHMARKS = {
@@ -19,6 +20,8 @@ BENCHMARKS = {
     "jit": stacks.jit,
     "build": stacks.parallel_build,
     "debug": stacks.large_debug_information,
+    "always": service.always_on,
+    "crowd": service.crowd,
 }
 
 

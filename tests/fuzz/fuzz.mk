@@ -19,9 +19,16 @@ $(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/obj/tests/fuzz/suppor
 	@echo "LINK $@"
 	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(DAEMON_LIBS)
 
+$(BUILD)/fuzz_config: private LDFLAGS += -Wl,--wrap=getgrnam_r
+$(BUILD)/fuzz_request: private LDFLAGS += -Wl,--wrap=perf_open
+# Older clangs do not say so themselves, and an inspector must leave room for the shadow memory.
+build/fuzz/obj/daemon/inspect/child/sandbox.o: CPPFLAGS += -D__SANITIZE_ADDRESS__
+# The daemon's threads hold memory between inputs, so its leaks are looked for only at the end.
+fuzz-run-request: FUZZ_FLAGS := -detect_leaks=0
+
 fuzz-run-%: $(BUILD)/fuzz_%
 	@mkdir -p $(BUILD)/findings
 	@$< -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=10 -max_len=2048 -len_control=0 \
-		-artifact_prefix=$(BUILD)/findings/$*- $(addprefix -dict=,$(wildcard tests/fuzz/$*.dict)) \
+		$(FUZZ_FLAGS) -artifact_prefix=$(BUILD)/findings/$*- $(addprefix -dict=,$(wildcard tests/fuzz/$*.dict)) \
 		>$<.log 2>&1 || { grep -v '^#[0-9]' $<.log; exit 1; }
 	@echo "FUZZ $*: $$(tail -n 1 $<.log)"

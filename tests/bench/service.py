@@ -1,0 +1,135 @@
+"""What a daemon that is always on costs, and how it answers in a crowd."""
+
+import contextlib
+import os
+import signal
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+import harness
+import programs
+from crowd import Crowd
+from measure import PeakMemory, print_table, spread, verdict
+from sampling import milliseconds
+
+HZ = 19
+WARM_UP = 20
+SECONDS = int(os.environ.get("BENCH_SECONDS", 60))
+BUSY_WITH = ("sqlite3", "g++", "python3")
+
+
+def cpu_seconds(pids):
+    """By each process's own clock, which is exact and includes the threads that have ended."""
+    return sum(time.clock_gettime((~pid << 3) | 2) for pid in pids)
+
+
+@contextlib.contextmanager
+def busy_machine():
+    """One loop for each CPU, each running the programs in turn, from a different one on."""
+    commands = [subprocess.list2cmdline(programs.commands(1)[name]) for name in BUSY_WITH]
+    loops = []
+    for cpu in range(os.cpu_count()):
+        turn = "; ".join(commands[(cpu + at) % len(commands)] for at in range(len(commands)))
+        loops.append(
+            subprocess.Popen(
+                ["sh", "-c", f"while :; do {turn}; done"],
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        )
+    try:
+        yield
+    finally:
+        for loop in loops:
+            os.killpg(loop.pid, signal.SIGKILL)
+            loop.wait()
+
+
+def busy_ticks():
+    ticks = list(map(int, Path("/proc/stat").read_text().split()[1:9]))
+    return sum(ticks) - ticks[3] - ticks[4], sum(ticks)
+
+
+def watch(pids, size):
+    """A table's cells for a profiler that has just started, and the two figures with targets."""
+    with PeakMemory(lambda: pids) as peak:
+        time.sleep(WARM_UP)
+        warm, size_before, (busy_before, all_before) = cpu_seconds(pids), size(), busy_ticks()
+        time.sleep(SECONDS)
+        share = 100 * (cpu_seconds(pids) - warm) / SECONDS
+    busy, everything = busy_ticks()
+    megabytes = peak.bytes / 1e6
+    cells = [
+        f"{100 * (busy - busy_before) / (everything - all_before):.0f}",
+        f"{1000 * warm:.0f}",
+        f"{share:.3f}",
+        f"{megabytes:.1f}",
+        f"{(size() - size_before) * 86400 / SECONDS / 1e9:.2f}",
+    ]
+    return cells, share, megabytes
+
+
+def always_on():
+    pages = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    with busy_machine():
+        with harness.Daemon() as daemon:
+            daemon.record("-a", "-F", HZ, "--persist")
+            # An inspector starts with its first question.
+            harness.wait_for(lambda: len(daemon.inspectors()) == 2, "the inspectors")
+            pids = [daemon.pid, *daemon.inspectors()]
+            ours, share, megabytes = watch(pids, lambda: daemon.value(pages))
+            end = daemon.json("stop")
+        data = daemon.directory / "perf.data"
+        options = f"-q -N -B --no-bpf-event -a -e cpu-clock -F {HZ} --call-graph dwarf,32768"
+        with subprocess.Popen(["perf", "record", *options.split(), "-o", data]) as perf:
+            try:
+                theirs, _, _ = watch([perf.pid], lambda: data.stat().st_size)
+            finally:
+                perf.terminate()
+        data.unlink()
+    print_table(
+        f"All CPUs at {HZ} Hz, each busy with {', '.join(BUSY_WITH)} in turn",
+        [
+            "",
+            "% busy",
+            f"CPU ms in the first {WARM_UP} s, start included",
+            f"% of a core in the next {SECONDS} s",
+            "peak MB throughout (PSS and rings)",
+            "GB a day",
+        ],
+        [
+            [f"pmcd and inspectors: {end['samples']:,} samples, {end['lost']} lost", *ours],
+            ["perf record, which has unwound and named nothing yet", *theirs],
+            [
+                "target",
+                "",
+                "",
+                "0.3: " + verdict(share < 0.3, "CPU when always on"),
+                "64: " + verdict(megabytes < 64, "memory when always on"),
+                "",
+            ],
+        ],
+    )
+
+
+def crowd():
+    with harness.Daemon() as daemon:
+        daemon.record("-a", "-F", HZ, "--persist")
+        status = [*daemon.command, "status"]
+        alone = [milliseconds(status) for _ in range(200)]
+        with Crowd(daemon, 200):
+            crowded = [milliseconds(status) for _ in range(1000)]
+    print_table(
+        f"`pmcctl status` among 200 clients ({', '.join(Crowd.KINDS)}), in ms from exec to exit",
+        ["alone, median (range)", "in the crowd", "99th percentile", "target: 50 at worst"],
+        [
+            [
+                spread(alone, ".1f"),
+                spread(crowded, ".1f"),
+                f"{statistics.quantiles(crowded, n=100)[-1]:.1f}",
+                verdict(max(crowded) < 50, "status in a crowd"),
+            ]
+        ],
+    )
