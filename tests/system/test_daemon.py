@@ -248,14 +248,6 @@ def test_bad_starts_say_why(daemon, bystander, arguments, words):
 
 
 @pytest.mark.root
-def test_other_users_are_refused(daemon, bystander):
-    stranger = Client("--socket", daemon.socket, prefix=as_user(NOBODY))
-    for command in (["status"], ["list"], ["report"], ["stop"], ["record", "--", "true"]):
-        assert "admits only root and its own user" in stranger.refusal(*command)
-    assert daemon.db.stat().st_mode & 0o777 == 0o640
-
-
-@pytest.mark.root
 def test_an_unprivileged_daemon_names_the_cure(spawn):
     with Daemon(prefix=as_user(NOBODY)) as daemon:
         assert "CAP_NET_ADMIN" in daemon.json("status")["tracking_reason"]

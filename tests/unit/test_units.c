@@ -127,6 +127,40 @@ TEST(numbers_keep_to_their_range)
     assert_int_equal(number, 10);
 }
 
+TEST(sizes_are_read)
+{
+    const struct {
+        const char *text;
+        uint64_t bytes;
+    } cases[] = {{"2G", UINT64_C(2) << 30},
+                 {"2 GiB", UINT64_C(2) << 30},
+                 {"2gb", 2000000000},
+                 {"1.5m", 3 << 19},
+                 {"1 Ti", UINT64_C(1) << 40},
+                 {"12 kB", 12000},
+                 {"512", 512},
+                 {"512 B", 512},
+                 {"512 bytes", 512}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        struct error error;
+        uint64_t bytes = 0;
+        assert_int_equal(units_parse_size("size", cases[i].text, &bytes, &error), 0);
+        assert_int_equal(bytes, cases[i].bytes);
+    }
+}
+
+TEST(bad_sizes_leave_the_output_alone)
+{
+    static const char *const cases[] = {
+        "", "G", "-1G", "1,5G", "1e9", "2 GG", "2iB", "1G1M", "16777216T", "18446744073709551615T"};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        struct error error;
+        uint64_t bytes = 7;
+        assert_int_equal(units_parse_size("size", cases[i], &bytes, &error), -EINVAL);
+        assert_int_equal(bytes, 7);
+    }
+}
+
 TEST(quantities_are_printed)
 {
     assert_string_equal(units_count(999).text, "999");
@@ -147,6 +181,8 @@ int main(void)
         cmocka_unit_test(bad_times_are_refused),
         cmocka_unit_test(lists_merge_and_survive_bad_input),
         cmocka_unit_test(numbers_keep_to_their_range),
+        cmocka_unit_test(sizes_are_read),
+        cmocka_unit_test(bad_sizes_leave_the_output_alone),
         cmocka_unit_test(quantities_are_printed),
     };
     return cmocka_run_group_tests_name("units", tests, NULL, NULL);
