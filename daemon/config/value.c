@@ -45,7 +45,11 @@ static int parse_path(const struct setting *setting, const char *text, void *val
 static void print_text(const void *value, struct buffer *out)
 {
     const char *text = value;
-    const char *quote = !strpbrk(text, " #;\"'") ? "" : strchr(text, '"') ? "'" : "\"";
+    /* What holds both kinds of quote can only have been written bare. */
+    const char *quote = !strpbrk(text, " #;\"'") ? ""
+                        : !strchr(text, '"')     ? "\""
+                        : !strchr(text, '\'')    ? "'"
+                                                 : "";
     buffer_printf(out, "%s%s%s", quote, text, quote);
 }
 

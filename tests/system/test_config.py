@@ -56,6 +56,12 @@ def test_the_sample_shows_every_default():
     assert shown["allow_users"] == "no"
 
 
+def test_what_check_config_prints_reads_back_the_same():
+    printed, defaults = check(UNUSUAL).stdout, settings("")
+    assert check(printed).stdout == printed
+    assert all(value != defaults[key] for key, value in settings(printed).items())
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_from_windows_reads_the_same(encoding):
     text = "[Retention]\r\nMAX_SIZE = 3 gib\r\nAllow-Users = YES\r\n"
