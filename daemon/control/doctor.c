@@ -19,10 +19,11 @@ struct doctor {
     struct rows_writer rows;
 };
 
-/* `text` is what was found and, after its first "; ", the cure. */
+/* `text` is what was found and, after its first "; " or at ": run", the cure. */
 static void note(struct doctor *doctor, const char *check, const char *result, const char *text)
 {
-    const char *cure = strcmp(result, "ok") == 0 ? NULL : strstr(text, "; ");
+    const char *cure =
+        strcmp(result, "ok") == 0 ? NULL : strstr(text, "; ") ?: strstr(text, ": run ");
     AUTO_FREE char *detail = mem_strndup(text, cure ? (size_t)(cure - text) : strlen(text));
     rows_add_text(&doctor->rows, check);
     rows_add_text(&doctor->rows, result);
@@ -158,9 +159,12 @@ static void check_store(struct doctor *doctor)
         NOTE(doctor, "database", "ok", "%s takes %s, with %s free", path,
              units_bytes(health.file_bytes).text, units_bytes(health.free_bytes).text);
 
-    AUTO_FREE char *pattern = mem_printf("%s" STORE_ASIDE_INFIX "*[Z0-9]", path);
+    AUTO_BUFFER pattern = {0};
+    for (const char *at = path; *at; at++)
+        buffer_printf(&pattern, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
+    buffer_add_text(&pattern, STORE_ASIDE_INFIX "*[Z0-9]");
     glob_t found = {0};
-    if (glob(pattern, 0, NULL, &found) == 0)
+    if (glob(pattern.at, 0, NULL, &found) == 0)
         NOTE(doctor, "damage", "warn",
              "%s was set aside, and does not expire; save what you need with "
              "'sqlite3 FILE .recover', and remove it",

@@ -54,6 +54,17 @@ def test_doctor_as_root_agrees_with_what_works():
 
 
 @pytest.mark.root
+def test_doctor_without_a_daemon_judges_a_private_one(directory):
+    user = Client("--db", directory / "pmc.db", prefix=as_user(USER), cwd=directory)
+    paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+    rows = checks(user, status=int(paranoid > 2))
+    assert "systemctl start pmcd" in rows["daemon"]["cure"]
+    assert {"daemon", "mapped files"} <= with_result(rows, "warn")
+    assert rows["names"]["result"] == "ok" and not list(directory.iterdir())
+    assert_verdicts_hold(rows, user)
+
+
+@pytest.mark.root
 def test_doctor_tells_a_refused_or_confined_user_what_to_do():
     with Daemon(config="group = 61100") as daemon:
         user = Client("--socket", daemon.socket, prefix=as_user(USER))
@@ -77,6 +88,15 @@ def test_doctor_finds_a_broken_setting_before_a_restart_does():
         assert "pmcd.conf:2: allow_users wants yes or no" in rows["settings"]["detail"]
         daemon.config_path.write_text("")
         assert checks(daemon)["settings"]["result"] == "ok"
+
+
+def test_doctor_points_at_a_database_that_was_set_aside(directory):
+    with Daemon(db=directory / "odd[name].db") as daemon:
+        assert "damage" not in checks(daemon)
+        aside = Path(f"{daemon.db}.corrupt-20300101T000000Z")
+        for suffix in ("", "-wal"):
+            Path(f"{aside}{suffix}").touch()
+        assert f"{aside} was set aside" in checks(daemon)["damage"]["detail"]
 
 
 @pytest.mark.root
