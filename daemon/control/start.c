@@ -278,6 +278,19 @@ static int begin_storing(struct recording *recording, const Pmcd__Start *request
     return result;
 }
 
+static int parse_events(struct plan *plan, const Pmcd__Start *request, struct error *error)
+{
+    for (size_t i = 0; i < request->n_events; i++) {
+        int result = pmu_event_parse(request->events[i], SYSFS_PMUS, &plan->events, error);
+        /* The nearest name could be that of a probe, and tell what root is looking into. */
+        if (result < 0 && plan->is_confined && text_starts(error->text, "unknown event"))
+            return fail(error, EINVAL, "unknown event in '%.200s'; 'pmcctl events' lists all",
+                        request->events[i]);
+        TRY(result);
+    }
+    return 0;
+}
+
 int start_open(struct recording *recording, struct error *error)
 {
     const Pmcd__Start *request = recording->request;
@@ -285,8 +298,7 @@ int start_open(struct recording *recording, struct error *error)
     if (proc < 0)
         return fail(error, errno, "cannot open /proc: %m");
     struct run *run = &recording->run;
-    for (size_t i = 0; i < request->n_events; i++)
-        TRY(pmu_event_parse(request->events[i], SYSFS_PMUS, &run->plan.events, error));
+    TRY(parse_events(&run->plan, request, error));
     TRY(find_targets(run, proc, request->detach, error));
     AUTO_FREE char *cgroup = copy_bytes(request->cgroup);
     if (run->plan.scope == SCOPE_CGROUP)

@@ -155,6 +155,15 @@ def test_what_a_user_may_not_ask_for(shared, sleeper):
     assert listed(shared) == [] and shared.perf_descriptors() == 0
 
 
+def test_a_user_is_not_told_the_names_of_tracepoints(shared):
+    alice, typo = client(shared, ALICE), ("record", "-e", "sched:sched_swithc", "--", "true")
+    assert "sched:sched_switch" in shared.refusal(*typo)
+    assert "sched:sched_switch" not in alice.refusal(*typo)
+    assert shared.json("events", "sched:*")["rows"] and "sched:sched" not in (
+        alice.run("events", "sched:*", status=None).stdout
+    )
+
+
 def test_a_users_privileged_processes_are_refused(shared, spawn):
     ids = [f"--reuid={ALICE}", f"--regid={ALICE}", "--clear-groups"]
     alice = client(shared, ALICE)
