@@ -1,5 +1,6 @@
 #include "control/reading.h"
 
+#include "base/clock.h"
 #include "control/doctor.h"
 #include "pmu/listing.h"
 #include "query/recordings.h"
@@ -13,12 +14,18 @@ enum {
     MAX_UNSENT = 512 << 10
 };
 
+/* An open transaction pins the WAL, and a WAL that is full pauses everyone's storing. */
+static const int64_t confined_patience = 2 * SECOND;
+
 struct reading {
     struct connection *connection;
     struct daemon *daemon;
     struct query_caller caller;
     bool is_statement;
     struct config *config; /* for the doctor, a copy that no reload changes */
+    sqlite3 *db;
+    int64_t patience_ends; /* set once a confined client keeps a transaction waiting */
+    bool is_too_slow;
     struct error error;
     int result;
 
@@ -72,6 +79,21 @@ static void deliver(void *argument)
         reading_note_sent(reading);
 }
 
+/* With the lock held. */
+static void await_room(struct reading *reading)
+{
+    if (!reading->caller.is_confined || !reading->db ||
+        sqlite3_txn_state(reading->db, NULL) == SQLITE_TXN_NONE) {
+        pthread_cond_wait(&reading->has_room, &reading->lock);
+        return;
+    }
+    int64_t end = reading->patience_ends =
+        reading->patience_ends ?: clock_monotonic() + confined_patience;
+    reading->is_too_slow =
+        pthread_cond_clockwait(&reading->has_room, &reading->lock, CLOCK_MONOTONIC,
+                               &(struct timespec){end / SECOND, end % SECOND}) == ETIMEDOUT;
+}
+
 static int send_reply(void *context, const Pmcd__Reply *reply)
 {
     struct reading *reading = context;
@@ -80,12 +102,12 @@ static int send_reply(void *context, const Pmcd__Reply *reply)
     if (!chunk.bytes)
         return -ENOMEM;
     pthread_mutex_lock(&reading->lock);
-    while (reading->unsent > MAX_UNSENT && !reading->cancelled)
-        pthread_cond_wait(&reading->has_room, &reading->lock);
+    while (reading->unsent > MAX_UNSENT && !reading->cancelled && !reading->is_too_slow)
+        await_room(reading);
     reading->unsent += chunk.size;
     pthread_mutex_unlock(&reading->lock);
     mailbox_post(reading->daemon->mailbox, deliver, mem_copy(&chunk, sizeof(chunk)));
-    return reading->cancelled ? -ECANCELED : 0;
+    return reading->cancelled || reading->is_too_slow ? -ECANCELED : 0;
 }
 
 static bool is_cancelled(void *context)
@@ -105,6 +127,7 @@ static int serve(struct reading *reading, struct error *error)
                             reading->config);
     AUTO_DB *db = NULL;
     TRY(db_open_reader(reading->daemon->db_path, &db, error));
+    reading->db = db;
     if (query_serves(request))
         return query_serve(db, request, &reading->caller, &sink, error);
 
@@ -149,7 +172,11 @@ static void work(void *argument)
 {
     struct reading *reading = argument;
     reading->result = reading->cancelled ? -ECANCELED : serve(reading, &reading->error);
-    if (reading->result < 0 && reading->cancelled)
+    reading->db = NULL;
+    if (reading->result < 0 && reading->is_too_slow)
+        error_set(&reading->error, -EBUSY,
+                  "the reply was read too slowly, which holds up the database; read it at once");
+    else if (reading->result < 0 && reading->cancelled)
         error_set(&reading->error, -EBUSY,
                   "the daemon is shutting down; try again when it is back");
     else if (reading->result == -DB_DAMAGED && !reading->daemon->is_private)

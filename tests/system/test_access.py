@@ -344,6 +344,23 @@ def make_a_long_list(wire, pid):
         wire.call(stop={})
 
 
+def test_a_user_who_stops_reading_cannot_pin_the_database(shared, sleeper):
+    wire = UserWire(shared, ALICE)
+    make_a_long_list(wire, sleeper(ALICE).pid)
+    wire.send(list={})
+    assert wire.receive().columns.names
+    shared.record("--", "true")
+    checkpoint = ["sqlite3", shared.db, "PRAGMA wal_checkpoint(PASSIVE)"]
+
+    def is_unpinned():
+        _, written, copied = subprocess.check_output(checkpoint, text=True).strip().split("|")
+        return written == copied != "-1"
+
+    wait_for(is_unpinned, "the reader to be cut off", timeout=15)
+    assert "too slowly" in wire.replies()[-1].error.message
+    assert len(listed(client(shared, ALICE))) == 24
+
+
 def test_turning_allow_users_off_stops_and_shuts_out(shared, sleeper):
     alice, target = client(shared, ALICE), sleeper(ALICE)
     hers, roots = alice.detach("-p", target.pid), shared.detach("-p", target.pid)
