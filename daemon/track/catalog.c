@@ -25,6 +25,7 @@ struct identity {
     uint64_t device, inode, mount;
     int64_t size, mtime_ns, ctime_ns;
     struct user owner;
+    mode_t mode;
     bool linked;
 };
 
@@ -62,6 +63,7 @@ static bool identify(int fd, const char *path, struct identity *identity)
         .mtime_ns = clock_of_timespec(status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec),
         .ctime_ns = clock_of_timespec(status.stx_ctime.tv_sec, status.stx_ctime.tv_nsec),
         .owner = {status.stx_uid, status.stx_gid},
+        .mode = status.stx_mode,
         .linked = status.stx_nlink > 0,
     };
     return S_ISREG(status.stx_mode);
@@ -113,12 +115,22 @@ static uint64_t hash_setting(const struct catalog *catalog, const char *path, ui
     return map_hash(users, intern_hash(path, strlen(path)));
 }
 
-static bool is_mapped_file(int fd, const struct map_record *record, struct identity *identity)
+static bool may_read(const struct user *viewer, const struct identity *file)
+{
+    return !viewer || file->owner.uid == viewer->uid ||
+           (file->mode & (file->owner.gid == viewer->gid ? S_IRGRP : S_IROTH));
+}
+
+static bool is_mapped_file(int fd, const struct map_record *record, const struct user *viewer,
+                           struct identity *identity)
 {
     if (fd < 0 || !identify(fd, "", identity))
         return false;
     if (identity->device == record->device)
         return identity->inode == record->inode;
+    /* With mounts of their own, anyone can give a file another's path and inode number. */
+    if (!may_read(viewer, identity))
+        return false;
     /* These show stat another device than they show perf, and overlayfs adds high inode bits. */
     struct statfs filesystem;
     return (uint32_t)identity->inode == (uint32_t)record->inode && fstatfs(fd, &filesystem) == 0 &&
@@ -170,13 +182,13 @@ static int open_mapped(int proc, const struct map_record *record, struct mapper 
     snprintf(links[1], sizeof(links[1]), "%u/exe", mapper.tid);
     for (size_t i = 0; i < LENGTH(links); i++) {
         AUTO_CLOSE int fd = openat(proc, links[i], O_PATH | O_CLOEXEC);
-        if (is_mapped_file(fd, record, identity))
+        if (is_mapped_file(fd, record, mapper.viewer, identity))
             return take_fd(&fd);
     }
     const uint32_t roots[] = {mapper.tid, 0, mapper.parent_pid};
     for (size_t i = 0; i < LENGTH(roots); i++) {
         AUTO_CLOSE int fd = open_in_root(proc, roots[i], record->path);
-        if (is_mapped_file(fd, record, identity))
+        if (is_mapped_file(fd, record, mapper.viewer, identity))
             return take_fd(&fd);
     }
     return -1;

@@ -243,6 +243,30 @@ def test_a_debug_file_that_a_user_cannot_read_names_nothing_for_them(shared):
     assert "secret_work" in alice.rows()
 
 
+@pytest.mark.parametrize("mode", [0o600, 0o644], ids=["closed", "readable"])
+def test_a_file_is_not_taken_for_one_that_its_user_cannot_read(mode, own_mounts, spawn):
+    """On overlayfs a file is known by path and inode number alone, and another can share both."""
+    layers, place = new_directory(), new_directory()
+    fill = "mount -t tmpfs none {0} && mkdir {0}/a {0}/b && cp {1} {0}/{2}".format
+    overlay = f"mount -t overlay -o lowerdir={layers}/a:{layers}/b none {place}"
+    subprocess.run(fill(layers, build("ratio.c"), "a/ratio"), shell=True, check=True)
+    (layers / "a/ratio").chmod(mode)
+    subprocess.run(overlay, shell=True, check=True)
+    with Daemon(config=OPEN) as daemon:
+        setup = fill(place, build("ratio.c", "-s"), "ratio") + ' && exec "$@"'
+        script = f"stat -c %i {place}/ratio; read line; exec {place}/ratio 60"
+        target = spawn("unshare", "-m", "sh", "-c", setup, "-", *as_user(ALICE), "sh", "-c", script)
+        assert int(target.words[0]) == (place / "ratio").stat().st_ino
+        alice = client(daemon, ALICE)
+        recording = alice.detach("-p", target.pid)
+        os.kill(daemon.pid, signal.SIGSTOP)
+        target.communicate("\n")
+        os.kill(daemon.pid, signal.SIGCONT)
+        ending(daemon, recording)
+        assert alice.stacks().count > 20
+        assert ("three_parts" in alice.rows()) == (mode == 0o644)
+
+
 def requests_about(reference):
     chosen = {"recording": str(reference)}
     yield from ({kind: chosen} for kind in ("ps", "resolve", "stop", "remove", "read"))
