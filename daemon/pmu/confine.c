@@ -80,5 +80,12 @@ int confine_check_sites(const struct contexts *contexts, int proc, struct error 
             "only root and the daemon's group can record; have it set to 0 or 2");
     vec_each(site, &contexts->sites)
         TRY(confine_check_task(contexts->plan, proc, (*site)->tid, error));
+    /* Whose a vanished target was cannot be told, and its children may have inherited events. */
+    vec_each(id, &contexts->plan->ids)
+        if (procfs_check_owner(proc, *id, contexts->plan->owner) == -ESRCH)
+            return fail(error, ESRCH,
+                        "task %u exited while pmcd was attaching; to measure a short program, "
+                        "launch it: -- COMMAND",
+                        *id);
     return 0;
 }
