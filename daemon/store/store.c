@@ -114,8 +114,15 @@ static bool has_ending(const struct store *store)
 void store_bury_dead(struct store *store)
 {
     writer_begin(&store->writer);
+    /* Samples that were waiting for unwind rules. */
+    writer_run(
+        &store->writer,
+        "REPLACE INTO loss SELECT id, updated_ns, 'daemon-died', 'samples', taken - samples - lost"
+        " FROM recording WHERE state = 'running' AND taken > samples + lost",
+        DB_NO_VALUES);
     writer_run(&store->writer,
-               "UPDATE recording SET state = iif(request IS NULL, 'interrupted', 'paused'), "
+               "UPDATE recording SET lost = max(lost, taken - samples), state = iif(request IS "
+               "NULL, 'interrupted', 'paused'), "
                "end_reason = 'the daemon died',"
                " stopped_ns = iif(request IS NULL, updated_ns, NULL) WHERE state = 'running'",
                DB_NO_VALUES);

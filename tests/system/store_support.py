@@ -47,8 +47,13 @@ FLAWS = {
     },
     "a caller dangles": "stack, json_each('[' || callers || ']') j"
     " WHERE j.value NOT IN (SELECT id FROM frame)",
-    "samples are miscounted": "recordings r WHERE taken != samples + lost"
-    " OR samples != (SELECT count(*) FROM samples WHERE recording_id = r.id)",
+    "samples are miscounted": "recordings r"
+    " WHERE samples != (SELECT count(*) FROM samples WHERE recording_id = r.id)",
+    # While it runs, some may be waiting for their unwind rules.
+    "taken is miscounted": "recordings"
+    " WHERE taken < samples + lost OR (taken > samples + lost AND state != 'running')",
+    "losses are miscounted": "recordings r WHERE lost !="
+    " (SELECT total(count) FROM losses WHERE recording_id = r.id AND unit = 'samples')",
 }
 
 

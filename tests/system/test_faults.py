@@ -61,6 +61,18 @@ def test_names_pending_at_a_kill_are_completed_where_files_remain(daemon, spawn,
     check_whole(daemon.db)
 
 
+def test_samples_that_waited_for_rules_at_a_kill_are_counted_as_lost(daemon, spawn):
+    daemon.record("--", build("ratio.c"), 20)
+    os.kill(inspector(daemon, "pmcd-rules"), signal.SIGSTOP)
+    recording = daemon.detach("-p", restless(spawn).pid)
+    wait_for(lambda: column(daemon, recording, "taken - samples - lost"), "samples to wait")
+    daemon.kill()
+    with daemon.again() as second:
+        [(reason, count)] = second.sql("SELECT reason, count FROM losses")
+        assert reason == "daemon-died" and count == column(second, recording, "lost") > 0
+        check_whole(second.db)
+
+
 def check_outage(daemon, spawn, begin, cause):
     """`begin` makes writing fail, and returns the function that ends that."""
     workload = steady(spawn)
@@ -94,12 +106,12 @@ def check_outage(daemon, spawn, begin, cause):
         status["losses"]["store-failed"] == shed == daemon.value("SELECT sum(lost) FROM recordings")
     )
     assert column(daemon, recording, "lost") > 0
-    [(start, stop)] = daemon.sql(
+    missing = daemon.sql(
         "SELECT start_ns, end_ns FROM gaps WHERE recording_id = ? AND reason = 'not-stored'",
         recording,
     )
     within = "SELECT 1 FROM samples WHERE recording_id = ? AND time_ns > ? AND time_ns < ?"
-    assert not daemon.sql(within, recording, start, stop)
+    assert missing and not any(daemon.sql(within, recording, *gap) for gap in missing)
     assert daemon.json("report", recording)["gap_ns"] > 0
     assert daemon.stacks(recording).through("main", "work").count > 0.9 * column(
         daemon, recording, "samples"
