@@ -46,6 +46,9 @@ THREAD_TESTS := test_persist.py test_faults.py test_retention.py::test_age_takes
 	test_debug_info.py::test_resolve_names_again_and_never_makes_it_worse \
 	test_counting.py::test_intervals_add_up_and_are_printed_as_they_pass
 
+# ThreadSanitizer takes any clone() for a fork, and is lost after one that shares memory.
+build/thread/obj/daemon/pmu/exit_reports.o: CPPFLAGS += -Dclone=__clone
+
 test-threads:
 	@.ci/packages build test
 	@$(MAKE) $(PARALLEL) SANITIZE=thread BUILD=build/thread build/thread/pmcd build/thread/pmcctl

@@ -10,6 +10,7 @@ import signal
 import socket
 import sqlite3
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -258,6 +259,7 @@ class Daemon(Client):
 
     def close(self):
         if self.process.poll() is not None:
+            assert not any(word in self.log for word in SANITIZER_WORDS), self.log
             return
         os.kill(self.pid, signal.SIGCONT)
         os.kill(self.pid, signal.SIGTERM)
@@ -271,7 +273,9 @@ class Daemon(Client):
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
+        if failure:
+            print(self.log, file=sys.stderr)
         self.close()
 
 

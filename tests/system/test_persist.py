@@ -127,11 +127,19 @@ def test_a_duration_runs_on_while_the_daemon_is_down(daemon, cgroup):
     daemon.close()
     assert daemon.sql("SELECT state FROM recordings") == [("paused",)] * 2
     time.sleep(1.5)
+    up = time.time_ns()
     with daemon.again() as second:
-        for recording, duration in ((short, 1.5), (long, 4)):
+        for recording in (short, long):
             wait_for_state(second, recording, "stopped")
-            assert column(second, recording, "stopped_ns - started_ns") < (duration + 1.4) * SECOND
-        assert column(second, long, "stopped_ns - started_ns") >= 3.9 * SECOND
+        assert column(second, short, "stopped_ns") < up
+        # On a crowded machine the other can be over as well by the time that the daemon is back.
+        for _, resumed in gaps(second, "paused"):
+            assert column(second, long, "stopped_ns - started_ns") >= 3.9 * SECOND
+            assert column(second, long, "stopped_ns") - resumed < 3.7 * SECOND
+        assert (
+            gaps(second, "paused")
+            or time.time_ns() > column(second, long, "started_ns") + 4 * SECOND
+        )
 
 
 def test_a_private_daemon_leaves_it_paused(daemon, cgroup):

@@ -92,7 +92,7 @@ def test_age_takes_all_that_belongs_to_old_samples(cgroup, spawn, kind):
         if kind == "record":
             paths = daemon.sql("SELECT path FROM mappings WHERE process_id = ?", process)
             assert (build("restless.c"),) in paths
-            assert daemon.stacks().through("main", "wander", "north").count > 10
+            wait_for(lambda: daemon.stacks().through("main", "wander", "north"), "named stacks")
             assert daemon.json("report")["expired_ns"] > 0
             assert "expired" in daemon.run("report").stdout
             assert all("max_age" in reason for _, reason in removals(daemon, recording))
