@@ -213,6 +213,8 @@ def test_a_reused_pid_is_not_followed(sleeper):
         targets = ("-p", f"{first.pid},{keeper.pid}")
         sampling = alice.detach(*targets)
         counting = int(alice.run("stat", "--detach", "--by", "thread", *targets).stdout)
+        known = "SELECT count(uid) = 2 FROM processes WHERE pid = ?"
+        wait_for(lambda: daemon.value(known, first.pid), "its owner to be stored")
         first.kill()
         first.wait()
         successor = [build("guarded.c"), "300", "secret-argument", str(first.pid)]

@@ -30,8 +30,7 @@ TEST(one_setting_has_many_spellings)
                                         "# old Mac\rmax_size = 3G\r",
                                         "max_age = 1d\n\t  Max-Size\t=\t3072 M  \n",
                                         "[Any heading]\nmax size: 3Gi",
-                                        "max_size\xc2\xa0=\xc2\xa0"
-                                        "3\xc2\xa0GiB",
+                                        "max_size\u00a0=\u00a03\u00a0GiB",
                                         "; note\nmax_size = 3G # was 2G",
                                         "max_size = \"3 GiB\" ; was 2G",
                                         "max_size = '3221225472'",
