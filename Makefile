@@ -2,17 +2,24 @@
 # make demo     install what is missing, build, and profile some real programs
 # make test     install what is missing, build, and run the tests
 # make test-vm  cross-build for arm64, and test in a guest that has a PMU
+# make test-package  install the Debian package in a guest with systemd, and test it there
 # make fuzz     run the fuzz targets briefly
 # make bench    measure pmcd beside perf
 # make lint     run the formatters and linters in check mode; make format rewrites
 # make install  honours PREFIX and DESTDIR
+# make deb      build a Debian package into build/
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 UNITDIR ?= $(PREFIX)/lib/systemd/system
+SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+COMPLETIONDIR ?= $(DATADIR)/bash-completion/completions
+IS_SYSTEM_PREFIX = $(filter /usr /usr/local,$(PREFIX))
+SYSCONFDIR ?= $(if $(IS_SYSTEM_PREFIX),,$(PREFIX))/etc
 
 # SANITIZE=address,undefined builds apart from the ordinary programs.
 comma := ,
@@ -52,10 +59,14 @@ VERSION := $(shell sed -n 's/.*PMCD_VERSION "\(.*\)"/\1/p' lib/base/version.h)
 SONAME := libpmcd.so.1
 LIBRARY := $(BUILD)/$(SONAME) $(BUILD)/libpmcd.so $(BUILD)/pmcd.h $(BUILD)/pmcd.pc
 write_pc = sed 's|@LIBDIR@|$(1)|; s|@INCLUDEDIR@|$(2)|; s|@VERSION@|$(VERSION)|' lib/pmcd/pmcd.pc.in
+MAN_PAGES := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
+UNITS := $(wildcard systemd/*.service systemd/*.socket)
+CONFIGS := $(wildcard systemd/*.conf)
+COMPLETIONS := $(wildcard client/*/*.bash)
 
-.PHONY: all demo install uninstall clean
+.PHONY: all demo install install-service uninstall deb clean
 .DELETE_ON_ERROR:
-all: $(PROGRAMS) $(LIBRARY) $(BUILD)/monitor
+all: $(PROGRAMS) $(LIBRARY) $(BUILD)/monitor $(MAN_PAGES)
 
 # Each part sees lib/ and itself only, so the daemon and the clients cannot include each other.
 $(BUILD)/obj/daemon/%.o: INCLUDES := -Idaemon
@@ -105,12 +116,19 @@ $(BUILD)/pmcd.pc: lib/pmcd/pmcd.pc.in lib/base/version.h $(BUILD)/pmcd.h
 $(BUILD)/monitor: docs/examples/monitor.c $(LIBRARY)
 	@$(LINK) $(WARNINGS) $(CPPFLAGS) -I$(BUILD) -o $@ $< -L$(BUILD) -lpmcd -Wl,-rpath,'$$ORIGIN'
 
+$(BUILD)/man/%: docs/man/%.scd
+	@mkdir -p $(@D)
+	@scdoc <$< >$@
+
 demo:
 	@.ci/packages build demo
 	@$(MAKE) $(PARALLEL) all
 	@tests/bench/demo.sh $(BUILD)
 
-install: all
+man_place = $(DESTDIR)$(MANDIR)/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
+completion_place = $(DESTDIR)$(COMPLETIONDIR)/$(basename $(notdir $(1)))
+
+install: all install-service
 	install -D -m 755 -t $(DESTDIR)$(BINDIR) $(PROGRAMS)
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libpmcd.so
@@ -120,15 +138,45 @@ install: all
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd/examples docs/examples/*.c
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/pmcd proto/pmcd.proto
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd README.md docs/*.md
-	install -D -m 644 -t $(DESTDIR)$(UNITDIR) systemd/pmcd.service
-	sed -i 's|/usr/bin/pmcd|$(BINDIR)/pmcd|' $(DESTDIR)$(UNITDIR)/pmcd.service
-	$(if $(DESTDIR)$(filter-out /usr /usr/local,$(PREFIX)),,-ldconfig)
+	$(foreach page,$(MAN_PAGES),install -D -m 644 $(page) $(call man_place,$(page)) &&) true
+	$(foreach file,$(COMPLETIONS),install -D -m 644 $(file) $(call completion_place,$(file)) &&) true
+ifeq ($(DESTDIR),)
+	$(if $(IS_SYSTEM_PREFIX),-ldconfig)
+	$(if $(IS_SYSTEM_PREFIX),-systemd-sysusers $(SYSUSERSDIR)/pmcd.conf)
+endif
 
+# By itself, the daemon looks for its settings in /etc alone.
+CONFIG_FLAG = $(if $(filter-out /etc,$(SYSCONFDIR)), --config $(SYSCONFDIR)/pmcd/pmcd.conf)
+
+install-service:
+	install -D -m 644 -t $(DESTDIR)$(UNITDIR) $(UNITS)
+	sed -i -E 's#=/usr/bin/pmcd( |$$)#=/usr/bin/pmcd$(CONFIG_FLAG)\1#; s#=/usr/bin/pmc#=$(BINDIR)/pmc#' \
+		$(addprefix $(DESTDIR)$(UNITDIR)/,$(notdir $(UNITS)))
+	install -D -m 644 systemd/pmcd.sysusers $(DESTDIR)$(SYSUSERSDIR)/pmcd.conf
+	for file in $(notdir $(CONFIGS)); do place=$(DESTDIR)$(SYSCONFDIR)/pmcd/$$file; \
+		[ -e $$place ] || [ -L $$place ] || install -D -m 644 systemd/$$file $$place || exit; done
+
+# It leaves the settings, the database and the user.
 uninstall:
 	rm -f $(addprefix $(DESTDIR)$(LIBDIR)/,$(SONAME) libpmcd.so pkgconfig/pmcd.pc) \
 		$(DESTDIR)$(INCLUDEDIR)/pmcd.h
-	rm -f $(addprefix $(DESTDIR)$(BINDIR)/,$(notdir $(PROGRAMS))) $(DESTDIR)$(UNITDIR)/pmcd.service
+	rm -f $(addprefix $(DESTDIR)$(BINDIR)/,$(notdir $(PROGRAMS)))
+	rm -f $(addprefix $(DESTDIR)$(UNITDIR)/,$(notdir $(UNITS))) $(DESTDIR)$(SYSUSERSDIR)/pmcd.conf
+	rm -f $(foreach page,$(MAN_PAGES),$(call man_place,$(page))) \
+		$(foreach file,$(COMPLETIONS),$(call completion_place,$(file)))
 	rm -rf $(DESTDIR)$(DATADIR)/pmcd $(DESTDIR)$(DATADIR)/doc/pmcd
+
+# From a copy, since dpkg writes into the tree and beside it. The objects have Debian's flags, so
+# they are kept apart from the others; the copy keeps its times, so they serve the next package too.
+deb:
+	@.ci/packages build deb
+	@rm -rf build/deb/source build/deb/pmcd* build/pmcd*.deb
+	@mkdir -p build/deb/source
+	@cp -a Makefile README.md .ci client daemon debian docs lib proto systemd tests build/deb/source
+	@cd build/deb/source && env -u MAKEFLAGS -u MAKELEVEL -u SANITIZE BUILD=../objects \
+		dpkg-buildpackage --build=binary --no-sign --no-pre-clean >../log 2>&1 || { cat ../log; exit 1; }
+	@mv build/deb/*.deb build
+	@ls build/pmcd_*.deb
 
 clean:
 	rm -rf build

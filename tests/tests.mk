@@ -7,7 +7,7 @@ PYTEST = PMCD_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m p
 TEST_JOBS ?= $(shell n=$$(nproc); echo $$((n < 6 ? n + 2 : 8)))
 C_FILES = $(shell find lib daemon client tests docs -name '*.[ch]' -o -name '*.cc')
 BLACK = $(PYTHON) -m black --quiet --line-length 100
-SHELL_FILES = .ci/run .ci/packages $(shell find tests -name '*.sh')
+SHELL_FILES = .ci/run .ci/packages debian/postrm $(COMPLETIONS) $(shell find tests -name '*.sh')
 
 .PHONY: test test-programs test-unit test-system test-long test-threads soak bench lint format tidy
 .SECONDARY:

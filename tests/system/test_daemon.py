@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, ROOT, Client, Daemon, as_user, build, program, wait_for
+from harness import NOBODY, Client, Daemon, as_user, build, program, wait_for
 from wire import Wire, frame, messages
 
 ENDLESS = (
@@ -278,18 +278,3 @@ def test_the_daemon_survives_its_inspectors(spawn):
         time.sleep(0.05)
         daemon.record("--", build("recursion.c"), 3)
         assert daemon.stacks().through("main", *["descend"] * 3, "bottom").count > 150
-
-
-def test_install_and_the_unit(directory):
-    prefix = directory / "opt"
-    make = ["make", "-C", ROOT, "install", f"PREFIX={prefix}"]
-    subprocess.run([*make, f"DESTDIR={directory}/stage"], check=True, capture_output=True)
-    assert not prefix.exists()
-    Path(f"{directory}/stage{prefix}").rename(prefix)
-    unit = prefix / "lib/systemd/system/pmcd.service"
-    assert f"ExecStart={prefix}/bin/pmcd\n" in unit.read_text()
-    checked = subprocess.run(
-        ["systemd-analyze", "verify", "--recursive-errors=no", unit], capture_output=True, text=True
-    )
-    assert (checked.returncode, checked.stderr) == (0, "")
-    subprocess.run([prefix / "bin/pmcctl", "--db", directory / "db", "record", "true"], check=True)

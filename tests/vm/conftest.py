@@ -3,12 +3,12 @@
 import pytest
 
 pytest.register_assert_rewrite("guest")
-from guest import Guest  # noqa: E402
+from guest import ARM64, Guest  # noqa: E402
 
 
 @pytest.fixture(scope="module")
 def booted(request):
-    guest = Guest(request.module.__name__, *request.module.QEMU_OPTIONS)
+    guest = Guest(request.module.__name__, ARM64, *request.module.QEMU_OPTIONS)
     try:
         guest.expect(rb"@@ready@@")
         yield guest, guest.json("pmcctl status --json")["pid"]

@@ -1,4 +1,4 @@
-"""Boots the arm64 guest, and runs shell scripts in it through agent.sh on its console."""
+"""Boots a guest, and runs shell scripts in it through agent.sh on its console."""
 
 import collections
 import json
@@ -14,14 +14,11 @@ VM = Path(os.environ.get("PMCD_VM", Path(__file__).resolve().parents[2] / "build
 TIMEOUT = 180
 
 KERNEL_ARGUMENTS = [
-    "console=ttyAMA0",
     "root=/dev/nvme0n1",
     "rootwait",
     "rw",
-    "panic=-1",
     "loglevel=1",
     "init=/lib/systemd/systemd",
-    "systemd.unit=agent.service",
     "systemd.show_status=0",
     # Slow under emulation, and of no use here.
     "cryptomgr.notests",
@@ -36,6 +33,21 @@ KERNEL_ARGUMENTS = [
 START = r"_start;__libc_start_main;[^;]+;main"
 
 Result = collections.namedtuple("Result", "out err status")
+Machine = collections.namedtuple("Machine", "qemu kernel_arguments")
+
+# It starts nothing but the daemon and the agent.
+ARM64 = Machine(
+    "qemu-system-aarch64 -M virt -cpu cortex-a57 -no-reboot",
+    "console=ttyAMA0 panic=-1 systemd.unit=agent.service systemd.wants=pmcd.service",
+)
+# It boots as any Debian does, and can reboot.
+X86_64 = Machine(
+    "qemu-system-x86_64 -M q35 -cpu qemu64,+rdrand -smp 2",
+    "console=ttyS0 systemd.wants=agent.service systemd.mask=serial-getty@ttyS0.service "
+    "systemd.mask=getty.target "
+    # QEMU translates code anew for each address that it runs at, and is slow to read an HPET.
+    "norandmaps mitigations=off tsc=reliable",
+)
 
 
 class Stacks(collections.Counter):
@@ -49,16 +61,13 @@ class Stacks(collections.Counter):
 
 
 class Guest:
-    def __init__(self, name, *options):
+    def __init__(self, name, machine, *options):
         self.log = open(VM / f"{name}.log", "wb", buffering=0)
+        self.started = time.monotonic()
         self.unread = b""
         self.qemu = subprocess.Popen(
             [
-                "qemu-system-aarch64",
-                "-M",
-                "virt",
-                "-cpu",
-                "cortex-a57",
+                *machine.qemu.split(),
                 "-m",
                 "1G",
                 *options,
@@ -69,7 +78,6 @@ class Guest:
                 "stdio",
                 "-nic",
                 "none",
-                "-no-reboot",
                 "-drive",
                 f"file={VM / 'disk.img'},format=raw,if=none,id=root,snapshot=on",
                 "-device",
@@ -77,7 +85,7 @@ class Guest:
                 "-kernel",
                 VM / "kernel" / "vmlinuz",
                 "-append",
-                " ".join(KERNEL_ARGUMENTS),
+                " ".join([*KERNEL_ARGUMENTS, machine.kernel_arguments]),
             ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -109,12 +117,16 @@ class Guest:
 
     def run(self, script, status=0):
         """Runs bash with -e and pipefail, as root. A status of None accepts any."""
-        self.log.write(f"\n$ {script}\n".encode())
+        self.log.write(f"\n{time.monotonic() - self.started:.1f}s $ {script}\n".encode())
         self.qemu.stdin.write(script.encode() + b"\0")
         self.expect(rb"@@out@@")
         out, err, actual = self.expect(rb"\A(.*)@@err@@(.*)@@status@@(\d+)@@end@@")
         assert status in (None, int(actual)), f"{script}\nexited with {actual}:\n{out}\n{err}"
         return Result(out, err, int(actual))
+
+    def reboot(self):
+        self.qemu.stdin.write(b"systemctl reboot\0")
+        self.expect(rb"@@ready@@")
 
     def json(self, script):
         """The object that ends the output; a measured command may have printed before it."""

@@ -18,7 +18,7 @@ VM_LDFLAGS := --sysroot=$(VM_ROOT) -L$(VM_ROOT)/usr/lib/aarch64-linux-gnu
 test-vm:
 	@.ci/packages build vm
 	@$(MAKE) $(PARALLEL) vm-image
-	PMCD_VM=$(abspath $(VM)) $(PYTEST) tests/vm $(if $(ONLY),-k '$(ONLY)')
+	PMCD_VM=$(abspath $(VM)) $(PYTEST) tests/vm --ignore tests/vm/package $(if $(ONLY),-k '$(ONLY)')
 
 # Rewritten only when the list changes, so that its time says when to fetch again.
 $(VM)/packages: vm-always
@@ -45,3 +45,39 @@ vm-image: $(VM)/fetched $(VM_WORKLOADS)
 	@$(MAKE) -s install CC=$(VM_CC) AR=aarch64-linux-gnu-ar BUILD=$(VM)/arm64 SANITIZE= \
 		CPPFLAGS='$(VM_CPPFLAGS)' LDFLAGS='$(VM_LDFLAGS)' PREFIX=/usr/local DESTDIR=$(VM)/stage
 	@tests/vm/image.sh $(VM) $(VM_WORKLOADS)
+
+# The x86-64 guest: an installed Debian, into which the tests install the package.
+
+PACKAGE_VM := build/package
+PACKAGE_WORKLOADS := $(addprefix $(PACKAGE_VM)/workloads/,ratio jit inlined visit libvisited.so)
+PACKAGE_COMPILE = mkdir -p $(@D) && $(CC) -O2 -g -fomit-frame-pointer -fno-optimize-sibling-calls \
+	-D_GNU_SOURCE -Itests -o $@ $<
+
+.PHONY: test-package package-image
+
+test-package:
+	@.ci/packages build deb package
+	@$(MAKE) $(PARALLEL) package-image
+	PMCD_VM=$(abspath $(PACKAGE_VM)) $(PYTEST) tests/vm/package $(if $(ONLY),-k '$(ONLY)')
+
+$(PACKAGE_VM)/packages: vm-always
+	@mkdir -p $(@D)
+	@echo $(VM_LIBRARIES) | cmp -s - $@ || echo $(VM_LIBRARIES) >$@
+
+$(PACKAGE_VM)/fetched: $(PACKAGE_VM)/packages tests/vm/package/bootstrap.sh
+	@echo "FETCH x86-64 packages"
+	@rm -f $@
+	@tests/vm/package/bootstrap.sh $(PACKAGE_VM) $(VM_LIBRARIES)
+	@touch $@
+
+$(PACKAGE_VM)/workloads/%: tests/workloads/%.c tests/workloads/spin.h
+	@$(PACKAGE_COMPILE)
+
+$(PACKAGE_VM)/workloads/%: tests/vm/package/%.c
+	@$(PACKAGE_COMPILE)
+
+$(PACKAGE_VM)/workloads/lib%.so: tests/vm/package/%.c tests/workloads/spin.h
+	@$(PACKAGE_COMPILE) -shared -fPIC
+
+package-image: $(PACKAGE_VM)/fetched deb $(PACKAGE_WORKLOADS)
+	@tests/vm/package/image.sh $(PACKAGE_VM) build/pmcd_*.deb $(PACKAGE_WORKLOADS)

@@ -1,0 +1,109 @@
+pmcctl(1)
+
+# NAME
+
+pmcctl - record and read profiles with pmcd
+
+# SYNOPSIS
+
+*pmcctl* [*--socket* _PATH_ | *--db* _PATH_] _COMMAND_ [_OPTION_]...
+
+# DESCRIPTION
+
+*pmcctl* is the client of *pmcd*(8). With no daemon running, it records to
+_./pmc.db_ and reads from there. *pmcctl* _COMMAND_ *--help* lists a command's
+options.
+
+A recording is one measurement: events, a target and a span of time. _REC_ is
+its id or its name; left out, it is your latest.
+
+# COMMANDS
+
+*record* [*--* _PROGRAM_ _ARG_...]
+	Sample a program, processes (*-p*), threads (*-t*), a cgroup or unit (*-G*),
+	CPUs (*-C*) or the whole machine (*-a*). With *--detach* it returns at once.
+	With *--persist* the recording also outlasts restarts and reboots.
+
+*stat* [*--* _PROGRAM_ _ARG_...]
+	Count events in any of those.
+
+*stop* [_REC_]
+	End a recording, and wait until all of it is stored.
+
+*list*
+	List the recordings.
+
+*status*
+	Show the daemon, what it costs and what it is recording.
+
+*doctor*
+	Show what works on this machine, what does not, and the cure.
+
+*report* [_REC_]
+	Show where the time went. *--since* and *--until* take _5m_ (ago), _03:12_,
+	ISO 8601 or _@UNIX_.
+
+*ps* [_REC_]
+	Show the process tree, with each one's share.
+
+*export* [_REC_]
+	Write a profile for another tool.
+
+*query* _SQL_
+	Run one read-only SQL statement.
+
+*resolve* [_REC_]
+	Name a recording again, once debug files are installed.
+
+*delete* _REC_
+	Remove a recording.
+
+*events* [_PATTERN_]
+	List events, and whether each opens here.
+
+# OPTIONS
+
+*--socket* _PATH_
+	Use the daemon that listens here.
+
+*--db* _PATH_
+	Use this file, with no daemon.
+
+*--json*
+	Print JSON.
+
+*--help*, *--version*
+	Print that and exit.
+
+# ENVIRONMENT
+
+*PMCD_SOCKET*
+	The default for *--socket*.
+
+*DEBUGINFOD_URLS*
+	Servers from which *resolve* fetches debug files.
+
+# EXIT STATUS
+
+0 for success, 1 for a failure and 2 for wrong usage. With a _PROGRAM_, it is
+that program's status.
+
+# EXAMPLES
+
+Profile one program:
+
+```
+pmcctl record -- python3 app.py
+pmcctl report
+```
+
+Record all the time, and look back:
+
+```
+pmcctl record -a -F 19 --name always --persist
+pmcctl report always --since 03:10 --until 03:15 --by process
+```
+
+# SEE ALSO
+
+*pmcd*(8), *pmcd.conf*(5), and _pmcctl.md_ in _/usr/share/doc/pmcd_

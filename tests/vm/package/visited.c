@@ -1,0 +1,4 @@
+/* The library that visit.c loads. */
+#include "workloads/spin.h"
+
+SPINNER(visited)
