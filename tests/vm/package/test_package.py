@@ -28,10 +28,6 @@ def wait_until(guest, condition):
     guest.run(f"for _ in {{1..150}}; do if {condition}; then exit; fi; sleep 0.2; done; exit 1")
 
 
-def await_new_daemon(guest, old_pid):
-    wait_until(guest, f"[[ ! -e /proc/{old_pid} ]] && systemctl -q is-active pmcd")
-
-
 @pytest.fixture
 def configure(guest):
     """Writes the settings, and puts the sample back after the test."""
@@ -233,24 +229,27 @@ def test_clients_fail_while_it_cannot_start_and_it_keeps_trying(guest, configure
     guest.run("pmcctl status")
 
 
-def test_the_watchdog_replaces_a_frozen_daemon_without_a_core_dump(guest, history):
+@pytest.fixture
+def short_watchdog(guest):
     assert unit(guest)["WatchdogUSec"] == "1min"
     sooner = "/run/systemd/system/pmcd.service.d/sooner.conf"
     restart = "systemctl daemon-reload; systemctl restart pmcd"
     guest.run(
-        f"printf '[Service]\\nWatchdogSec=4' | install -D -m 644 /dev/stdin {sooner}; {restart}"
+        f"printf '[Service]\\nWatchdogSec=5' | install -Dm 644 /dev/stdin {sooner}; {restart}"
     )
-    try:
-        pid = unit(guest)["MainPID"]
-        guest.run("sleep 4")
-        history.phase("first")
-        assert unit(guest)["MainPID"] == pid, "a sound daemon was replaced"
-        guest.run(f"sleep 2; kill -STOP {pid}")
-        await_new_daemon(guest, pid)
-        history.phase("replaced")
-        history.stop()
-    finally:
-        guest.run(f"rm {sooner}; {restart}")
+    yield
+    guest.run(f"rm {sooner}; {restart}")
+
+
+def test_the_watchdog_replaces_a_frozen_daemon_without_a_core_dump(guest, short_watchdog, history):
+    pid = unit(guest)["MainPID"]
+    history.phase("first")
+    guest.run("sleep 5")
+    assert unit(guest)["MainPID"] == pid, "a sound daemon was replaced"
+    guest.run(f"kill -STOP {pid}")
+    wait_until(guest, f"[[ ! -e /proc/{pid} ]] && systemctl -q is-active pmcd")
+    history.phase("replaced")
+    history.stop()
     history.check()
     log = guest.run("journalctl -b -u pmcd -o cat").out
     assert "Watchdog timeout" in log and "code=killed, status=9/KILL" in log
@@ -295,12 +294,13 @@ def test_other_users_measure_their_own_processes_once_allowed(guest, configure):
         guest.run(f"{ALICE} pmcctl {refused}", status=1)
 
 
-def test_upgrade_removal_and_purge(guest, history):
+def test_upgrade_removal_and_purge(guest):
+    guest.run("pmcctl record -a -F 1 --no-idle --call-graph none --name kept --persist")
     pid = unit(guest)["MainPID"]
     guest.run(f"echo 'max_size = 1G' >>{CONFIG}; dpkg -i /root/pmcd.deb")
     status = guest.json("pmcctl status --json")
     assert status["pid"] != int(pid) and status["max_size_bytes"] == 1 << 30
-    assert history.state() == "running"
+    assert [(row["name"], row["state"]) for row in status["running"]] == [("kept", "running")]
 
     guest.run("dpkg --remove pmcd")
     for gone in (f"/proc/{status['pid']}", "/run/pmcd/pmcd.sock", "/usr/bin/pmcd"):
