@@ -92,6 +92,17 @@ int store_begin(struct store *store, const struct recording_facts *facts,
     return errand.result;
 }
 
+static bool has_backlog(const struct store *store)
+{
+    uint64_t bytes = 0;
+    vec_each(sink, &store->sinks) {
+        bytes += (*sink)->bytes;
+        vec_each(segment, &(*sink)->segments)
+            bytes += (*segment)->callers.len;
+    }
+    return bytes > store->disk.cap / 32;
+}
+
 static void take(void *argument)
 {
     AUTO_FREE struct errand *errand = argument;
@@ -101,14 +112,16 @@ static void take(void *argument)
         sink->store->commit_due = clock_monotonic();
     sink_take(sink, errand->batch);
     sink->store->waiting_bytes -= before - sink->bytes;
+    sink->store->has_backlog = has_backlog(sink->store);
 }
 
 bool store_submit(struct sink *sink, struct batch *batch)
 {
     struct store *store = sink->store;
     int64_t trouble_since = store->trouble_since;
-    bool has_room = store->waiting_bytes < MAX_WAITING_BYTES &&
-                    (!trouble_since || clock_monotonic() - trouble_since < trouble_patience);
+    bool is_patient = !trouble_since ||
+                      (clock_monotonic() - trouble_since < trouble_patience && !store->has_backlog);
+    bool has_room = store->waiting_bytes < MAX_WAITING_BYTES && is_patient;
     if (!has_room)
         batch_shed(batch, trouble_since ? LOSS_STORE_FAILED : LOSS_STORE_BEHIND);
     store->waiting_bytes += batch_bytes(batch);

@@ -104,9 +104,13 @@ void sink_free(struct sink *sink)
     free(sink);
 }
 
-static struct segment *open_segment(struct sink *sink)
+static struct segment *open_segment(struct sink *sink, int64_t now)
 {
-    if (!sink->segments.len || segment_is_full(*vec_last(&sink->segments)))
+    /* Where new code keeps coming, names are always awaited, and a segment must still end to
+     * expire. */
+    bool is_due = sink->segments.len && sink->segments.len < MAX_SEGMENTS &&
+                  segment_is_stale(*vec_last(&sink->segments), now);
+    if (!sink->segments.len || is_due || segment_is_full(*vec_last(&sink->segments)))
         vec_add(&sink->segments, segment_new(sink->writer, sink->recording_id));
     return *vec_last(&sink->segments);
 }
@@ -140,20 +144,21 @@ static void note_times(struct sink *sink, struct batch *batch)
 
 void sink_take(struct sink *sink, struct batch *batch)
 {
+    int64_t now = clock_monotonic();
     note_times(sink, batch);
     if (sink->segments.len > MAX_SEGMENTS) { /* names are far behind */
         batch->losses[LOSS_STORE_BEHIND] += batch->samples.len;
         batch->samples.len = 0;
     }
     vec_each(mapping, &batch->mappings) {
-        mapping->module_id = segment_add_module(open_segment(sink), mapping->module);
+        mapping->module_id = segment_add_module(open_segment(sink, now), mapping->module);
         sink->writer->last_process_id = MAX(sink->writer->last_process_id, mapping->process_id);
         /* Its row must say how far its mappings reach. */
         (*vec_last(&sink->segments))->changed = true;
     }
     vec_each(sample, &batch->samples)
         sample->stack_id =
-            segment_add_stack(open_segment(sink), batch->frames.at + sample->first_frame,
+            segment_add_stack(open_segment(sink, now), batch->frames.at + sample->first_frame,
                               sample->frame_count, sample->cut, sample->time_ns);
     vec_each(segment, &sink->segments) {
         naming_ask(*segment);

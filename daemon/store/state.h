@@ -20,6 +20,7 @@ struct store {
     bool has_pending_names, has_deletions, has_dead_recordings, is_lost, quitting;
 
     atomic_size_t waiting_bytes;
+    atomic_bool has_backlog;           /* as much waits as the cap has room for in one commit */
     atomic_int_fast64_t trouble_since; /* 0 while writing works */
     pthread_mutex_t health_lock;
     struct store_health health;

@@ -150,6 +150,8 @@ static void commit(struct store *store)
     note_outcome(store, result);
     store_take_stock(store, result);
     retention_consider(&store->retention, false);
+    if (result == 0)
+        store->upkeep_rests_until = 0;
     store->commit_due = result ? clock_monotonic() + retry_delay : 0;
 
     size_t kept = 0;
@@ -239,13 +241,23 @@ static int64_t next_upkeep(const struct store *store)
     return due && !store->is_lost ? MAX(due, store->upkeep_rests_until) : 0;
 }
 
+/* Then removing goes first. If it cannot keep pace, rows wait and are shed, and the cap holds. */
+static bool would_outgrow_cap(const struct store *store)
+{
+    const struct disk *disk = &store->disk;
+    return store->retention.stage &&
+           disk->used + disk->wal_allowance / 2 > MAX(disk->pages, disk_budget(disk));
+}
+
 static void *serve(void *argument)
 {
     struct store *store = argument;
     while (!store->quitting) {
         int64_t commit_at = next_commit(store), upkeep_at = next_upkeep(store),
                 now = clock_monotonic();
-        if (commit_at && commit_at <= now) {
+        bool upkeep_leads =
+            upkeep_at && upkeep_at <= now && would_outgrow_cap(store) && !has_ending(store);
+        if (commit_at && commit_at <= now && !upkeep_leads) {
             commit(store);
             continue;
         }

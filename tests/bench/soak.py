@@ -29,7 +29,7 @@ def observe(daemon, seconds):
     seen = {"memory": [], "descriptors": [], "rows": [], "files": []}
     end = time.monotonic() + seconds
     visit(daemon)
-    while time.monotonic() < end:
+    while not seen["files"] or time.monotonic() < end:
         pids = [daemon.pid, *daemon.inspectors()]
         seen["memory"].append(sum(map(memory_of, pids)) / MIB)
         seen["descriptors"].append(sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids))
