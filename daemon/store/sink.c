@@ -253,15 +253,18 @@ static void write_metadata(struct sink *sink, const struct batch *batch)
 static void write_count(struct sink *sink, const struct count_row *row)
 {
     bool has_run = row->running_ns || row->value;
-    writer_add(sink->writer,
-               "INSERT INTO increment VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
-               " value = coalesce(value + excluded.value, value, excluded.value),"
-               " enabled_ns = enabled_ns + excluded.enabled_ns, running_ns = running_ns + "
-               "excluded.running_ns",
-               DB_VALUES(db_integer(sink->channels.at[row->channel].id), db_integer(row->time_ns),
-                         db_integer(row->cpu), db_integer(row->task_id),
-                         has_run ? db_integer(row->value) : db_text(NULL),
-                         db_integer(row->enabled_ns), db_integer(row->running_ns)));
+    /* If its task's row was shed, the count stays in the total only. */
+    writer_add(
+        sink->writer,
+        "INSERT INTO increment VALUES (?, ?, ?, coalesce((SELECT id FROM task WHERE id = ?), 0),"
+        " ?, ?, ?) ON CONFLICT DO UPDATE SET"
+        " value = coalesce(value + excluded.value, value, excluded.value),"
+        " enabled_ns = enabled_ns + excluded.enabled_ns, running_ns = running_ns + "
+        "excluded.running_ns",
+        DB_VALUES(db_integer(sink->channels.at[row->channel].id), db_integer(row->time_ns),
+                  db_integer(row->cpu), db_integer(row->task_id),
+                  has_run ? db_integer(row->value) : db_text(NULL), db_integer(row->enabled_ns),
+                  db_integer(row->running_ns)));
 }
 
 static int compare_samples(const void *a, const void *b)

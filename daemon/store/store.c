@@ -347,9 +347,12 @@ static int try_open(struct store_place *place, struct store **store, struct erro
     made->writer.db = made->file.db;
     if (read_state(made) == -DB_DAMAGED)
         give_up(made, &made->writer.error);
-    if (made->writer.error.code)
-        return fail(error, -made->writer.error.code, "cannot read %s (%s); check its disk",
-                    place->path, made->writer.error.text);
+    int failure = made->writer.error.code;
+    if (failure < 0) {
+        error_set(error, failure, "cannot read %s (%s); check its disk", place->path,
+                  made->writer.error.text);
+        return failure;
+    }
     *store = TAKE(made);
     return 0;
 }

@@ -112,15 +112,16 @@ def test_size_is_kept_at_the_cost_of_the_oldest_persistent_samples(cgroup, spawn
 
         def has_turned_over():
             sizes.append(bytes_of(daemon.db))
-            return column(daemon, recording, "expired > samples")
+            # Seldom, since a reader keeps the WAL from being reused.
+            return len(sizes) % 50 == 0 and column(daemon, recording, "expired > samples")
 
         wait_for(has_turned_over, "the recording to turn over", timeout=90)
+        assert daemon.json("status")["losses"].keys().isdisjoint({"store-failed", "store-behind"})
         check_whole(daemon.db)
         daemon.run("stop")
         assert CAP / 2 < max(sizes) <= 1.1 * CAP
         assert daemon.stacks("by-hand") == kept
         assert daemon.stacks(recording).through("wander", "north").count > 1000
-        assert daemon.sql("SELECT * FROM losses WHERE reason LIKE 'store-%'") == []
     edge = column(daemon, recording, "expired_ns")
     assert daemon.value("SELECT min(time_ns) FROM samples WHERE recording_id = 2") >= edge
     logged = removals(daemon, recording)

@@ -62,7 +62,8 @@ static void run_copy(uintptr_t turn)
                       MAP_PRIVATE | MAP_FIXED, copy, 0);
     require(base != MAP_FAILED, "mmap");
     ((void (*)(void))(base + ((char *)portable - __executable_start)))();
-    mmap(base, SPAN, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    require(mmap(base, SPAN, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == base,
+            "mmap");
     close(self);
     close(copy);
 }
