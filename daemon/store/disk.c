@@ -21,6 +21,7 @@ static void measure_filesystem(struct disk *disk, const char *path)
 {
     const struct headroom *headroom = &disk->limits.min_free;
     struct statvfs filesystem;
+    disk->files = db_file_bytes(path);
     /* Some give no size at all. */
     bool is_known = statvfs(path, &filesystem) == 0 && filesystem.f_blocks;
     disk->free = is_known ? filesystem.f_bavail * filesystem.f_frsize : 0;
@@ -60,11 +61,13 @@ bool disk_checkpoint(struct writer *writer)
 void disk_measure(struct disk *disk, struct writer *writer)
 {
     const char *path = sqlite3_db_filename(writer->db, "main");
-    disk->is_pinned =
-        disk->wal_allowance && db_wal_bytes(path) > disk->wal_allowance && !disk_checkpoint(writer);
-    disk->files = db_file_bytes(path);
     measure_filesystem(disk, path);
     fit_to_cap(disk, writer);
+    /* By the new allowance: when the cap falls, the WAL may be all that has to shrink. */
+    bool is_long = db_wal_bytes(path) > disk->wal_allowance;
+    disk->is_pinned = is_long && !disk_checkpoint(writer);
+    if (is_long)
+        measure_filesystem(disk, path);
 
     struct error earlier = writer->error;
     writer->error.code = 0;

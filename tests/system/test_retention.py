@@ -1,5 +1,6 @@
 """What goes when it is old or space is short, and what stays."""
 
+import os
 import re
 import signal
 import sqlite3
@@ -164,9 +165,13 @@ def test_min_free_is_given_back(spawn, small_disk):
         workload = restless(spawn)
         recording = record_until(daemon, workload, 2 * MIB)
         workload.kill()
-        fill(small_disk, leaving=7.7 * MIB)
+        # More than the WAL can give back.
+        fill(small_disk, leaving=7.7 * MIB - os.path.getsize(f"{daemon.db}-wal"))
         daemon.run("record", "-e", "cpu-clock", "true", status=None)
         wait_for(lambda: free_bytes(small_disk) >= 8 * MIB, "the space to be freed")
+        assert [
+            reason for _, reason in wait_for(lambda: removals(daemon, recording), "the log")
+        ] == ["of min_free"]
         assert column(daemon, recording, "samples") > 0
         check_whole(daemon.db)
 
