@@ -250,7 +250,9 @@ def test_a_dead_file_server_costs_only_its_own_files_names(daemon, spawn, unstea
         assert "spin_b" not in daemon.rows()
         daemon.record("--", build("recursion.c"), 3, 100)
         assert daemon.stacks().through("main", *["descend"] * 3, "bottom").count > 25
-        daemon.close()
+        # The leak check at exit must stop every thread, and one is waiting for the server.
+        if "address" not in os.environ.get("SANITIZE", ""):
+            daemon.close()
     finally:
         unsteady.send_signal(signal.SIGCONT)
 
