@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/version.h"
 #include "control/connection.h"
 #include "control/listener.h"
@@ -165,6 +166,10 @@ static int serve(const struct options *options, struct error *error)
     else
         TRY(config_load(options->config_path, &config, error));
     if (options->only_checks) {
+        if (options->socket_path)
+            text_copy(config.socket, sizeof(config.socket), options->socket_path);
+        if (options->db_path)
+            text_copy(config.database, sizeof(config.database), options->db_path);
         config_print(&config, stdout);
         return 0;
     }

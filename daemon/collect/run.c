@@ -276,7 +276,7 @@ void run_tick(struct run *run)
     if (run->plan.cgroup.path && !cgroup_exists(&run->plan.cgroup))
         run_stop(run, "its cgroup was removed");
     if (store_is_over_quota(run->sink))
-        run_stop(run, "its owner's recordings reached user_size");
+        run_stop(run, "user_size, or the room for all ordinary users, was used up");
 
     sampler_retry(&run->sampler, clock_monotonic() - rule_patience);
     publish(run);

@@ -13,5 +13,7 @@ int access_check_start(const struct connection *connection, const Pmcd__Start *r
 static inline bool access_sees(const struct connection *connection,
                                const struct recording *recording)
 {
-    return !connection->is_confined || recording->owner.uid == connection->peer.uid;
+    /* What someone began while in the group is not theirs to see once they have left it. */
+    return !connection->is_confined ||
+           (recording->is_confined && recording->owner.uid == connection->peer.uid);
 }

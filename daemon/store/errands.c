@@ -1,6 +1,5 @@
 /* The calls that other threads have the writer make. */
 #include "base/clock.h"
-#include "base/units.h"
 #include "store/state.h"
 
 enum { MAX_WAITING_BYTES = 64 << 20 };
@@ -42,12 +41,7 @@ static int admit(struct store *store, const struct recording_facts *facts, struc
         return fail(error, -error->code, "cannot store a new recording: %s", error->text);
     if (sink_find(&store->sinks, facts->resumed_id))
         return fail(error, EBUSY, "its last samples are not stored yet; check the database's disk");
-    if (facts->is_confined && store_exceeds_quota(store, facts->owner_uid))
-        return fail(error, EBUSY,
-                    "your recordings take up the %s that user_size allows; remove some with "
-                    "'pmcctl delete'",
-                    units_bytes(store->user_bytes).text);
-    return 0;
+    return facts->is_confined ? store_check_quota(store, facts->owner_uid, error) : 0;
 }
 
 static void begin(void *argument)

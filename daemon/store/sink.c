@@ -17,6 +17,9 @@ void sink_write_notice(struct writer *writer, int64_t recording_id, const char *
 static void add_recording(struct sink *sink, const struct recording_facts *facts)
 {
     struct writer *writer = sink->writer;
+    size_t bytes = RECORDING_BYTES + strlen(facts->target);
+    vec_each(label, &facts->labels)
+        bytes += strlen(label->key) + strlen(label->value);
     writer_run(
         writer,
         "INSERT INTO recording (name, kind, state, target, owner_uid, started_ns, updated_ns,"
@@ -26,7 +29,7 @@ static void add_recording(struct sink *sink, const struct recording_facts *facts
                   db_integer(facts->owner_uid), db_integer(facts->started_ns),
                   db_text(facts->call_graph), db_optional(facts->stack_bytes, 0),
                   db_text(facts->tracking), db_integer(facts->interval_ns),
-                  db_integer(facts->is_confined), db_integer(RECORDING_BYTES),
+                  db_integer(facts->is_confined), db_integer((int64_t)bytes),
                   db_blob(facts->request, facts->request_size)));
     sink->recording_id = sqlite3_last_insert_rowid(writer->db);
     vec_each(label, &facts->labels)

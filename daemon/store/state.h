@@ -32,5 +32,5 @@ void store_take_stock(struct store *store, int result);
 int store_check_room(struct store *store, struct error *error);
 /* One step of removing a recording. Returns whether it is gone. */
 int store_purge(struct store *store, int64_t recording_id);
-bool store_exceeds_quota(struct store *store, uint32_t uid);
+int store_check_quota(struct store *store, uint32_t uid, struct error *error);
 void store_bury_dead(struct store *store);

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "store/purge.h"
 #include "store/state.h"
 
@@ -84,14 +85,25 @@ static void note_outcome(struct store *store, int result)
     pthread_mutex_unlock(&store->health_lock);
 }
 
-bool store_exceeds_quota(struct store *store, uint32_t uid)
+int store_check_quota(struct store *store, uint32_t uid, struct error *error)
 {
     store->writer.error.code = 0;
-    return store->user_bytes &&
-           (uint64_t)writer_get(
-               &store->writer,
-               "SELECT sum(bytes) FROM recording WHERE is_confined AND owner_uid = ?",
-               DB_VALUES(db_integer(uid))) >= store->user_bytes;
+    const char *sql =
+        "SELECT sum(bytes) FROM recording WHERE is_confined AND coalesce(owner_uid = ?, 1)";
+    uint64_t own = writer_get(&store->writer, sql, DB_VALUES(db_integer(uid)));
+    if (store->user_bytes && own >= store->user_bytes)
+        return fail(error, EBUSY,
+                    "your recordings take up the %s that user_size allows; remove some with "
+                    "'pmcctl delete'",
+                    units_bytes(store->user_bytes).text);
+    /* One person can have many uids, and must not push the machine's history out. */
+    uint64_t all = writer_get(&store->writer, sql, DB_VALUES(db_text(NULL)));
+    if (all >= store->disk.cap / 2)
+        return fail(
+            error, EBUSY,
+            "ordinary users' recordings take up half of the database's room, which is their limit; "
+            "remove some with 'pmcctl delete', or have max_size raised");
+    return 0;
 }
 
 static void report_finished(struct sink *sink, bool incomplete)
@@ -161,7 +173,8 @@ static void commit(struct store *store)
         if (result == 0) {
             store->waiting_bytes -= sink->bytes;
             sink_committed(sink);
-            sink->is_over_quota = sink->is_confined && store_exceeds_quota(store, sink->owner_uid);
+            sink->is_over_quota = sink->is_confined &&
+                                  store_check_quota(store, sink->owner_uid, &(struct error){0}) < 0;
         }
         if (ends)
             report_finished(sink, result != 0);

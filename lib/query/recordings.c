@@ -5,7 +5,7 @@
 
 /* With CALLER as the first three values. */
 #define STATE "CASE WHEN state = 'running' AND ?1 THEN 'interrupted' ELSE state END AS state"
-#define VISIBLE "(owner_uid = ?2 OR NOT ?3)"
+#define VISIBLE "(NOT ?3 OR id IN (SELECT id FROM recording WHERE is_confined AND owner_uid = ?2))"
 #define CALLER(caller)                                               \
     db_integer((caller)->writer_is_gone), db_integer((caller)->uid), \
         db_integer((caller)->is_confined)

@@ -304,6 +304,24 @@ def test_others_recordings_do_not_exist(shared, sleeper):
     assert listed(shared) == [1, 2]
 
 
+def test_leaving_the_group_ends_access_to_what_was_begun_in_it(shared):
+    member, former = client(shared, MEMBERS["supplementary"]), client(shared, BOB)
+    recording = int(member.run("stat", "-a", "-e", "cpu-clock", "--persist").stdout)
+    assert listed(former) == former.json("status")["running"] == []
+    wire = UserWire(shared, BOB)
+    for request in requests_about(recording):
+        assert wire.error(**request)[0] in ("NOT_FOUND", "NOT_RUNNING"), request
+    assert member.json("stop")["id"] == recording
+
+
+def test_labels_count_towards_the_quota():
+    labels = [f"--label=k{number}={'v' * 1000}" for number in range(64)]
+    with Daemon(config=OPEN + "user_size = 60K") as daemon:
+        alice = client(daemon, ALICE)
+        alice.record(*labels, "--", "true")
+        assert "user_size" in alice.refusal("record", "--", "true")
+
+
 def test_names_are_per_user(shared, sleeper):
     owners = [(client(shared, ALICE), ALICE), (shared, 0), (client(shared, BOB), BOB)]
     ids = [user.detach("-p", sleeper(uid).pid, "--name", "same") for user, uid in owners]
@@ -349,6 +367,18 @@ def test_the_quota_on_stored_data(sleeper):
         client(daemon, BOB).record("--", "true")
         alice.run("delete", recording)
         alice.record("--", "true")
+
+
+def test_users_together_cannot_push_the_history_out():
+    labels = [word for n in range(64) for word in ("--label", f"k{n}={'v' * 1000}")]
+    with Daemon(config=OPEN + "max_size = 4M\n") as daemon:
+        daemon.record("--name", "roots", "--", "true")
+        for uid in range(ALICE, ALICE + 64):
+            done = client(daemon, uid).run("stat", *labels, "--", "true", status=None)
+            if done.returncode:
+                break
+        assert "half of the database's room" in done.stderr and uid > ALICE + 16
+        assert daemon.value("SELECT expired_ns FROM recordings WHERE name = 'roots'") is None
 
 
 def test_the_quotas_on_connections_and_requests(shared):

@@ -84,6 +84,11 @@ def test_a_bad_file_names_its_line_and_starts_nothing(directory):
     assert list(directory.iterdir()) == [path]
 
 
+def test_check_config_shows_what_flags_override():
+    shown = pmcd("--config", os.devnull, "--socket", "/a", "--db", "/b", "--check-config").stdout
+    assert "socket = /a\ndatabase = /b\n" in shown
+
+
 def limits(daemon):
     status = daemon.json("status")
     return status["max_age_ns"], status["max_size_bytes"], status["config_error"]
