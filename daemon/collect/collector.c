@@ -13,6 +13,9 @@ static const int64_t tick_interval = 250 * MILLISECOND;
 static const int64_t sweep_interval = SECOND;
 /* In a storm of forks we wake this often at most, and still see files while their users live. */
 static const int64_t storm_pause = 4 * MILLISECOND;
+/* While every recording is leisurely. A tick then waits a little for its samples' unwind rules. */
+static const int64_t slow_tick_interval = SECOND, slow_pause = 25 * MILLISECOND,
+                     rule_grace = 150 * MILLISECOND;
 
 struct collector {
     pthread_t thread;
@@ -26,7 +29,8 @@ struct collector {
     struct wall_clock clock;
     int64_t next_tick, next_sweep; /* 0 while there is nothing to do */
     int64_t last_lively, paused_until;
-    bool quitting;
+    int64_t tick_began; /* if it is waiting for rules */
+    bool is_leisurely, quitting;
     struct workbench bench;
 };
 
@@ -68,8 +72,11 @@ static void follow_wall_clock(struct collector *collector)
 static void heed_connector(struct collector *collector)
 {
     bool is_urgent = false;
-    vec_each(run, &collector->runs)
-        is_urgent |= plan_is_urgent(&(*run)->plan);
+    collector->is_leisurely = true;
+    vec_each(run, &collector->runs) {
+        is_urgent |= plan_is_urgent(&(*run)->plan) && !plan_is_leisurely(&(*run)->plan);
+        collector->is_leisurely &= plan_is_leisurely(&(*run)->plan);
+    }
     watch(collector, is_urgent ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, collector->connector);
 }
 
@@ -80,8 +87,9 @@ static void add_run(void *argument)
     if (!collector->runs.len) {
         struct error ignored;
         collector->connector = connector_open(&ignored);
-        collector->next_tick = clock_monotonic() + tick_interval;
     }
+    collector->next_tick =
+        MIN(collector->next_tick ?: INT64_MAX, clock_monotonic() + tick_interval);
     if (order->run->plan.method == METHOD_SAMPLE && !order->run->plan.kernel_is_hidden)
         kernel_code_watch(&collector->bench.kernel);
     collector->next_sweep = 0;
@@ -193,7 +201,9 @@ static void pump(struct collector *collector)
     follow_wall_clock(collector);
     if (!was_lively)
         return;
-    if (cutoff - collector->last_lively < 2 * storm_pause)
+    if (collector->is_leisurely)
+        collector->paused_until = cutoff + slow_pause;
+    else if (cutoff - collector->last_lively < 2 * storm_pause)
         collector->paused_until = cutoff + storm_pause;
     collector->last_lively = cutoff;
 }
@@ -216,7 +226,7 @@ static void end_finished_runs(struct collector *collector)
     if (!kept) {
         connector_close(take_fd(&collector->connector));
         kernel_code_unwatch(&collector->bench.kernel);
-        collector->next_tick = 0;
+        collector->next_tick = collector->tick_began = 0;
     }
 }
 
@@ -271,6 +281,43 @@ static bool await_work(struct collector *collector)
     return rings;
 }
 
+/* Returns whether any sample is still waiting for rules. */
+static bool unpark(struct collector *collector)
+{
+    bool has_parked = false;
+    vec_each(run, &collector->runs) {
+        if (collector->bench.rules.has_news)
+            sampler_retry(&(*run)->sampler, 0);
+        has_parked |= (*run)->sampler.parked.len > 0;
+    }
+    collector->bench.rules.has_news = false;
+    return has_parked;
+}
+
+static void tick_if_due(struct collector *collector, int64_t now, bool has_parked)
+{
+    bool is_due = collector->next_tick && now >= collector->next_tick;
+    if (is_due && collector->is_leisurely && has_parked && !collector->tick_began) {
+        collector->tick_began = now;
+        collector->next_tick = now + rule_grace;
+    } else if (is_due || (collector->tick_began && !has_parked)) {
+        vec_each(run, &collector->runs)
+            run_tick(*run);
+        collector->next_tick = (collector->tick_began ?: now) +
+                               (collector->is_leisurely ? slow_tick_interval : tick_interval);
+        collector->tick_began = 0;
+    }
+}
+
+static bool wants_rules_now(const struct collector *collector, int64_t now)
+{
+    bool is_wanted =
+        !collector->is_leisurely || collector->tick_began || now >= collector->next_tick;
+    vec_each(run, &collector->runs)
+        is_wanted |= (*run)->phase != RUN_MEASURING;
+    return is_wanted;
+}
+
 static void take_turn(struct collector *collector, bool has_records)
 {
     int64_t now = clock_monotonic(), due = next_turn(collector);
@@ -279,18 +326,10 @@ static void take_turn(struct collector *collector, bool has_records)
             run_stop(*run, "its duration passed");
     if (has_records || (due && now >= due))
         pump(collector);
-
-    if (collector->next_tick && now >= collector->next_tick) {
-        vec_each(run, &collector->runs)
-            run_tick(*run);
-        collector->next_tick = now + tick_interval;
-    }
-    struct rulebook *rules = &collector->bench.rules;
-    if (rules->has_news)
-        vec_each(run, &collector->runs)
-            sampler_retry(&(*run)->sampler, 0);
-    rules->has_news = false;
-    rulebook_fetch(rules);
+    bool has_parked = unpark(collector);
+    if (wants_rules_now(collector, now))
+        rulebook_fetch(&collector->bench.rules);
+    tick_if_due(collector, now, has_parked);
 
     if (collector->runs.len && !collector->next_sweep)
         collector->next_sweep = now + sweep_interval;

@@ -111,6 +111,7 @@ static void publish(struct run *run)
     if (batch_is_empty(batch))
         return;
     run->sampler.batch = NEW(struct batch);
+    batch->is_awaited |= plan_is_leisurely(&run->plan);
     struct tally counted[EVENT_MAX] = {{0}};
     vec_each(row, &batch->counts)
         counted[row->channel] = tally_add(

@@ -59,12 +59,12 @@ void child_link_stop(struct child_link *link)
 static int receive(const struct child_link *link, void *bytes, size_t size, int64_t deadline)
 {
     for (size_t done = 0; done < size;) {
-        struct pollfd socket = {.fd = link->socket, .events = POLLIN};
-        if (poll(&socket, 1, clock_timeout_ms(deadline)) == 0)
-            return -ETIMEDOUT;
         ssize_t got = recv(link->socket, (char *)bytes + done, size - done, MSG_DONTWAIT);
         if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
             return -EPIPE;
+        struct pollfd socket = {.fd = link->socket, .events = POLLIN};
+        if (got < 0 && poll(&socket, 1, clock_timeout_ms(deadline)) == 0)
+            return -ETIMEDOUT;
         done += MAX(got, 0);
     }
     return 0;

@@ -101,6 +101,13 @@ static inline bool plan_is_urgent(const struct plan *plan)
     return plan->method == METHOD_SAMPLE || plan->splits_tasks;
 }
 
+/* At so low a rate, waking up costs more than the samples do, so all is done once a second. */
+static inline bool plan_is_leisurely(const struct plan *plan)
+{
+    enum { MOST_HZ = 50 };
+    return plan->method == METHOD_SAMPLE && plan_is_per_cpu(plan) && plan_hz(plan) <= MOST_HZ;
+}
+
 bool plan_admits(const struct plan *plan, const char *comm);
 bool plan_uses_pmu(const struct plan *plan);
 /* Whether the two can want the same hardware counters at the same time. */

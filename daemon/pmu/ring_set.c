@@ -35,7 +35,8 @@ static int try_rings(ring_set *rings, const struct plan *plan, const id_list *cp
         TRY(ring_open(&vec_last(rings)->tasks, place, task_size,
                       plan_is_urgent(plan) ? 1 : task_size / 4));
         if (plan_has_samples(plan) && plan_covers_cpu(plan, *cpu))
-            TRY(ring_open(&vec_last(rings)->samples, place, sample_size, sample_size / 4));
+            TRY(ring_open(&vec_last(rings)->samples, place, sample_size,
+                          sample_size / (plan_is_leisurely(plan) ? 2 : 4)));
     }
     return 0;
 }
@@ -54,7 +55,9 @@ int ring_set_open(ring_set *rings, struct plan *plan, struct error *error)
     uint64_t least =
         plan->call_graph == CALL_GRAPH_DWARF ? 2 * RING_LARGEST_RECORD : SMALLEST_TASK_RING;
     uint64_t wanted = USUAL_SAMPLE_RING;
-    while (wanted < plan_bytes_per_second(plan) / RINGS_PER_SECOND && wanted < LARGEST_SAMPLE_RING)
+    uint64_t rate = plan_bytes_per_second(plan);
+    while (wanted < (plan_is_leisurely(plan) ? rate * 2 : rate / RINGS_PER_SECOND) &&
+           wanted < LARGEST_SAMPLE_RING)
         wanted *= 2;
     uint64_t size = wanted =
         within_budget(wanted, least, plan->is_confined ? CONFINED_BUDGET : SAMPLE_BUDGET, cpus.len);
@@ -76,9 +79,10 @@ int ring_set_open(ring_set *rings, struct plan *plan, struct error *error)
     if (result < 0)
         return perf_explain(result, "dummy", &dummy, (struct perf_place){0}, error);
     if (size < wanted && plan_has_samples(plan))
-        plan_notice(plan,
-                    "rings of %s, not %s, for want of locked memory; if samples are lost, "
-                    "raise 'ulimit -l' or lower -F",
-                    units_bytes(size).text, units_bytes(wanted).text);
+        plan_notice(
+            plan,
+            "rings of %s, not %s, for want of locked memory; if samples are lost, lower -F, or "
+            "raise 'ulimit -l' (all rings together also keep to an eighth of the machine's memory)",
+            units_bytes(size).text, units_bytes(wanted).text);
     return 0;
 }

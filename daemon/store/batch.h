@@ -104,7 +104,7 @@ struct batch {
     struct gap_row gap;
     int64_t shed_ns;    /* when its rows were shed, if they were */
     bool renews_all;    /* it lists every process and thread that lives */
-    bool is_awaited;    /* a client shows it as soon as it is committed */
+    bool is_awaited;    /* it is to be committed without the usual delay */
     struct map modules; /* a reference to each that the rows mention */
     int64_t started_ns; /* when measuring began, in the one batch that says so */
     uint64_t taken;     /* samples that the kernel took, stored or not */

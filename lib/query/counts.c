@@ -9,7 +9,7 @@ enum { NO_CPU = -1, NO_TASK = -1 };
 struct group {
     int64_t time_ns;
     int cpu, task; /* the latest task stands for it */
-    int64_t task_id;
+    int64_t task_id, process_id;
     int64_t rank; /* its count of the first event */
 };
 
@@ -59,7 +59,8 @@ static int classify(struct tallying *tallying, int64_t task_id, struct group *gr
     TRY(group->task = selection_task(selection, task_id));
     struct selected_task task = selection->tasks.at[group->task];
     int64_t origin;
-    TRY(find_origin(tallying, selection->processes.at[task.process].id, &origin));
+    group->process_id = selection->processes.at[task.process].id;
+    TRY(find_origin(tallying, group->process_id, &origin));
     if (!task.matches)
         return 0;
     if (!map_get(&tallying->threads, origin, task.tid))
@@ -91,7 +92,10 @@ static int add_row(struct tallying *tallying, sqlite3_stmt *row, struct sum blan
     struct sum *sum =
         &tallying->sums.at[map_get(&tallying->sum_numbers, blank.group_number, blank.channel) - 1];
     struct group *known = &tallying->groups.at[blank.group_number];
-    if (group.task_id > known->task_id) {
+    /* Tasks get their ids as they are met, which on two CPUs need not be in the order of execs. */
+    if ((COMPARE(group.process_id, known->process_id) ?: COMPARE(group.task_id, known->task_id)) >
+        0) {
+        known->process_id = group.process_id;
         known->task = group.task;
         known->task_id = group.task_id;
     }

@@ -17,6 +17,7 @@ from sampling import milliseconds
 HZ = 19
 WARM_UP = 20
 SECONDS = int(os.environ.get("BENCH_SECONDS", 60))
+MINUTES = 4  # of SECONDS each. Most of the early cost is for code that it meets for the first time.
 BUSY_WITH = ("sqlite3", "g++", "python3")
 
 
@@ -52,23 +53,25 @@ def busy_ticks():
     return sum(ticks) - ticks[3] - ticks[4], sum(ticks)
 
 
-def watch(pids, size):
+def watch(pids, size, minutes):
     """A table's cells for a profiler that has just started, and the two figures with targets."""
     with PeakMemory(lambda: pids) as peak:
         time.sleep(WARM_UP)
-        warm, size_before, (busy_before, all_before) = cpu_seconds(pids), size(), busy_ticks()
-        time.sleep(SECONDS)
-        share = 100 * (cpu_seconds(pids) - warm) / SECONDS
+        used, size_before, (busy_before, all_before) = [cpu_seconds(pids)], size(), busy_ticks()
+        for _ in range(minutes):
+            time.sleep(SECONDS)
+            used.append(cpu_seconds(pids))
+    shares = [100 * (after - before) / SECONDS for before, after in zip(used, used[1:])]
     busy, everything = busy_ticks()
     megabytes = peak.bytes / 1e6
     cells = [
         f"{100 * (busy - busy_before) / (everything - all_before):.0f}",
-        f"{1000 * warm:.0f}",
-        f"{share:.3f}",
+        f"{1000 * used[0]:.0f}",
+        ", ".join(f"{share:.3f}" for share in shares),
         f"{megabytes:.1f}",
-        f"{(size() - size_before) * 86400 / SECONDS / 1e9:.2f}",
+        f"{(size() - size_before) * 86400 / SECONDS / minutes / 1e9:.2f}",
     ]
-    return cells, share, megabytes
+    return cells, shares[-1], megabytes
 
 
 def always_on():
@@ -79,13 +82,13 @@ def always_on():
             # An inspector starts with its first question.
             harness.wait_for(lambda: len(daemon.inspectors()) == 2, "the inspectors")
             pids = [daemon.pid, *daemon.inspectors()]
-            ours, share, megabytes = watch(pids, lambda: daemon.value(pages))
+            ours, share, megabytes = watch(pids, lambda: daemon.value(pages), MINUTES)
             end = daemon.json("stop")
         data = daemon.directory / "perf.data"
         options = f"-q -N -B --no-bpf-event -a -e cpu-clock -F {HZ} --call-graph dwarf,32768"
         with subprocess.Popen(["perf", "record", *options.split(), "-o", data]) as perf:
             try:
-                theirs, _, _ = watch([perf.pid], lambda: data.stat().st_size)
+                theirs, _, _ = watch([perf.pid], lambda: data.stat().st_size, 1)
             finally:
                 perf.terminate()
         data.unlink()
@@ -95,7 +98,7 @@ def always_on():
             "",
             "% busy",
             f"CPU ms in the first {WARM_UP} s, start included",
-            f"% of a core in the next {SECONDS} s",
+            f"% of a core in each further {SECONDS} s",
             "peak MB throughout (PSS and rings)",
             "GB a day",
         ],
@@ -106,7 +109,7 @@ def always_on():
                 "target",
                 "",
                 "",
-                "0.3: " + verdict(share < 0.3, "CPU when always on"),
+                "0.3 in the last: " + verdict(share < 0.3, "CPU when always on"),
                 "64: " + verdict(megabytes < 64, "memory when always on"),
                 "",
             ],

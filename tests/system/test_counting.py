@@ -434,7 +434,6 @@ def test_bad_counting_requests(daemon, arguments, words, status):
 
 
 @pytest.mark.root
-@pytest.mark.alone
 def test_a_process_goes_by_its_latest_name(daemon):
     first, last = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
     script = f"echo $$; exec taskset -c {first} {build('faults.c')} 5000"

@@ -65,7 +65,10 @@ static void follow_function(struct binary *binary, uint64_t start, uint64_t size
 static bool is_padding(struct binary *binary, uint64_t address)
 {
     uint64_t start = address - address % ALIGNMENT;
-    return has_cfi(binary, start) && has_cfi(binary, start + ALIGNMENT);
+    if (binary->padding != start + 1 && has_cfi(binary, start) &&
+        has_cfi(binary, start + ALIGNMENT))
+        binary->padding = start + 1;
+    return binary->padding == start + 1;
 }
 
 static void function_rule(struct binary *binary, uint64_t address, struct rule_draft *draft)

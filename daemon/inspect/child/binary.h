@@ -26,7 +26,7 @@ struct binary {
     /* For bare.c: */
     bool lacks_cfi; /* for some code that was asked about */
     struct code_followed followed;
-    uint64_t neighbourhood;
+    uint64_t padding, neighbourhood; /* the latest of each, + 1 */
     bool neighbours_keep_frames;
 };
 

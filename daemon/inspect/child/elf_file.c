@@ -2,6 +2,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "base/scope.h"
 #include "inspect/child/sections.h"
@@ -43,7 +44,16 @@ static struct elf_file *adopt(Elf *elf, int fd, char *image)
 
 struct elf_file *elf_file_open(int fd)
 {
-    return adopt(elf_begin(fd, ELF_C_READ_MMAP, NULL), fd, NULL);
+    Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    /* Where mapping fails libelf reads a copy onto the heap, and does not say so. */
+    void *trial = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+    struct elf_file *file = adopt(elf, fd, NULL);
+    if (trial != MAP_FAILED)
+        munmap(trial, 1);
+    if (file)
+        file->is_mapped =
+            trial != MAP_FAILED && (uintptr_t)elf_rawfile(elf, NULL) % sysconf(_SC_PAGESIZE) == 0;
+    return file;
 }
 
 struct elf_file *elf_file_of_memory(char *image, size_t size)
@@ -63,6 +73,14 @@ void elf_file_free(struct elf_file *file)
         free(*buffer);
     vec_free(&file->buffers);
     free(file);
+}
+
+void elf_file_drop_pages(const struct elf_file *file)
+{
+    size_t size = 0;
+    char *bytes = file && file->is_mapped ? elf_rawfile(file->elf, &size) : NULL;
+    if (bytes)
+        madvise(bytes, size, MADV_DONTNEED);
 }
 
 bool elf_file_address_of(const struct elf_file *file, uint64_t offset, uint64_t *address)
@@ -136,6 +154,7 @@ Dwarf *elf_file_dwarf(struct elf_file *file)
     if (!file->dwarf_tried) {
         sections_inflate(file);
         file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+        elf_file_drop_pages(file); /* the compressed sections are done with */
     }
     file->dwarf_tried = true;
     return file->dwarf;

@@ -13,6 +13,7 @@ enum { ELF_BUILD_ID_SIZE = INSPECT_MAX_BUILD_ID + 1 };
 
 struct elf_file {
     Elf *elf;
+    bool is_mapped;
     int fd;
     GElf_Ehdr header;
     VEC(GElf_Phdr) code;              /* the executable segments */
@@ -26,6 +27,8 @@ struct elf_file {
 struct elf_file *elf_file_open(int fd);
 struct elf_file *elf_file_of_memory(char *image, size_t size); /* takes over `image` */
 void elf_file_free(struct elf_file *file);
+/* Leaves what has been read of it to the page cache. It takes NULL. */
+void elf_file_drop_pages(const struct elf_file *file);
 
 /* Between file offsets and the addresses that symbols and DWARF use; false outside the code. */
 bool elf_file_address_of(const struct elf_file *file, uint64_t offset, uint64_t *address);

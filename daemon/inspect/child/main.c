@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "inspect/child/cfi.h"
@@ -15,18 +16,24 @@
 #include "inspect/module.h"
 #include "inspect/protocol.h"
 
-enum { MAX_OPEN_FILES = 128, COMFORTABLE_HEAP = 1 << 30, CPU_SECONDS_PER_REQUEST = 120 };
+enum {
+    MAX_OPEN_FILES = 128,
+    COMFORTABLE_HEAP = 1 << 30,
+    CPU_SECONDS_PER_REQUEST = 120,
+    SMALL_HEAP = 24 << 20
+};
+static const int64_t tidying_interval = 5 * SECOND, long_unused = 30 * SECOND;
 
 struct open_file {
     uint64_t serial;
-    uint64_t last_use;
+    int64_t last_use;
     struct binary *binary;
     struct perf_map map;
 };
 
 struct state {
     struct open_file files[MAX_OPEN_FILES];
-    uint64_t uses;
+    int64_t tidied;
     struct kallsyms kernel;
     struct inspect_request request;
     uint64_t offsets[INSPECT_MAX_OFFSETS];
@@ -81,6 +88,29 @@ static void make_room(struct state *state)
         close_file(&state->files[i]);
 }
 
+/* A daemon that is always on meets many programs once, and must not keep them all at hand. */
+static void tidy(struct state *state)
+{
+    int64_t now = clock_monotonic();
+    if (now - state->tidied < tidying_interval)
+        return;
+    struct mallinfo2 heap = mallinfo2();
+    bool has_closed = false;
+    for (struct open_file *file = state->files; file < state->files + MAX_OPEN_FILES; file++) {
+        if (file->binary && heap.uordblks + heap.hblkhd > SMALL_HEAP &&
+            now - file->last_use > long_unused) {
+            close_file(file);
+            has_closed = true;
+        } else if (file->binary && file->last_use >= state->tidied) {
+            elf_file_drop_pages(file->binary->file);
+            elf_file_drop_pages(file->binary->debug);
+        }
+    }
+    if (has_closed)
+        malloc_trim(0);
+    state->tidied = now;
+}
+
 static int answer_for_binary(const struct state *state, struct binary *binary, struct buffer *reply)
 {
     const struct inspect_request *request = &state->request;
@@ -121,7 +151,7 @@ static int answer(struct state *state, int *fd, struct buffer *reply)
             TRY(binary_open(take_fd(fd), &file->binary));
         file->serial = request->serial;
     }
-    file->last_use = ++state->uses;
+    file->last_use = clock_monotonic();
     if (file->binary)
         return answer_for_binary(state, file->binary, reply);
     perf_map_update(&file->map, *fd);
@@ -150,7 +180,9 @@ static bool serve_one(struct state *state)
     header.status = answer(state, &fd, &reply);
     header.size = reply.len - sizeof(header);
     memcpy(reply.at, &header, sizeof(header));
-    return file_write_all(INSPECT_SOCKET, reply.at, reply.len) == 0;
+    bool is_sent = file_write_all(INSPECT_SOCKET, reply.at, reply.len) == 0;
+    tidy(state);
+    return is_sent;
 }
 
 void inspector_main(void)
