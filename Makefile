@@ -1,13 +1,11 @@
 # make          build the programs into build/
 # make demo     install what is missing, build, and profile some real programs
 # make test     install what is missing, build, and run the tests
-# make test-vm  cross-build for arm64, and test in a guest that has a PMU
-# make test-package  install the Debian package in a guest with systemd, and test it there
-# make fuzz     run the fuzz targets briefly
 # make bench    measure pmcd beside perf
 # make lint     run the formatters and linters in check mode; make format rewrites
 # make install  honours PREFIX and DESTDIR
 # make deb      build a Debian package into build/
+# docs/development.md has the other kinds of test.
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
