@@ -11,6 +11,8 @@
 
 DEFINE_CLEANUP(struct event_base *, event_base_free)
 
+enum { ACCEPTS_PER_TURN = 256 };
+
 struct door {
     struct daemon *daemon;
     struct event *knock, *reopen;
@@ -20,10 +22,12 @@ static void on_knock(evutil_socket_t listener, short what, void *argument)
 {
     (void)what;
     struct door *door = argument;
-    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-    if (fd >= 0) {
+    /* Several in a turn, so that the last of a crowd does not wait for all the others' replies. */
+    int fd = 0;
+    for (int n = 0; n < ACCEPTS_PER_TURN && (fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;
+         n++)
         connection_open(door->daemon, fd);
-    } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
         /* The client stays in the backlog, so the socket would wake us again at once. */
         log_line("cannot accept a client (%m); pausing for a second");
         event_del(door->knock);

@@ -1,5 +1,8 @@
 #include "control/reading.h"
 
+#include <event2/event.h>
+#include <sys/resource.h>
+
 #include "base/clock.h"
 #include "control/doctor.h"
 #include "pmu/listing.h"
@@ -8,6 +11,8 @@
 
 enum {
     MAX_READINGS = 32,
+    MAX_YOUNG = 2,
+    YOUNG_US = 10000,
     MAX_STATEMENTS = 4,
     MAX_CONFINED = 8,
     MAX_PER_USER = 2,
@@ -29,6 +34,7 @@ struct reading {
     struct error error;
     int result;
 
+    int64_t began_ns;
     pthread_mutex_t lock;
     pthread_cond_t has_room;
     size_t unsent;    /* posted to the loop, and not yet taken by the client */
@@ -171,6 +177,8 @@ static void confirm_damage(struct reading *reading)
 static void work(void *argument)
 {
     struct reading *reading = argument;
+    /* This thread alone. It gives up the unit's head start, which is for rings and the socket. */
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 5);
     reading->result = reading->cancelled ? -ECANCELED : serve(reading, &reading->error);
     reading->db = NULL;
     if (reading->result < 0 && reading->is_too_slow)
@@ -218,18 +226,40 @@ static bool may_run(const struct reading *reading)
            (!reading->caller.is_confined || (confined < MAX_CONFINED && own < MAX_PER_USER));
 }
 
+/* Dozens of threads that start at once would take the CPUs from the one that answers the socket. */
+static bool is_crowded(const struct daemon *daemon, int64_t now_ns)
+{
+    size_t young = 0;
+    vec_each(reading, &daemon->readings)
+        young += now_ns - (*reading)->began_ns < YOUNG_US * MICROSECOND;
+    return young >= MAX_YOUNG;
+}
+
+static void on_aged(evutil_socket_t unused, short what, void *argument)
+{
+    (void)unused, (void)what;
+    struct daemon *daemon = argument;
+    daemon->readings_are_held = false;
+    run_waiting(daemon);
+}
+
 static void run_waiting(struct daemon *daemon)
 {
     size_t kept = 0;
+    int64_t now_ns = clock_read(CLOCK_MONOTONIC);
     vec_each(next, &daemon->waiting_readings) {
-        if (!may_run(*next)) {
+        if (is_crowded(daemon, now_ns) || !may_run(*next)) {
             daemon->waiting_readings.at[kept++] = *next;
             continue;
         }
+        (*next)->began_ns = now_ns;
         vec_add(&daemon->readings, *next);
         daemon_run_job(daemon, work, finish, *next);
     }
     daemon->waiting_readings.len = kept;
+    if (kept && !daemon->readings_are_held && is_crowded(daemon, now_ns))
+        daemon->readings_are_held = event_base_once(daemon->base, -1, EV_TIMEOUT, on_aged, daemon,
+                                                    &(struct timeval){.tv_usec = YOUNG_US}) == 0;
 }
 
 void reading_withdraw(struct connection *connection)
