@@ -50,8 +50,8 @@ LIB_OBJECTS := $(call objects,$(call sources,lib)) $(PROTO).o
 DAEMON_OBJECTS := $(call objects,$(filter-out daemon/main.c,$(call sources,daemon)))
 PMCCTL_OBJECTS := $(call objects,$(call sources,client/pmcctl))
 DAEMON_LIBS := -levent_core -lpfm -ldw -lelf -liberty -lsqlite3 -lprotobuf-c -lseccomp -lcap \
-	-lsystemd -linih -ldeflate -lzstd -llzma
-PMCCTL_LIBS := -lsqlite3 -lprotobuf-c -ljson-c
+	-lsystemd -linih -lm -ldeflate -lzstd -llzma
+PMCCTL_LIBS := -lm -lsqlite3 -lprotobuf-c -ljson-c
 PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl
 VERSION := $(shell sed -n 's/.*PMCD_VERSION "\(.*\)"/\1/p' lib/base/version.h)
 SONAME := libpmcd.so.1

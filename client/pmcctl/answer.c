@@ -20,6 +20,9 @@ int answer_keep(void *context, const Pmcd__Reply *reply)
     case PMCD__REPLY__KIND_SUMMARY:
         answer->summary = copy->summary->recording ? copy->summary : NULL;
         break;
+    case PMCD__REPLY__KIND_BASE_SUMMARY:
+        answer->base_summary = copy->base_summary->recording ? copy->base_summary : NULL;
+        break;
     case PMCD__REPLY__KIND_COLUMNS:
         answer->columns = copy->columns;
         answer->rows.len = 0;
@@ -49,9 +52,12 @@ static bool is_complete(const struct answer *answer, Pmcd__Request__KindCase kin
     case PMCD__REQUEST__KIND_STATUS:
         return answer->status;
     case PMCD__REQUEST__KIND_REPORT:
+    case PMCD__REQUEST__KIND_TREE:
     case PMCD__REQUEST__KIND_PS:
     case PMCD__REQUEST__KIND_COUNTS:
         return answer->summary && answer->columns;
+    case PMCD__REQUEST__KIND_DIFF:
+        return answer->base_summary && answer->summary && answer->columns;
     default:
         return answer->columns;
     }
@@ -89,6 +95,12 @@ int64_t answer_integer(const struct answer *answer, const Pmcd__Row *row, const 
 {
     const Pmcd__Value *value = answer_value(answer, row, column);
     return value && value->kind_case == PMCD__VALUE__KIND_INTEGER ? value->integer : 0;
+}
+
+double answer_real(const struct answer *answer, const Pmcd__Row *row, const char *column)
+{
+    const Pmcd__Value *value = answer_value(answer, row, column);
+    return value && value->kind_case == PMCD__VALUE__KIND_REAL ? value->real : 0;
 }
 
 char *answer_text(const struct answer *answer, const Pmcd__Row *row, const char *column)

@@ -10,7 +10,7 @@ struct answer {
     VEC(Pmcd__Reply *) replies;
     const Pmcd__Recording *recording;
     const Pmcd__Status *status;
-    const Pmcd__Summary *summary;
+    const Pmcd__Summary *summary, *base_summary;
     const Pmcd__Columns *columns;
     VEC(const Pmcd__Row *) rows;
 };
@@ -27,6 +27,7 @@ void answer_release(struct answer *answer);
 const Pmcd__Value *answer_value(const struct answer *answer, const Pmcd__Row *row,
                                 const char *column);
 int64_t answer_integer(const struct answer *answer, const Pmcd__Row *row, const char *column);
+double answer_real(const struct answer *answer, const Pmcd__Row *row, const char *column);
 /* As clean text, to be freed; "" for NULL. */
 char *answer_text(const struct answer *answer, const Pmcd__Row *row, const char *column);
 

@@ -12,6 +12,8 @@ int command_list(struct options *options, struct error *error);
 int command_status(struct options *options, struct error *error);
 int command_delete(struct options *options, struct error *error);
 int command_report(struct options *options, struct error *error);
+int report_tree(struct options *options, struct error *error); /* with --tree or --callers */
+int command_diff(struct options *options, struct error *error);
 int command_resolve(struct options *options, struct error *error);
 int command_ps(struct options *options, struct error *error);
 int command_export(struct options *options, struct error *error);

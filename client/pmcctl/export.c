@@ -1,3 +1,5 @@
+#include "pmcctl/export.h"
+
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -65,12 +67,16 @@ int command_export(struct options *options, struct error *error)
     request.filter = &options->filter;
     request.format = (char *)options->format;
     request.weight = options->weight;
+    return export_to_output(options, &request, error);
+}
 
+int export_to_output(const struct options *options, Pmcd__Export *request, struct error *error)
+{
     AUTO_SOURCE source = {0};
     CLEANUP(close_output) struct output output = {.fd = -1, .filter = &options->filter};
     TRY(source_open(&source, options, error));
     TRY(open_output(&output, options->output, error));
-    TRY(source_call(&source, WIRE_REQUEST(DUMP, dump, &request),
+    TRY(source_call(&source, WIRE_REQUEST(DUMP, dump, request),
                     &(struct reply_sink){write_reply, &output}, error));
     if (close(take_fd(&output.fd)) < 0 || (output.draft && rename(output.draft, output.path) < 0))
         return fail(error, errno, "cannot write %s: %m", options->output ?: "the output");

@@ -1,11 +1,22 @@
 #include "pmcctl/grid.h"
 
 #include <stdarg.h>
+#include <sys/ioctl.h>
 
+#include "base/name.h"
 #include "base/text.h"
 
 /* One long cell should not push every other row's columns off the screen. */
-enum { WIDEST_PADDING = 60 };
+enum { WIDEST_PADDING = 60, NARROWEST_NAME = 24 };
+
+size_t screen_width(size_t otherwise)
+{
+    struct winsize size;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col)
+        return size.ws_col;
+    long columns = strtol(getenv("COLUMNS") ?: "", NULL, 10);
+    return columns > 0 ? (size_t)columns : otherwise;
+}
 
 void grid_take(struct grid *grid, char *text)
 {
@@ -65,8 +76,12 @@ void grid_print(const struct grid *grid, FILE *stream)
         isatty(fileno(stream)) && !(no_color && *no_color) && !text_equal(getenv("TERM"), "dumb");
     AUTO_BUFFER line = {0};
     for (size_t i = grid->skips_headings ? grid->columns.len : 0; i < grid->cells.len; i++) {
-        const char *cell = grid->cells.at[i];
         const struct grid_column *column = &grid->columns.at[i % grid->columns.len];
+        size_t room = grid->width - MIN(grid->width, text_width(buffer_text(&line)));
+        AUTO_FREE char *shorter = grid->width && column == vec_last(&grid->columns)
+                                      ? name_shorten(grid->cells.at[i], MAX(room, NARROWEST_NAME))
+                                      : NULL;
+        const char *cell = shorter ?: grid->cells.at[i];
         int padding = (int)(column->width - MIN(column->width, text_width(cell)));
         buffer_printf(&line, "%*s%s%*s  ", column->to_right ? padding : 0, "", cell,
                       column->to_right ? 0 : padding, "");

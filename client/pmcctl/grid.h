@@ -15,6 +15,7 @@ struct grid_column {
 struct grid {
     VEC(struct grid_column) columns;
     bool skips_headings; /* for going on with a table */
+    size_t width;        /* if set, names in the last column are shortened to fit it */
     VEC(char *) cells;   /* row by row, the headings first */
 };
 
@@ -31,5 +32,7 @@ void grid_add_share(struct grid *grid, int64_t part, uint64_t whole);
 void grid_print(const struct grid *grid, FILE *stream);
 void grid_release(struct grid *grid);
 
+/* Of the terminal or, if stdout is none, of $COLUMNS; else `otherwise`. */
+size_t screen_width(size_t otherwise);
 /* Prints one line to stdout, made safe for a terminal. */
 __attribute__((format(printf, 1, 2))) void print_line(const char *format, ...);

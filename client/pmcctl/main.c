@@ -19,14 +19,19 @@ static const struct command commands[] = {
      "REC is an id or a name; left out, it is the only running recording.\n"},
     {"list", "", "list the recordings", 0, 0, 0, command_list, ""},
     {"status", "", "show the daemon and what it is recording", 0, 0, 0, command_status, ""},
-    {"report", "[REC]", "show where the time went", OPTIONS_REPORT | OPTIONS_FILTER, 0, 1,
-     command_report,
+    {"report", "[REC]", "show where the time went", OPTIONS_ROWS | OPTIONS_REPORT | OPTIONS_FILTER,
+     0, 1, command_report,
      LATEST "--by takes " REPORT_BY ".\n"
             "SELF is the share spent in a function itself, and TOTAL adds what it called.\n"},
+    {"diff", "[BASE] [REC]", "compare two recordings, or two windows of one",
+     OPTIONS_ROWS | OPTIONS_DIFF | OPTIONS_OUTPUT | OPTIONS_FILTER, 0, 2, command_diff,
+     "Filters apply to both sides. With --base-since or --base-until, one recording is enough,\n"
+     "and --since and --until are for the second side alone. A ~ marks a change of share that\n"
+     "is within sampling noise.\n"},
     {"ps", "[REC]", "show the process tree, with each one's share", OPTIONS_FILTER, 0, 1,
      command_ps, LATEST},
-    {"export", "[REC]", "write a profile for another tool", OPTIONS_EXPORT | OPTIONS_FILTER, 0, 1,
-     command_export, LATEST},
+    {"export", "[REC]", "write a profile for another tool",
+     OPTIONS_EXPORT | OPTIONS_OUTPUT | OPTIONS_FILTER, 0, 1, command_export, LATEST},
     {"query", "SQL", "run one read-only SQL statement", OPTIONS_CSV, 1, 1, command_query,
      "The views are recordings, events, processes, threads, mappings, samples, stacks,\n"
      "frames, counts, losses and gaps. 'PRAGMA table_info(samples)' lists one's columns.\n"},

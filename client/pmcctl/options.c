@@ -33,6 +33,13 @@ enum {
     LIMIT,
     FORMAT,
     WEIGHT,
+    TREE,
+    CALLERS,
+    MIN_SHARE,
+    WIDE,
+    BASE_SINCE,
+    BASE_UNTIL,
+    FAIL_ABOVE,
 };
 
 static const struct flag {
@@ -62,10 +69,18 @@ static const struct flag {
     {DURATION,   "duration",   "TIME",      OPTIONS_TARGET,   "stop after 500ms, 30s, 5m, 2h or 7d"},
     {DETACH,     "detach",     NULL,        OPTIONS_TARGET,   "print the id and return once it has begun"},
     {PERSIST,    "persist",    NULL,        OPTIONS_TARGET,   "detach, and resume after restarts until stopped"},
-    {BY,         "by",         "WHAT",      OPTIONS_REPORT,   "what each row stands for"},
-    {LIMIT,      "limit",      "N",         OPTIONS_REPORT,   "rows to show, 0 for all (25; all with --json)"},
+    {BY,         "by",         "WHAT",      OPTIONS_ROWS,     "what each row stands for"},
+    {LIMIT,      "limit",      "N",         OPTIONS_ROWS,     "rows to show, 0 for all (25; all with --json)"},
+    {WIDE,       "wide",       NULL,        OPTIONS_ROWS,     "do not shorten long names"},
+    {TREE,       "tree",       NULL,        OPTIONS_REPORT,   "show the call tree"},
+    {CALLERS,    "callers",    "FUNCTION",  OPTIONS_REPORT,   "show who calls it, and who calls them"},
+    {MIN_SHARE,  "min",        "PERCENT",   OPTIONS_REPORT,   "leave out smaller branches (1; 0 with --json)"},
+    {BASE_SINCE, "base-since", "TIME",      OPTIONS_DIFF,     "the window to compare with"},
+    {BASE_UNTIL, "base-until", "TIME",      OPTIONS_DIFF,     "likewise"},
+    {FAIL_ABOVE, "fail-above", "PERCENT",   OPTIONS_DIFF,     "exit with 1 if something grew by more"},
+    {FORMAT,     "format",     "svg",       OPTIONS_DIFF,     "write a flame graph of the difference"},
     {FORMAT,     "format",     "FORMAT",    OPTIONS_EXPORT,   "folded"},
-    {'o',        "output",     "FILE",      OPTIONS_EXPORT,   "write here, whole or not at all"},
+    {'o',        "output",     "FILE",      OPTIONS_OUTPUT,   "write here, whole or not at all"},
     {WEIGHT,     "weight",     NULL,        OPTIONS_EXPORT,   "add up weights in place of samples"},
     {EVENT,      "event",      "EVENT",     OPTIONS_FILTER,   "one of the recording's events"},
     {SINCE,      "since",      "TIME",      OPTIONS_FILTER,   "5m (ago), 03:12, ISO 8601 or @UNIX"},
@@ -179,6 +194,19 @@ static int set_time(const char *flag, const char *text, int64_t *ns, struct erro
     return 0;
 }
 
+static int set_percent(const char *flag, const char *text, double most, double *percent,
+                       struct error *error)
+{
+    char *end;
+    *percent = strtod(text, &end);
+    if (!*text || !strchr("0123456789.", *text) || end == text || (*end && strcmp(end, "%") != 0) ||
+        *percent > most)
+        return fail_usage(error,
+                          "%s wants a percentage from 0 to %.0f, such as 5 or 0.5%%, not '%s'",
+                          flag, most, text);
+    return 0;
+}
+
 static int apply(struct options *options, int id, char *text, struct error *error)
 {
     Pmcd__Start *start = &options->start;
@@ -205,6 +233,13 @@ static int apply(struct options *options, int id, char *text, struct error *erro
     case UNDER:      return units_parse_list("--under", text, INT32_MAX, &options->under, error);
     case CPU:        return units_parse_list("--cpu", text, UINT16_MAX, &options->cpus, error);
     case LIMIT:      return units_parse_number("--limit", text, 0, UINT32_MAX, (uint64_t *)&options->limit, error);
+    case BASE_SINCE: return set_time("--base-since", text, &options->base_since_ns, error);
+    case BASE_UNTIL: return set_time("--base-until", text, &options->base_until_ns, error);
+    case MIN_SHARE:  return set_percent("--min", text, 100, &options->min_percent, error);
+    case FAIL_ABOVE: return set_percent("--fail-above", text, 1e6, &options->fail_above, error);
+    case TREE:       options->tree = true; break;
+    case CALLERS:    options->callers = text; break;
+    case WIDE:       options->wide = true; break;
     case 'e':        vec_add(&options->events, text); break;
     case NO_IDLE:    start->skip_idle = true; break;
     case ONLY:       start->only = wire_bytes(text); break;
@@ -297,8 +332,11 @@ static int check_whole(struct options *options, struct error *error)
 int options_parse(struct options *options, const struct command *commands, int argc, char **argv,
                   struct error *error)
 {
-    *options =
-        (struct options){.start = PMCD__START__INIT, .filter = PMCD__FILTER__INIT, .limit = -1};
+    *options = (struct options){.start = PMCD__START__INIT,
+                                .filter = PMCD__FILTER__INIT,
+                                .limit = -1,
+                                .min_percent = -1,
+                                .fail_above = -1};
     TRY(parse_flags(options, 0, true, argc, argv, error));
     if (options->operand_count && text_equal(options->operands[0], "help")) {
         options->wants_help = true;

@@ -17,7 +17,10 @@ enum option_group {
     OPTIONS_EXPORT = 1 << 4,
     OPTIONS_CSV = 1 << 5,
     OPTIONS_COUNTING = 1 << 6,
-    OPTIONS_GLOBAL = 1 << 7, /* every command's */
+    OPTIONS_ROWS = 1 << 7,
+    OPTIONS_DIFF = 1 << 8,
+    OPTIONS_OUTPUT = 1 << 9,
+    OPTIONS_GLOBAL = 1 << 30, /* every command's */
 };
 
 struct options;
@@ -49,7 +52,10 @@ struct options {
     const char *by;
     int64_t limit; /* -1 if not given */
     const char *format, *output;
-    bool weight;
+    const char *callers;
+    double min_percent, fail_above; /* likewise */
+    int64_t base_since_ns, base_until_ns;
+    bool weight, tree, wide;
 };
 
 /* `commands` ends with a zeroed entry. Any failure is wrong usage. */

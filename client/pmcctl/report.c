@@ -10,7 +10,8 @@
 
 enum { DEFAULT_LIMIT = 25 };
 
-static void print_report(const struct answer *answer, Pmcd__Report__By by, const char *by_name)
+static void print_report(const struct answer *answer, Pmcd__Report__By by, const char *by_name,
+                         bool is_wide)
 {
     const Pmcd__Summary *summary = answer->summary;
     bool has_line = by == PMCD__REPORT__BY__LINE,
@@ -23,7 +24,7 @@ static void print_report(const struct answer *answer, Pmcd__Report__By by, const
         has_tid ? " >TID" : "", has_module ? " MODULE" : "", has_line ? "LINE FUNCTION" : by_name);
     for (char *letter = headings; *letter; letter++)
         *letter = (char)toupper((unsigned char)*letter);
-    AUTO_GRID grid = {0};
+    AUTO_GRID grid = {.width = is_wide ? 0 : screen_width(0)};
     grid_add_columns(&grid, headings);
     vec_each(row, &answer->rows) {
         grid_add_share(&grid, answer_integer(answer, *row, "self"), summary->total);
@@ -53,6 +54,10 @@ static void print_report(const struct answer *answer, Pmcd__Report__By by, const
 
 int command_report(struct options *options, struct error *error)
 {
+    if (options->tree || options->callers)
+        return report_tree(options, error);
+    if (options->min_percent >= 0)
+        return fail_usage(error, "--min is for --tree and --callers; shorten a table with --limit");
     const char *by_name = options->by ?: "function";
     int by = options_choose("--by", by_name, REPORT_BY, error);
     TRY(by);
@@ -74,7 +79,7 @@ int command_report(struct options *options, struct error *error)
         json_print_with_rows(json_of_summary(first.summary), &first);
         summary_note_other_events(first.summary, &filter);
     } else {
-        print_report(&first, by, by_name);
+        print_report(&first, by, by_name, options->wide);
     }
     summary_advise(first.summary);
 
@@ -86,7 +91,7 @@ int command_report(struct options *options, struct error *error)
         filter.event = recording->events[i];
         TRY(answer_fetch(&next, &source, WIRE_REQUEST(REPORT, report, &request), error));
         putchar('\n');
-        print_report(&next, by, by_name);
+        print_report(&next, by, by_name, options->wide);
     }
     return 0;
 }

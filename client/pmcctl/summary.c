@@ -10,6 +10,21 @@ static double percent(uint64_t part, uint64_t whole)
     return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
+struct short_text summary_weight(const Pmcd__Summary *summary, int64_t weight)
+{
+    return strcmp(summary->unit, "nanoseconds") == 0 ? units_duration(weight) : units_count(weight);
+}
+
+struct short_text summary_span(const Pmcd__Summary *summary)
+{
+    struct short_text span = {"none of its time"};
+    if (summary->until_ns)
+        snprintf(span.text, sizeof(span.text), "%.16s from %.24s",
+                 units_duration(summary->until_ns - summary->since_ns).text,
+                 units_time(summary->since_ns).text);
+    return span;
+}
+
 void summary_print_recording(const Pmcd__Recording *recording)
 {
     bool is_stopped = strcmp(recording->state, "stopped") == 0;
@@ -39,14 +54,15 @@ void summary_print(const Pmcd__Summary *summary)
     summary_print_recording(summary->recording);
     if (strcmp(summary->recording->kind, "stat") == 0)
         return;
-    int64_t total = (int64_t)summary->total;
-    print_line(
-        "%s: %s in %s samples, %s lost, %s truncated (%.1f%%)", summary->event,
-        (strcmp(summary->unit, "nanoseconds") == 0 ? units_duration(total) : units_count(total))
-            .text,
-        units_count((int64_t)summary->samples).text, units_count((int64_t)summary->lost).text,
-        units_count((int64_t)summary->truncated).text,
-        percent(summary->truncated, summary->samples));
+    const Pmcd__Recording *recording = summary->recording;
+    if (summary->since_ns != recording->started_ns || summary->until_ns != recording->stopped_ns)
+        print_line("Showing %s", summary_span(summary).text);
+    print_line("%s: %s in %s samples, %s lost, %s truncated (%.1f%%)", summary->event,
+               summary_weight(summary, (int64_t)summary->total).text,
+               units_count((int64_t)summary->samples).text,
+               units_count((int64_t)summary->lost).text,
+               units_count((int64_t)summary->truncated).text,
+               percent(summary->truncated, summary->samples));
     summary_print_notices(summary);
 }
 
@@ -56,6 +72,15 @@ void summary_advise(const Pmcd__Summary *summary)
     fflush(stdout);
     if (strcmp(recording->kind, "stat") == 0)
         log_line("recording %lld has counts, not samples; see them with 'pmcctl report'",
+                 (long long)recording->id);
+    else if (!summary->samples && !summary->until_ns)
+        log_line("the chosen time is outside recording %lld, which covers %s to %s; change --since "
+                 "or --until",
+                 (long long)recording->id,
+                 units_time(MAX(recording->started_ns, recording->expired_ns)).text,
+                 recording->stopped_ns ? units_time(recording->stopped_ns).text : "now");
+    else if (!summary->samples && summary->gap_ns >= summary->until_ns - summary->since_ns)
+        log_line("recording %lld measured nothing in the chosen time; the gaps view says why",
                  (long long)recording->id);
     else if (!recording->samples)
         log_line("recording %lld has no samples%s", (long long)recording->id,

@@ -1,7 +1,12 @@
 /* What a view of samples says about itself. */
 #pragma once
 
+#include "base/units.h"
 #include "wire/wire.h"
+
+/* A weight in the summary's unit, and the time that it covers. */
+struct short_text summary_weight(const Pmcd__Summary *summary, int64_t weight);
+struct short_text summary_span(const Pmcd__Summary *summary);
 
 /* The lines above a table: the recording, the event, and what is lost or cut. */
 void summary_print(const Pmcd__Summary *summary);

@@ -287,7 +287,7 @@ void reading_start(struct connection *connection)
     reading->caller = (struct query_caller){.uid = connection->peer.uid,
                                             .is_confined = connection->is_confined,
                                             .statement_ns = config->query_ns,
-                                            .statement_bytes = config->query_bytes,
+                                            .memory_bytes = config->query_bytes,
                                             .is_cancelled = is_cancelled,
                                             .context = reading};
     pthread_mutex_init(&reading->lock, NULL);

@@ -53,8 +53,7 @@ static int classify(struct tallying *tallying, int64_t task_id, struct group *gr
     if (selection->cpus.len && !id_list_has(&selection->cpus, group->cpu))
         return 0;
     if (!task_id)
-        return !selection->pids.len && !selection->tids.len && !selection->under.len &&
-               !selection->comm && !selection->cgroup;
+        return !selection_filters_tasks(selection);
     group->task_id = task_id;
     TRY(group->task = selection_task(selection, task_id));
     struct selected_task task = selection->tasks.at[group->task];

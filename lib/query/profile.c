@@ -2,84 +2,209 @@
 
 #include "query/stacks.h"
 
-static void add_sample(struct profile *profile, struct map *numbers, struct entry entry)
+enum { ENTRIES_PER_CHECK = 4096 };
+
+uint32_t profile_add_binary(struct profile *profile, const struct binary *binary)
 {
-    uint64_t key = (uint64_t)entry.task << 16 | entry.cpu;
-    size_t number = map_get(numbers, entry.stack_id, key);
-    if (number) {
-        profile->entries.at[number - 1].samples++;
-        profile->entries.at[number - 1].weight += entry.weight;
-    } else {
-        vec_add(&profile->entries, entry);
-        map_put(numbers, entry.stack_id, key, profile->entries.len);
-    }
+    const int64_t key[] = {binary->path, binary->build_id, binary->size, binary->mtime_ns,
+                           binary->is_kernel};
+    uint32_t number = intern_bytes(&profile->binary_numbers, key, sizeof(key));
+    if (number > profile->binaries.len)
+        vec_add(&profile->binaries, *binary);
+    return number - 1;
 }
 
-static int scan_samples(struct profile *profile)
+static bool is_same_place(const struct location *a, const struct location *b)
+{
+    return a->source == b->source && a->line == b->line && a->binary == b->binary &&
+           a->address == b->address && a->in_kernel == b->in_kernel &&
+           a->is_inlined == b->is_inlined;
+}
+
+uint32_t profile_add_location(struct profile *profile, struct location location)
+{
+    if (!(profile->detail & PROFILE_LINES))
+        location.source = location.line = 0;
+    if (!(profile->detail & PROFILE_ADDRESSES))
+        location.address = location.binary = 0;
+    uint64_t code = (uint64_t)location.function << 32 | location.module;
+    uint64_t place = map_hash((uint64_t)location.source << 32 | location.line,
+                              location.address ^ ((uint64_t)location.binary << 40) ^
+                                  ((uint64_t)location.is_inlined << 39));
+    for (uint64_t number; (number = map_get(&profile->location_numbers, code, place)); place++)
+        if (is_same_place(&profile->locations.at[number - 1], &location))
+            return number - 1;
+    vec_add(&profile->locations, location);
+    map_put(&profile->location_numbers, code, place, profile->locations.len);
+    return profile->locations.len - 1;
+}
+
+/* Most nodes have one child, so only the others take room in the map. */
+uint32_t profile_add_child(struct profile *profile, uint32_t parent, uint32_t location)
+{
+    uint32_t first = profile->nodes.at[parent].first_child;
+    if (first && profile->nodes.at[first].location == location)
+        return first;
+    uint32_t second = first ? profile->nodes.at[first].next_sibling : 0;
+    uint32_t child = second ? map_get(&profile->children, parent, location) : 0;
+    if (child)
+        return child;
+    child = profile->nodes.len;
+    vec_add(&profile->nodes, {parent, location, .next_sibling = second,
+                              .depth = profile->nodes.at[parent].depth +
+                                       !profile->locations.at[location].is_inlined});
+    *(first ? &profile->nodes.at[first].next_sibling : &profile->nodes.at[parent].first_child) =
+        child;
+    if (first)
+        map_put(&profile->children, parent, location, child);
+    return child;
+}
+
+static int check_memory(const struct profile *profile)
+{
+    const struct selection *selection = &profile->selection;
+    uint64_t limit = selection->query->caller->memory_bytes;
+    uint64_t bytes =
+        profile->nodes.len * sizeof(struct node) + profile->entries.len * sizeof(struct entry) +
+        profile->locations.len * sizeof(struct location) + selection->texts.bytes +
+        selection->tasks.len * (sizeof(struct selected_task) + sizeof(struct selected_process)) +
+        (profile->children.size + profile->entry_numbers.size + profile->location_numbers.size +
+         selection->task_numbers.size + selection->process_numbers.size) *
+            sizeof(struct map_slot);
+    if (limit && bytes > limit)
+        return fail(selection->query->error, EBUSY,
+                    "the profile needs more than %s (query_memory); narrow it with --since and "
+                    "--until, or read the file with --db",
+                    units_bytes(limit).text);
+    return 0;
+}
+
+static uint64_t key_of(const struct entry *entry)
+{
+    return (uint64_t)entry->task << 24 | (uint32_t)entry->cpu << 8 | entry->cut;
+}
+
+static int64_t step_of(const struct profile *profile, int64_t time_ns)
+{
+    return profile->step_ns ? time_ns - time_ns % profile->step_ns : 0;
+}
+
+int profile_add(struct profile *profile, struct entry entry)
+{
+    entry.task = profile->detail & PROFILE_TASKS ? entry.task : 0;
+    entry.cpu = profile->detail & PROFILE_CPUS ? entry.cpu : 0;
+    profile->squared_weights +=
+        (double)entry.weight * (double)entry.weight / (double)MAX(entry.samples, 1);
+    entry.time_ns = step_of(profile, entry.time_ns);
+    if (profile->step_ns && profile->entries.len &&
+        entry.time_ns != vec_last(&profile->entries)->time_ns) {
+        profile->step_start = profile->entries.len;
+        map_free(&profile->entry_numbers);
+    }
+    /* Likewise, most nodes have one entry. */
+    uint32_t *first = &profile->nodes.at[entry.node].first_entry;
+    bool is_first = *first <= profile->step_start;
+    size_t number = is_first ? 0
+                    : key_of(&profile->entries.at[*first - 1]) == key_of(&entry)
+                        ? *first
+                        : map_get(&profile->entry_numbers, entry.node, key_of(&entry));
+    if (number) {
+        profile->entries.at[number - 1].samples += entry.samples;
+        profile->entries.at[number - 1].weight += entry.weight;
+        return 0;
+    }
+    vec_add(&profile->entries, entry);
+    if (is_first)
+        *first = profile->entries.len;
+    else
+        map_put(&profile->entry_numbers, entry.node, key_of(&entry), profile->entries.len);
+    return profile->entries.len % ENTRIES_PER_CHECK ? 0 : check_memory(profile);
+}
+
+static int scan_samples(struct profile *profile, struct stack_reader *stacks)
 {
     struct selection *selection = &profile->selection;
     struct error *error = selection->query->error;
+    bool wants_tasks = (profile->detail & PROFILE_TASKS) || selection_filters_tasks(selection);
+    bool wants_cpus = (profile->detail & PROFILE_CPUS) || selection->cpus.len;
+    /* Each column costs its share of the time, even if it is not looked at. */
+    AUTO_FREE char *sql =
+        mem_printf("SELECT stack_id, weight%s FROM sample WHERE channel_id = ? AND time_ns >= ? "
+                   "AND time_ns < ?",
+                   wants_tasks || wants_cpus || profile->step_ns ? ", task_id, cpu, time_ns" : "");
     AUTO_STATEMENT *row = NULL;
-    TRY(db_prepare(selection->query->db,
-                   "SELECT cpu, task_id, stack_id, coalesce(weight, ?) FROM sample"
-                   " WHERE channel_id = ? AND time_ns >= ? AND time_ns < ?",
-                   DB_VALUES(db_integer((int64_t)selection->period),
-                             db_integer(selection->channel_id), db_integer(selection->since_ns),
+    TRY(db_prepare(selection->query->db, sql,
+                   DB_VALUES(db_integer(selection->channel_id), db_integer(selection->since_ns),
                              db_integer(selection->until_ns)),
                    &row, error));
-    AUTO_MAP numbers = {0};
     int found;
     while ((found = db_step(row, error)) > 0) {
-        int cpu = sqlite3_column_int(row, 0),
-            task = selection_task(selection, sqlite3_column_int64(row, 1));
+        int task = wants_tasks ? selection_task(selection, sqlite3_column_int64(row, 2)) : 0;
+        int cpu = wants_cpus ? sqlite3_column_int(row, 3) : 0;
         TRY(task);
-        if (!selection->tasks.at[task].matches ||
+        if ((wants_tasks && !selection->tasks.at[task].matches) ||
             (selection->cpus.len && !id_list_has(&selection->cpus, cpu)))
             continue;
-        add_sample(profile, &numbers,
-                   (struct entry){.stack_id = sqlite3_column_int64(row, 2),
-                                  .samples = 1,
-                                  .weight = sqlite3_column_int64(row, 3),
-                                  .task = profile->detail & PROFILE_TASKS ? task : 0,
-                                  .cpu = profile->detail & PROFILE_CPUS ? cpu : 0});
+        sqlite3_value *weight = sqlite3_column_value(row, 1);
+        struct entry entry = {.time_ns = profile->step_ns ? sqlite3_column_int64(row, 4) : 0,
+                              .samples = 1,
+                              .weight = sqlite3_value_type(weight) == SQLITE_NULL
+                                            ? selection->period
+                                            : (uint64_t)sqlite3_value_int64(weight),
+                              .task = task,
+                              .cpu = cpu};
+        TRY(stack_reader_find(stacks, sqlite3_column_int64(row, 0), &entry));
+        TRY(profile_add(profile, entry));
     }
     return found;
 }
 
-static int summarize(struct profile *profile)
+static int read_database(struct profile *profile, const struct query *query,
+                         const Pmcd__Filter *filter)
+{
+    struct selection *selection = &profile->selection;
+    TRY(selection_open(selection, query, filter));
+    CLEANUP(stack_reader_freep) struct stack_reader *stacks = NULL;
+    TRY(stack_reader_new(profile, &stacks));
+    TRY(scan_samples(profile, stacks));
+    int64_t lost;
+    TRY(db_get_integer(query->db,
+                       "SELECT sum(count) FROM loss WHERE recording_id = ? AND time_ns >= ? AND "
+                       "time_ns < ? AND unit = 'samples'",
+                       DB_VALUES(db_integer(selection->recording.message.id),
+                                 db_integer(selection->since_ns), db_integer(selection->until_ns)),
+                       &lost, query->error));
+    profile->summary.lost = lost;
+    return selection_measure_gaps(selection, &profile->summary.gap_ns);
+}
+
+static void summarize(struct profile *profile)
 {
     struct selection *selection = &profile->selection;
     Pmcd__Summary *summary = &profile->summary;
-    pmcd__summary__init(summary);
     summary->recording = &selection->recording.message;
     summary->event = (char *)selection_text(selection, selection->event);
     summary->unit = (char *)selection_text(selection, selection->unit);
+    selection_span(selection, &summary->since_ns, &summary->until_ns);
     vec_each(entry, &profile->entries) {
         summary->total += entry->weight;
         summary->samples += entry->samples;
         summary->truncated += entry->cut ? entry->samples : 0;
         summary->too_deep += entry->cut == CUT_STACK_COPY ? entry->samples : 0;
     }
-    int64_t lost;
-    TRY(db_get_integer(
-        selection->query->db,
-        "SELECT sum(count) FROM loss WHERE recording_id = ? AND time_ns >= ? AND time_ns < ?"
-        " AND unit = 'samples'",
-        DB_VALUES(db_integer(summary->recording->id), db_integer(selection->since_ns),
-                  db_integer(selection->until_ns)),
-        &lost, selection->query->error));
-    summary->lost = lost;
-    return selection_measure_gaps(selection, &summary->gap_ns);
 }
 
 int profile_load(struct profile *profile, const struct query *query, const Pmcd__Filter *filter,
                  unsigned detail)
 {
     profile->detail = detail;
-    TRY(selection_open(&profile->selection, query, filter));
-    TRY(scan_samples(profile));
-    TRY(stacks_resolve(profile));
-    return summarize(profile);
+    pmcd__summary__init(&profile->summary);
+    vec_add(&profile->nodes, {0});
+    TRY((query->caller->fill_profile ?: read_database)(profile, query, filter));
+    map_free(&profile->children);
+    map_free(&profile->entry_numbers);
+    summarize(profile);
+    return 0;
 }
 
 int profile_send_summary(struct profile *profile)
@@ -88,10 +213,23 @@ int profile_send_summary(struct profile *profile)
     return query_send(profile->selection.query, WIRE_REPLY(SUMMARY, summary, &profile->summary));
 }
 
+int profile_load_base(struct profile *base, const struct query *query, const Pmcd__Filter *filter,
+                      unsigned detail)
+{
+    TRY(profile_load(base, query, filter, detail));
+    selection_end_reading(&base->selection);
+    return query_send(query, WIRE_REPLY(BASE_SUMMARY, base_summary, &base->summary));
+}
+
 void profile_release(struct profile *profile)
 {
     selection_release(&profile->selection);
+    vec_free(&profile->binaries);
     vec_free(&profile->locations);
     vec_free(&profile->nodes);
     vec_free(&profile->entries);
+    intern_free(&profile->binary_numbers);
+    map_free(&profile->location_numbers);
+    map_free(&profile->children);
+    map_free(&profile->entry_numbers);
 }

@@ -8,24 +8,37 @@
 enum profile_detail {
     PROFILE_STACKS = 1 << 0,
     PROFILE_LINES = 1 << 1,
-    PROFILE_TASKS = 1 << 2,
-    PROFILE_CPUS = 1 << 3,
+    PROFILE_ADDRESSES = 1 << 2,
+    PROFILE_TASKS = 1 << 3,
+    PROFILE_CPUS = 1 << 4,
 };
 
-/* Texts are numbers in the selection's `texts`. */
+/* Here and below, texts are numbers in the selection's `texts`, and 0 where there is none. */
+struct binary {
+    uint32_t name, path, build_id;
+    int64_t size, mtime_ns;
+    bool is_file, is_kernel;
+};
+
 struct location {
-    uint32_t function, module, source, line;
+    uint32_t function, module;
+    uint32_t source, line; /* with PROFILE_LINES */
+    /* With PROFILE_ADDRESSES: an index of `binaries`, and what the `frames` view calls address. */
+    uint32_t binary;
     bool in_kernel, is_inlined;
+    uint64_t address;
 };
 
-/* Stacks form a tree. Node 0 is above the outermost frames. */
+/* Stacks form a tree. Node 0 is above the outermost frames, and a parent comes before its child. */
 struct node {
     uint32_t parent, location;
-    uint32_t depth; /* in frames that are not inlined */
+    uint32_t first_child, next_sibling; /* or 0 */
+    uint32_t first_entry;               /* an index + 1; for profile_add alone */
+    uint32_t depth;                     /* in frames that are not inlined */
 };
 
 struct entry {
-    int64_t stack_id;
+    int64_t time_ns; /* where its step begins, if there are steps */
     uint64_t samples, weight;
     uint32_t node; /* of the leaf */
     uint32_t task; /* an index in the selection */
@@ -33,13 +46,22 @@ struct entry {
     uint8_t cut;
 };
 
+/* The caller may set `step_ns`, and zeroes the rest. */
 struct profile {
+    int64_t step_ns; /* to keep spans of this length apart, in order; 1 for every sample */
+
     struct selection selection;
     unsigned detail;
+    VEC(struct binary) binaries;
     VEC(struct location) locations;
     VEC(struct node) nodes;
     VEC(struct entry) entries;
     Pmcd__Summary summary;
+    double squared_weights; /* the sum over all samples, for judging noise */
+
+    struct intern binary_numbers;
+    struct map location_numbers, children, entry_numbers;
+    size_t step_start; /* the first entry of the latest step */
 };
 
 #define AUTO_PROFILE CLEANUP(profile_release) struct profile
@@ -49,9 +71,25 @@ int profile_load(struct profile *profile, const struct query *query, const Pmcd_
                  unsigned detail);
 /* Ends the transaction and sends the summary. */
 int profile_send_summary(struct profile *profile);
+/* Loads one to compare another with, and sends its summary as the base. */
+int profile_load_base(struct profile *base, const struct query *query, const Pmcd__Filter *filter,
+                      unsigned detail);
 void profile_release(struct profile *profile);
+
+/* For whatever fills a profile. Each returns an index, and leaves out what `detail` does not want.
+ */
+uint32_t profile_add_binary(struct profile *profile, const struct binary *binary);
+uint32_t profile_add_location(struct profile *profile, struct location location);
+uint32_t profile_add_child(struct profile *profile, uint32_t parent, uint32_t location);
+/* With steps, entries must come in the order of their times. Fails beyond the caller's memory. */
+int profile_add(struct profile *profile, struct entry entry);
 
 static inline const struct location *profile_location(const struct profile *profile, uint32_t node)
 {
     return &profile->locations.at[profile->nodes.at[node].location];
+}
+
+static inline const char *profile_text(const struct profile *profile, uint32_t number)
+{
+    return selection_text(&profile->selection, number);
 }

@@ -2,10 +2,12 @@
 
 #include "export/export.h"
 #include "query/counts.h"
+#include "query/diff.h"
 #include "query/ps.h"
 #include "query/recordings.h"
 #include "query/report.h"
 #include "query/sql.h"
+#include "query/tree.h"
 
 enum { STEPS_PER_CHECK = 100000 };
 
@@ -18,6 +20,8 @@ bool query_serves(const Pmcd__Request *request)
     case PMCD__REQUEST__KIND_PS:
     case PMCD__REQUEST__KIND_DUMP:
     case PMCD__REQUEST__KIND_COUNTS:
+    case PMCD__REQUEST__KIND_TREE:
+    case PMCD__REQUEST__KIND_DIFF:
         return true;
     default:
         return false;
@@ -59,6 +63,10 @@ int query_serve(sqlite3 *db, const Pmcd__Request *request, const struct query_ca
         return counts_serve(&query, request->counts);
     case PMCD__REQUEST__KIND_PS:
         return ps_serve(&query, request->ps);
+    case PMCD__REQUEST__KIND_TREE:
+        return tree_serve(&query, request->tree);
+    case PMCD__REQUEST__KIND_DIFF:
+        return diff_serve(&query, request->diff);
     case PMCD__REQUEST__KIND_DUMP:
         return export_serve(&query, request->dump);
     default:

@@ -4,15 +4,20 @@
 #include "db/db.h"
 #include "wire/wire.h"
 
+struct profile;
+struct query;
+
 struct query_caller {
     uint32_t uid;
-    bool is_confined; /* to the recordings that they own, and without SQL */
-    /* For the caller's own SQL; 0 for no limit. */
-    int64_t statement_ns;
-    uint64_t statement_bytes;
+    bool is_confined;                    /* to the recordings that they own, and without SQL */
+    int64_t statement_ns;                /* how long the caller's own SQL may run; 0 for no limit */
+    uint64_t memory_bytes;               /* for that, or for one profile; likewise */
     bool (*is_cancelled)(void *context); /* may be NULL */
     void *context;
     bool writer_is_gone; /* so what the file calls running was interrupted */
+    /* If set, samples come from here and not from the database. It also sets up the selection. */
+    int (*fill_profile)(struct profile *profile, const struct query *query,
+                        const Pmcd__Filter *filter);
 };
 
 bool query_serves(const Pmcd__Request *request);

@@ -42,7 +42,8 @@ int recordings_find(sqlite3 *db, const char *reference, const struct query_calle
     TRY(db_prepare(
         db,
         "SELECT id, name, target, " STATE ", started_ns, stopped_ns, samples, lost, truncated,"
-        " tracking, end_reason, kind, stack_bytes, request IS NOT NULL, expired_ns FROM recording"
+        " tracking, end_reason, kind, stack_bytes, request IS NOT NULL, expired_ns, updated_ns "
+        "FROM recording"
         " WHERE state != 'deleting' AND " VISIBLE " AND (?4 = '' OR id = ?4 OR name = ?4)"
         /* Another user's choice of a name must not hide a trusted one's. */
         " ORDER BY name IS ?4 DESC, owner_uid = ?2 DESC, is_confined, id DESC LIMIT 1",
@@ -72,6 +73,7 @@ int recordings_find(sqlite3 *db, const char *reference, const struct query_calle
     message->stack_bytes = sqlite3_column_int(row, 12);
     message->persistent = sqlite3_column_int(row, 13);
     message->expired_ns = sqlite3_column_int64(row, 14);
+    found->updated_ns = sqlite3_column_int64(row, 15);
     return read_lists(db, found, error);
 }
 

@@ -6,6 +6,7 @@
 
 struct stored_recording {
     Pmcd__Recording message; /* points into the rest */
+    int64_t updated_ns;      /* of its latest commit */
     struct intern texts;
     VEC(char *) events, notices;
 };

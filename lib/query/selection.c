@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 uint32_t selection_keep(struct selection *selection, sqlite3_stmt *row, int column)
@@ -84,6 +85,19 @@ int selection_open(struct selection *selection, const struct query *query,
         DB_NO_VALUES, &selection->read_process, query->error));
     return db_prepare(query->db, "SELECT process_id, thread_id, tid, comm FROM task WHERE id = ?",
                       DB_NO_VALUES, &selection->read_task, query->error);
+}
+
+void selection_span(const struct selection *selection, int64_t *since_ns, int64_t *until_ns)
+{
+    const Pmcd__Recording *recording = &selection->recording.message;
+    *since_ns = MAX(MAX(recording->started_ns, recording->expired_ns), selection->since_ns);
+    *until_ns =
+        MIN(recording->stopped_ns
+                ?: strcmp(recording->state, "running") == 0 ? clock_unix()
+                                                            : selection->recording.updated_ns,
+            selection->until_ns);
+    if (*since_ns > *until_ns)
+        *since_ns = *until_ns = 0;
 }
 
 int selection_measure_gaps(const struct selection *selection, int64_t *ns)

@@ -45,12 +45,20 @@ int selection_open(struct selection *selection, const struct query *query,
 void selection_end_reading(struct selection *selection);
 void selection_release(struct selection *selection);
 
+/* The part of the selected time that the recording covers; both 0 if there is none. */
+void selection_span(const struct selection *selection, int64_t *since_ns, int64_t *until_ns);
 /* How much of the selected time the recording did not measure. */
 int selection_measure_gaps(const struct selection *selection, int64_t *ns);
 
 /* These return an index, or a failure. A row that is missing gives a blank entry. */
 int selection_process(struct selection *selection, int64_t id);
 int selection_task(struct selection *selection, int64_t id);
+
+static inline bool selection_filters_tasks(const struct selection *selection)
+{
+    return selection->pids.len || selection->tids.len || selection->under.len || selection->comm ||
+           selection->cgroup;
+}
 
 static inline const char *selection_text(const struct selection *selection, uint32_t number)
 {

@@ -90,25 +90,25 @@ int sql_serve(const struct query *query, const char *sql)
     struct watch watch = {caller,
                           caller->statement_ns ? clock_monotonic() + caller->statement_ns : 0};
     /* Else a large sort would escape the limit to the disk. */
-    if (caller->statement_bytes)
+    if (caller->memory_bytes)
         TRY(db_script(query->db, "PRAGMA temp_store = MEMORY", query->error));
     sqlite3_set_authorizer(query->db, authorize, NULL);
     sqlite3_limit(query->db, SQLITE_LIMIT_LENGTH, LARGEST_VALUE);
     sqlite3_limit(query->db, SQLITE_LIMIT_LIKE_PATTERN_LENGTH, LONGEST_PATTERN);
     sqlite3_limit(query->db, SQLITE_LIMIT_ATTACHED, 0);
     sqlite3_progress_handler(query->db, STEPS_PER_CHECK, must_stop, &watch);
-    budget_limit(caller->statement_bytes);
+    budget_limit(caller->memory_bytes);
     int result = run(query, sql);
     budget_limit(0);
     sqlite3_progress_handler(query->db, 0, NULL, NULL);
-    if (result != -EINTR && (result != -ENOMEM || !caller->statement_bytes))
+    if (result != -EINTR && (result != -ENOMEM || !caller->memory_bytes))
         return result;
     return fail(query->error, EBUSY,
                 "the query %s more than %s (%s); narrow it by recording_id and time_ns, or run it "
                 "on the file with --db",
                 result == -EINTR ? "ran for" : "needed",
                 (result == -EINTR ? units_duration(caller->statement_ns)
-                                  : units_bytes(caller->statement_bytes))
+                                  : units_bytes(caller->memory_bytes))
                     .text,
                 result == -EINTR ? "query_time" : "query_memory");
 }

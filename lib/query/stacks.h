@@ -1,6 +1,12 @@
+/* Reads stacks into a profile as its samples meet them, each row once. */
 #pragma once
 
 #include "query/profile.h"
 
-/* Reads the stacks of a profile's entries: how each is cut and, with PROFILE_STACKS, its node. */
-int stacks_resolve(struct profile *profile);
+struct stack_reader;
+
+int stack_reader_new(struct profile *profile, struct stack_reader **reader);
+/* Sets the entry's cut and, with PROFILE_STACKS, its node. */
+int stack_reader_find(struct stack_reader *reader, int64_t stack_id, struct entry *entry);
+void stack_reader_free(struct stack_reader *reader);
+DEFINE_CLEANUP(struct stack_reader *, stack_reader_free)

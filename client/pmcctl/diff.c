@@ -1,0 +1,184 @@
+#include <math.h>
+
+#include "base/log.h"
+#include "base/name.h"
+#include "pmcctl/commands.h"
+#include "pmcctl/export.h"
+#include "pmcctl/grid.h"
+#include "pmcctl/json.h"
+#include "pmcctl/summary.h"
+
+enum { DEFAULT_LIMIT = 25 };
+static const double least_share_to_fail = 0.01;
+
+static double growth_of(double before, double after)
+{
+    return before ? 100 * (after - before) / before : after ? INFINITY : 0;
+}
+
+static double total_growth(const struct answer *answer)
+{
+    return growth_of((double)answer->base_summary->total, (double)answer->summary->total);
+}
+
+static double row_growth(const struct answer *answer, const Pmcd__Row *row)
+{
+    return growth_of((double)answer_integer(answer, row, "base_self"),
+                     (double)answer_integer(answer, row, "self"));
+}
+
+static void print_side(const char *which, const Pmcd__Summary *summary)
+{
+    print_line("%s recording %lld, %s", which, (long long)summary->recording->id,
+               summary_span(summary).text);
+    print_line("        %s: %s in %s samples, %s lost, %s truncated", summary->event,
+               summary_weight(summary, (int64_t)summary->total).text,
+               units_count((int64_t)summary->samples).text,
+               units_count((int64_t)summary->lost).text,
+               units_count((int64_t)summary->truncated).text);
+    summary_print_notices(summary);
+}
+
+static void add_row(struct grid *grid, const struct answer *answer, const Pmcd__Row *row)
+{
+    int64_t before = answer_integer(answer, row, "base_self"),
+            after = answer_integer(answer, row, "self");
+    grid_add_share(grid, before, answer->base_summary->total);
+    grid_add_share(grid, after, answer->summary->total);
+    grid_add(grid, "%s%+.1f", answer_integer(answer, row, "significant") ? "" : "~",
+             100 * answer_real(answer, row, "share_change"));
+    grid_add(grid, "%s%s", after < before ? "-" : "+",
+             summary_weight(answer->summary, llabs(after - before)).text);
+    grid_add(grid, !before ? "new" : !after ? "gone" : "%+.0f%%", row_growth(answer, row));
+    grid_take(grid, answer_text(answer, row, "name"));
+}
+
+static void print_diff(const struct answer *answer, size_t shown, size_t width)
+{
+    print_side("Before:", answer->base_summary);
+    print_side("After: ", answer->summary);
+    if (!answer->base_summary->samples || !answer->summary->samples)
+        return;
+    printf("Total:  %+.1f%%\n\n", total_growth(answer));
+    AUTO_GRID grid = {.width = width};
+    grid_add_columns(&grid, ">BEFORE >AFTER >SHARE >WEIGHT >GROWTH NAME");
+    size_t flagged = 0;
+    for (size_t i = 0; i < answer->rows.len; i++) {
+        flagged += answer_integer(answer, answer->rows.at[i], "significant");
+        if (i < shown)
+            add_row(&grid, answer, answer->rows.at[i]);
+    }
+    grid_print(&grid, stdout);
+    if (answer->rows.len > shown)
+        printf("(%s more; --limit 0 shows all)\n",
+               units_count((int64_t)(answer->rows.len - shown)).text);
+    puts(flagged ? "~ marks a change of share that is within sampling noise."
+                 : "Every change of share is within sampling noise (~).");
+}
+
+/* Returns whether anything grew by more than `percent`, and tells what. */
+static bool check_growth(const struct answer *answer, double percent)
+{
+    double noise = 300 * sqrt(1 / (double)answer->summary->samples +
+                              1 / (double)answer->base_summary->samples);
+    bool has_failed = total_growth(answer) > MAX(percent, noise);
+    if (has_failed)
+        log_line("the total grew by %.1f%%, more than %g%%", total_growth(answer), percent);
+    vec_each(row, &answer->rows) {
+        if (!answer_integer(answer, *row, "significant") ||
+            answer_real(answer, *row, "share_change") < 0 || row_growth(answer, *row) <= percent ||
+            (double)answer_integer(answer, *row, "self") <
+                least_share_to_fail * (double)answer->summary->total)
+            continue;
+        AUTO_FREE char *name = answer_text(answer, *row, "name"),
+                       *shorter = name_shorten(name, 200);
+        log_line(isinf(row_growth(answer, *row)) ? "%s is new"
+                                                 : "%s grew by %.1f%%, more than %g%%",
+                 shorter, row_growth(answer, *row), percent);
+        has_failed = true;
+    }
+    return has_failed;
+}
+
+static int choose_sides(const struct options *options, Pmcd__Filter *base, Pmcd__Filter *filter,
+                        struct error *error)
+{
+    bool has_window = options->base_since_ns || options->base_until_ns;
+    if (options->operand_count < 2 && !has_window)
+        return fail_usage(
+            error,
+            "name two recordings, or give the earlier window with --base-since and --base-until");
+    *base = *filter = options->filter;
+    if (options->operand_count == 2)
+        filter->recording = options->operands[1];
+    if (has_window) {
+        base->since_ns = options->base_since_ns;
+        base->until_ns = options->base_until_ns;
+    }
+    /* Within one recording, a window that is left open ends where the other begins. */
+    if (options->operand_count < 2) {
+        base->until_ns = base->until_ns ?: filter->since_ns > base->since_ns ? filter->since_ns : 0;
+        filter->since_ns = filter->since_ns
+                               ?: !filter->until_ns || filter->until_ns > base->until_ns
+                                  ? base->until_ns
+                                  : 0;
+    }
+    return 0;
+}
+
+static int draw(const struct options *options, Pmcd__Filter *base, Pmcd__Filter *filter,
+                struct error *error)
+{
+    TRY(options_choose("--format", options->format ?: "svg", "svg", error));
+    if (options->json || options->fail_above >= 0 || options->by)
+        return fail_usage(
+            error, "a flame graph does not go with --json, --by or --fail-above; run diff twice");
+    Pmcd__Export request = PMCD__EXPORT__INIT;
+    request.filter = filter;
+    request.base_filter = base;
+    request.format = "svg";
+    return export_to_output(options, &request, error);
+}
+
+int command_diff(struct options *options, struct error *error)
+{
+    Pmcd__Filter base, filter;
+    TRY(choose_sides(options, &base, &filter, error));
+    if (options->format || options->output)
+        return draw(options, &base, &filter, error);
+    int by = options_choose("--by", options->by ?: "function", REPORT_BY, error);
+    TRY(by);
+    Pmcd__Diff request = PMCD__DIFF__INIT;
+    request.filter = &filter;
+    request.base_filter = &base;
+    request.by = by;
+    AUTO_SOURCE source = {0};
+    AUTO_ANSWER answer = {0};
+    TRY(source_open(&source, options, error));
+    TRY(answer_fetch(&answer, &source, WIRE_REQUEST(DIFF, diff, &request), error));
+
+    size_t all = answer.rows.len, limit = options->limit >= 0 ? (size_t)options->limit
+                                          : options->json     ? 0
+                                                              : DEFAULT_LIMIT;
+    if (options->json) {
+        json_object *object = json_of_summary(answer.summary);
+        json_object_object_add(object, "base", json_of_summary(answer.base_summary));
+        answer.rows.len = MIN(limit ?: all, all);
+        json_print_with_rows(object, &answer);
+        answer.rows.len = all;
+    } else {
+        print_diff(&answer, limit ?: all, options->wide ? 0 : screen_width(0));
+    }
+    summary_note_other_events(answer.summary, &filter);
+    const Pmcd__Summary *empty = !answer.base_summary->samples ? answer.base_summary
+                                 : !answer.summary->samples    ? answer.summary
+                                                               : NULL;
+    summary_advise(empty ?: answer.summary);
+    /* A job must not pass for want of anything to compare. */
+    if (empty && options->fail_above >= 0)
+        return fail(error, ENOENT,
+                    "one side has no samples, so --fail-above cannot judge; check the recordings "
+                    "and filters");
+    return options->fail_above >= 0 && check_growth(&answer, options->fail_above) ? EXIT_FAILURE
+                                                                                  : 0;
+}

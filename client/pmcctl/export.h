@@ -1,0 +1,7 @@
+#pragma once
+
+#include "pmcctl/options.h"
+
+/* Asks for an export, and writes it to stdout or, whole or not at all, to the file that -o names.
+ */
+int export_to_output(const struct options *options, Pmcd__Export *request, struct error *error);

@@ -1,0 +1,161 @@
+#include "query/ranking.h"
+
+#include <stdio.h>
+
+struct ranking {
+    struct profile *profile;
+    Pmcd__Report__By by;
+    rank_list *ranks;
+    struct map numbers;
+};
+
+static struct rank *find_rank(struct ranking *ranking, uint64_t a, uint64_t b, struct rank blank)
+{
+    size_t number = map_get(&ranking->numbers, a, b);
+    if (number)
+        return &ranking->ranks->at[number - 1];
+    vec_add(ranking->ranks, blank);
+    map_put(&ranking->numbers, a, b, ranking->ranks->len);
+    return vec_last(ranking->ranks);
+}
+
+static const char *text_or_null(const struct ranking *ranking, uint32_t number)
+{
+    return number ? selection_text(&ranking->profile->selection, number) : NULL;
+}
+
+/* Code without lines has one row for each function. */
+static struct rank *rank_of_line(struct ranking *ranking, const struct location *location)
+{
+    uint64_t code = (uint64_t)location->function << 32 | location->module,
+             line = (uint64_t)location->source << 32 | location->line;
+    struct rank *rank = find_rank(ranking, code, line,
+                                  (struct rank){text_or_null(ranking, location->function),
+                                                text_or_null(ranking, location->module)});
+    if (!rank->location && location->source) {
+        AUTO_FREE char *name =
+            mem_printf("%s:%u", text_or_null(ranking, location->source), location->line);
+        rank->name = text_or_null(ranking, intern_text(&ranking->profile->selection.texts, name));
+    }
+    rank->location = location;
+    return rank;
+}
+
+static struct rank *rank_of_code(struct ranking *ranking, const struct location *location)
+{
+    if (ranking->by == PMCD__REPORT__BY__LINE)
+        return rank_of_line(ranking, location);
+    uint32_t name = ranking->by == PMCD__REPORT__BY__MODULE ? location->module : location->function;
+    return find_rank(ranking, name, location->module,
+                     (struct rank){text_or_null(ranking, name),
+                                   text_or_null(ranking, location->module), .location = location});
+}
+
+static struct rank *rank_of_task(struct ranking *ranking, const struct entry *entry)
+{
+    struct selection *selection = &ranking->profile->selection;
+    const struct selected_task *task = &selection->tasks.at[entry->task];
+    const struct selected_process *process = &selection->processes.at[task->process];
+    const char *exe = text_or_null(ranking, process->exe),
+               *comm = text_or_null(ranking, task->comm);
+    char number[16];
+    switch (ranking->by) {
+    case PMCD__REPORT__BY__PROCESS:
+        return find_rank(ranking, process->id, 0,
+                         (struct rank){text_or_null(ranking, process->comm), exe, process->pid});
+    case PMCD__REPORT__BY__THREAD:
+        return find_rank(ranking, task->thread_id, task->comm,
+                         (struct rank){comm, exe, process->pid, task->tid});
+    case PMCD__REPORT__BY__COMM:
+        return find_rank(ranking, task->comm, 0, (struct rank){comm});
+    case PMCD__REPORT__BY__CGROUP:
+        return find_rank(ranking, process->cgroup, 0,
+                         (struct rank){text_or_null(ranking, process->cgroup)});
+    default:
+        snprintf(number, sizeof(number), "%u", entry->cpu);
+        return find_rank(
+            ranking, entry->cpu, 0,
+            (struct rank){text_or_null(ranking, intern_text(&selection->texts, number))});
+    }
+}
+
+static void add_tasks(struct ranking *ranking)
+{
+    vec_each(entry, &ranking->profile->entries) {
+        struct rank *rank = rank_of_task(ranking, entry);
+        rank->total = rank->self += entry->weight;
+        rank->samples += entry->samples;
+    }
+}
+
+static void add_code(struct ranking *ranking)
+{
+    const struct profile *profile = ranking->profile;
+    const struct node *nodes = profile->nodes.at;
+    AUTO_FREE uint32_t *rank_of = mem_zeroed(profile->locations.len, sizeof(*rank_of));
+    vec_each(location, &profile->locations) {
+        const struct rank *rank = rank_of_code(ranking, location);
+        rank_of[location - profile->locations.at] = rank - ranking->ranks->at;
+    }
+    struct rank *ranks = ranking->ranks->at;
+    AUTO_FREE uint64_t *below = mem_zeroed(profile->nodes.len, sizeof(*below));
+    vec_each(entry, &profile->entries) {
+        struct rank *rank = &ranks[rank_of[nodes[entry->node].location]];
+        rank->self += entry->weight;
+        rank->samples += entry->samples;
+        below[entry->node] += entry->weight;
+    }
+    for (size_t node = profile->nodes.len - 1; node; node--)
+        below[nodes[node].parent] += below[node];
+
+    /* Depth first: a node adds to the total only if none above it has the same rank. */
+    AUTO_FREE uint32_t *above = mem_zeroed(ranking->ranks->len, sizeof(*above));
+    for (uint32_t node = nodes[0].first_child; node;) {
+        uint32_t rank = rank_of[nodes[node].location], next = nodes[node].first_child;
+        ranks[rank].total += above[rank]++ ? 0 : below[node];
+        for (; node && !next; node = nodes[node].parent) {
+            above[rank_of[nodes[node].location]]--;
+            next = nodes[node].next_sibling;
+        }
+        node = next;
+    }
+}
+
+static int compare_ranks(const void *a, const void *b)
+{
+    const struct rank *first = a, *second = b;
+    int order = COMPARE(second->self, first->self) ?: COMPARE(second->total, first->total);
+    return order ?: strcmp(first->name ?: "", second->name ?: "") ?: COMPARE(first->pid, second->pid);
+}
+
+int ranking_detail(Pmcd__Report__By by, struct error *error)
+{
+    static const int details[] = {
+        [PMCD__REPORT__BY__FUNCTION] = PROFILE_STACKS,
+        [PMCD__REPORT__BY__MODULE] = PROFILE_STACKS,
+        [PMCD__REPORT__BY__PROCESS] = PROFILE_TASKS,
+        [PMCD__REPORT__BY__THREAD] = PROFILE_TASKS,
+        [PMCD__REPORT__BY__CPU] = PROFILE_CPUS,
+        [PMCD__REPORT__BY__CGROUP] = PROFILE_TASKS,
+        [PMCD__REPORT__BY__COMM] = PROFILE_TASKS,
+        [PMCD__REPORT__BY__LINE] = PROFILE_STACKS | PROFILE_LINES,
+    };
+    return (unsigned)by < LENGTH(details)
+               ? details[by]
+               : fail(error, ENOTSUP, "this version cannot report by that; upgrade it");
+}
+
+void ranking_make(struct profile *profile, Pmcd__Report__By by, rank_list *ranks)
+{
+    struct ranking ranking = {profile, by, ranks};
+    if (profile->entries.len)
+        (profile->detail & PROFILE_STACKS ? add_code : add_tasks)(&ranking);
+    map_free(&ranking.numbers);
+    /* Some code was read only because a selected stack borrows from one that has it. */
+    size_t kept = 0;
+    vec_each(rank, ranks)
+        if (rank->total || rank->samples)
+            ranks->at[kept++] = *rank;
+    ranks->len = kept;
+    vec_sort(ranks, compare_ranks);
+}

@@ -1,0 +1,24 @@
+/* A profile added up by function, module, process and so on, the heaviest first. */
+#pragma once
+
+#include "query/profile.h"
+
+struct rank {
+    const char *name, *module; /* the profile's; either may be NULL */
+    int32_t pid, tid;
+    const struct location *location; /* of code */
+    uint64_t self, total, samples;
+};
+
+typedef VEC(struct rank) rank_list;
+
+static inline void rank_list_free(rank_list *ranks)
+{
+    vec_free(ranks);
+}
+#define AUTO_RANKS CLEANUP(rank_list_free) rank_list
+
+/* Returns the profile_detail that it needs. */
+int ranking_detail(Pmcd__Report__By by, struct error *error);
+/* `total` counts a sample once, however often the code is in its stack. */
+void ranking_make(struct profile *profile, Pmcd__Report__By by, rank_list *ranks);
