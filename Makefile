@@ -45,13 +45,13 @@ LINK = $(CC) $(HARDENING) -pthread -Wl,-z,relro,-z,now,-z,noexecstack,--as-neede
 
 sources = $(filter-out %_$(OTHER_ARCH).c,$(sort $(shell find $(1) -name '*.c')))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
-PROTO := $(BUILD)/proto/pmcd.pb-c
-LIB_OBJECTS := $(call objects,$(call sources,lib)) $(PROTO).o
+PROTOS := $(patsubst %.proto,$(BUILD)/%.pb-c,$(wildcard proto/*.proto))
+LIB_OBJECTS := $(call objects,$(call sources,lib)) $(PROTOS:=.o)
 DAEMON_OBJECTS := $(call objects,$(filter-out daemon/main.c,$(call sources,daemon)))
 PMCCTL_OBJECTS := $(call objects,$(call sources,client/pmcctl))
 DAEMON_LIBS := -levent_core -lpfm -ldw -lelf -liberty -lsqlite3 -lprotobuf-c -lseccomp -lcap \
-	-lsystemd -linih -lm -ldeflate -lzstd -llzma
-PMCCTL_LIBS := -lm -lsqlite3 -lprotobuf-c -ljson-c
+	-lsystemd -linih -lm -lz -ldeflate -lzstd -llzma
+PMCCTL_LIBS := -lsqlite3 -lprotobuf-c -ljson-c -lz -lm -lncursesw -ltinfo -lcapstone -ldw -lelf
 PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl
 VERSION := $(shell sed -n 's/.*PMCD_VERSION "\(.*\)"/\1/p' lib/base/version.h)
 SONAME := libpmcd.so.1
@@ -70,15 +70,16 @@ all: $(PROGRAMS) $(LIBRARY) $(BUILD)/monitor $(MAN_PAGES)
 $(BUILD)/obj/daemon/%.o: INCLUDES := -Idaemon
 $(BUILD)/obj/client/%.o: INCLUDES := -Iclient
 $(BUILD)/obj/lib/db/schema.o: lib/db/schema.sql
+$(BUILD)/obj/lib/export/svg.o: lib/export/svg.js
 
-$(PROTO).c $(PROTO).h &: proto/pmcd.proto
+$(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: proto/%.proto
 	@mkdir -p $(@D)
 	protoc-c --proto_path=proto --c_out=$(@D) $<
 
-$(PROTO).o: $(PROTO).c
+$(BUILD)/proto/%.o: $(BUILD)/proto/%.c
 	@$(COMPILE) -c -o $@ $<
 
-$(BUILD)/obj/%.o: %.c $(PROTO).h Makefile
+$(BUILD)/obj/%.o: %.c $(PROTOS:=.h) Makefile
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(COMPILE) -c -o $@ $<

@@ -87,7 +87,7 @@ lint:
 
 tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
-$(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) $(PROTO).h .clang-tidy
+$(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) $(PROTOS:=.h) .clang-tidy
 	@mkdir -p $(@D)
 	@echo "TIDY $<"
 	@clang-tidy --quiet $< -- $(LANGUAGE) -Idaemon -Iclient -Itests -Ilib/pmcd 2>$@.log || { cat $@.log; exit 1; }

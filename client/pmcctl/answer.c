@@ -53,6 +53,7 @@ static bool is_complete(const struct answer *answer, Pmcd__Request__KindCase kin
         return answer->status;
     case PMCD__REQUEST__KIND_REPORT:
     case PMCD__REQUEST__KIND_TREE:
+    case PMCD__REQUEST__KIND_CODE:
     case PMCD__REQUEST__KIND_PS:
     case PMCD__REQUEST__KIND_COUNTS:
         return answer->summary && answer->columns;

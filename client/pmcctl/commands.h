@@ -13,6 +13,8 @@ int command_status(struct options *options, struct error *error);
 int command_delete(struct options *options, struct error *error);
 int command_report(struct options *options, struct error *error);
 int report_tree(struct options *options, struct error *error); /* with --tree or --callers */
+int command_annotate(struct options *options, struct error *error);
+int command_top(struct options *options, struct error *error);
 int command_diff(struct options *options, struct error *error);
 int command_resolve(struct options *options, struct error *error);
 int command_ps(struct options *options, struct error *error);
@@ -20,3 +22,4 @@ int command_export(struct options *options, struct error *error);
 int command_query(struct options *options, struct error *error);
 
 #define REPORT_BY "function|module|process|thread|cpu|cgroup|comm|line"
+#define EXPORT_FORMATS "folded|pprof|svg|perf-script|callgrind|gmon|db"

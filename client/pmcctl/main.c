@@ -23,6 +23,13 @@ static const struct command commands[] = {
      0, 1, command_report,
      LATEST "--by takes " REPORT_BY ".\n"
             "SELF is the share spent in a function itself, and TOTAL adds what it called.\n"},
+    {"top", "[REC]", "watch where the time goes, live", OPTIONS_TOP | OPTIONS_FILTER, 0, 1,
+     command_top,
+     "It shows REC, or else a running recording of the whole machine. If there is none it makes\n"
+     "one, of --pid or of everything, and removes it at the end. The keys are on the screen.\n"},
+    {"annotate", "FUNCTION [REC]", "show a function's source lines and instructions, with shares",
+     OPTIONS_ANNOTATE | OPTIONS_FILTER, 1, 2, command_annotate,
+     LATEST "FUNCTION is a name, with or without its namespaces and parameters, or a glob.\n"},
     {"diff", "[BASE] [REC]", "compare two recordings, or two windows of one",
      OPTIONS_ROWS | OPTIONS_DIFF | OPTIONS_OUTPUT | OPTIONS_FILTER, 0, 2, command_diff,
      "Filters apply to both sides. With --base-since or --base-until, one recording is enough,\n"

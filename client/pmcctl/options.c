@@ -40,6 +40,8 @@ enum {
     BASE_SINCE,
     BASE_UNTIL,
     FAIL_ABOVE,
+    PROGRAM,
+    OFF_CPU,
 };
 
 static const struct flag {
@@ -63,6 +65,7 @@ static const struct flag {
     {'c',        "count",      "PERIOD",    OPTIONS_SAMPLING, "or one sample for so many events"},
     {CALL_GRAPH, "call-graph", "HOW",       OPTIONS_SAMPLING, "dwarf[,BYTES], fp or none (dwarf,32768)"},
     {'g',        "stacks",     NULL,        OPTIONS_SAMPLING, "record stacks, as is the default"},
+    {OFF_CPU,    "off-cpu",    NULL,        OPTIONS_SAMPLING, "also record the time that threads wait"},
     {NO_IDLE,    "no-idle",    NULL,        OPTIONS_SAMPLING, "take no cpu-clock samples of idle CPUs"},
     {NAME,       "name",       "NAME",      OPTIONS_TARGET,   "a name to use in place of the id"},
     {LABEL,      "label",      "KEY=VALUE", OPTIONS_TARGET,   "stored with the recording; may be repeated"},
@@ -79,9 +82,13 @@ static const struct flag {
     {BASE_UNTIL, "base-until", "TIME",      OPTIONS_DIFF,     "likewise"},
     {FAIL_ABOVE, "fail-above", "PERCENT",   OPTIONS_DIFF,     "exit with 1 if something grew by more"},
     {FORMAT,     "format",     "svg",       OPTIONS_DIFF,     "write a flame graph of the difference"},
-    {FORMAT,     "format",     "FORMAT",    OPTIONS_EXPORT,   "folded"},
+    {FORMAT,     "format",     "FORMAT",    OPTIONS_EXPORT,   "folded, pprof, svg, perf-script, callgrind, gmon or db"},
+    {PROGRAM,    "program",    "FILE",      OPTIONS_EXPORT,   "for gmon: which one (that with the most weight)"},
+    {PROGRAM,    "program",    "FILE",      OPTIONS_ANNOTATE, "the binary, if it is no longer where it ran"},
+    {WIDE,       "all",        NULL,        OPTIONS_ANNOTATE, "also show long stretches without samples"},
+    {'F',        "freq",       "HZ",        OPTIONS_TOP,      "samples a second, if it has to record (499)"},
     {'o',        "output",     "FILE",      OPTIONS_OUTPUT,   "write here, whole or not at all"},
-    {WEIGHT,     "weight",     NULL,        OPTIONS_EXPORT,   "add up weights in place of samples"},
+    {WEIGHT,     "weight",     NULL,        OPTIONS_EXPORT,   "for folded: add up weights in place of samples"},
     {EVENT,      "event",      "EVENT",     OPTIONS_FILTER,   "one of the recording's events"},
     {SINCE,      "since",      "TIME",      OPTIONS_FILTER,   "5m (ago), 03:12, ISO 8601 or @UNIX"},
     {UNTIL,      "until",      "TIME",      OPTIONS_FILTER,   "likewise"},
@@ -237,6 +244,8 @@ static int apply(struct options *options, int id, char *text, struct error *erro
     case BASE_UNTIL: return set_time("--base-until", text, &options->base_until_ns, error);
     case MIN_SHARE:  return set_percent("--min", text, 100, &options->min_percent, error);
     case FAIL_ABOVE: return set_percent("--fail-above", text, 1e6, &options->fail_above, error);
+    case PROGRAM:    options->program = text; break;
+    case OFF_CPU:    start->off_cpu = true; break;
     case TREE:       options->tree = true; break;
     case CALLERS:    options->callers = text; break;
     case WIDE:       options->wide = true; break;

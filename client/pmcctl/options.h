@@ -20,6 +20,8 @@ enum option_group {
     OPTIONS_ROWS = 1 << 7,
     OPTIONS_DIFF = 1 << 8,
     OPTIONS_OUTPUT = 1 << 9,
+    OPTIONS_ANNOTATE = 1 << 10,
+    OPTIONS_TOP = 1 << 11,
     OPTIONS_GLOBAL = 1 << 30, /* every command's */
 };
 
@@ -52,7 +54,7 @@ struct options {
     const char *by;
     int64_t limit; /* -1 if not given */
     const char *format, *output;
-    const char *callers;
+    const char *callers, *program;
     double min_percent, fail_above; /* likewise */
     int64_t base_since_ns, base_until_ns;
     bool weight, tree, wide;

@@ -38,6 +38,7 @@ void run_begin(struct run *run, struct table table, struct workbench *bench)
         }
     }
     run->sampler = (struct sampler){bench, &run->contexts, tracker, .batch = NEW(struct batch)};
+    run->sampler.waits = (struct waits){plan, tracker, &run->sampler.batch};
     run->ledger = (struct ledger){&run->contexts, tracker, &run->sampler.batch};
     run->task_counts.ledger = &run->ledger;
     run->sampler.began = INT64_MAX;
@@ -165,7 +166,9 @@ void run_read(const struct run *run, struct tally totals[EVENT_MAX])
     contexts_read(&run->contexts, totals);
     for (size_t i = 0; plan_discards(&run->plan) && i < run->plan.events.len; i++) {
         if (run->plan.method == METHOD_SAMPLE)
-            totals[i].value = (int64_t)run->sampler.weights[i];
+            totals[i].value =
+                (int64_t)(run->plan.events.at[i].is_off_cpu ? run->sampler.waits.weight
+                                                            : run->sampler.weights[i]);
         else
             totals[i] = run->ledger.totals[i];
     }
@@ -181,6 +184,8 @@ static void begin_measuring(struct run *run)
     run->sampler.batch->started_ns = run->started_ns = clock_unix();
     int64_t now = run->sampler.began = clock_monotonic();
     contexts_enable(&run->contexts, true);
+    if (run->plan.off_cpu)
+        waits_begin(&run->sampler.waits, now);
     run->deadline = run->duration_ns ? now + run->duration_ns : 0;
     run->next_reading = is_counting ? now + (run->plan.interval_ns ?: usual_interval) : 0;
     run->phase = RUN_MEASURING;
@@ -210,6 +215,10 @@ static void drain_measurements(struct run *run)
         else if (ring->control)
             cpu_counts_drain_switches(&run->ledger, ring, run->heads.at[i], scratch);
     }
+    if (run->plan.off_cpu)
+        waits_advance(&run->sampler.waits,
+                      run->phase == RUN_STOPPING ? run->stopped : run->heads_noted,
+                      run->phase == RUN_STOPPING);
     task_counts_drain(&run->task_counts, scratch);
     read_if_due(run);
 }
@@ -293,6 +302,7 @@ void run_stop(struct run *run, const char *reason)
     if (run->phase == RUN_SCANNING)
         begin_measuring(run);
     task_counts_halt(&run->task_counts);
+    run->stopped = clock_monotonic();
     contexts_enable(&run->contexts, false);
     run->stopped_ns = clock_unix();
     run->end_reason = reason;
@@ -305,6 +315,7 @@ void run_end(struct run *run)
     publish(run);
     batch_free(run->sampler.batch);
     vec_free(&run->sampler.parked);
+    waits_free(&run->sampler.waits);
     vec_free(&run->heads);
     ledger_free(&run->ledger);
     task_counts_free(&run->task_counts);

@@ -36,7 +36,7 @@ struct run {
     struct task_counts task_counts;
     int64_t next_reading; /* 0 for none */
     VEC(uint64_t) heads;
-    int64_t heads_noted;
+    int64_t heads_noted, stopped;
     int64_t deadline;      /* 0 for none */
     int64_t drained_until; /* every sample before this has been read */
     int command_exit_code;

@@ -8,6 +8,7 @@ enum { MAX_PARKED_BYTES = 48 << 20, LARGEST_CHAIN = 4096 };
 struct parked {
     struct sample sample;
     struct sample_row row;
+    struct wait *wait; /* if it is where one begins */
     int64_t since;
     size_t size;
     uint8_t bytes[]; /* the kernel's chain, then the used part of the stack */
@@ -58,7 +59,7 @@ static bool build_trace(const struct sampler *sampler, const struct sample *samp
 
 /* Returns false, having stored nothing, if the sample should wait for rules. */
 static bool store_sample(struct sampler *sampler, const struct sample *sample,
-                         struct sample_row row, bool may_wait)
+                         struct sample_row row, struct wait *wait, bool may_wait)
 {
     const struct record_origin *origin = &sample->origin;
     struct table *table = &sampler->tracker->table;
@@ -80,17 +81,23 @@ static bool store_sample(struct sampler *sampler, const struct sample *sample,
     bool is_unreachable = last->kind == MODULE_FILE && (last->fd < 0 || last->unreadable);
     sampler->batch->losses[LOSS_UNREACHABLE] += is_unreachable;
     jit_maps_date(&sampler->bench->jit, trace, row.time_ns);
+    if (wait) {
+        waits_give_stack(&sampler->waits, wait, trace);
+        return true;
+    }
     row.cut = trace->cut;
     row.task_id = table_task_id(table, thread, origin->time, sampler->batch);
     batch_add_sample(sampler->batch, row, trace->frames, trace->count);
     return true;
 }
 
-static void park(struct sampler *sampler, const struct sample *sample, struct sample_row row)
+static void park(struct sampler *sampler, const struct sample *sample, struct sample_row row,
+                 struct wait *wait)
 {
     size_t chain = sample->kernel_chain.left, stack = sample->user.stack.size;
     struct parked *parked = mem_alloc(sizeof(*parked) + chain + stack);
-    *parked = (struct parked){*sample, row, clock_monotonic(), sizeof(*parked) + chain + stack};
+    *parked =
+        (struct parked){*sample, row, wait, clock_monotonic(), sizeof(*parked) + chain + stack};
     if (chain)
         memcpy(parked->bytes, sample->kernel_chain.at, chain);
     if (stack)
@@ -130,27 +137,36 @@ static void take_sample(struct sampler *sampler, const struct ring_record *recor
                                                         who->time)
                                              ->comm))
         return;
-    sampler->batch->taken++;
+    /* The idle task does not wait, and a task without ids will not come back. */
+    if (event->is_off_cpu && (!who->tid || who->tid > INT32_MAX))
+        return;
+    struct wait *wait = event->is_off_cpu ? waits_note_out(&sampler->waits, who, cpu) : NULL;
+    sampler->batch->taken += !wait;
     struct sample_row row = {.time_ns = sample.origin.time + sampler->tracker->table.wall_offset,
                              .weight = sample.period ?: plan_period(event),
                              .cpu = cpu,
                              .channel = channel - 1};
     sampler->weights[row.channel] += row.weight;
-    if (!store_sample(sampler, &sample, row, sampler->bench->parked_bytes < MAX_PARKED_BYTES))
-        park(sampler, &sample, row);
+    if (!store_sample(sampler, &sample, row, wait, sampler->bench->parked_bytes < MAX_PARKED_BYTES))
+        park(sampler, &sample, row, wait);
 }
 
 void sampler_drain(struct sampler *sampler, struct ring *ring, uint64_t head)
 {
     struct ring_record record = {0};
     for (int result; (result = ring_next(ring, head, sampler->bench->scratch, &record));) {
-        sampler->rings_have_filled |= ring_has_filled(ring, record.header.size + LARGEST_CHAIN);
+        bool has_filled = ring_has_filled(ring, record.header.size + LARGEST_CHAIN);
+        sampler->rings_have_filled |= has_filled;
+        sampler->waits.has_lost |= has_filled;
         if (result < 0) {
             count_lost(sampler, LOSS_MALFORMED, 1);
         } else if (record.header.type == PERF_RECORD_SAMPLE) {
             take_sample(sampler, &record, ring->cpu);
         } else if (record.header.type == PERF_RECORD_LOST) {
             sampler_settle_losses(sampler, sampler->reported_lost + record_lost_count(&record));
+        } else if (record.header.type == PERF_RECORD_SWITCH ||
+                   record.header.type == PERF_RECORD_SWITCH_CPU_WIDE) {
+            waits_note_switch(&sampler->waits, &record);
         } else if (record.header.type == PERF_RECORD_THROTTLE) {
             sampler->batch->losses[LOSS_THROTTLED]++;
         }
@@ -176,7 +192,8 @@ void sampler_retry(struct sampler *sampler, int64_t expiry)
     size_t kept = 0;
     vec_each(item, &sampler->parked) {
         struct parked *parked = *item;
-        if (!store_sample(sampler, &parked->sample, parked->row, parked->since >= expiry)) {
+        if (!store_sample(sampler, &parked->sample, parked->row, parked->wait,
+                          parked->since >= expiry)) {
             sampler->parked.at[kept++] = parked;
             continue;
         }

@@ -3,6 +3,7 @@
 
 #include "collect/jit.h"
 #include "collect/rulebook.h"
+#include "collect/waits.h"
 #include "pmu/contexts.h"
 #include "pmu/record.h"
 #include "track/kernel_code.h"
@@ -25,6 +26,7 @@ struct sampler {
     struct tracker *tracker;
     struct batch *batch;
 
+    struct waits waits;          /* with the event off-cpu */
     VEC(struct parked *) parked; /* waiting for rules, oldest first */
     int64_t began; /* earlier samples were taken while we attached, and are no part of it */
     uint64_t reported_lost;

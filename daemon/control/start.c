@@ -57,6 +57,7 @@ static int check_sampling(struct plan *plan, const Pmcd__Start *request, struct 
     if (plan->call_graph == CALL_GRAPH_DWARF)
         plan->stack_bytes = roundup(request->stack_bytes ?: PLAN_DEFAULT_STACK, 8);
     plan->skip_idle = request->skip_idle;
+    plan->adds_off_cpu = request->off_cpu;
     return 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/scope.h"
 #include "base/text.h"
+#include "db/schema.h"
 #include "pmu/generic.h"
 #include "pmu/sysfs.h"
 #include "pmu/tracepoint.h"
@@ -201,8 +202,17 @@ static int add_event(const struct parser *parser, const char *text, size_t lengt
                     "a recording takes at most %d events; start another for the rest", EVENT_MAX);
 
     struct perf_event_attr attr = {0};
-    TRY((strchr(event.name, '/') ? encode_with_pmu : encode_by_name)(&event, parser->sysfs, &attr,
-                                                                     parser->error));
+    event.is_off_cpu = strcasecmp(event.name, SCHEMA_OFF_CPU) == 0 && !*group_letters;
+    if (event.is_off_cpu) {
+        memcpy(event.name, SCHEMA_OFF_CPU, sizeof(SCHEMA_OFF_CPU));
+        attr = (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
+                                        .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
+                                        .sample_period = 1,
+                                        .context_switch = 1};
+    } else {
+        TRY((strchr(event.name, '/') ? encode_with_pmu : encode_by_name)(&event, parser->sysfs,
+                                                                         &attr, parser->error));
+    }
     if (*group_letters) {
         apply_modifiers(group_letters, &event, &attr);
         AUTO_FREE char *plain = event.name;
@@ -300,5 +310,5 @@ bool pmu_event_uses_pmu(const struct pmu_event *event)
 
 const char *pmu_event_unit(const struct pmu_event *event)
 {
-    return pmu_event_is_clock(event) ? "nanoseconds" : "count";
+    return pmu_event_is_clock(event) || event->is_off_cpu ? "nanoseconds" : "count";
 }

@@ -17,6 +17,7 @@ struct pmu_event {
     bool follows_leader;                /* in one group with the event before it */
     bool is_grouped;                    /* with any other */
     bool chose_modes;                   /* the user said :u or :k */
+    bool is_off_cpu;                    /* its samples are where waits begin */
     bool is_uncore;                     /* it counts for a whole package, never for a task */
 };
 typedef VEC(struct pmu_event) pmu_event_list;

@@ -119,6 +119,10 @@ static int settle_event(struct plan *plan, struct pmu_event *event, struct error
     if (event->is_uncore && (plan->scope != SCOPE_CPUS || plan->method == METHOD_COUNT_SWITCHES))
         return fail(error, EINVAL,
                     "'%s' counts for a whole package, not for a task; use it with -a", event->name);
+    if (event->is_off_cpu &&
+        (plan->method != METHOD_SAMPLE || (plan->scope == SCOPE_CPUS && plan->ids.len)))
+        return fail(error, EINVAL,
+                    "off-cpu is for record, and not with -C: a wait can end on any CPU");
     vec_each(variant, &event->variants) {
         struct perf_event_attr *attr = &variant->attr;
         attr->disabled = 1;
@@ -165,6 +169,17 @@ static int choose_events_to_count(struct plan *plan, struct error *error)
             buffer_printf(&missing, "%s%s", missing.len ? ", " : "", usual[i]);
     if (missing.len)
         plan_notice(plan, "not available here: %s", missing.at);
+    return 0;
+}
+
+static int settle_off_cpu(struct plan *plan, struct error *error)
+{
+    vec_each(event, &plan->events)
+        plan->off_cpu = event->is_off_cpu ? event : plan->off_cpu;
+    if (plan->off_cpu || !plan->adds_off_cpu)
+        return 0;
+    TRY(try_event(plan, SCHEMA_OFF_CPU, error));
+    plan->off_cpu = vec_last(&plan->events);
     return 0;
 }
 
@@ -229,6 +244,7 @@ int plan_settle(struct plan *plan, struct error *error)
     if (!plan->events.len)
         TRY((plan->method == METHOD_SAMPLE ? choose_event_to_sample
                                            : choose_events_to_count)(plan, error));
+    TRY(settle_off_cpu(plan, error));
     TRY(confine_check_rate(plan, error));
     if (plan->method == METHOD_SAMPLE)
         check_kernel_names(plan);
@@ -241,7 +257,8 @@ int plan_settle(struct plan *plan, struct error *error)
 uint64_t plan_period(const struct pmu_event *event)
 {
     const struct perf_event_attr *attr = &event->variants.at->attr;
-    return !attr->freq                 ? attr->sample_period
+    return event->is_off_cpu           ? 0
+           : !attr->freq               ? attr->sample_period
            : pmu_event_is_clock(event) ? SECOND / attr->sample_freq
                                        : 0;
 }

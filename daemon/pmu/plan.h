@@ -32,6 +32,7 @@ struct plan {
     enum call_graph call_graph;
     uint32_t stack_bytes;
     bool skip_idle;
+    bool adds_off_cpu; /* to the events that were named, or to the default */
 
     /* Under allow_users: only the owner's tasks, in user space, and within these quotas. */
     bool is_confined;
@@ -40,6 +41,7 @@ struct plan {
 
     /* Set by plan_settle: */
     unsigned max_chain;
+    const struct pmu_event *off_cpu; /* or NULL */
     /* If set, `clock` is not opened: it is the time for which `timekeeper` ran. */
     const struct pmu_event *clock, *timekeeper;
     bool reports_need_cpu; /* this kernel gives an inherited event a ring only if it is bound to a
@@ -82,7 +84,7 @@ static inline bool plan_opens_cpus(const struct plan *plan)
 /* Whether its events count more than is wanted, so that their own totals will not do. */
 static inline bool plan_discards(const struct plan *plan)
 {
-    return plan->only || plan_opens_cpus(plan) != plan_is_per_cpu(plan);
+    return plan->only || plan->off_cpu || plan_opens_cpus(plan) != plan_is_per_cpu(plan);
 }
 
 static inline bool plan_covers_cpu(const struct plan *plan, uint32_t cpu)

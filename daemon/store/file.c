@@ -33,10 +33,7 @@ static int take_lock(int fd, const char *path, struct error *error)
 /* In one transaction and before WAL mode, so that the marks are in the file's own header. */
 static int create_schema(sqlite3 *db, const struct heritage *heritage, struct error *error)
 {
-    AUTO_FREE char *script = mem_printf("PRAGMA auto_vacuum = INCREMENTAL; BEGIN;"
-                                        "PRAGMA application_id = %d; PRAGMA user_version = %d; %s",
-                                        SCHEMA_APPLICATION_ID, SCHEMA_VERSION, schema_sql);
-    TRY(db_script(db, script, error));
+    TRY(db_begin_schema(db, error));
     TRY(heritage_restore(heritage, db, error));
     return db_script(db, "COMMIT", error);
 }

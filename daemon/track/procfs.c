@@ -53,6 +53,9 @@ bool procfs_parse_stat(struct cursor text, struct proc_stat *stat)
     stat->threads = cursor_number(&text, 10);
     skip_fields(&text, 2);
     stat->start_ticks = cursor_number(&text, 10);
+    struct cursor rest = text;
+    skip_fields(&rest, 17);
+    stat->cpu = cursor_number(&rest, 10) & UINT16_MAX;
     return !text.failed && stat->start_ticks < UINT64_C(1) << 38;
 }
 
@@ -220,6 +223,14 @@ char *procfs_args(int proc, uint32_t task)
         if (!args[i])
             args[i] = ' ';
     return length > 0 ? mem_strndup(args, length) : NULL;
+}
+
+uint64_t procfs_blocked_at(int proc, uint32_t task)
+{
+    AUTO_BUFFER text = {0};
+    const char *last =
+        procfs_read(proc, task, "syscall", &text) == 0 ? strrchr(buffer_text(&text), ' ') : NULL;
+    return last ? strtoull(last, NULL, 16) : 0;
 }
 
 int64_t procfs_start_time(const struct proc_stat *stat)

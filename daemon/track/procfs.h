@@ -14,8 +14,9 @@ struct proc_stat {
     char comm[COMM_SIZE];
     uint32_t parent_pid;
     uint32_t threads;
-    char state; /* R, S, D and so on */
-    bool dead;  /* this task, that is; the process may have others */
+    uint32_t cpu; /* where it ran last */
+    char state;   /* R, S, D and so on */
+    bool dead;    /* this task, that is; the process may have others */
     uint64_t cpu_ticks, start_ticks;
 };
 
@@ -44,6 +45,8 @@ char *procfs_exe(int proc, uint32_t task);
 char *procfs_cgroup(int proc, uint32_t task);
 char *procfs_args(int proc, uint32_t task);
 
+/* The address at which a blocked task left user space, or 0. */
+uint64_t procfs_blocked_at(int proc, uint32_t task);
 /* When the task started, on the monotonic clock, rounded down to a tick. */
 int64_t procfs_start_time(const struct proc_stat *stat);
 /* Removes the " (deleted)" that the kernel puts after the path of an unlinked file. */

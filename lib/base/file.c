@@ -44,6 +44,17 @@ int64_t file_read_number(const char *path, int64_t fallback)
     return end == buffer_text(&line) ? fallback : number;
 }
 
+int file_open_regular(const char *path, struct stat *status)
+{
+    if (stat(path, status) < 0)
+        return negative_errno();
+    AUTO_CLOSE int fd =
+        S_ISREG(status->st_mode) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
+    if (S_ISREG(status->st_mode) && (fd < 0 || fstat(fd, status) < 0))
+        return negative_errno();
+    return S_ISREG(status->st_mode) ? take_fd(&fd) : -EINVAL;
+}
+
 char *file_read_link(int directory, const char *path)
 {
     char target[PATH_MAX];

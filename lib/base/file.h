@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #include "base/buffer.h"
 
@@ -14,6 +15,9 @@ int file_read_fd(int fd, size_t limit, struct buffer *out);
 int file_read_line(int directory, const char *path, struct buffer *out);
 /* The number in a one-line file, or `fallback`. */
 int64_t file_read_number(const char *path, int64_t fallback);
+/* Opens a path that someone else chose, unless it is a device or the like. Else a negative errno.
+ */
+int file_open_regular(const char *path, struct stat *status);
 /* Where a symbolic link points, as a new string, or NULL. */
 char *file_read_link(int directory, const char *path);
 int file_write_all(int fd, const void *bytes, size_t size);

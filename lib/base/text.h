@@ -13,6 +13,8 @@
 void text_add_clean(struct buffer *out, const void *bytes, size_t size);
 /* The same as a new string. NULL stays NULL. */
 char *text_clean(const char *text);
+/* A new string with the bytes that clean text stands for, unless they were "\xNN" to begin with. */
+char *text_restore(const char *clean);
 bool text_is_clean(const char *text);
 /* Like text_add_clean, but lets control characters through, for formats that quote them. */
 void text_add_utf8(struct buffer *out, const void *bytes, size_t size);

@@ -68,6 +68,14 @@ int db_open(const char *path, int flags, sqlite3 **db, struct error *error)
     return 0;
 }
 
+int db_begin_schema(sqlite3 *db, struct error *error)
+{
+    AUTO_FREE char *script = mem_printf("PRAGMA auto_vacuum = INCREMENTAL; BEGIN;"
+                                        "PRAGMA application_id = %d; PRAGMA user_version = %d; %s",
+                                        SCHEMA_APPLICATION_ID, SCHEMA_VERSION, schema_sql);
+    return db_script(db, script, error);
+}
+
 int db_open_reader(const char *path, sqlite3 **db, struct error *error)
 {
     AUTO_DB *opened = NULL;

@@ -25,6 +25,8 @@ int db_check_header(int fd, const char *path, struct error *error);
 int db_check_version(sqlite3 *db, const char *path, struct error *error);
 /* `flags` are SQLite's. The path is never taken for a URI or for ":memory:". */
 int db_open(const char *path, int flags, sqlite3 **db, struct error *error);
+/* Gives an empty database our marks and tables, in a transaction that the caller ends. */
+int db_begin_schema(sqlite3 *db, struct error *error);
 int db_open_reader(const char *path, sqlite3 **db, struct error *error);
 /* Reads all of the file, to see whether it is damaged. */
 int db_check_whole(sqlite3 *db, struct error *error);

@@ -1,6 +1,8 @@
 /* What marks a file as ours, and the values that writers and readers of schema.sql agree on. */
 #pragma once
 
+#define SCHEMA_OFF_CPU "off-cpu" /* the event whose samples are waits */
+
 enum {
     SCHEMA_APPLICATION_ID = 0x706d6364, /* "pmcd" */
     SCHEMA_VERSION = 1,
@@ -18,6 +20,7 @@ enum cut {
     CUT_UNREADABLE,   /* the kernel could not copy the stack, or it goes on elsewhere */
     CUT_32_BIT,
     CUT_OVERLOAD, /* the sample could not wait for its unwind rules */
+    CUT_BLOCKED,  /* the wait began before the recording */
     CUT_KINDS,
 };
 

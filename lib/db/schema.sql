@@ -267,7 +267,7 @@ SELECT k.id,
        k.cut != 0 AS truncated,
        CASE k.cut WHEN 1 THEN 'stack-copy' WHEN 2 THEN 'depth' WHEN 3 THEN 'no-unwind-data'
                   WHEN 4 THEN 'unknown-code' WHEN 5 THEN 'unreadable-stack' WHEN 6 THEN '32-bit'
-                  WHEN 7 THEN 'overload' END AS truncation,
+                  WHEN 7 THEN 'overload' WHEN 8 THEN 'blocked-before' END AS truncation,
        (SELECT file FROM named_frame WHERE id = k.leaf_id) AS file,
        (SELECT line FROM frame WHERE id = k.leaf_id) AS line
 FROM stack_chain k;

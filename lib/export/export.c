@@ -2,12 +2,25 @@
 
 #include <strings.h>
 
+#include "query/matching.h"
+
+enum {
+    OF_THREADS = PROFILE_STACKS | PROFILE_TASKS,
+    OF_CODE = PROFILE_STACKS | PROFILE_LINES | PROFILE_ADDRESSES
+};
+
 static const struct format {
     const char *name;
-    unsigned detail;
     int (*write)(struct export *export);
+    unsigned detail;
+    bool has_times;
 } formats[] = {
-    {"folded", PROFILE_STACKS | PROFILE_TASKS, folded_write},
+    {"folded", folded_write, OF_THREADS},
+    {"pprof", pprof_write, OF_THREADS | OF_CODE},
+    {"svg", svg_write, OF_THREADS},
+    {"perf-script", perf_script_write, OF_THREADS | PROFILE_ADDRESSES | PROFILE_CPUS, true},
+    {"callgrind", callgrind_write, PROFILE_STACKS | PROFILE_LINES},
+    {"db", excerpt_write},
 };
 
 static int send_pending(struct export *export, size_t least)
@@ -17,7 +30,7 @@ static int send_pending(struct export *export, size_t least)
     while (pending->len - sent >= least) {
         ProtobufCBinaryData chunk = {MIN(pending->len - sent, WIRE_CHUNK),
                                      (uint8_t *)pending->at + sent};
-        TRY(query_send(export->profile->selection.query, WIRE_REPLY(DATA, data, chunk)));
+        TRY(query_send(export->query, WIRE_REPLY(DATA, data, chunk)));
         sent += chunk.len;
     }
     if (sent) {
@@ -32,19 +45,34 @@ int export_flush(struct export *export)
     return send_pending(export, WIRE_CHUNK);
 }
 
+static int load(struct export *export, const struct format *format)
+{
+    const Pmcd__Export *request = export->request;
+    if (export->base)
+        TRY(profile_load_base(export->base, export->query, request->base_filter, format->detail));
+    export->profile->step_ns = format->has_times;
+    TRY(profile_load(export->profile, export->query, request->filter, format->detail));
+    if (export->base)
+        TRY(matching_check(export->profile, export->base));
+    return profile_send_summary(export->profile);
+}
+
 int export_serve(const struct query *query, const Pmcd__Export *request)
 {
     const struct format *format = formats;
     while (format < formats + LENGTH(formats) && strcasecmp(format->name, request->format) != 0)
         format++;
     if (format == formats + LENGTH(formats))
-        return fail(query->error, EINVAL, "unknown format '%s'; use --format folded",
+        return fail(query->error, EINVAL,
+                    "unknown format '%s'; use folded, pprof, svg, perf-script, callgrind or db",
                     request->format);
+    if (request->base_filter && format->write != svg_write)
+        return fail(query->error, EINVAL, "only svg can show a difference");
 
-    AUTO_PROFILE profile = {0};
-    TRY(profile_load(&profile, query, request->filter, format->detail));
-    TRY(profile_send_summary(&profile));
-    struct export export = {&profile, request, {0}};
+    AUTO_PROFILE profile = {0}, base = {0};
+    struct export export = {query, request, &profile, request->base_filter ? &base : NULL};
+    if (format->detail)
+        TRY(load(&export, format));
     int result = format->write(&export) ?: send_pending(&export, 1);
     buffer_free(&export.pending);
     return result;

@@ -5,29 +5,37 @@
 
 enum { LONGEST_COMPARED = 200 };
 
+struct search {
+    const struct profile *profile;
+    const char *wanted;
+    enum name_fit best;
+    struct map *found, seen;
+};
+
+static void consider(void *context, uint32_t node, uint64_t weight, uint64_t samples)
+{
+    (void)weight, (void)samples;
+    struct search *search = context;
+    uint32_t function = profile_location(search->profile, node)->function;
+    if (map_get(&search->seen, function, 0))
+        return;
+    map_put(&search->seen, function, 0, 1);
+    enum name_fit fit = name_fit(search->wanted, profile_text(search->profile, function));
+    if (fit > search->best)
+        map_free(search->found);
+    if (fit >= search->best)
+        map_put(search->found, function, 0, search->best = fit);
+}
+
 int lookup_functions(const struct profile *profile, ProtobufCBinaryData typed, struct map *found)
 {
     AUTO_BUFFER wanted = {0};
     buffer_extend(&wanted, 0);
     if (typed.len)
         text_add_clean(&wanted, typed.data, typed.len);
-    AUTO_FREE bool *is_used = mem_zeroed(profile->nodes.len, sizeof(bool));
-    vec_each(entry, &profile->entries)
-        is_used[entry->node] = true;
-    AUTO_MAP seen = {0};
-    enum name_fit best = FIT_LAST_PART;
-    for (size_t node = profile->nodes.len - 1; node; node--) {
-        uint32_t function = profile_location(profile, node)->function;
-        is_used[profile->nodes.at[node].parent] |= is_used[node];
-        if (!is_used[node] || map_get(&seen, function, 0))
-            continue;
-        map_put(&seen, function, 0, 1);
-        enum name_fit fit = name_fit(wanted.at, profile_text(profile, function));
-        if (fit > best)
-            map_free(found);
-        if (fit >= best)
-            map_put(found, function, 0, best = fit);
-    }
+    struct search search = {profile, wanted.at, FIT_LAST_PART, found};
+    profile_walk(profile, consider, NULL, &search);
+    AUTO_MAP seen = search.seen;
     if (found->count || !seen.count)
         return 0;
     const char *nearest = "";

@@ -221,6 +221,51 @@ int profile_load_base(struct profile *base, const struct query *query, const Pmc
     return query_send(query, WIRE_REPLY(BASE_SUMMARY, base_summary, &base->summary));
 }
 
+const struct binary *profile_main_program(const struct profile *profile)
+{
+    const struct selection *selection = &profile->selection;
+    AUTO_MAP weights = {0};
+    vec_each(entry, &profile->entries) {
+        uint32_t exe = selection->processes.at[selection->tasks.at[entry->task].process].exe;
+        map_put(&weights, exe, 0, MAX(map_get(&weights, exe, 0) + entry->weight, 1));
+    }
+    const struct binary *best = NULL;
+    vec_each(binary, &profile->binaries)
+        if (binary->is_file &&
+            map_get(&weights, binary->path, 0) > (best ? map_get(&weights, best->path, 0) : 0))
+            best = binary;
+    return best;
+}
+
+void profile_walk(const struct profile *profile,
+                  void (*enter)(void *context, uint32_t node, uint64_t weight, uint64_t samples),
+                  void (*leave)(void *context, uint32_t node), void *context)
+{
+    const struct node *nodes = profile->nodes.at;
+    AUTO_FREE struct {
+        uint64_t weight, samples;
+    } *below = mem_zeroed(profile->nodes.len, sizeof(*below));
+    vec_each(entry, &profile->entries) {
+        below[entry->node].weight += entry->weight;
+        below[entry->node].samples += entry->samples;
+    }
+    for (size_t node = profile->nodes.len - 1; node; node--) {
+        below[nodes[node].parent].weight += below[node].weight;
+        below[nodes[node].parent].samples += below[node].samples;
+    }
+    /* Some nodes are there only because a selected stack borrows from one that has them. */
+    for (uint32_t node = nodes[0].first_child, next; node; node = next) {
+        if (below[node].samples)
+            enter(context, node, below[node].weight, below[node].samples);
+        for (next = below[node].samples ? nodes[node].first_child : 0; node && !next;
+             node = nodes[node].parent) {
+            if (below[node].samples && leave)
+                leave(context, node);
+            next = nodes[node].next_sibling;
+        }
+    }
+}
+
 void profile_release(struct profile *profile)
 {
     selection_release(&profile->selection);

@@ -76,6 +76,11 @@ int profile_load_base(struct profile *base, const struct query *query, const Pmc
                       unsigned detail);
 void profile_release(struct profile *profile);
 
+/* Depth first through the nodes that have samples in or below them, with the sums of those. */
+void profile_walk(const struct profile *profile,
+                  void (*enter)(void *context, uint32_t node, uint64_t weight, uint64_t samples),
+                  void (*leave)(void *context, uint32_t node), void *context);
+
 /* For whatever fills a profile. Each returns an index, and leaves out what `detail` does not want.
  */
 uint32_t profile_add_binary(struct profile *profile, const struct binary *binary);
@@ -93,3 +98,6 @@ static inline const char *profile_text(const struct profile *profile, uint32_t n
 {
     return selection_text(&profile->selection, number);
 }
+
+/* The binary that is the program with the most weight, with PROFILE_TASKS; or NULL. */
+const struct binary *profile_main_program(const struct profile *profile);

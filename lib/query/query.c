@@ -1,6 +1,7 @@
 #include "query/query.h"
 
 #include "export/export.h"
+#include "query/code.h"
 #include "query/counts.h"
 #include "query/diff.h"
 #include "query/ps.h"
@@ -22,6 +23,7 @@ bool query_serves(const Pmcd__Request *request)
     case PMCD__REQUEST__KIND_COUNTS:
     case PMCD__REQUEST__KIND_TREE:
     case PMCD__REQUEST__KIND_DIFF:
+    case PMCD__REQUEST__KIND_CODE:
         return true;
     default:
         return false;
@@ -67,6 +69,8 @@ int query_serve(sqlite3 *db, const Pmcd__Request *request, const struct query_ca
         return tree_serve(&query, request->tree);
     case PMCD__REQUEST__KIND_DIFF:
         return diff_serve(&query, request->diff);
+    case PMCD__REQUEST__KIND_CODE:
+        return code_serve(&query, request->code);
     case PMCD__REQUEST__KIND_DUMP:
         return export_serve(&query, request->dump);
     default:

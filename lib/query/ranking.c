@@ -7,6 +7,7 @@ struct ranking {
     Pmcd__Report__By by;
     rank_list *ranks;
     struct map numbers;
+    uint32_t *by_location; /* an index + 1 */
 };
 
 static struct rank *find_rank(struct ranking *ranking, uint64_t a, uint64_t b, struct rank blank)
@@ -43,6 +44,10 @@ static struct rank *rank_of_line(struct ranking *ranking, const struct location 
 
 static struct rank *rank_of_code(struct ranking *ranking, const struct location *location)
 {
+    if (ranking->profile->detail & PROFILE_ADDRESSES)
+        return find_rank(
+            ranking, (uintptr_t)location, 0,
+            (struct rank){text_or_null(ranking, location->function), .location = location});
     if (ranking->by == PMCD__REPORT__BY__LINE)
         return rank_of_line(ranking, location);
     uint32_t name = ranking->by == PMCD__REPORT__BY__MODULE ? location->module : location->function;
@@ -88,37 +93,39 @@ static void add_tasks(struct ranking *ranking)
     }
 }
 
+static struct rank *rank_of_node(struct ranking *ranking, uint32_t node)
+{
+    uint32_t location = ranking->profile->nodes.at[node].location,
+             *number = &ranking->by_location[location];
+    if (!*number) {
+        const struct rank *rank = rank_of_code(ranking, &ranking->profile->locations.at[location]);
+        *number = rank - ranking->ranks->at + 1;
+    }
+    return &ranking->ranks->at[*number - 1];
+}
+
+static void enter(void *context, uint32_t node, uint64_t weight, uint64_t samples)
+{
+    (void)samples;
+    struct rank *rank = rank_of_node(context, node);
+    rank->total += rank->depth++ ? 0 : weight;
+}
+
+static void leave(void *context, uint32_t node)
+{
+    rank_of_node(context, node)->depth--;
+}
+
 static void add_code(struct ranking *ranking)
 {
-    const struct profile *profile = ranking->profile;
-    const struct node *nodes = profile->nodes.at;
-    AUTO_FREE uint32_t *rank_of = mem_zeroed(profile->locations.len, sizeof(*rank_of));
-    vec_each(location, &profile->locations) {
-        const struct rank *rank = rank_of_code(ranking, location);
-        rank_of[location - profile->locations.at] = rank - ranking->ranks->at;
-    }
-    struct rank *ranks = ranking->ranks->at;
-    AUTO_FREE uint64_t *below = mem_zeroed(profile->nodes.len, sizeof(*below));
-    vec_each(entry, &profile->entries) {
-        struct rank *rank = &ranks[rank_of[nodes[entry->node].location]];
+    AUTO_FREE uint32_t *numbers = ranking->by_location =
+        mem_zeroed(ranking->profile->locations.len, sizeof(*numbers));
+    vec_each(entry, &ranking->profile->entries) {
+        struct rank *rank = rank_of_node(ranking, entry->node);
         rank->self += entry->weight;
         rank->samples += entry->samples;
-        below[entry->node] += entry->weight;
     }
-    for (size_t node = profile->nodes.len - 1; node; node--)
-        below[nodes[node].parent] += below[node];
-
-    /* Depth first: a node adds to the total only if none above it has the same rank. */
-    AUTO_FREE uint32_t *above = mem_zeroed(ranking->ranks->len, sizeof(*above));
-    for (uint32_t node = nodes[0].first_child; node;) {
-        uint32_t rank = rank_of[nodes[node].location], next = nodes[node].first_child;
-        ranks[rank].total += above[rank]++ ? 0 : below[node];
-        for (; node && !next; node = nodes[node].parent) {
-            above[rank_of[nodes[node].location]]--;
-            next = nodes[node].next_sibling;
-        }
-        node = next;
-    }
+    profile_walk(ranking->profile, enter, leave, ranking);
 }
 
 static int compare_ranks(const void *a, const void *b)
@@ -151,11 +158,5 @@ void ranking_make(struct profile *profile, Pmcd__Report__By by, rank_list *ranks
     if (profile->entries.len)
         (profile->detail & PROFILE_STACKS ? add_code : add_tasks)(&ranking);
     map_free(&ranking.numbers);
-    /* Some code was read only because a selected stack borrows from one that has it. */
-    size_t kept = 0;
-    vec_each(rank, ranks)
-        if (rank->total || rank->samples)
-            ranks->at[kept++] = *rank;
-    ranks->len = kept;
     vec_sort(ranks, compare_ranks);
 }

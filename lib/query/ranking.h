@@ -8,6 +8,7 @@ struct rank {
     int32_t pid, tid;
     const struct location *location; /* of code */
     uint64_t self, total, samples;
+    uint32_t depth; /* while adding up */
 };
 
 typedef VEC(struct rank) rank_list;
@@ -20,5 +21,6 @@ static inline void rank_list_free(rank_list *ranks)
 
 /* Returns the profile_detail that it needs. */
 int ranking_detail(Pmcd__Report__By by, struct error *error);
-/* `total` counts a sample once, however often the code is in its stack. */
+/* `total` counts a sample once, however often the code is in its stack. With
+ * PROFILE_ADDRESSES, each location has a rank of its own. */
 void ranking_make(struct profile *profile, Pmcd__Report__By by, rank_list *ranks);

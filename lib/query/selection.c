@@ -75,7 +75,9 @@ int selection_open(struct selection *selection, const struct query *query,
         return fail(query->error, EINVAL,
                     "--since is later than --until; swap them (a duration means that long ago)");
 
-    TRY(db_script(query->db, "BEGIN", query->error));
+    selection->owns_transaction = sqlite3_get_autocommit(query->db);
+    if (selection->owns_transaction)
+        TRY(db_script(query->db, "BEGIN", query->error));
     TRY(recordings_find(query->db, filter->recording, query->caller, &selection->recording,
                         query->error));
     TRY(find_channel(selection, filter->event));
@@ -116,8 +118,9 @@ void selection_end_reading(struct selection *selection)
 {
     sqlite3_finalize(TAKE(selection->read_process));
     sqlite3_finalize(TAKE(selection->read_task));
-    if (selection->query && !sqlite3_get_autocommit(selection->query->db))
+    if (selection->owns_transaction)
         sqlite3_exec(selection->query->db, "ROLLBACK", NULL, NULL, NULL);
+    selection->owns_transaction = false;
 }
 
 void selection_release(struct selection *selection)
@@ -186,7 +189,8 @@ int selection_task(struct selection *selection, int64_t id)
     TRY(db_step(row, selection->query->error));
     int process = selection_process(selection, sqlite3_column_int64(row, 0));
     TRY(process);
-    struct selected_task task = {.thread_id = sqlite3_column_int64(row, 1),
+    struct selected_task task = {.id = id,
+                                 .thread_id = sqlite3_column_int64(row, 1),
                                  .process = process,
                                  .tid = sqlite3_column_int(row, 2),
                                  .comm = selection_keep(selection, row, 3)};

@@ -14,7 +14,7 @@ struct selected_process {
 };
 
 struct selected_task {
-    int64_t thread_id;
+    int64_t id, thread_id;
     uint32_t process; /* an index */
     int32_t tid;
     uint32_t comm;
@@ -36,9 +36,11 @@ struct selection {
     VEC(struct selected_task) tasks;
     struct map process_numbers, task_numbers; /* row id -> index + 1 */
     sqlite3_stmt *read_process, *read_task;
+    bool owns_transaction;
 };
 
-/* Begins a read transaction, so that all that follows sees one state. `filter` may be NULL. */
+/* Begins a read transaction unless one is open, so that all that follows sees one state. `filter`
+ * may be NULL. */
 int selection_open(struct selection *selection, const struct query *query,
                    const Pmcd__Filter *filter);
 /* Ends the transaction. Call it before sending, so that a slow client cannot hold it open. */

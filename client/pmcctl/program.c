@@ -1,0 +1,140 @@
+#include "pmcctl/program.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+static const Dwfl_Callbacks callbacks = {.find_elf = dwfl_build_id_find_elf,
+                                         .find_debuginfo = dwfl_standard_find_debuginfo};
+
+static char *build_id_of(const struct program *program)
+{
+    const unsigned char *bytes;
+    GElf_Addr ignored;
+    struct buffer text = {0};
+    buffer_extend(&text, 0);
+    for (int i = 0, size = dwfl_module_build_id(program->module, &bytes, &ignored); i < size; i++)
+        buffer_printf(&text, "%02x", bytes[i]);
+    return text.at;
+}
+
+static int read_elf(struct program *program, const char *path, int *fd, struct error *error)
+{
+    GElf_Ehdr header;
+    if ((program->session = dwfl_begin(&callbacks)) &&
+        (program->module = dwfl_report_elf(program->session, path, path, *fd, 0, true))) {
+        take_fd(fd);
+        dwfl_report_end(program->session, NULL, NULL);
+        program->elf = dwfl_module_getelf(program->module, &program->bias);
+    }
+    if (!program->elf || !gelf_getehdr(program->elf, &header))
+        return fail(
+            error, ENOEXEC,
+            "%s is not the binary that ran: it is no ELF file; name the right one with --program",
+            path);
+    program->machine = header.e_machine;
+    program->is_64_bit = header.e_ident[EI_CLASS] == ELFCLASS64;
+    return 0;
+}
+
+int program_open(struct program *program, const struct answer *answer, const Pmcd__Row *row,
+                 const char *path, struct error *error)
+{
+    AUTO_FREE char *recorded = answer_text(answer, row, "path"),
+                   *wanted = answer_text(answer, row, "build_id");
+    if (!answer_value(answer, row, "size"))
+        return fail(error, ENOTSUP, "the code of %s is in no file", recorded);
+    AUTO_FREE char *raw = text_restore(recorded);
+    path = path ?: access(recorded, F_OK) == 0 ? recorded : raw;
+    struct stat status;
+    AUTO_CLOSE int fd = file_open_regular(path, &status);
+    if (fd < 0)
+        return fail(error, -fd, "cannot read %s (%s); name a copy of it with --program", path,
+                    strerror(-fd));
+    TRY(read_elf(program, path, &fd, error));
+    program->mtime_ns = clock_of_timespec(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    AUTO_FREE char *found = build_id_of(program);
+    if (*wanted && strcmp(found, wanted) != 0)
+        return fail(error, ESTALE,
+                    "%s is not the binary that ran: its build ID is %s, not %s; record again, or "
+                    "name the old one with --program",
+                    path, *found ? found : "missing", wanted);
+    if (!*wanted && (status.st_size != answer_integer(answer, row, "size") ||
+                     program->mtime_ns != answer_integer(answer, row, "mtime_ns")))
+        return fail(error, ESTALE,
+                    "%s is not the binary that ran: that had no build ID, and another size or "
+                    "time; record again",
+                    path);
+    return 0;
+}
+
+void program_close(struct program *program)
+{
+    dwfl_end(program->session);
+    *program = (struct program){0};
+}
+
+static bool find_segment(const struct program *program, uint64_t where, bool is_offset,
+                         GElf_Phdr *segment)
+{
+    size_t count = 0;
+    elf_getphdrnum(program->elf, &count);
+    for (size_t i = 0; i < count; i++)
+        if (gelf_getphdr(program->elf, (int)i, segment) && segment->p_type == PT_LOAD &&
+            (segment->p_flags & PF_X) &&
+            where - (is_offset ? segment->p_offset : segment->p_vaddr) < segment->p_filesz)
+            return true;
+    return false;
+}
+
+uint64_t program_address(const struct program *program, uint64_t offset)
+{
+    GElf_Phdr segment;
+    return find_segment(program, offset, true, &segment)
+               ? offset - segment.p_offset + segment.p_vaddr
+               : 0;
+}
+
+const uint8_t *program_code(const struct program *program, uint64_t address, size_t *size)
+{
+    GElf_Phdr segment;
+    size_t file_size;
+    const char *file = elf_rawfile(program->elf, &file_size);
+    if (!file || !find_segment(program, address, false, &segment))
+        return NULL;
+    uint64_t within = address - segment.p_vaddr;
+    if (segment.p_offset > file_size || segment.p_filesz > file_size - segment.p_offset)
+        return NULL;
+    *size = segment.p_filesz - within;
+    return (const uint8_t *)file + segment.p_offset + within;
+}
+
+const char *program_symbol(const struct program *program, uint64_t address, uint64_t *start,
+                           uint64_t *size)
+{
+    GElf_Off offset;
+    GElf_Sym symbol;
+    const char *name = dwfl_module_addrinfo(program->module, address + program->bias, &offset,
+                                            &symbol, NULL, NULL, NULL);
+    if (!name || offset >= symbol.st_size)
+        return NULL;
+    *start = address - offset;
+    *size = symbol.st_size;
+    return name;
+}
+
+const char *program_line(const struct program *program, uint64_t address, int *line)
+{
+    /* Unit by unit: libdwfl's own look-up needs .debug_aranges, which clang leaves out. */
+    Dwarf_Addr bias;
+    for (Dwarf_Die *unit = NULL; (unit = dwfl_module_nextcu(program->module, unit, &bias));) {
+        Dwarf_Addr at = address + program->bias - bias;
+        Dwarf_Line *row = dwarf_haspc(unit, at) > 0 ? dwarf_getsrc_die(unit, at) : NULL;
+        if (row && dwarf_lineno(row, line) == 0)
+            return dwarf_linesrc(row, NULL, NULL);
+    }
+    return NULL;
+}

@@ -1,0 +1,34 @@
+/* A profiled binary, opened with the caller's own rights, and only if it is the one that ran. */
+#pragma once
+
+#include <elfutils/libdwfl.h>
+
+#include "pmcctl/answer.h"
+
+/* Closed when zeroed. Addresses are those that it was linked for. */
+struct program {
+    Dwfl *session;
+    Dwfl_Module *module;
+    Elf *elf;
+    GElf_Addr bias;
+    GElf_Half machine;
+    bool is_64_bit;
+    int64_t mtime_ns;
+};
+
+#define AUTO_PROGRAM CLEANUP(program_close) struct program
+
+/* That of a row of a Code answer: at `path`, or if that is NULL where it was. */
+int program_open(struct program *program, const struct answer *answer, const Pmcd__Row *row,
+                 const char *path, struct error *error);
+void program_close(struct program *program);
+
+/* 0 if no code is at that file offset. */
+uint64_t program_address(const struct program *program, uint64_t offset);
+/* The code from an address to the end of its segment, or NULL. */
+const uint8_t *program_code(const struct program *program, uint64_t address, size_t *size);
+/* The name of the symbol around an address, or NULL. */
+const char *program_symbol(const struct program *program, uint64_t address, uint64_t *start,
+                           uint64_t *size);
+/* The source file of an address, or NULL. */
+const char *program_line(const struct program *program, uint64_t address, int *line);

@@ -1,0 +1,133 @@
+#include "pmcctl/top_screen.h"
+
+#include <curses.h>
+#include <locale.h>
+#include <stdarg.h>
+
+#include "base/name.h"
+#include "base/text.h"
+#include "pmcctl/summary.h"
+
+enum { HEAD = 4, FOOT = 1, MODULE_WIDTH = 18, ESCAPE_DELAY_MS = 50, DEEPEST_INDENT = 24 };
+
+static SCREEN *screen;
+
+int top_screen_open(struct error *error)
+{
+    setlocale(LC_CTYPE, "");
+    if (!(screen = newterm(NULL, stdout, stdin)))
+        return fail(error, ENOTSUP,
+                    "the terminal '%s' is unknown; set TERM, or use 'pmcctl report'",
+                    getenv("TERM") ?: "");
+    cbreak();
+    noecho();
+    keypad(stdscr, true);
+    nodelay(stdscr, true);
+    set_escdelay(ESCAPE_DELAY_MS);
+    curs_set(0);
+    return 0;
+}
+
+void top_screen_close(void)
+{
+    if (!screen)
+        return;
+    endwin();
+    delscreen(TAKE(screen));
+}
+
+size_t top_screen_page(void)
+{
+    return MAX(LINES - HEAD - FOOT, 1);
+}
+
+/* Inserted, so that nothing wraps, however wide its characters are. */
+__attribute__((format(printf, 3, 4))) static void draw_line(int y, attr_t look, const char *format,
+                                                            ...)
+{
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    AUTO_FREE char *clean = text_clean(text);
+    mvinsstr(y, 0, clean);
+    mvchgat(y, 0, -1, look, 0, NULL);
+}
+
+static void draw_head(const struct top_view *view, const struct top_state *state)
+{
+    const Pmcd__Summary *summary = view->answer.summary;
+    if (summary) {
+        draw_line(
+            0, A_BOLD, "Recording %lld: %.30s, %s%s%s", (long long)summary->recording->id,
+            summary->recording->target, state->window_ns ? "the last " : "",
+            (state->window_ns ? units_duration(state->window_ns) : summary_span(summary)).text,
+            state->is_paused                                    ? " [paused]"
+            : strcmp(summary->recording->state, "running") == 0 ? ""
+                                                                : " [not running]");
+        draw_line(1, A_NORMAL, "%s: %s in %s samples, %s lost, %s truncated", summary->event,
+                  summary_weight(summary, (int64_t)summary->total).text,
+                  units_count((int64_t)summary->samples).text,
+                  units_count((int64_t)summary->lost).text,
+                  units_count((int64_t)summary->truncated).text);
+    }
+    AUTO_FREE char *function = name_shorten(view->function ?: "", MAX(COLS - 48, 16));
+    draw_line(2, A_NORMAL, "%s%s%s%s%s%s%s",
+              view->level == TOP_PROCESSES   ? "Processes"
+              : view->level == TOP_FUNCTIONS ? "Functions"
+                                             : "Callers of ",
+              function, view->process ? " in " : "", view->process ?: "",
+              *view->filter ? ", with '" : "", view->filter, *view->filter ? "'" : "");
+    const char *marks[ORDERS] = {" ", " ", " "};
+    marks[view->order] = "*";
+    if (view->level == TOP_PROCESSES)
+        draw_line(3, A_REVERSE, "%sSHARE       PID %sPROCESS",
+                  view->order == ORDER_NAME ? " " : "*", marks[ORDER_NAME]);
+    else if (view->level == TOP_FUNCTIONS)
+        draw_line(3, A_REVERSE, " %sSELF  %sTOTAL  %-*s %sFUNCTION", marks[ORDER_SELF],
+                  marks[ORDER_TOTAL], MODULE_WIDTH, "MODULE", marks[ORDER_NAME]);
+    else
+        draw_line(3, A_REVERSE, " TOTAL  FUNCTION, AND BELOW IT ITS CALLERS");
+}
+
+static void draw_row(const struct top_view *view, size_t at, int y)
+{
+    const struct top_row *row = &view->rows.at[at];
+    double whole = (double)MAX(view->answer.summary->total, 1) / 100;
+    AUTO_FREE char *module = name_shorten(row->module, MODULE_WIDTH);
+    AUTO_FREE char *lead =
+        view->level == TOP_PROCESSES
+            ? mem_printf("%5.1f%%  %8lld  ", (double)row->self / whole, (long long)row->pid)
+        : view->level == TOP_FUNCTIONS
+            ? mem_printf("%5.1f%%  %5.1f%%  %s%*s  ", (double)row->self / whole,
+                         (double)row->total / whole, module,
+                         (int)(MODULE_WIDTH - text_width(module)), "")
+            : mem_printf("%5.1f%%  %*s", (double)row->total / whole,
+                         MIN(MAX(row->level - 1, 0), DEEPEST_INDENT), "");
+    AUTO_FREE char *name = name_shorten(row->name, MAX(COLS - (int)text_width(lead), 8));
+    draw_line(y, at == view->cursor ? A_STANDOUT : A_NORMAL, "%s%s", lead, name);
+}
+
+void top_screen_draw(struct top_view *view, const struct top_state *state)
+{
+    size_t page = top_screen_page();
+    view->first_shown =
+        MAX(MIN(view->first_shown, view->cursor), view->cursor + 1 - MIN(view->cursor + 1, page));
+    erase();
+    draw_head(view, state);
+    for (size_t i = 0; i < page && view->first_shown + i < view->rows.len; i++)
+        draw_row(view, view->first_shown + i, HEAD + (int)i);
+    if (!view->rows.len)
+        draw_line(HEAD + 1, A_NORMAL, "%s",
+                  view->trouble.code ? view->trouble.text
+                  : view->answer.summary && view->answer.summary->samples
+                      ? "No row has that in its name; Esc clears the filter."
+                      : "No samples in this time yet.");
+    if (state->is_typing)
+        draw_line(LINES - 1, A_BOLD, "Filter: %s_", view->filter);
+    else
+        draw_line(LINES - 1, A_DIM,
+                  "Enter open  Esc back  f functions  s sort  / filter  +- time  p pause  q quit");
+    refresh();
+}

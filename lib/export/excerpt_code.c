@@ -1,0 +1,169 @@
+#include "export/excerpt_code.h"
+
+#include <inttypes.h>
+
+#include "base/buffer.h"
+
+enum { SEGMENT_IDS = 1 << 20 };
+enum statement {
+    ADD_MODULE,
+    ADD_SYMBOL,
+    ADD_FRAME,
+    ADD_STACK,
+    ADD_SAMPLE,
+    ADD_SEGMENT,
+    STATEMENTS
+};
+
+/* Things are numbered from 1, and their ids follow those of the events before. */
+struct coder {
+    const struct profile *profile;
+    struct excerpt_ids before;
+    sqlite3_stmt *statements[STATEMENTS];
+    struct error *error;
+    int result;
+    struct map modules, symbols, frames, stacks;
+    uint32_t *introduced_by; /* for a node that ends a caller's frame, the first stack through it */
+    VEC(uint32_t) callers;
+};
+
+static void add(struct coder *coder, enum statement which, struct db_values values)
+{
+    db_bind(coder->statements[which], values);
+    coder->result = coder->result ?: db_step(coder->statements[which], coder->error);
+}
+
+static struct db_value id_of(const struct coder *coder, uint64_t number)
+{
+    return db_optional(number ? coder->before.code + (int64_t)number : 0, 0);
+}
+
+static struct db_value text_of(const struct coder *coder, uint32_t text)
+{
+    return db_text(text ? profile_text(coder->profile, text) : NULL);
+}
+
+static struct db_value module_id(struct coder *coder, uint32_t index)
+{
+    const struct binary *binary = &coder->profile->binaries.at[index];
+    struct db_value id = db_integer(coder->before.module + 1 + index);
+    if (!map_get(&coder->modules, index, 0))
+        add(coder, ADD_MODULE,
+            DB_VALUES(id, db_integer(coder->profile->summary.recording->id),
+                      db_text(binary->is_file     ? "file"
+                              : binary->is_kernel ? "kernel"
+                                                  : "unknown"),
+                      text_of(coder, binary->name), text_of(coder, binary->path),
+                      text_of(coder, binary->build_id), db_optional(binary->size, 0),
+                      db_optional(binary->mtime_ns, 0), id_of(coder, 1)));
+    map_put(&coder->modules, index, 0, 1);
+    return id;
+}
+
+static struct db_value symbol_id(struct coder *coder, uint32_t text)
+{
+    if (text && !map_get(&coder->symbols, text, 0)) {
+        map_put(&coder->symbols, text, 0, coder->symbols.count + 1);
+        add(coder, ADD_SYMBOL, DB_VALUES(id_of(coder, coder->symbols.count), text_of(coder, text)));
+    }
+    return id_of(coder, map_get(&coder->symbols, text, 0));
+}
+
+static uint64_t frame_number(struct coder *coder, uint32_t node, bool is_outer)
+{
+    const struct location *location = profile_location(coder->profile, node);
+    uint32_t parent = coder->profile->nodes.at[node].parent;
+    uint64_t outer = location->is_inlined && parent ? frame_number(coder, parent, true) : 0,
+             key = outer << 1 | is_outer;
+    if (!map_get(&coder->frames, (uintptr_t)location, key)) {
+        map_put(&coder->frames, (uintptr_t)location, key, coder->frames.count + 1);
+        add(coder, ADD_FRAME,
+            DB_VALUES(id_of(coder, coder->frames.count), module_id(coder, location->binary),
+                      db_integer((int64_t)location->address), symbol_id(coder, location->function),
+                      symbol_id(coder, location->source), db_optional(location->line, 0),
+                      id_of(coder, outer), db_integer(is_outer)));
+    }
+    return map_get(&coder->frames, (uintptr_t)location, key);
+}
+
+static uint32_t caller_of(const struct profile *profile, uint32_t node)
+{
+    while (node && profile_location(profile, node)->is_inlined)
+        node = profile->nodes.at[node].parent;
+    return profile->nodes.at[node].parent;
+}
+
+static struct db_value stack_id(struct coder *coder, const struct entry *entry)
+{
+    uint64_t number = map_get(&coder->stacks, entry->node, entry->cut);
+    if (number)
+        return id_of(coder, number);
+    map_put(&coder->stacks, entry->node, entry->cut, number = coder->stacks.count + 1);
+    uint32_t known = caller_of(coder->profile, entry->node);
+    for (; known && !coder->introduced_by[known]; known = caller_of(coder->profile, known)) {
+        coder->introduced_by[known] = number;
+        vec_add(&coder->callers, known);
+    }
+    AUTO_BUFFER callers = {0};
+    while (coder->callers.len)
+        buffer_printf(
+            &callers, "%s%" PRId64, callers.len ? "," : "",
+            id_of(coder, frame_number(coder, coder->callers.at[--coder->callers.len], false))
+                .integer);
+    add(coder, ADD_STACK,
+        DB_VALUES(id_of(coder, number), id_of(coder, frame_number(coder, entry->node, false)),
+                  db_integer(entry->cut), id_of(coder, coder->introduced_by[known]),
+                  db_integer(coder->profile->nodes.at[known].depth), db_text(callers.at)));
+    return id_of(coder, number);
+}
+
+static void coder_release(struct coder *coder)
+{
+    for (int i = 0; i < STATEMENTS; i++)
+        sqlite3_finalize(coder->statements[i]);
+    map_free(&coder->modules);
+    map_free(&coder->symbols);
+    map_free(&coder->frames);
+    map_free(&coder->stacks);
+    free(coder->introduced_by);
+    vec_free(&coder->callers);
+}
+
+int excerpt_write_samples(sqlite3 *db, const struct profile *profile, struct excerpt_ids *ids,
+                          struct error *error)
+{
+    static const char *const sql[STATEMENTS] = {
+        [ADD_MODULE] = "INSERT INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [ADD_SYMBOL] = "INSERT INTO symbol VALUES (?, ?)",
+        [ADD_FRAME] = "INSERT INTO frame VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        [ADD_STACK] = "INSERT INTO stack VALUES (?, ?, ?, ?, ?, ?)",
+        [ADD_SAMPLE] = "INSERT INTO sample VALUES (?, ?, ?, ?, ?, ?)",
+        [ADD_SEGMENT] = "INSERT INTO segment VALUES (?, ?, ?, ?, ?, 1 << 62, 0, NULL)",
+    };
+    CLEANUP(coder_release)
+    struct coder coder = {profile, *ids, .error = error,
+                          .introduced_by = mem_zeroed(profile->nodes.len, sizeof(uint32_t))};
+    for (int i = 0; i < STATEMENTS; i++)
+        TRY(db_prepare(db, sql[i], DB_NO_VALUES, &coder.statements[i], error));
+    const struct selection *selection = &profile->selection;
+    vec_each(entry, &profile->entries) {
+        add(&coder, ADD_SAMPLE,
+            DB_VALUES(db_integer(selection->channel_id), db_integer(entry->time_ns),
+                      db_integer(entry->cpu), db_integer(selection->tasks.at[entry->task].id),
+                      stack_id(&coder, entry),
+                      db_optional((int64_t)entry->weight,
+                                  selection->period ? (int64_t)selection->period : -1)));
+        TRY(coder.result);
+    }
+    /* They refer to each other, but have the same times and so expire together. */
+    size_t count = MAX(MAX(coder.stacks.count, coder.frames.count), coder.symbols.count);
+    for (size_t done = 0; done < count; done += SEGMENT_IDS)
+        add(&coder, ADD_SEGMENT,
+            DB_VALUES(id_of(&coder, done + 1), id_of(&coder, MIN(done + SEGMENT_IDS, count)),
+                      db_integer(profile->summary.recording->id),
+                      db_integer(profile->entries.at->time_ns),
+                      db_integer(vec_last(&profile->entries)->time_ns)));
+    ids->code += (int64_t)count;
+    ids->module += (int64_t)profile->binaries.len;
+    return coder.result;
+}

@@ -1,0 +1,51 @@
+/* The text of 'perf script': a header line for each sample, and then its frames from the leaf up.
+ */
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "export/export.h"
+
+/* Its readers go by patterns, and the format has no quoting: what could fool them becomes '_'. */
+static void add_comm(struct buffer *out, const char *comm)
+{
+    for (const char *at = *comm ? comm : "[unnamed]"; *at; at++) {
+        bool misleads = (*at == ' ' && (at == comm || !isalpha((unsigned char)at[1]))) ||
+                        (*at == '#' && at == comm);
+        buffer_add(out, misleads ? "_" : at, 1);
+    }
+}
+
+static void add_frame(struct buffer *out, const struct profile *profile,
+                      const struct location *location)
+{
+    const struct binary *binary = &profile->binaries.at[location->binary];
+    const char *path = profile_text(profile, binary->path);
+    buffer_printf(out, "\t%16" PRIx64 " %s (", location->address,
+                  profile_text(profile, location->function));
+    size_t start = out->len;
+    buffer_add_text(out, binary->is_kernel && strcmp(path, "[kernel]") == 0 ? "[kernel.kallsyms]"
+                                                                            : path);
+    for (char *bracket = out->at + start; (bracket = strpbrk(bracket, "()"));)
+        *bracket = '_';
+    buffer_add_text(out, ")\n");
+}
+
+int perf_script_write(struct export *export)
+{
+    const struct profile *profile = export->profile;
+    struct buffer *out = &export->pending;
+    vec_each(entry, &profile->entries) {
+        const struct selected_task *task = &profile->selection.tasks.at[entry->task];
+        int32_t pid = profile->selection.processes.at[task->process].pid;
+        add_comm(out, profile_text(profile, task->comm));
+        buffer_printf(out, " %d/%d [%03u] %" PRId64 ".%06" PRId64 ": %10" PRIu64 " %s:\n",
+                      MAX(pid, 0), MAX(task->tid, 0), entry->cpu, entry->time_ns / SECOND,
+                      entry->time_ns % SECOND / MICROSECOND, entry->weight, profile->summary.event);
+        for (uint32_t node = entry->node; node; node = profile->nodes.at[node].parent)
+            add_frame(out, profile, profile_location(profile, node));
+        buffer_add_text(out, entry->cut ? "\t               0 [truncated] ([unknown])\n\n" : "\n");
+        TRY(export_flush(export));
+    }
+    return 0;
+}

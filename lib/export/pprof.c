@@ -1,0 +1,229 @@
+/* Gzipped protobuf. Messages that follow each other merge, so it is written a piece at a time. */
+#define ZLIB_CONST
+#include <inttypes.h>
+#include <zlib.h>
+
+#include "export/export.h"
+#include "pprof.pb-c.h"
+
+enum { GZIP_WINDOW = 15 + 16, MEMORY_LEVEL = 8 };
+
+/* The profile's texts are the table of strings, in which 0 is "" too. */
+struct pprof {
+    struct export *export;
+    struct profile *profile;
+    z_stream zip;
+    struct buffer packed;
+    struct map functions; /* (name, file) -> id */
+    struct map locations; /* the innermost one's index, and the next one's -> id */
+    VEC(uint64_t) stack;
+};
+
+static int64_t string(struct pprof *pprof, const char *text)
+{
+    return intern_text(&pprof->profile->selection.texts, text);
+}
+
+static void put(struct pprof *pprof, const Pprof__Profile *piece)
+{
+    pprof__profile__pack(piece,
+                         buffer_extend(&pprof->packed, pprof__profile__get_packed_size(piece)));
+}
+
+#define PUT_ONE(pprof, field, item)                   \
+    do {                                              \
+        __typeof__(item) one_ = (item);               \
+        Pprof__Profile piece_ = PPROF__PROFILE__INIT; \
+        piece_.field = &one_;                         \
+        piece_.n_##field = 1;                         \
+        put(pprof, &piece_);                          \
+    } while (0)
+
+static int squeeze(struct pprof *pprof, bool is_last)
+{
+    if (pprof->packed.len < WIRE_CHUNK && !is_last)
+        return 0;
+    struct buffer *out = &pprof->export->pending;
+    pprof->zip.next_in = (const uint8_t *)pprof->packed.at;
+    pprof->zip.avail_in = pprof->packed.len;
+    do {
+        pprof->zip.next_out = buffer_extend(out, pprof->zip.avail_out = WIRE_CHUNK);
+        deflate(&pprof->zip, is_last ? Z_FINISH : Z_NO_FLUSH);
+        buffer_truncate(out, out->len - pprof->zip.avail_out);
+    } while (!pprof->zip.avail_out);
+    buffer_truncate(&pprof->packed, 0);
+    return export_flush(pprof->export);
+}
+
+/* Processes map a file at different addresses, so here each file has one of its own. */
+static uint64_t base_of(const struct profile *profile, uint32_t index)
+{
+    return profile->binaries.at[index].is_file ? (uint64_t)(index + 1) << 36 : 0;
+}
+
+static void put_mapping(struct pprof *pprof, const struct binary *binary)
+{
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+    mapping.id = binary - pprof->profile->binaries.at + 1;
+    mapping.start = base_of(pprof->profile, mapping.id - 1);
+    mapping.end = binary->is_file ? mapping.start + (binary->size ?: INT64_C(1) << 36) : UINT64_MAX;
+    mapping.path = binary->path;
+    mapping.build_id = binary->build_id;
+    mapping.has_functions = mapping.has_files = mapping.has_lines = mapping.has_inlined = true;
+    PUT_ONE(pprof, mappings, &mapping);
+}
+
+static uint64_t function_id(struct pprof *pprof, uint32_t name, uint32_t file)
+{
+    if (!map_get(&pprof->functions, name, file)) {
+        Pprof__Function function = PPROF__FUNCTION__INIT;
+        function.id = pprof->functions.count + 1;
+        function.name = name;
+        function.file = file;
+        PUT_ONE(pprof, functions, &function);
+        map_put(&pprof->functions, name, file, function.id);
+    }
+    return map_get(&pprof->functions, name, file);
+}
+
+static uint64_t put_location(struct pprof *pprof, const struct location *const *chain, size_t count,
+                             bool is_mapped)
+{
+    Pprof__Line lines[SCHEMA_MAX_INLINED], *pointers[SCHEMA_MAX_INLINED];
+    for (size_t i = 0; i < count; i++) {
+        pprof__line__init(pointers[i] = &lines[i]);
+        lines[i].function_id = function_id(pprof, chain[i]->function, chain[i]->source);
+        lines[i].line = chain[i]->line;
+    }
+    Pprof__Location location = PPROF__LOCATION__INIT;
+    location.id = pprof->locations.count + 1;
+    location.mapping_id = is_mapped ? chain[0]->binary + 1 : 0;
+    location.address =
+        is_mapped ? base_of(pprof->profile, chain[0]->binary) + chain[0]->address : 0;
+    location.lines = pointers;
+    location.n_lines = count;
+    PUT_ONE(pprof, locations, &location);
+    return location.id;
+}
+
+static void find_stack(struct pprof *pprof, const struct entry *entry)
+{
+    const struct profile *profile = pprof->profile;
+    pprof->stack.len = 0;
+    for (uint32_t node = entry->node; node;) {
+        const struct location *chain[SCHEMA_MAX_INLINED];
+        size_t count = 0;
+        do {
+            chain[count++] = profile_location(profile, node);
+            node = profile->nodes.at[node].parent;
+        } while (node && chain[count - 1]->is_inlined && count < LENGTH(chain));
+        if (!map_get(&pprof->locations, (uintptr_t)chain[0], (uintptr_t)chain[count - 1]))
+            map_put(&pprof->locations, (uintptr_t)chain[0], (uintptr_t)chain[count - 1],
+                    put_location(pprof, chain, count, true));
+        vec_add(&pprof->stack,
+                map_get(&pprof->locations, (uintptr_t)chain[0], (uintptr_t)chain[count - 1]));
+    }
+    if (!entry->cut)
+        return;
+    const struct location *mark = &(struct location){string(pprof, "[truncated]")};
+    if (!map_get(&pprof->locations, 0, 0))
+        map_put(&pprof->locations, 0, 0, put_location(pprof, &mark, 1, false));
+    vec_add(&pprof->stack, map_get(&pprof->locations, 0, 0));
+}
+
+static void put_sample(struct pprof *pprof, const struct entry *entry)
+{
+    const struct selection *selection = &pprof->profile->selection;
+    const struct selected_task *task = &selection->tasks.at[entry->task];
+    const struct selected_process *process = &selection->processes.at[task->process];
+    const struct {
+        const char *key;
+        int64_t text, number;
+    } facts[] = {{"thread", task->comm},
+                 {"process", process->comm},
+                 {"cgroup", process->cgroup},
+                 {"pid", 0, process->pid},
+                 {"tid", 0, task->tid}};
+    Pprof__Label labels[LENGTH(facts)], *pointers[LENGTH(facts)];
+    Pprof__Sample sample = PPROF__SAMPLE__INIT;
+    for (size_t i = 0; i < LENGTH(facts); i++) {
+        pprof__label__init(&labels[i]);
+        labels[i].key = string(pprof, facts[i].key);
+        labels[i].text = facts[i].text;
+        labels[i].number = facts[i].number;
+        if (facts[i].text || facts[i].number)
+            pointers[sample.n_labels++] = &labels[i];
+    }
+    find_stack(pprof, entry);
+    sample.labels = pointers;
+    sample.location_ids = pprof->stack.at;
+    sample.n_location_ids = pprof->stack.len;
+    int64_t values[] = {(int64_t)entry->samples, (int64_t)entry->weight};
+    sample.values = values;
+    sample.n_values = LENGTH(values);
+    PUT_ONE(pprof, samples, &sample);
+}
+
+static void put_header(struct pprof *pprof)
+{
+    const struct profile *profile = pprof->profile;
+    const Pmcd__Summary *summary = &profile->summary;
+    Pprof__Quantity count = PPROF__QUANTITY__INIT, weight = PPROF__QUANTITY__INIT,
+                    *quantities[] = {&count, &weight};
+    count.name = string(pprof, "samples");
+    count.unit = string(pprof, "count");
+    /* The name by which other tools know CPU time. */
+    weight.name = string(pprof, strstr(summary->event, "-clock") ? "cpu" : summary->event);
+    weight.unit = string(pprof, summary->unit);
+    AUTO_FREE char *note =
+        mem_printf("pmcd, %s: %" PRIu64 " samples, %" PRIu64 " lost, %" PRIu64 " truncated",
+                   summary->event, summary->samples, summary->lost, summary->truncated);
+    int64_t comment = string(pprof, note);
+    Pprof__Profile header = PPROF__PROFILE__INIT;
+    header.quantities = quantities;
+    header.n_quantities = LENGTH(quantities);
+    header.time_ns = summary->since_ns;
+    header.duration_ns = summary->until_ns - summary->since_ns;
+    header.period_quantity = &weight;
+    header.period =
+        (int64_t)profile->selection.period ?: (int64_t)(summary->total / MAX(summary->samples, 1));
+    header.comments = &comment;
+    header.n_comments = 1;
+    put(pprof, &header);
+
+    const struct binary *program = profile_main_program(profile);
+    if (program)
+        put_mapping(pprof, program);
+    vec_each(binary, &profile->binaries)
+        if (binary != program)
+            put_mapping(pprof, binary);
+}
+
+static int put_all(struct pprof *pprof)
+{
+    put_header(pprof);
+    vec_each(entry, &pprof->profile->entries) {
+        put_sample(pprof, entry);
+        TRY(squeeze(pprof, false));
+    }
+    for (size_t number = 0; number <= pprof->profile->selection.texts.items.len; number++) {
+        PUT_ONE(pprof, strings, (char *)profile_text(pprof->profile, number));
+        TRY(squeeze(pprof, false));
+    }
+    return squeeze(pprof, true);
+}
+
+int pprof_write(struct export *export)
+{
+    struct pprof pprof = {export, export->profile};
+    if (deflateInit2(&pprof.zip, 3, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) !=
+        Z_OK)
+        return fail(export->query->error, ENOMEM, "out of memory");
+    int result = put_all(&pprof);
+    deflateEnd(&pprof.zip);
+    buffer_free(&pprof.packed);
+    map_free(&pprof.functions);
+    map_free(&pprof.locations);
+    vec_free(&pprof.stack);
+    return result;
+}

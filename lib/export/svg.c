@@ -1,0 +1,200 @@
+/* A flame graph that needs nothing else. It is whole without its script, which adds zoom and
+ * search. */
+#include <math.h>
+
+#include "base/embed.h"
+#include "base/name.h"
+#include "base/text.h"
+#include "export/export.h"
+#include "query/calltree.h"
+
+EMBED(svg_script, "lib/export/svg.js");
+
+enum {
+    MOST_BOXES = 20000,
+    ROW = 17,
+    TOP = 84,
+    BOTTOM = 30,
+    USUAL_WIDTH = 1200,
+    LETTER = 7,
+    LONGEST_NAME = 1000
+};
+static const double least_share = 0.0001;
+
+struct flame {
+    struct export *export;
+    struct calltree tree;
+    VEC(double) next_x; /* by level */
+    uint32_t deepest;
+};
+
+static void add_escaped(struct buffer *out, const char *text)
+{
+    for (; *text; text++) {
+        /* These two are valid UTF-8, but not XML. */
+        if (text_starts(text, "\xef\xbf\xbe") || text_starts(text, "\xef\xbf\xbf")) {
+            buffer_add_text(out, "\xef\xbf\xbd");
+            text += 2;
+        } else if (strchr("<>&\"'", *text)) {
+            buffer_printf(out, "&#%d;", *text);
+        } else {
+            buffer_add(out, text, 1);
+        }
+    }
+}
+
+static double share_of(const struct flame *flame, const struct twig *twig, enum side side)
+{
+    return twig->total[side] ? (double)twig->total[side] / (double)flame->tree.twigs.at->total[side]
+                             : 0;
+}
+
+/* When comparing, the mean of both sides, so that what is gone shows as well as what is new. */
+static double width_of(const struct flame *flame, const struct twig *twig)
+{
+    double share = share_of(flame, twig, SIDE_MAIN);
+    return flame->export->base ? (share + share_of(flame, twig, SIDE_BASE)) / 2 : share;
+}
+
+static void add_colour(const struct flame *flame, const struct twig *twig, struct buffer *out)
+{
+    const struct twig_label *label = &flame->tree.labels.at[twig->label];
+    if (flame->export->base) {
+        double before = share_of(flame, twig, SIDE_BASE), after = share_of(flame, twig, SIDE_MAIN);
+        double strength = sqrt(fabs(after - before) / MAX(MAX(after, before), 0.01));
+        buffer_printf(out, "hsl(%d,%.0f%%,%.0f%%)", after > before ? 4 : 214,
+                      90 * MIN(2 * strength, 1), 90 - 26 * strength);
+        return;
+    }
+    unsigned shade = 0; /* the same for a name in every graph */
+    for (const char *at = label->name; *at; at++)
+        shade = shade * 31 + (unsigned char)*at;
+    static const int hues[] = {
+        [TWIG_USER] = 14, [TWIG_KERNEL] = 176, [TWIG_THREAD] = 86, [TWIG_MARK] = 200};
+    buffer_printf(out, "hsl(%u,%d%%,%u%%)", hues[label->kind] + shade % 34,
+                  label->kind == TWIG_USER   ? 90
+                  : label->kind == TWIG_MARK ? 8
+                                             : 48,
+                  64 + shade / 34 % 10);
+}
+
+static struct short_text weight_of(const struct flame *flame, uint64_t weight)
+{
+    return (strcmp(flame->export->profile->summary.unit, "nanoseconds") == 0
+                ? units_duration
+                : units_count)((int64_t)weight);
+}
+
+static int measure(void *context, const struct twig *twig, uint32_t level)
+{
+    (void)twig;
+    struct flame *flame = context;
+    flame->deepest = MAX(flame->deepest, level);
+    return 0;
+}
+
+static int draw_box(void *context, const struct twig *twig, uint32_t level)
+{
+    struct flame *flame = context;
+    struct buffer *out = &flame->export->pending;
+    const struct twig_label *label = &flame->tree.labels.at[twig->label];
+    double x = flame->next_x.at[level], width = level ? width_of(flame, twig) : 1;
+    flame->next_x.at[level] += width;
+    flame->next_x.at[level + 1] = x;
+
+    /* An inner svg clips its label, however wide the window is. */
+    buffer_printf(out,
+                  "<svg class=\"box\" x=\"%.6f%%\" width=\"%.6f%%\" y=\"%u\" height=\"%d\"><title>",
+                  100 * x, 100 * width, TOP + level * ROW, ROW - 1);
+    AUTO_FREE char *name = name_shorten(label->name, LONGEST_NAME);
+    add_escaped(out, name);
+    buffer_add_text(out, "\n");
+    if (flame->export->base)
+        buffer_printf(out, "%s, %.2f%% → ", weight_of(flame, twig->total[SIDE_BASE]).text,
+                      100 * share_of(flame, twig, SIDE_BASE));
+    buffer_printf(out, "%s, %.2f%%%s", weight_of(flame, twig->total[SIDE_MAIN]).text,
+                  100 * share_of(flame, twig, SIDE_MAIN), label->module ? ", in " : "");
+    add_escaped(out, label->module ?: "");
+    buffer_add_text(out, "</title><rect width=\"100%\" height=\"100%\" rx=\"2\" fill=\"");
+    add_colour(flame, twig, out);
+    buffer_add_text(out, "\"/><text x=\"3\" y=\"12\">");
+    size_t room = (size_t)(width * USUAL_WIDTH / LETTER);
+    AUTO_FREE char *shown = room > 3 ? name_shorten(name, room) : NULL;
+    add_escaped(out, shown ?: "");
+    buffer_add_text(out, "</text></svg>\n");
+    return export_flush(flame->export);
+}
+
+static void add_description(const struct flame *flame, const Pmcd__Summary *summary,
+                            const char *lead, int y)
+{
+    struct buffer *out = &flame->export->pending;
+    AUTO_FREE char *text = mem_printf(
+        "%s%s from %s; %s: %s in %s samples, %s lost, %s truncated", lead,
+        units_duration(summary->until_ns - summary->since_ns).text,
+        units_time(summary->since_ns).text, summary->event, weight_of(flame, summary->total).text,
+        units_count((int64_t)summary->samples).text, units_count((int64_t)summary->lost).text,
+        units_count((int64_t)summary->truncated).text);
+    buffer_printf(out, "<text class=\"note\" x=\"8\" y=\"%d\">", y);
+    add_escaped(out, text);
+    buffer_add_text(out, "</text>\n");
+}
+
+static void draw_head(const struct flame *flame)
+{
+    struct export *export = flame->export;
+    struct buffer *out = &export->pending;
+    const Pmcd__Summary *summary = &export->profile->summary;
+    buffer_printf(
+        out,
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\">\n<style>\n"
+        ":root { background: #fff; font: 12px ui-monospace, 'DejaVu Sans Mono', monospace; fill: "
+        "#1c1c1c }\n"
+        ".note { fill: #555 } .box { cursor: pointer } .box:hover rect { stroke: #000 } .box text "
+        "{ pointer-events: none }\n"
+        ".above { opacity: 0.45 } .found rect { fill: #d77be6 } .hidden { display: none }\n"
+        "input, button { font: inherit }\n</style>\n<text x=\"8\" y=\"20\" font-size=\"15\" "
+        "font-weight=\"bold\">",
+        TOP + (flame->deepest + 1) * ROW + BOTTOM);
+    AUTO_FREE char *title =
+        export->base
+            ? mem_printf("Recording %lld → %lld: red has a larger share, and blue a smaller",
+                         (long long)export->base->summary.recording->id,
+                         (long long)summary->recording->id)
+            : name_shorten(summary->recording->target, 110);
+    add_escaped(out, title);
+    buffer_add_text(out, "</text>\n");
+    if (export->base)
+        add_description(flame, &export->base->summary, "Before: ", 36);
+    add_description(flame, summary, export->base ? "After:  " : "", export->base ? 50 : 42);
+    buffer_add_text(
+        out,
+        "<foreignObject x=\"8\" y=\"56\" width=\"99%\" height=\"26\"><div "
+        "xmlns=\"http://www.w3.org/1999/xhtml\">"
+        "<input id=\"search\" type=\"search\" placeholder=\"Search ( / )\" aria-label=\"Search\"/> "
+        "<button id=\"reset\">Reset zoom</button> <span id=\"status\" "
+        "role=\"status\"/></div></foreignObject>\n");
+}
+
+int svg_write(struct export *export)
+{
+    struct flame flame = {export};
+    calltree_build(&flame.tree, export->profile, export->base);
+    struct calltree_walk walk = {calltree_share_for(&flame.tree, least_share, MOST_BOXES), true,
+                                 measure, &flame};
+    calltree_walk(&flame.tree, &walk);
+    while (flame.next_x.len < flame.deepest + 2)
+        vec_add(&flame.next_x, 0);
+    draw_head(&flame);
+    walk.visit = draw_box;
+    int result = calltree_walk(&flame.tree, &walk);
+    buffer_printf(&export->pending,
+                  "<text class=\"note\" x=\"8\" y=\"%u\">Callers are above what they call. Boxes "
+                  "under %.2g%% are left out.</text>\n"
+                  "<script><![CDATA[\n%s]]></script>\n</svg>\n",
+                  TOP + (flame.deepest + 2) * ROW, 100 * walk.least_share, svg_script);
+    vec_free(&flame.next_x);
+    calltree_release(&flame.tree);
+    return result;
+}

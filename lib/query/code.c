@@ -1,0 +1,142 @@
+#include "query/code.h"
+
+#include "base/text.h"
+#include "query/lookup.h"
+#include "query/ranking.h"
+#include "query/rows.h"
+
+struct call {
+    const struct location *from, *to;
+    uint64_t weight, samples;
+};
+
+struct code {
+    struct profile profile;
+    struct map functions;         /* if it is a function that is wanted */
+    const struct binary *program; /* otherwise */
+    VEC(struct call) calls;
+    struct map call_numbers;
+    struct rows_writer rows;
+};
+
+static void add_text(struct code *code, uint32_t text)
+{
+    rows_add_text(&code->rows, text ? profile_text(&code->profile, text) : NULL);
+}
+
+static int send_row(struct code *code, const struct rank *rank, const struct location *caller)
+{
+    const struct location *location = rank->location;
+    const struct binary *binary = &code->profile.binaries.at[location->binary];
+    struct rows_writer *rows = &code->rows;
+    add_text(code, location->function);
+    add_text(code, binary->path);
+    add_text(code, binary->build_id);
+    rows_add_optional(rows, binary->is_file, binary->size);
+    rows_add_optional(rows, binary->is_file, binary->mtime_ns);
+    rows_add_integer(rows, (int64_t)location->address);
+    rows_add_optional(rows, caller, caller ? (int64_t)caller->address : 0);
+    add_text(code, location->source);
+    rows_add_optional(rows, location->source, location->line);
+    rows_add_integer(rows, (int64_t)rank->self);
+    rows_add_integer(rows, (int64_t)rank->total);
+    rows_add_integer(rows, (int64_t)rank->samples);
+    return rows_end_row(rows);
+}
+
+static bool is_wanted(const struct code *code, const struct location *location)
+{
+    return code->program ? &code->profile.binaries.at[location->binary] == code->program
+                         : map_get(&code->functions, location->function, 0) != 0;
+}
+
+static void note_call(void *context, uint32_t node, uint64_t weight, uint64_t samples)
+{
+    struct code *code = context;
+    uint32_t parent = code->profile.nodes.at[node].parent;
+    const struct location *to = profile_location(&code->profile, node),
+                          *from = profile_location(&code->profile, parent);
+    if (!parent || to->is_inlined || !is_wanted(code, to) || !is_wanted(code, from))
+        return;
+    if (!map_get(&code->call_numbers, from->address, to->function)) {
+        vec_add(&code->calls, {from, to});
+        map_put(&code->call_numbers, from->address, to->function, code->calls.len);
+    }
+    struct call *call =
+        &code->calls.at[map_get(&code->call_numbers, from->address, to->function) - 1];
+    call->weight += weight;
+    call->samples += samples;
+}
+
+/* A function's own total, which counts a sample once however many of its addresses are in the
+ * stack. */
+static uint64_t weigh_functions(const struct code *code)
+{
+    const struct profile *profile = &code->profile;
+    AUTO_FREE bool *is_within = mem_zeroed(profile->nodes.len, sizeof(bool));
+    for (size_t node = 1; node < profile->nodes.len; node++)
+        is_within[node] = is_within[profile->nodes.at[node].parent] ||
+                          is_wanted(code, profile_location(profile, node));
+    uint64_t weight = 0;
+    vec_each(entry, &profile->entries)
+        weight += is_within[entry->node] ? entry->weight : 0;
+    return weight;
+}
+
+static int find_program(struct code *code, ProtobufCBinaryData typed)
+{
+    const struct profile *profile = &code->profile;
+    AUTO_FREE char *raw = mem_strndup((const char *)typed.data, typed.len),
+                   *wanted = text_clean(raw);
+    code->program = *wanted ? NULL : profile_main_program(profile);
+    vec_each(binary, &profile->binaries)
+        if (binary->is_file &&
+            (text_equal(wanted, profile_text(profile, binary->path)) ||
+             (!code->program &&
+              text_equal(text_basename(wanted), profile_text(profile, binary->name)))))
+            code->program = binary;
+    if (code->program || !profile->entries.len)
+        return 0;
+    return fail(profile->selection.query->error, ENOENT,
+                "no selected sample is in %s; 'pmcctl report --by module' lists what was sampled",
+                *wanted ? wanted : "a program's own file");
+}
+
+static void code_release(struct code *code)
+{
+    profile_release(&code->profile);
+    map_free(&code->functions);
+    vec_free(&code->calls);
+    map_free(&code->call_numbers);
+    rows_writer_release(&code->rows);
+}
+
+int code_serve(const struct query *query, const Pmcd__Code *request)
+{
+    CLEANUP(code_release) struct code code = {0};
+    TRY(profile_load(&code.profile, query, request->filter,
+                     PROFILE_STACKS | PROFILE_ADDRESSES |
+                         (request->function.len ? PROFILE_LINES : PROFILE_TASKS)));
+    selection_end_reading(&code.profile.selection);
+    TRY(request->function.len ? lookup_functions(&code.profile, request->function, &code.functions)
+                              : find_program(&code, request->program));
+    code.profile.summary.focus = weigh_functions(&code);
+    TRY(profile_send_summary(&code.profile));
+
+    AUTO_RANKS ranks = {0};
+    ranking_make(&code.profile, PMCD__REPORT__BY__FUNCTION, &ranks);
+    if (code.program)
+        profile_walk(&code.profile, note_call, NULL, &code);
+    TRY(rows_begin(
+        &code.rows, query,
+        "function path build_id size mtime_ns address caller file line self total samples"));
+    vec_each(rank, &ranks)
+        if (is_wanted(&code, rank->location))
+            TRY(send_row(&code, rank, NULL));
+    vec_each(call, &code.calls)
+        TRY(send_row(
+            &code,
+            &(struct rank){.location = call->to, .total = call->weight, .samples = call->samples},
+            call->from));
+    return rows_end(&code.rows);
+}
