@@ -49,10 +49,13 @@ PROTOS := $(patsubst %.proto,$(BUILD)/%.pb-c,$(wildcard proto/*.proto))
 LIB_OBJECTS := $(call objects,$(call sources,lib)) $(PROTOS:=.o)
 DAEMON_OBJECTS := $(call objects,$(filter-out daemon/main.c,$(call sources,daemon)))
 PMCCTL_OBJECTS := $(call objects,$(call sources,client/pmcctl))
+WEB_OBJECTS := $(call objects,$(call sources,client/web))
+WEB_LIBS := -levent_extra -levent_openssl -levent_core -lssl -lcrypto -lcap -lsqlite3 -lprotobuf-c \
+	-ljson-c -lz -lm
 DAEMON_LIBS := -levent_core -lpfm -ldw -lelf -liberty -lsqlite3 -lprotobuf-c -lseccomp -lcap \
 	-lsystemd -linih -lm -lz -ldeflate -lzstd -llzma
 PMCCTL_LIBS := -lsqlite3 -lprotobuf-c -ljson-c -lz -lm -lncursesw -ltinfo -lcapstone -ldw -lelf
-PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl
+PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl $(BUILD)/pmcd-web
 VERSION := $(shell sed -n 's/.*PMCD_VERSION "\(.*\)"/\1/p' lib/base/version.h)
 SONAME := libpmcd.so.1
 LIBRARY := $(BUILD)/$(SONAME) $(BUILD)/libpmcd.so $(BUILD)/pmcd.h $(BUILD)/pmcd.pc
@@ -71,6 +74,7 @@ $(BUILD)/obj/daemon/%.o: INCLUDES := -Idaemon
 $(BUILD)/obj/client/%.o: INCLUDES := -Iclient
 $(BUILD)/obj/lib/db/schema.o: lib/db/schema.sql
 $(BUILD)/obj/lib/export/svg.o: lib/export/svg.js
+$(BUILD)/obj/client/web/assets.o: $(wildcard client/web/page/*)
 
 $(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: proto/%.proto
 	@mkdir -p $(@D)
@@ -96,6 +100,10 @@ $(BUILD)/pmcd: $(BUILD)/obj/daemon/main.o $(BUILD)/obj/daemon.a $(BUILD)/obj/lib
 $(BUILD)/pmcctl: $(PMCCTL_OBJECTS) $(BUILD)/obj/lib.a
 	@echo "LINK $@"
 	@$(LINK) -pie -o $@ $^ $(PMCCTL_LIBS)
+
+$(BUILD)/pmcd-web: $(WEB_OBJECTS) $(BUILD)/obj/lib.a
+	@echo "LINK $@"
+	@$(LINK) -pie -o $@ $^ $(WEB_LIBS)
 
 $(BUILD)/$(SONAME): $(BUILD)/obj/lib/pmcd/pmcd.o $(BUILD)/obj/lib.a lib/pmcd/pmcd.map
 	@echo "LINK $@"

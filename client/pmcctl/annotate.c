@@ -171,8 +171,6 @@ static int check_one_function(const struct answer *answer, const char *typed, st
                : 0;
 }
 
-DEFINE_CLEANUP(json_object *, json_object_put)
-
 int command_annotate(struct options *options, struct error *error)
 {
     if (!*options->operands[0])

@@ -1,7 +1,5 @@
 #include "pmcctl/answer.h"
 
-#include "base/text.h"
-
 int answer_keep(void *context, const Pmcd__Reply *reply)
 {
     struct answer *answer = context;
@@ -109,27 +107,4 @@ char *answer_text(const struct answer *answer, const Pmcd__Row *row, const char 
     struct buffer text = {0};
     value_format(answer_value(answer, row, column), false, &text);
     return text.at;
-}
-
-void value_format(const Pmcd__Value *value, bool raw, struct buffer *out)
-{
-    buffer_extend(out, 0);
-    switch (value ? value->kind_case : PMCD__VALUE__KIND__NOT_SET) {
-    case PMCD__VALUE__KIND_INTEGER:
-        buffer_printf(out, "%lld", (long long)value->integer);
-        break;
-    case PMCD__VALUE__KIND_REAL:
-        buffer_printf(out, "%.15g", value->real);
-        break;
-    case PMCD__VALUE__KIND_TEXT:
-        if (value->text.len)
-            (raw ? text_add_utf8 : text_add_clean)(out, value->text.data, value->text.len);
-        break;
-    case PMCD__VALUE__KIND_BLOB:
-        for (size_t i = 0; i < value->blob.len; i++)
-            buffer_printf(out, "%02x", value->blob.data[i]);
-        break;
-    default:
-        break;
-    }
 }

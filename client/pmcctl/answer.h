@@ -1,9 +1,8 @@
 /* The replies to one request, gathered. */
 #pragma once
 
-#include "base/buffer.h"
-
 #include "pmcctl/source.h"
+#include "json/reply.h"
 
 /* Empty when zeroed. Each pointer is to the latest of its kind, or NULL. */
 struct answer {
@@ -30,6 +29,3 @@ int64_t answer_integer(const struct answer *answer, const Pmcd__Row *row, const 
 double answer_real(const struct answer *answer, const Pmcd__Row *row, const char *column);
 /* As clean text, to be freed; "" for NULL. */
 char *answer_text(const struct answer *answer, const Pmcd__Row *row, const char *column);
-
-/* Appends a value as people read it. `raw` lets control characters through. */
-void value_format(const Pmcd__Value *value, bool raw, struct buffer *out);

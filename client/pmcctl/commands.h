@@ -21,5 +21,4 @@ int command_ps(struct options *options, struct error *error);
 int command_export(struct options *options, struct error *error);
 int command_query(struct options *options, struct error *error);
 
-#define REPORT_BY "function|module|process|thread|cpu|cgroup|comm|line"
 #define EXPORT_FORMATS "folded|pprof|svg|perf-script|callgrind|gmon|db"

@@ -1,7 +1,6 @@
 #include "pmcctl/options.h"
 
 #include <getopt.h>
-#include <strings.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -120,14 +119,8 @@ void options_print(unsigned groups)
 
 int options_choose(const char *flag, const char *text, const char *words, struct error *error)
 {
-    int place = 0;
-    for (const char *word = words; *word; place++) {
-        size_t length = strcspn(word, "|");
-        if (strlen(text) == length && strncasecmp(text, word, length) == 0)
-            return place;
-        word += length + (word[length] != '\0');
-    }
-    return fail_usage(error, "%s takes %s, not '%s'", flag, words, text);
+    int place = units_choose(flag, text, words, error);
+    return place < 0 ? error->code = -EDOM : place;
 }
 
 static int set_target(struct options *options, const char *flag, Pmcd__Start__Target target,
@@ -194,13 +187,6 @@ static int add_label(struct options *options, char *text, struct error *error)
     return 0;
 }
 
-static int set_time(const char *flag, const char *text, int64_t *ns, struct error *error)
-{
-    TRY(units_parse_time(flag, text, clock_unix(), ns, error));
-    *ns = *ns ?: 1; /* on the wire, 0 is no bound */
-    return 0;
-}
-
 static int set_percent(const char *flag, const char *text, double most, double *percent,
                        struct error *error)
 {
@@ -233,15 +219,15 @@ static int apply(struct options *options, int id, char *text, struct error *erro
     case CALL_GRAPH: return set_call_graph(start, text, error);
     case LABEL:      return add_label(options, text, error);
     case DURATION:   return units_parse_duration("--duration", text, &start->duration_ns, error);
-    case SINCE:      return set_time("--since", text, &filter->since_ns, error);
-    case UNTIL:      return set_time("--until", text, &filter->until_ns, error);
+    case SINCE:      return units_parse_bound("--since", text, &filter->since_ns, error);
+    case UNTIL:      return units_parse_bound("--until", text, &filter->until_ns, error);
     case PID:        return units_parse_list("--pid", text, INT32_MAX, &options->pids, error);
     case TID:        return units_parse_list("--tid", text, INT32_MAX, &options->tids, error);
     case UNDER:      return units_parse_list("--under", text, INT32_MAX, &options->under, error);
     case CPU:        return units_parse_list("--cpu", text, UINT16_MAX, &options->cpus, error);
     case LIMIT:      return units_parse_number("--limit", text, 0, UINT32_MAX, (uint64_t *)&options->limit, error);
-    case BASE_SINCE: return set_time("--base-since", text, &options->base_since_ns, error);
-    case BASE_UNTIL: return set_time("--base-until", text, &options->base_until_ns, error);
+    case BASE_SINCE: return units_parse_bound("--base-since", text, &options->base_since_ns, error);
+    case BASE_UNTIL: return units_parse_bound("--base-until", text, &options->base_until_ns, error);
     case MIN_SHARE:  return set_percent("--min", text, 100, &options->min_percent, error);
     case FAIL_ABOVE: return set_percent("--fail-above", text, 1e6, &options->fail_above, error);
     case PROGRAM:    options->program = text; break;
@@ -336,8 +322,6 @@ static int check_whole(struct options *options, struct error *error)
     return 0;
 }
 
-#define LEND(message, field, list) ((message).field = (list).at, (message).n_##field = (list).len)
-
 int options_parse(struct options *options, const struct command *commands, int argc, char **argv,
                   struct error *error)
 {
@@ -362,13 +346,13 @@ int options_parse(struct options *options, const struct command *commands, int a
     if (!options->command)
         return fail_usage(error, "name a command, such as record or report");
 
-    LEND(options->start, ids, options->ids);
-    LEND(options->start, events, options->events);
-    LEND(options->start, labels, options->labels);
-    LEND(options->filter, pids, options->pids);
-    LEND(options->filter, tids, options->tids);
-    LEND(options->filter, under, options->under);
-    LEND(options->filter, cpus, options->cpus);
+    WIRE_LEND(options->start, ids, options->ids);
+    WIRE_LEND(options->start, events, options->events);
+    WIRE_LEND(options->start, labels, options->labels);
+    WIRE_LEND(options->filter, pids, options->pids);
+    WIRE_LEND(options->filter, tids, options->tids);
+    WIRE_LEND(options->filter, under, options->under);
+    WIRE_LEND(options->filter, cpus, options->cpus);
     options->filter.recording = options->operand_count ? options->operands[0] : "";
     return check_whole(options, error);
 }

@@ -66,7 +66,7 @@ int options_parse(struct options *options, const struct command *commands, int a
 void options_release(struct options *options);
 void options_print(unsigned groups);
 
-/* Finds `text` among words with '|' between them, in any letter case, and returns its place. */
+/* units_choose, with a failure being wrong usage. */
 int options_choose(const char *flag, const char *text, const char *words, struct error *error);
 
 /* For mistakes that only a command can see; main() turns it into EXIT_USAGE. */

@@ -2,7 +2,6 @@
 
 #include <signal.h>
 #include <spawn.h>
-#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -96,24 +95,12 @@ static void remove_scratch(char *db_path)
 
 int source_open_file(struct source *source, struct error *error)
 {
-    const char *path = source->db_path;
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0 && errno == ENOENT)
+    if (access(source->db_path, F_OK) < 0 && errno == ENOENT)
         return fail(error, ENOENT,
                     "there is no daemon to ask and no %s; make a recording with 'pmcctl record', "
                     "or name a file with --db",
-                    path);
-    if (fd < 0)
-        return fail(error, errno,
-                    "cannot read %s: %m; run as the user who recorded it, or join the file's group",
-                    path);
-    int is_ours = db_check_header(fd, path, error);
-    TRY(is_ours);
-    if (!is_ours)
-        return fail(error, ENOENT, "%s is empty; make a recording with 'pmcctl record'", path);
-    source->writer_is_gone = flock(fd, LOCK_SH | LOCK_NB) == 0;
-    scope_close(&fd); /* before SQLite takes locks that this would drop */
-    return db_open_reader(path, &source->db, error);
+                    source->db_path);
+    return db_open_file(source->db_path, &source->db, &source->writer_is_gone, error);
 }
 
 int source_open(struct source *source, const struct options *options, struct error *error)

@@ -13,7 +13,7 @@ struct wait {
     bool is_preempted;
     enum cut cut;
     VEC(struct code_address)
-        frames; /* references, after a place for the reason; empty until unwound */
+    frames; /* references, after a place for the reason; empty until unwound */
 };
 
 struct turn {

@@ -65,7 +65,7 @@ static void find_channel(struct sink *sink, const struct channel_facts *channel)
                          values)
             : 0;
     if (!id) {
-        writer_run(writer, "INSERT INTO channel VALUES (NULL, ?, ?, ?, ?, ?)", values);
+        writer_run(writer, "INSERT INTO channel VALUES (NULL, ?, ?, ?, ?, ?, 0)", values);
         id = sqlite3_last_insert_rowid(writer->db);
     }
     vec_add(&sink->channels, {id, writer_get(writer, "SELECT period FROM channel WHERE id = ?",
@@ -307,6 +307,21 @@ static struct increments count_pending(const struct sink *sink)
     return pending;
 }
 
+static void write_channel_total(struct sink *sink, size_t channel)
+{
+    uint64_t total = 0;
+    vec_each(batch, &sink->batches) {
+        vec_each(sample, &(*batch)->samples)
+            total += sample->channel == channel ? sample->weight : 0;
+        vec_each(row, &(*batch)->counts)
+            total += row->channel == channel ? row->value : 0;
+    }
+    if (total)
+        writer_run(
+            sink->writer, "UPDATE channel SET total = total + ? WHERE id = ?",
+            DB_VALUES(db_integer((int64_t)total), db_integer(sink->channels.at[channel].id)));
+}
+
 static void write_totals(struct sink *sink, uint64_t bytes)
 {
     struct db_value id = db_integer(sink->recording_id),
@@ -353,6 +368,8 @@ void sink_write(struct sink *sink)
         vec_each(sample, &(*batch)->samples)
             write_sample(sink, sample);
     }
+    for (size_t channel = 0; channel < sink->channels.len; channel++)
+        write_channel_total(sink, channel);
     write_totals(sink, sink->writer->bytes - before);
 }
 

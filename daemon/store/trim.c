@@ -13,7 +13,7 @@ static const int64_t afterlife = 2 * SECOND;
 #define DEAD_THREADS "FROM thread WHERE process_id IN " LIVING " AND " LAST_USE " < ?2 LIMIT ?3"
 #define NTH_TIME(table)                                                                       \
     "SELECT (SELECT time_ns FROM " table " WHERE channel_id = c.id ORDER BY time_ns LIMIT 1 " \
-                                         "OFFSET ?3) AS t FROM channel c WHERE recording_id = ?1"
+    "OFFSET ?3) AS t FROM channel c WHERE recording_id = ?1"
 #define NTH_TIMES NTH_TIME("sample") " UNION ALL " NTH_TIME("increment")
 #define EARLIER "channel_id IN " CHANNELS " AND time_ns < ?2"
 #define SOME_OF_DEAD(table)                                                                 \
@@ -64,7 +64,8 @@ struct trimmed trim_advance(struct writer *writer, const struct trim *trim)
     writer_run(writer,
                "UPDATE recording SET expired_ns = max(?2, coalesce(expired_ns, ?2)), expired = "
                "expired + ?3,"
-               " samples = samples - ?3, lost = lost - ?4, taken = taken - ?3 - ?4, truncated = "
+               " expired_lost = expired_lost + ?4, samples = samples - ?3, lost = lost - ?4, taken "
+               "= taken - ?3 - ?4, truncated = "
                "truncated - ?5,"
                " bytes = bytes - CAST(1.0 * bytes * ?3 / (samples + 1) AS INTEGER) WHERE id = ?1",
                DB_VALUES(id, db_integer(done.until_ns), db_integer(done.samples),

@@ -212,6 +212,25 @@ int units_parse_time(const char *what, const char *text, int64_t now, int64_t *n
     return 0;
 }
 
+int units_parse_bound(const char *what, const char *text, int64_t *ns, struct error *error)
+{
+    TRY(units_parse_time(what, text, clock_unix(), ns, error));
+    *ns = *ns ?: 1;
+    return 0;
+}
+
+int units_choose(const char *what, const char *text, const char *words, struct error *error)
+{
+    int place = 0;
+    for (const char *word = words; *word; place++) {
+        size_t length = strcspn(word, "|");
+        if (strlen(text) == length && strncasecmp(text, word, length) == 0)
+            return place;
+        word += length + (word[length] != '\0');
+    }
+    return fail(error, EINVAL, "%s takes %s, not '%s'", what, words, text);
+}
+
 int id_compare(const void *a, const void *b)
 {
     return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);

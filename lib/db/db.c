@@ -1,7 +1,9 @@
 #include "db/db.h"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/cursor.h"
@@ -87,6 +89,22 @@ int db_open_reader(const char *path, sqlite3 **db, struct error *error)
     TRY(db_check_version(opened, path, error));
     *db = TAKE(opened);
     return 0;
+}
+
+int db_open_file(const char *path, sqlite3 **db, bool *writer_is_gone, struct error *error)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return fail(error, errno, "cannot read %s: %m; %s", path,
+                    errno == ENOENT ? "start pmcd, or name another file with --db"
+                                    : "run as the user who recorded it, or join the file's group");
+    int is_ours = db_check_header(fd, path, error);
+    TRY(is_ours);
+    if (!is_ours)
+        return fail(error, ENOENT, "%s is empty; make a recording with 'pmcctl record'", path);
+    *writer_is_gone = flock(fd, LOCK_SH | LOCK_NB) == 0;
+    scope_close(&fd); /* before SQLite takes locks that this would drop */
+    return db_open_reader(path, db, error);
 }
 
 static uint64_t size_of(const char *path)

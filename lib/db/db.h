@@ -28,6 +28,8 @@ int db_open(const char *path, int flags, sqlite3 **db, struct error *error);
 /* Gives an empty database our marks and tables, in a transaction that the caller ends. */
 int db_begin_schema(sqlite3 *db, struct error *error);
 int db_open_reader(const char *path, sqlite3 **db, struct error *error);
+/* The same for a program other than the daemon, which has no other connection to the file. */
+int db_open_file(const char *path, sqlite3 **db, bool *writer_is_gone, struct error *error);
 /* Reads all of the file, to see whether it is damaged. */
 int db_check_whole(sqlite3 *db, struct error *error);
 /* The size of the database with its WAL. */

@@ -25,6 +25,7 @@ CREATE TABLE recording (
     is_confined INTEGER NOT NULL DEFAULT 0,   -- made under allow_users
     bytes INTEGER NOT NULL DEFAULT 0,         -- an estimate, for quotas
     expired INTEGER NOT NULL DEFAULT 0,
+    expired_lost INTEGER NOT NULL DEFAULT 0,
     expired_ns INTEGER,
     request BLOB                              -- if it is persistent, the Start message
 );
@@ -36,7 +37,8 @@ CREATE TABLE channel (
     event TEXT NOT NULL,
     unit TEXT NOT NULL,
     frequency INTEGER,
-    period INTEGER
+    period INTEGER,
+    total INTEGER NOT NULL DEFAULT 0 -- of all weights or counts so far, the expired ones too
 );
 CREATE INDEX channel_by_recording ON channel (recording_id);
 
@@ -211,7 +213,7 @@ SELECT id, name, kind, state, target, owner_uid, started_ns, stopped_ns, samples
 FROM recording r WHERE state != 'deleting';
 
 CREATE VIEW events AS
-SELECT recording_id, event, unit, frequency, period FROM channel;
+SELECT recording_id, event, unit, frequency, period, total FROM channel;
 
 CREATE VIEW processes AS
 SELECT id, pid, (SELECT id FROM process WHERE id = p.parent_id) AS parent_id, comm, exe, uid,

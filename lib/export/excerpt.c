@@ -144,7 +144,10 @@ static int copy_rest(struct excerpt *excerpt, struct selection *selection)
                    " samples = (SELECT count(*) FROM sample), truncated = (SELECT count(*) FROM "
                    "sample JOIN stack ON id = stack_id WHERE cut),"
                    " lost = (SELECT coalesce(sum(count), 0) FROM loss WHERE unit = 'samples');"
-                   "UPDATE recording SET taken = samples + lost; COMMIT",
+                   "UPDATE recording SET taken = samples + lost, expired_lost = 0;"
+                   "UPDATE channel SET total = coalesce((SELECT sum(coalesce(weight, period)) FROM "
+                   "sample WHERE channel_id = id),"
+                   " (SELECT sum(value) FROM increment WHERE channel_id = id), 0); COMMIT",
                    (long long)since_ns, (long long)until_ns, (long long)until_ns);
     return db_script(excerpt->db, finish, excerpt->query->error);
 }

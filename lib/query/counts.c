@@ -22,6 +22,7 @@ struct sum {
 struct tallying {
     struct selection selection;
     const Pmcd__Counts *request;
+    int64_t step_ns; /* or 0 */
     VEC(struct group) groups;
     VEC(struct sum) sums;
     struct map group_numbers, sum_numbers;
@@ -75,6 +76,7 @@ static int add_row(struct tallying *tallying, sqlite3_stmt *row, struct sum blan
 {
     struct group group = {tallying->request->by_reading ? sqlite3_column_int64(row, 0) : 0,
                           sqlite3_column_int(row, 1), NO_TASK};
+    group.time_ns -= tallying->step_ns ? group.time_ns % tallying->step_ns : 0;
     uint64_t key;
     int wanted = classify(tallying, sqlite3_column_int64(row, 2), &group, &key);
     if (wanted <= 0)
@@ -228,6 +230,8 @@ int counts_serve(const struct query *query, const Pmcd__Counts *request)
         return fail(query->error, ENOTSUP, "this version cannot split counts by that; upgrade it");
     CLEANUP(tallying_release) struct tallying tallying = {.request = request};
     TRY(selection_open(&tallying.selection, query, request->filter));
+    if ((tallying.step_ns = request->by_reading ? request->step_ns : 0))
+        TRY(selection_step(&tallying.selection, &tallying.step_ns));
     TRY(scan(&tallying));
     Pmcd__Summary summary = PMCD__SUMMARY__INIT;
     TRY(selection_measure_gaps(&tallying.selection, &summary.gap_ns));
@@ -240,6 +244,8 @@ int counts_serve(const struct query *query, const Pmcd__Counts *request)
     vec_sort(&tallying.sums, compare_sums);
 
     summary.recording = &tallying.selection.recording.message;
+    summary.step_ns = tallying.step_ns;
+    selection_span(&tallying.selection, &summary.since_ns, &summary.until_ns);
     summary.threads = tallying.threads.count;
     summary.processes = tallying.processes.count;
     TRY(query_send(query, WIRE_REPLY(SUMMARY, summary, &summary)));

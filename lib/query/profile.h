@@ -11,6 +11,7 @@ enum profile_detail {
     PROFILE_ADDRESSES = 1 << 2,
     PROFILE_TASKS = 1 << 3,
     PROFILE_CPUS = 1 << 4,
+    PROFILE_ONLY_LEAVES = 1 << 5, /* with PROFILE_STACKS */
 };
 
 /* Here and below, texts are numbers in the selection's `texts`, and 0 where there is none. */

@@ -8,6 +8,7 @@
 #include "query/recordings.h"
 #include "query/report.h"
 #include "query/sql.h"
+#include "query/timeline.h"
 #include "query/tree.h"
 
 enum { STEPS_PER_CHECK = 100000 };
@@ -24,6 +25,8 @@ bool query_serves(const Pmcd__Request *request)
     case PMCD__REQUEST__KIND_TREE:
     case PMCD__REQUEST__KIND_DIFF:
     case PMCD__REQUEST__KIND_CODE:
+    case PMCD__REQUEST__KIND_TIMELINE:
+    case PMCD__REQUEST__KIND_LOSSES:
         return true;
     default:
         return false;
@@ -71,6 +74,10 @@ int query_serve(sqlite3 *db, const Pmcd__Request *request, const struct query_ca
         return diff_serve(&query, request->diff);
     case PMCD__REQUEST__KIND_CODE:
         return code_serve(&query, request->code);
+    case PMCD__REQUEST__KIND_TIMELINE:
+        return timeline_serve(&query, request->timeline);
+    case PMCD__REQUEST__KIND_LOSSES:
+        return timeline_serve_losses(&query, request->losses);
     case PMCD__REQUEST__KIND_DUMP:
         return export_serve(&query, request->dump);
     default:

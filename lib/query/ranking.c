@@ -8,6 +8,7 @@ struct ranking {
     rank_list *ranks;
     struct map numbers;
     uint32_t *by_location; /* an index + 1 */
+    uint32_t *by_entry;    /* may be NULL */
 };
 
 static struct rank *find_rank(struct ranking *ranking, uint64_t a, uint64_t b, struct rank blank)
@@ -15,6 +16,7 @@ static struct rank *find_rank(struct ranking *ranking, uint64_t a, uint64_t b, s
     size_t number = map_get(&ranking->numbers, a, b);
     if (number)
         return &ranking->ranks->at[number - 1];
+    blank.number = ranking->ranks->len;
     vec_add(ranking->ranks, blank);
     map_put(&ranking->numbers, a, b, ranking->ranks->len);
     return vec_last(ranking->ranks);
@@ -84,12 +86,20 @@ static struct rank *rank_of_task(struct ranking *ranking, const struct entry *en
     }
 }
 
+static void add_self(struct ranking *ranking, struct rank *rank, const struct entry *entry)
+{
+    rank->self += entry->weight;
+    rank->samples += entry->samples;
+    if (ranking->by_entry)
+        ranking->by_entry[entry - ranking->profile->entries.at] = rank->number;
+}
+
 static void add_tasks(struct ranking *ranking)
 {
     vec_each(entry, &ranking->profile->entries) {
         struct rank *rank = rank_of_task(ranking, entry);
-        rank->total = rank->self += entry->weight;
-        rank->samples += entry->samples;
+        add_self(ranking, rank, entry);
+        rank->total = rank->self;
     }
 }
 
@@ -120,11 +130,8 @@ static void add_code(struct ranking *ranking)
 {
     AUTO_FREE uint32_t *numbers = ranking->by_location =
         mem_zeroed(ranking->profile->locations.len, sizeof(*numbers));
-    vec_each(entry, &ranking->profile->entries) {
-        struct rank *rank = rank_of_node(ranking, entry->node);
-        rank->self += entry->weight;
-        rank->samples += entry->samples;
-    }
+    vec_each(entry, &ranking->profile->entries)
+        add_self(ranking, rank_of_node(ranking, entry->node), entry);
     profile_walk(ranking->profile, enter, leave, ranking);
 }
 
@@ -152,11 +159,22 @@ int ranking_detail(Pmcd__Report__By by, struct error *error)
                : fail(error, ENOTSUP, "this version cannot report by that; upgrade it");
 }
 
+static void make(struct ranking ranking)
+{
+    if (ranking.profile->entries.len)
+        (ranking.profile->detail & PROFILE_STACKS ? add_code : add_tasks)(&ranking);
+    map_free(&ranking.numbers);
+    vec_sort(ranking.ranks, compare_ranks);
+}
+
 void ranking_make(struct profile *profile, Pmcd__Report__By by, rank_list *ranks)
 {
-    struct ranking ranking = {profile, by, ranks};
-    if (profile->entries.len)
-        (profile->detail & PROFILE_STACKS ? add_code : add_tasks)(&ranking);
-    map_free(&ranking.numbers);
-    vec_sort(ranks, compare_ranks);
+    make((struct ranking){profile, by, ranks});
+}
+
+uint32_t *ranking_assign(struct profile *profile, Pmcd__Report__By by, rank_list *ranks)
+{
+    uint32_t *by_entry = mem_zeroed(profile->entries.len, sizeof(*by_entry));
+    make((struct ranking){profile, by, ranks, .by_entry = by_entry});
+    return by_entry;
 }

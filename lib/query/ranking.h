@@ -8,7 +8,8 @@ struct rank {
     int32_t pid, tid;
     const struct location *location; /* of code */
     uint64_t self, total, samples;
-    uint32_t depth; /* while adding up */
+    uint32_t depth;  /* while adding up */
+    uint32_t number; /* from 0, in no particular order */
 };
 
 typedef VEC(struct rank) rank_list;
@@ -24,3 +25,5 @@ int ranking_detail(Pmcd__Report__By by, struct error *error);
 /* `total` counts a sample once, however often the code is in its stack. With
  * PROFILE_ADDRESSES, each location has a rank of its own. */
 void ranking_make(struct profile *profile, Pmcd__Report__By by, rank_list *ranks);
+/* The same, and a new array with the `number` of each entry's rank. */
+uint32_t *ranking_assign(struct profile *profile, Pmcd__Report__By by, rank_list *ranks);

@@ -102,6 +102,46 @@ void selection_span(const struct selection *selection, int64_t *since_ns, int64_
         *since_ns = *until_ns = 0;
 }
 
+int selection_step(const struct selection *selection, int64_t *step_ns)
+{
+    enum { USUAL_STEPS = 300, MOST_STEPS = 20000 };
+    static const int64_t round[] = {MILLISECOND,
+                                    2 * MILLISECOND,
+                                    5 * MILLISECOND,
+                                    10 * MILLISECOND,
+                                    20 * MILLISECOND,
+                                    50 * MILLISECOND,
+                                    100 * MILLISECOND,
+                                    200 * MILLISECOND,
+                                    500 * MILLISECOND,
+                                    SECOND,
+                                    2 * SECOND,
+                                    5 * SECOND,
+                                    10 * SECOND,
+                                    30 * SECOND,
+                                    MINUTE,
+                                    2 * MINUTE,
+                                    5 * MINUTE,
+                                    10 * MINUTE,
+                                    30 * MINUTE,
+                                    HOUR,
+                                    3 * HOUR,
+                                    12 * HOUR,
+                                    DAY,
+                                    7 * DAY};
+    int64_t since_ns, until_ns;
+    selection_span(selection, &since_ns, &until_ns);
+    int64_t span = (int64_t)((uint64_t)until_ns - since_ns);
+    for (size_t i = 0; *step_ns <= 0; i++)
+        if (i + 1 == LENGTH(round) || span / round[i] <= USUAL_STEPS)
+            *step_ns = round[i];
+    if (span / *step_ns > MOST_STEPS)
+        return fail(selection->query->error, EINVAL,
+                    "that step makes more than %d of them; use %s or more, or leave it out",
+                    MOST_STEPS, units_duration(span / MOST_STEPS * 11 / 10).text);
+    return 0;
+}
+
 int selection_measure_gaps(const struct selection *selection, int64_t *ns)
 {
     return db_get_integer(

@@ -49,6 +49,8 @@ void selection_release(struct selection *selection);
 
 /* The part of the selected time that the recording covers; both 0 if there is none. */
 void selection_span(const struct selection *selection, int64_t *since_ns, int64_t *until_ns);
+/* Checks a step for that span or, unless it is positive, chooses a round one. */
+int selection_step(const struct selection *selection, int64_t *step_ns);
 /* How much of the selected time the recording did not measure. */
 int selection_measure_gaps(const struct selection *selection, int64_t *ns);
 

@@ -195,6 +195,8 @@ static int find_stack(struct stack_reader *reader, int64_t id, unsigned bases, u
 static int read_path(struct stack_reader *reader, sqlite3_stmt *row, unsigned bases, uint32_t *node)
 {
     int64_t leaf = sqlite3_column_int64(row, 2), base = sqlite3_column_int64(row, 3);
+    if (reader->profile->detail & PROFILE_ONLY_LEAVES)
+        return descend(reader, leaf, 0, node);
     uint32_t shared = sqlite3_column_int(row, 4), packed = 0;
     const char *callers = db_column_text(row, 5);
     /* A base of a base moves the same cursor. */

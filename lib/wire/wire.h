@@ -9,6 +9,8 @@
 #include "base/scope.h"
 #include "pmcd.pb-c.h"
 
+/* The words for Report.By, in its order. */
+#define REPORT_BY "function|module|process|thread|cpu|cgroup|comm|line"
 #define WIRE_DEFAULT_SOCKET "/run/pmcd/pmcd.sock"
 
 enum {
@@ -56,6 +58,9 @@ static inline ProtobufCBinaryData wire_bytes(const char *text)
     (&(Pmcd__Request){.base = PROTOBUF_C_MESSAGE_INIT(&pmcd__request__descriptor), \
                       .kind_case = PMCD__REQUEST__KIND_##KIND,                     \
                       .member = (value)})
+/* Makes a VEC a message's repeated field, for as long as that stays as it is. */
+#define WIRE_LEND(message, field, list) \
+    ((message).field = (list).at, (message).n_##field = (list).len)
 #define WIRE_EMPTY (&(Pmcd__Empty)PMCD__EMPTY__INIT)
 
 /* Where the replies to one request go. A negative result ends the request. */

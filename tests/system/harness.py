@@ -41,7 +41,7 @@ def new_directory(mode=0o755):
 @functools.cache
 def program(name):
     """One of ours, copied to where any user can run it."""
-    for each in ("pmcd", "pmcctl"):
+    for each in ("pmcd", "pmcctl", name):
         if not (scratch() / each).exists():
             shutil.copy(BUILD / each, scratch())
     return str(scratch() / name)

@@ -1,0 +1,226 @@
+#include "web/jobs.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "web/clients.h"
+
+enum {
+    MOST_WAITING = 64,
+    MOST_SLEEPING = 16,
+    MOST_UNSENT = 256 << 20,
+    PIPE_BYTES = 1 << 20,
+    RESULT_FD = 3,
+    HTTP_TIMEOUT = 504
+};
+static const int64_t grace = SECOND; /* for it to notice the time itself, and say what to do */
+
+struct job {
+    struct server *server;
+    struct evhttp_request *request;
+    struct call *call;
+    pid_t pid; /* 0 while it waits its turn */
+    int socket, pipe;
+    struct event *hang_up, *timer, *output;
+    struct evbuffer *result; /* its status, and then its body */
+};
+
+static void start_waiting(struct server *server);
+
+/* Returns its wait status. */
+static int end_process(struct job *job, bool by_force)
+{
+    int status = 0;
+    if (job->pid && by_force)
+        kill(job->pid, SIGKILL);
+    if (job->pid)
+        waitpid(job->pid, &status, 0);
+    job->pid = 0;
+    return status;
+}
+
+static void free_job(struct job *job)
+{
+    end_process(job, true);
+    vec_remove(&job->server->jobs, job);
+    struct event *events[] = {job->hang_up, job->timer, job->output};
+    for (size_t i = 0; i < LENGTH(events); i++)
+        if (events[i])
+            event_free(events[i]);
+    scope_close(&job->socket);
+    scope_close(&job->pipe);
+    evbuffer_free(job->result);
+    call_free(job->call);
+    free(job);
+}
+
+/* With `refusal`, or else with its result. */
+static void finish(struct job *job, int status, const char *refusal)
+{
+    struct server *server = job->server;
+    clients_note(server, job->request, false);
+    if (refusal) {
+        server_refuse(job->request, status, refusal);
+    } else {
+        evhttp_add_header(evhttp_request_get_output_headers(job->request), "Content-Type",
+                          status == HTTP_OK ? job->call->route->type : ROUTE_JSON);
+        evhttp_send_reply(job->request, status, NULL, job->result);
+    }
+    free_job(job);
+    start_waiting(server);
+}
+
+static void on_output(evutil_socket_t fd, short what, void *argument)
+{
+    (void)what;
+    struct job *job = argument;
+    ssize_t got;
+    char bytes[1 << 16];
+    while ((got = read(fd, bytes, sizeof(bytes))) > 0)
+        evbuffer_add(job->result, bytes, got);
+    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    int status, ending = end_process(job, got < 0);
+    if (ending == 0 && evbuffer_remove(job->result, &status, sizeof(status)) == sizeof(status)) {
+        finish(job, status, NULL);
+        return;
+    }
+    log_line("the worker for %s ended with %s %d", job->call->route->path,
+             WIFSIGNALED(ending) ? "signal" : "status",
+             WIFSIGNALED(ending) ? WTERMSIG(ending) : WEXITSTATUS(ending));
+    finish(job, HTTP_INTERNAL,
+           "the request failed, most likely for want of memory; narrow it with since and until, or "
+           "raise --query-memory");
+}
+
+static void on_hang_up(evutil_socket_t unused, short what, void *argument)
+{
+    (void)unused, (void)what;
+    finish(argument, HTTP_BADREQUEST, "the connection was closed; keep it open in both directions");
+}
+
+static void on_timer(evutil_socket_t unused, short what, void *argument)
+{
+    (void)unused, (void)what;
+    struct job *job = argument;
+    if (job->pid)
+        finish(job, HTTP_TIMEOUT,
+               "the request took too long; narrow it with since and until, or raise --query-time");
+    else
+        finish(job, HTTP_SERVUNAVAIL, "all workers stayed busy; try again, or raise --workers");
+}
+
+static void set_timer(struct job *job, int64_t ns)
+{
+    event_add(job->timer, &(struct timeval){ns / SECOND, ns % SECOND / MICROSECOND});
+}
+
+__attribute__((noreturn)) static void work(const struct job *job, int fd)
+{
+    const struct settings *settings = job->server->settings;
+    signal(SIGTERM, SIG_DFL);
+    signal(SIGINT, SIG_DFL);
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || dup2(fd, RESULT_FD) < 0)
+        _exit(1);
+    closefrom(RESULT_FD + 1);
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+    /* The query core keeps to the limit and says so. This is for whatever it does not count. */
+    rlim_t room = 3 * settings->query_bytes + 2 * (rlim_t)ROUTE_LARGEST_BODY + MOST_UNSENT;
+    setrlimit(RLIMIT_DATA, &(struct rlimit){room, room});
+#endif
+    struct buffer body = {0};
+    int status = call_run(job->call, settings, &body);
+    _exit(file_write_all(RESULT_FD, &status, sizeof(status)) < 0 ||
+          file_write_all(RESULT_FD, body.at, body.len) < 0);
+}
+
+static bool start(struct job *job)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return false;
+    AUTO_CLOSE int theirs = ends[1];
+    job->pipe = ends[0];
+    fcntl(job->pipe, F_SETPIPE_SZ, PIPE_BYTES);
+    pid_t pid = fcntl(job->pipe, F_SETFL, O_NONBLOCK) < 0 ? -1 : fork();
+    if (pid == 0)
+        work(job, theirs);
+    if (pid < 0)
+        return false;
+    job->pid = pid;
+    job->output = event_new(job->server->base, job->pipe, EV_READ | EV_PERSIST, on_output, job);
+    event_add(job->output, NULL);
+    set_timer(job, job->call->sleep_ns + job->server->settings->query_ns + grace);
+    return true;
+}
+
+struct load {
+    size_t working, waiting, sleeping;
+};
+
+/* One that mostly sleeps, until the seconds that it asked for have passed, takes no worker's place.
+ */
+static struct load measure(const struct server *server)
+{
+    struct load load = {0};
+    vec_each(job, &server->jobs)
+        ++*((*job)->call->sleep_ns ? &load.sleeping : (*job)->pid ? &load.working : &load.waiting);
+    return load;
+}
+
+static void start_waiting(struct server *server)
+{
+    vec_each(job, &server->jobs) {
+        if ((*job)->pid ||
+            (!(*job)->call->sleep_ns && measure(server).working >= server->settings->workers) ||
+            start(*job))
+            continue;
+        log_line("cannot start a worker: %m");
+        finish(*job, HTTP_SERVUNAVAIL, "the server is out of processes or descriptors; try again");
+        return;
+    }
+}
+
+void jobs_add(struct server *server, struct evhttp_request *request, struct call *call)
+{
+    struct job *job = NEW(struct job);
+    *job = (struct job){server, request, call, .socket = -1, .pipe = -1, .result = evbuffer_new()};
+    struct load load = measure(server);
+    vec_add(&server->jobs, job);
+    /* A copy, since the HTTP layer may close its own, and does not always watch it meanwhile. */
+    job->socket = fcntl(bufferevent_getfd(evhttp_connection_get_bufferevent(
+                            evhttp_request_get_connection(request))),
+                        F_DUPFD_CLOEXEC, 0);
+    if (job->socket < 0 || load.waiting >= MOST_WAITING ||
+        (call->sleep_ns && load.sleeping >= MOST_SLEEPING) ||
+        clients_unsent(server) > MOST_UNSENT) {
+        finish(job, HTTP_SERVUNAVAIL,
+               "too many requests are under way; try again, or raise --workers");
+        return;
+    }
+    clients_note(server, request, true);
+    job->hang_up = event_new(server->base, job->socket, EV_CLOSED, on_hang_up, job);
+    event_add(job->hang_up, NULL);
+    job->timer = evtimer_new(server->base, on_timer, job);
+    set_timer(job, server->settings->query_ns);
+    start_waiting(server);
+}
+
+void jobs_cancel_all(struct server *server)
+{
+    while (server->jobs.len) {
+        server_refuse(server->jobs.at[0]->request, HTTP_SERVUNAVAIL,
+                      "the server is shutting down; try again when it is back");
+        free_job(server->jobs.at[0]);
+    }
+    vec_free(&server->jobs);
+}

@@ -1,0 +1,13 @@
+/*
+ * Each request that needs the database is served by a process of its own, which can be ended at any
+ * moment and has hard limits. It finishes before any of its reply is sent, so no client can keep
+ * a transaction open.
+ */
+#pragma once
+
+#include "web/route.h"
+#include "web/server.h"
+
+/* Takes over `call`, and ends the request sooner or later. */
+void jobs_add(struct server *server, struct evhttp_request *request, struct call *call);
+void jobs_cancel_all(struct server *server);

@@ -1,0 +1,63 @@
+// Numbers and times as people read them.
+
+/** @param {number} value */
+export const count = (value) => Math.round(value).toLocaleString("en-US");
+
+/** @param {number} value */
+export const short = (value) => value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** @param {number} share from 0 to 1 */
+export const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.001 ? 2 : 1)}%`;
+
+/** @param {number} ms */
+export function duration(ms) {
+    if (ms < 1) return ms ? `${Math.round(ms * 1000)} µs` : "0";
+    if (ms < 1000) return `${ms.toFixed(ms < 100 ? 1 : 0)} ms`;
+    if (ms < 120e3) return `${(ms / 1000).toFixed(2)} s`;
+    if (ms < 7200e3) return `${(ms / 60e3).toFixed(1)} min`;
+    return ms < 172800e3 ? `${(ms / 3600e3).toFixed(1)} h` : `${(ms / 86400e3).toFixed(1)} days`;
+}
+
+/**
+ * @param {number} value
+ * @param {string} unit
+ */
+export const weight = (value, unit) => (unit === "nanoseconds" ? duration(value / 1e6) : count(value));
+
+/**
+ * For time, that is how many CPUs are busy, or threads waiting.
+ * @param {number} value in one step
+ * @param {number} stepMs
+ * @param {string} unit
+ */
+export const rate = (value, stepMs, unit) => (unit === "nanoseconds" ? value / stepMs / 1e6 : (1000 * value) / stepMs);
+
+/**
+ * @param {string} event
+ * @param {string} unit
+ */
+export const rateUnit = (event, unit) => (unit !== "nanoseconds" ? "a second" : event === "off-cpu" ? "threads" : "CPUs");
+
+/**
+ * @param {number} value
+ * @param {number} [width]
+ */
+const padded = (value, width = 2) => String(value).padStart(width, "0");
+
+/** @param {number} ms */
+export function day(ms) {
+    const date = new Date(ms);
+    return `${date.getFullYear()}-${padded(date.getMonth() + 1)}-${padded(date.getDate())}`;
+}
+
+/**
+ * Local time, as exact as it takes to tell steps of that length apart.
+ * @param {number} ms
+ * @param {number} [stepMs]
+ */
+export function clock(ms, stepMs = 1000) {
+    const date = new Date(ms);
+    const seconds = stepMs < 60e3 ? `:${padded(date.getSeconds())}` : "";
+    const fraction = stepMs < 1000 ? `.${padded(date.getMilliseconds(), 3)}` : "";
+    return `${padded(date.getHours())}:${padded(date.getMinutes())}${seconds}${fraction}`;
+}

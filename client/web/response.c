@@ -1,0 +1,132 @@
+#include "web/response.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "web/route.h"
+
+struct column {
+    char *key, *twin; /* as JSON, with the colon; `twin` may be NULL */
+};
+
+struct table {
+    struct response *response;
+    json_object *head, *base;
+    VEC(struct column) columns;
+    uint64_t rows;
+    struct error refusal;
+};
+
+static char *key_of(const char *name)
+{
+    CLEANUP(json_object_putp) json_object *text = json_object_new_string(name);
+    return mem_printf("%s:", json_text(text));
+}
+
+static void begin_rows(struct table *table, const Pmcd__Columns *columns)
+{
+    const struct response *response = table->response;
+    table->head = table->head ?: json_object_new_object();
+    if (table->base)
+        json_object_object_add(table->head, "base", TAKE(table->base));
+    if (response->with_time)
+        json_put_integer(table->head, "now_ms", clock_unix() / MILLISECOND);
+    if (response->with_columns)
+        json_object_object_add(table->head, "columns",
+                               json_of_texts(columns->names, columns->n_names));
+    const char *head = json_text(table->head);
+    buffer_printf(response->body, "%.*s%s\"rows\":[", (int)strlen(head) - 1, head,
+                  strlen(head) > 2 ? "," : "");
+    for (size_t i = 0; i < columns->n_names; i++) {
+        const char *name = columns->names[i];
+        for (const char *const *pair = response->renamed; pair && *pair; pair += 2)
+            name = strcmp(pair[0], columns->names[i]) == 0 ? pair[1] : name;
+        /* JavaScript's numbers cannot hold the nanoseconds, and dashboards want milliseconds. */
+        bool is_time = !response->with_columns &&
+                       (text_equal(name, "time_ns") || text_equal(name, "end_ns") ||
+                        text_equal(name, "started_ns") || text_equal(name, "stopped_ns") ||
+                        text_equal(name, "ended_ns") || text_equal(name, "expired_ns"));
+        vec_add(&table->columns,
+                {key_of(name),
+                 is_time ? mem_printf("\"%.*sms\":", (int)strlen(name) - 2, name) : NULL});
+    }
+}
+
+static void add_row(struct table *table, const Pmcd__Row *row)
+{
+    struct buffer *body = table->response->body;
+    buffer_add_text(body, table->rows++ ? ",\n{" : "\n{");
+    for (size_t i = 0; i < row->n_values; i++) {
+        const struct column *column = &table->columns.at[i];
+        const Pmcd__Value *value = row->values[i];
+        buffer_add_text(body, i ? "," : "");
+        buffer_add_text(body, column->key);
+        json_add_value(body, value);
+        if (column->twin && value->kind_case == PMCD__VALUE__KIND_INTEGER)
+            buffer_printf(body, ",%s%.15g", column->twin, (double)value->integer / MILLISECOND);
+        else if (column->twin)
+            buffer_printf(body, ",%snull", column->twin);
+    }
+    buffer_add_text(body, "}");
+}
+
+static json_object *head_of(const Pmcd__Summary *summary)
+{
+    json_object *head = json_of_summary(summary);
+    if (summary->step_ns)
+        json_put_integer(head, "step_ns", summary->step_ns);
+    if (summary->rows)
+        json_put_integer(head, "all_rows", (int64_t)summary->rows);
+    if (summary->least_share)
+        json_object_object_add(head, "least_share", json_object_new_double(summary->least_share));
+    return head;
+}
+
+static int take_reply(void *context, const Pmcd__Reply *reply)
+{
+    struct table *table = context;
+    const struct response *response = table->response;
+    if (reply->kind_case == PMCD__REPLY__KIND_SUMMARY)
+        table->head = head_of(reply->summary);
+    else if (reply->kind_case == PMCD__REPLY__KIND_BASE_SUMMARY)
+        table->base = head_of(reply->base_summary);
+    else if (reply->kind_case == PMCD__REPLY__KIND_COLUMNS)
+        begin_rows(table, reply->columns);
+    else if (reply->kind_case == PMCD__REPLY__KIND_DATA)
+        buffer_add(response->body, reply->data.data, reply->data.len);
+    for (size_t i = 0; reply->kind_case == PMCD__REPLY__KIND_ROWS && i < reply->rows->n_rows; i++)
+        add_row(table, reply->rows->rows[i]);
+    /* A part of the answer would pass for the whole. */
+    if (table->rows > response->settings->most_rows)
+        return fail(&table->refusal, EMSGSIZE,
+                    "the answer has more than %s rows; narrow it, or raise --max-rows",
+                    units_count((int64_t)response->settings->most_rows).text);
+    if (response->body->len > ROUTE_LARGEST_BODY)
+        return fail(&table->refusal, EMSGSIZE, "the answer is larger than %s; narrow it",
+                    units_bytes(ROUTE_LARGEST_BODY).text);
+    return 0;
+}
+
+int response_of_data(struct response *response, const Pmcd__Request *request)
+{
+    const struct query *query = &response->query;
+    struct table table = {response};
+    int result = query_serve(query->db, request, query->caller,
+                             &(struct reply_sink){take_reply, &table}, query->error);
+    if (table.refusal.code)
+        *query->error = table.refusal;
+    json_object_put(table.head);
+    json_object_put(table.base);
+    vec_each(column, &table.columns) {
+        free(column->key);
+        free(column->twin);
+    }
+    vec_free(&table.columns);
+    return result;
+}
+
+int response_of_table(struct response *response, const Pmcd__Request *request)
+{
+    TRY(response_of_data(response, request));
+    buffer_add_text(response->body, "\n]}\n");
+    return 0;
+}

@@ -1,0 +1,228 @@
+#include "web/route.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "db/budget.h"
+#include "query/recordings.h"
+#include "web/metrics.h"
+#include "web/response.h"
+
+enum { USUAL_ROWS = 100, USUAL_SERIES = 8, USUAL_BOXES = 20000 };
+
+static uint32_t limit_of(const struct call *call, uint32_t usual)
+{
+    return call->limit < 0 ? usual : (uint32_t)call->limit;
+}
+
+static int serve_recordings(struct call *call, struct response *response)
+{
+    (void)call;
+    response->with_time = true;
+    return response_of_table(response, WIRE_REQUEST(LIST, list, WIRE_EMPTY));
+}
+
+static int serve_top(struct call *call, struct response *response)
+{
+    int by = units_choose("by", call->by ?: "function", REPORT_BY, response->query.error);
+    TRY(by);
+    Pmcd__Report request = PMCD__REPORT__INIT;
+    request.filter = &call->filter;
+    request.by = by;
+    request.limit = limit_of(call, USUAL_ROWS);
+    return response_of_table(response, WIRE_REQUEST(REPORT, report, &request));
+}
+
+static int serve_timeline(struct call *call, struct response *response)
+{
+    int by = call->by ? units_choose("by", call->by, REPORT_BY, response->query.error) : 0;
+    TRY(by);
+    Pmcd__Timeline request = PMCD__TIMELINE__INIT;
+    request.filter = &call->filter;
+    request.step_ns = call->step_ns;
+    request.by = by;
+    request.limit = call->by ? limit_of(call, USUAL_SERIES) ?: UINT32_MAX : 0;
+    return response_of_table(response, WIRE_REQUEST(TIMELINE, timeline, &request));
+}
+
+static int serve_counts(struct call *call, struct response *response)
+{
+    int by =
+        units_choose("by", call->by ?: "total", "total|thread|process|cpu", response->query.error);
+    TRY(by);
+    Pmcd__Counts request = PMCD__COUNTS__INIT;
+    request.filter = &call->filter;
+    request.by = by;
+    request.by_reading = request.step_ns = call->step_ns;
+    return response_of_table(response, WIRE_REQUEST(COUNTS, counts, &request));
+}
+
+static int serve_processes(struct call *call, struct response *response)
+{
+    return response_of_table(response, WIRE_REQUEST(PS, ps, &call->filter));
+}
+
+static int serve_losses(struct call *call, struct response *response)
+{
+    return response_of_table(response, WIRE_REQUEST(LOSSES, losses, &call->filter));
+}
+
+/* Returns NULL if there is nothing to compare with. */
+static Pmcd__Filter *base_of(const struct call *call, Pmcd__Filter *base)
+{
+    bool has_window = call->base_since_ns || call->base_until_ns;
+    *base = call->filter;
+    base->recording = call->base_recording ?: base->recording;
+    if (has_window) {
+        base->since_ns = call->base_since_ns;
+        base->until_ns = call->base_until_ns;
+    }
+    return has_window || call->base_recording ? base : NULL;
+}
+
+static int serve_flamegraph(struct call *call, struct response *response)
+{
+    static const char *const renamed[] = {"name",       "label",      "total", "value",
+                                          "base_total", "base_value", NULL};
+    Pmcd__Filter base;
+    Pmcd__Tree request = PMCD__TREE__INIT;
+    request.filter = &call->filter;
+    request.base_filter = base_of(call, &base);
+    request.callers = wire_bytes(call->callers);
+    request.inverted = call->is_inverted;
+    request.by_thread = call->by_thread;
+    request.by_name =
+        !call->is_inverted; /* so that a box stays where it is from one range to the next */
+    request.limit = limit_of(call, MIN(USUAL_BOXES, response->settings->most_rows));
+    response->renamed = renamed;
+    return response_of_table(response, WIRE_REQUEST(TREE, tree, &request));
+}
+
+static int serve_diff(struct call *call, struct response *response)
+{
+    int by = units_choose("by", call->by ?: "function", REPORT_BY, response->query.error);
+    TRY(by);
+    Pmcd__Filter base;
+    Pmcd__Diff request = PMCD__DIFF__INIT;
+    request.filter = &call->filter;
+    request.by = by;
+    request.limit = limit_of(call, USUAL_ROWS);
+    if (!(request.base_filter = base_of(call, &base)))
+        return fail(response->query.error, EINVAL,
+                    "name what to compare with: base_since and base_until, or base_recording");
+    return response_of_table(response, WIRE_REQUEST(DIFF, diff, &request));
+}
+
+static int serve_query(struct call *call, struct response *response)
+{
+    Pmcd__Query request = PMCD__QUERY__INIT;
+    request.sql = call->sql;
+    response->with_columns = true;
+    return response_of_table(response, WIRE_REQUEST(QUERY, query, &request));
+}
+
+/* Left out, it is the running one that most likely covers everything. */
+static int find_running(const struct query *query, const char *reference, int64_t *id)
+{
+    CLEANUP(stored_recording_release) struct stored_recording found = {0};
+    if (*reference)
+        TRY(recordings_find(query->db, reference, query->caller, &found, query->error));
+    TRY(db_get_integer(query->db,
+                       "SELECT id FROM recording WHERE state = 'running' AND kind = 'record' AND "
+                       "coalesce(id = ?, NOT is_confined)"
+                       " ORDER BY request IS NULL, target != 'system', id DESC",
+                       DB_VALUES(db_optional(found.message.id, 0)), id, query->error));
+    if (!*id || query->caller->writer_is_gone)
+        return fail(query->error, EALREADY,
+                    "seconds needs a recording that is sampling now; start one with 'pmcctl record "
+                    "-a --persist', "
+                    "or give since and until");
+    return 0;
+}
+
+static int serve_pprof(struct call *call, struct response *response)
+{
+    AUTO_FREE char *reference = NULL;
+    if (call->seconds_ns) {
+        int64_t id;
+        TRY(find_running(&response->query, call->filter.recording, &id));
+        call->filter.recording = reference = mem_printf("%lld", (long long)id);
+        call->filter.since_ns = clock_unix();
+        call->filter.until_ns = call->filter.since_ns + call->seconds_ns;
+        nanosleep(&(struct timespec){call->sleep_ns / SECOND, call->sleep_ns % SECOND}, NULL);
+    }
+    Pmcd__Export request = PMCD__EXPORT__INIT;
+    request.filter = &call->filter;
+    request.format = "pprof";
+    return response_of_data(response, WIRE_REQUEST(DUMP, dump, &request));
+}
+
+static const struct route routes[] = {
+    {"/api/v1/recordings", ROUTE_JSON, 0, serve_recordings},
+    {"/api/v1/top", ROUTE_JSON, TAKES_FILTER | TAKES_BY | TAKES_LIMIT, serve_top},
+    {"/api/v1/timeline", ROUTE_JSON, TAKES_FILTER | TAKES_BY | TAKES_LIMIT | TAKES_STEP,
+     serve_timeline},
+    {"/api/v1/counts", ROUTE_JSON, TAKES_FILTER | TAKES_BY | TAKES_STEP, serve_counts},
+    {"/api/v1/processes", ROUTE_JSON, TAKES_FILTER, serve_processes},
+    {"/api/v1/losses", ROUTE_JSON, TAKES_FILTER, serve_losses},
+    {"/api/v1/flamegraph", ROUTE_JSON, TAKES_FILTER | TAKES_BASE | TAKES_LIMIT | TAKES_TREE,
+     serve_flamegraph},
+    {"/api/v1/diff", ROUTE_JSON, TAKES_FILTER | TAKES_BASE | TAKES_BY | TAKES_LIMIT, serve_diff},
+    {"/api/v1/query", ROUTE_JSON, TAKES_SQL, serve_query},
+    {"/debug/pprof/profile", "application/octet-stream", TAKES_FILTER | TAKES_SECONDS, serve_pprof},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", 0, metrics_serve},
+};
+
+const struct route *route_nearest(const char *path)
+{
+    AUTO_FREE char *start = mem_strndup(path, strnlen(path, 64));
+    const struct route *nearest = routes;
+    for (const struct route *route = routes; route < routes + LENGTH(routes); route++)
+        if (text_distance(start, route->path) < text_distance(start, nearest->path))
+            nearest = route;
+    return nearest;
+}
+
+const struct route *route_find(const char *path)
+{
+    for (const struct route *route = routes; route < routes + LENGTH(routes); route++)
+        if (strcmp(route->path, path) == 0)
+            return route;
+    return NULL;
+}
+
+void route_write_error(const char *text, struct buffer *body)
+{
+    CLEANUP(json_object_putp) json_object *object = json_object_new_object();
+    json_put_text(object, "error", text);
+    buffer_truncate(body, 0);
+    buffer_printf(body, "%s\n", json_text(object));
+}
+
+static int status_of(int result)
+{
+    static const struct {
+        int code, status;
+    } statuses[] = {{EINVAL, 400},   {EACCES, 403}, {ENOENT, 404}, {EALREADY, 409},
+                    {EMSGSIZE, 422}, {EBUSY, 422},  {ENOTSUP, 501}};
+    for (size_t i = 0; i < LENGTH(statuses); i++)
+        if (statuses[i].code == -result)
+            return statuses[i].status;
+    return result < 0 ? 500 : 200;
+}
+
+int call_run(struct call *call, const struct settings *settings, struct buffer *body)
+{
+    budget_install();
+    struct error error;
+    struct query_caller caller = {.uid = UINT32_MAX,
+                                  .statement_ns = settings->query_ns,
+                                  .memory_bytes = settings->query_bytes};
+    AUTO_DB *db = NULL;
+    int status = db_open_file(settings->db_path, &db, &caller.writer_is_gone, &error) < 0
+                     ? 503
+                     : status_of(call->route->serve(
+                           call, &(struct response){settings, body, {db, &caller, NULL, &error}}));
+    if (status != 200)
+        route_write_error(error.text, body);
+    return status;
+}

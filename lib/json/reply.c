@@ -1,0 +1,140 @@
+#include "json/reply.h"
+
+#include <math.h>
+
+#include "base/text.h"
+
+void json_put_integer(json_object *object, const char *key, int64_t integer)
+{
+    json_object_object_add(object, key, json_object_new_int64(integer));
+}
+
+static json_object *json_of_text(const char *text)
+{
+    AUTO_FREE char *clean = text_clean(text);
+    return json_object_new_string(clean);
+}
+
+void json_put_text(json_object *object, const char *key, const char *text)
+{
+    json_object_object_add(object, key, text && *text ? json_of_text(text) : NULL);
+}
+
+json_object *json_of_texts(char *const *texts, size_t count)
+{
+    json_object *array = json_object_new_array();
+    for (size_t i = 0; i < count; i++)
+        json_object_array_add(array, json_of_text(texts[i]));
+    return array;
+}
+
+json_object *json_of_recording(const Pmcd__Recording *recording)
+{
+    json_object *object = json_object_new_object();
+    json_put_integer(object, "id", recording->id);
+    json_put_text(object, "name", recording->name);
+    json_put_text(object, "kind", recording->kind);
+    json_put_text(object, "state", recording->state);
+    json_put_text(object, "target", recording->target);
+    json_object_object_add(object, "events", json_of_texts(recording->events, recording->n_events));
+    json_put_integer(object, "started_ns", recording->started_ns);
+    json_object_object_add(object, "stopped_ns",
+                           recording->stopped_ns ? json_object_new_int64(recording->stopped_ns)
+                                                 : NULL);
+    json_put_integer(object, "samples", (int64_t)recording->samples);
+    json_put_integer(object, "lost", (int64_t)recording->lost);
+    json_put_integer(object, "truncated", (int64_t)recording->truncated);
+    json_object_object_add(object, "persistent", json_object_new_boolean(recording->persistent));
+    json_put_text(object, "tracking", recording->tracking);
+    json_put_text(object, "end_reason", recording->end_reason);
+    json_object_object_add(object, "notices",
+                           json_of_texts(recording->notices, recording->n_notices));
+    return object;
+}
+
+void json_put_gaps(json_object *object, const Pmcd__Summary *summary)
+{
+    int64_t expired_ns = summary->recording->expired_ns;
+    json_put_integer(object, "gap_ns", summary->gap_ns);
+    json_object_object_add(object, "expired_ns",
+                           expired_ns ? json_object_new_int64(expired_ns) : NULL);
+}
+
+json_object *json_of_summary(const Pmcd__Summary *summary)
+{
+    json_object *object = json_object_new_object();
+    json_put_integer(object, "recording", summary->recording->id);
+    json_put_text(object, "event", summary->event);
+    json_put_text(object, "unit", summary->unit);
+    json_put_integer(object, "total", (int64_t)summary->total);
+    json_put_integer(object, "samples", (int64_t)summary->samples);
+    json_put_integer(object, "lost", (int64_t)summary->lost);
+    json_put_integer(object, "truncated", (int64_t)summary->truncated);
+    json_put_integer(object, "since_ns", summary->since_ns);
+    json_put_integer(object, "until_ns", summary->until_ns);
+    json_put_gaps(object, summary);
+    json_object_object_add(
+        object, "notices",
+        json_of_texts(summary->recording->notices, summary->recording->n_notices));
+    return object;
+}
+
+static json_object *json_of_value(const Pmcd__Value *value)
+{
+    if (value->kind_case == PMCD__VALUE__KIND_INTEGER)
+        return json_object_new_int64(value->integer);
+    if (value->kind_case == PMCD__VALUE__KIND_REAL)
+        return isfinite(value->real) ? json_object_new_double(value->real) : NULL;
+    if (value->kind_case == PMCD__VALUE__KIND__NOT_SET)
+        return NULL;
+    AUTO_BUFFER text = {0};
+    value_format(value, true, &text);
+    return json_object_new_string(text.at);
+}
+
+void json_add_value(struct buffer *out, const Pmcd__Value *value)
+{
+    if (value->kind_case == PMCD__VALUE__KIND_INTEGER) { /* most are */
+        value_format(value, true, out);
+        return;
+    }
+    CLEANUP(json_object_putp) json_object *object = json_of_value(value);
+    buffer_add_text(out, json_text(object));
+}
+
+json_object *json_of_row(const Pmcd__Columns *columns, const Pmcd__Row *row)
+{
+    json_object *object = json_object_new_object();
+    for (size_t i = 0; i < row->n_values; i++)
+        json_object_object_add(object, columns->names[i], json_of_value(row->values[i]));
+    return object;
+}
+
+const char *json_text(json_object *object)
+{
+    return json_object_to_json_string_ext(object,
+                                          JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
+}
+
+void value_format(const Pmcd__Value *value, bool raw, struct buffer *out)
+{
+    buffer_extend(out, 0);
+    switch (value ? value->kind_case : PMCD__VALUE__KIND__NOT_SET) {
+    case PMCD__VALUE__KIND_INTEGER:
+        buffer_printf(out, "%lld", (long long)value->integer);
+        break;
+    case PMCD__VALUE__KIND_REAL:
+        buffer_printf(out, "%.15g", value->real);
+        break;
+    case PMCD__VALUE__KIND_TEXT:
+        if (value->text.len)
+            (raw ? text_add_utf8 : text_add_clean)(out, value->text.data, value->text.len);
+        break;
+    case PMCD__VALUE__KIND_BLOB:
+        for (size_t i = 0; i < value->blob.len; i++)
+            buffer_printf(out, "%02x", value->blob.data[i]);
+        break;
+    default:
+        break;
+    }
+}

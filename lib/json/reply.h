@@ -1,0 +1,26 @@
+/* Replies as JSON, the same from pmcctl and over HTTP. */
+#pragma once
+
+#include <json-c/json_object.h>
+#include <stdbool.h>
+
+#include "base/buffer.h"
+#include "wire/wire.h"
+
+void json_put_integer(json_object *object, const char *key, int64_t integer);
+void json_put_text(json_object *object, const char *key, const char *text); /* "" is null */
+json_object *json_of_texts(char *const *texts, size_t count);
+json_object *json_of_recording(const Pmcd__Recording *recording);
+void json_put_gaps(json_object *object, const Pmcd__Summary *summary);
+json_object *json_of_summary(const Pmcd__Summary *summary);
+json_object *json_of_row(const Pmcd__Columns *columns, const Pmcd__Row *row);
+
+/* Appends a value as JSON. */
+void json_add_value(struct buffer *out, const Pmcd__Value *value);
+/* Valid until the object changes or goes. */
+const char *json_text(json_object *object);
+
+/* Appends a value as people read it. `raw` lets control characters through. */
+void value_format(const Pmcd__Value *value, bool raw, struct buffer *out);
+
+DEFINE_CLEANUP(json_object *, json_object_put)

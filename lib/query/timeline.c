@@ -1,0 +1,124 @@
+#include "query/timeline.h"
+
+#include "query/ranking.h"
+#include "query/rows.h"
+
+enum { MOST_SERIES = 1000 };
+
+struct timeline {
+    struct profile profile;
+    rank_list ranks;
+    uint32_t *of_entry, *of_rank; /* the number of its rank; by that, its series */
+    size_t series;                /* without the last, which is the rest */
+    struct {
+        uint64_t weight, samples;
+    } * sums;
+    struct rows_writer rows;
+};
+
+static int send_step(struct timeline *timeline, Pmcd__Report__By by, int64_t time_ns)
+{
+    struct rows_writer *rows = &timeline->rows;
+    for (size_t i = 0; i <= timeline->series; i++) {
+        if (!timeline->sums[i].samples)
+            continue;
+        const struct rank *rank = i < timeline->series ? &timeline->ranks.at[i] : NULL;
+        bool has_tid = rank && by == PMCD__REPORT__BY__THREAD,
+             has_pid = has_tid || (rank && by == PMCD__REPORT__BY__PROCESS);
+        const char *name = rank ? rank->name ?: "[unknown]" : timeline->series ? "[other]" : "all";
+        AUTO_FREE char *label =
+            has_pid ? mem_printf("%s (%d)", name, has_tid ? rank->tid : rank->pid) : NULL;
+        rows_add_integer(rows, time_ns);
+        rows_add_integer(rows, (int64_t)i);
+        rows_add_text(rows, name);
+        rows_add_text(rows, label ?: name);
+        rows_add_optional(rows, has_pid, has_pid ? rank->pid : 0);
+        rows_add_optional(rows, has_tid, has_tid ? rank->tid : 0);
+        rows_add_integer(rows, (int64_t)timeline->sums[i].weight);
+        rows_add_integer(rows, (int64_t)timeline->sums[i].samples);
+        TRY(rows_end_row(rows));
+        timeline->sums[i].weight = timeline->sums[i].samples = 0;
+    }
+    return 0;
+}
+
+static int send_steps(struct timeline *timeline, const Pmcd__Timeline *request)
+{
+    const struct profile *profile = &timeline->profile;
+    timeline->series = MIN(MIN(request->limit, MOST_SERIES), timeline->ranks.len);
+    timeline->sums = mem_zeroed(timeline->series + 1, sizeof(*timeline->sums));
+    timeline->of_rank = mem_zeroed(timeline->ranks.len, sizeof(*timeline->of_rank));
+    for (size_t i = 0; i < timeline->ranks.len; i++)
+        timeline->of_rank[timeline->ranks.at[i].number] = MIN(i, timeline->series);
+    TRY(rows_begin(&timeline->rows, profile->selection.query,
+                   "time_ns series name label pid tid value samples"));
+    vec_each(entry, &profile->entries) {
+        uint32_t series = timeline->of_entry
+                              ? timeline->of_rank[timeline->of_entry[entry - profile->entries.at]]
+                              : 0;
+        timeline->sums[series].weight += entry->weight;
+        timeline->sums[series].samples += entry->samples;
+        if (entry == vec_last(&profile->entries) || entry[1].time_ns != entry->time_ns)
+            TRY(send_step(timeline, request->by, entry->time_ns));
+    }
+    return rows_end(&timeline->rows);
+}
+
+static void timeline_release(struct timeline *timeline)
+{
+    profile_release(&timeline->profile);
+    vec_free(&timeline->ranks);
+    free(timeline->of_entry);
+    free(timeline->of_rank);
+    free(timeline->sums);
+    rows_writer_release(&timeline->rows);
+}
+
+static int choose_step(const struct query *query, const Pmcd__Filter *filter, int64_t *step_ns)
+{
+    CLEANUP(selection_release) struct selection selection = {0};
+    TRY(selection_open(&selection, query, filter));
+    return selection_step(&selection, step_ns);
+}
+
+int timeline_serve(const struct query *query, const Pmcd__Timeline *request)
+{
+    int detail = request->limit ? ranking_detail(request->by, query->error) : 0;
+    TRY(detail);
+    CLEANUP(timeline_release) struct timeline timeline = {.profile.step_ns = request->step_ns};
+    struct profile *profile = &timeline.profile;
+    TRY(choose_step(query, request->filter, &profile->step_ns));
+    TRY(profile_load(profile, query, request->filter, detail | PROFILE_ONLY_LEAVES));
+    if (request->limit)
+        timeline.of_entry = ranking_assign(profile, request->by, &timeline.ranks);
+    profile->summary.step_ns = profile->step_ns;
+    profile->summary.rows = timeline.ranks.len;
+    TRY(profile_send_summary(profile));
+    return send_steps(&timeline, request);
+}
+
+int timeline_serve_losses(const struct query *query, const Pmcd__Filter *filter)
+{
+    CLEANUP(selection_release) struct selection selection = {0};
+    TRY(selection_open(&selection, query, filter));
+    Pmcd__Summary summary = PMCD__SUMMARY__INIT;
+    summary.recording = &selection.recording.message;
+    selection_span(&selection, &summary.since_ns, &summary.until_ns);
+    TRY(selection_step(&selection, &summary.step_ns));
+    TRY(selection_measure_gaps(&selection, &summary.gap_ns));
+    selection_end_reading(&selection);
+    TRY(query_send(query, WIRE_REPLY(SUMMARY, summary, &summary)));
+    AUTO_STATEMENT *rows = NULL;
+    TRY(db_prepare(query->db,
+                   "SELECT time_ns - time_ns % ?4 AS time_ns, time_ns - time_ns % ?4 + ?4 AS "
+                   "end_ns, reason, sum(count) AS count, unit"
+                   " FROM loss WHERE recording_id = ?1 AND time_ns >= ?2 AND time_ns < ?3 GROUP BY "
+                   "1, 3 UNION ALL"
+                   " SELECT start_ns, end_ns, reason, NULL, 'gap' FROM gap"
+                   " WHERE recording_id = ?1 AND max(start_ns, end_ns) > ?2 AND min(start_ns, "
+                   "end_ns) < ?3 ORDER BY 1",
+                   DB_VALUES(db_integer(summary.recording->id), db_integer(selection.since_ns),
+                             db_integer(selection.until_ns), db_integer(summary.step_ns)),
+                   &rows, query->error));
+    return rows_send_statement(query, rows);
+}
