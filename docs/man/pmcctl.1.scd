@@ -23,6 +23,7 @@ its id or its name; left out, it is your latest.
 	Sample a program, processes (*-p*), threads (*-t*), a cgroup or unit (*-G*),
 	CPUs (*-C*) or the whole machine (*-a*). With *--detach* it returns at once.
 	With *--persist* the recording also outlasts restarts and reboots.
+	*--off-cpu* adds the time that threads wait.
 
 *stat* [*--* _PROGRAM_ _ARG_...]
 	Count events in any of those.
@@ -41,13 +42,29 @@ its id or its name; left out, it is your latest.
 
 *report* [_REC_]
 	Show where the time went. *--since* and *--until* take _5m_ (ago), _03:12_,
-	ISO 8601 or _@UNIX_.
+	ISO 8601 or _@UNIX_. *--tree* shows the call tree, and *--callers* _FUNCTION_
+	the paths that lead to one function.
+
+*top* [_REC_]
+	Watch where the time goes, live, by process, function and caller. If no
+	recording of the whole machine is running, it makes one and removes it at the
+	end.
+
+*annotate* _FUNCTION_ [_REC_]
+	Show a function's source lines and instructions, each with its share. It
+	refuses a binary that is not the one that ran.
+
+*diff* [_BASE_] [_REC_]
+	Compare two recordings or, with *--base-since* and *--base-until*, two windows
+	of one. With *--fail-above* _PERCENT_ it exits with 1 if something grew by
+	more.
 
 *ps* [_REC_]
 	Show the process tree, with each one's share.
 
 *export* [_REC_]
-	Write a profile for another tool.
+	Write a profile for another tool. *--format* takes _folded_, _pprof_, _svg_,
+	_perf-script_, _callgrind_, _gmon_ or _db_.
 
 *query* _SQL_
 	Run one read-only SQL statement.
@@ -104,6 +121,12 @@ pmcctl record -a -F 19 --name always --persist
 pmcctl report always --since 03:10 --until 03:15 --by process
 ```
 
+Fail a CI job if the second recording is more than 5% slower:
+
+```
+pmcctl diff before after --fail-above 5
+```
+
 # SEE ALSO
 
-*pmcd*(8), *pmcd.conf*(5), and _pmcctl.md_ in _/usr/share/doc/pmcd_
+*pmcd*(8), *pmcd.conf*(5), and _guide.md_ and _pmcctl.md_ in _/usr/share/doc/pmcd_
