@@ -34,7 +34,7 @@ else
 endif
 
 test-long:
-	@.ci/packages build test
+	@.ci/packages build test long
 	@$(MAKE) $(PARALLEL) all
 	$(PYTEST) tests/system -m long -n $(TEST_JOBS)
 
