@@ -32,16 +32,21 @@ function zoom(target) {
     zoomed = target;
     const pixels = document.documentElement.clientWidth;
     for (const box of boxes) {
-        const overlap = Math.min(box.x + box.width, target.x + target.width) - Math.max(box.x, target.x);
+        const overlap =
+            Math.min(box.x + box.width, target.x + target.width) - Math.max(box.x, target.x);
         const isAbove = box.y < target.y;
         box.element.classList.toggle("hidden", overlap < SLACK);
         box.element.classList.toggle("above", isAbove);
         if (overlap < SLACK) continue;
         const width = isAbove ? 100 : (100 * box.width) / target.width;
-        box.element.setAttribute("x", `${isAbove ? 0 : (100 * (box.x - target.x)) / target.width}%`);
+        box.element.setAttribute(
+            "x",
+            `${isAbove ? 0 : (100 * (box.x - target.x)) / target.width}%`,
+        );
         box.element.setAttribute("width", `${width}%`);
         const room = Math.floor(((width * pixels) / 100 - 3) / LETTER_WIDTH);
-        box.label.textContent = room < 3 ? "" : box.name.length <= room ? box.name : `${box.name.slice(0, room - 1)}…`;
+        box.label.textContent =
+            room < 3 ? "" : box.name.length <= room ? box.name : `${box.name.slice(0, room - 1)}…`;
     }
 }
 
@@ -50,7 +55,8 @@ function search() {
     let share = 0;
     let reached = 0;
     for (const box of boxes) {
-        const isFound = wanted !== "" && box !== boxes[0] && box.name.toLowerCase().includes(wanted);
+        const isFound =
+            wanted !== "" && box !== boxes[0] && box.name.toLowerCase().includes(wanted);
         box.element.classList.toggle("found", isFound);
         // What is below a match has been counted with it.
         if (isFound && box.x > reached - SLACK) {
