@@ -54,7 +54,7 @@ WEB_LIBS := -levent_extra -levent_openssl -levent_core -lssl -lcrypto -lcap -lsq
 	-ljson-c -lz -lm
 DAEMON_LIBS := -levent_core -lpfm -ldw -lelf -liberty -lsqlite3 -lprotobuf-c -lseccomp -lcap \
 	-lsystemd -linih -lm -lz -ldeflate -lzstd -llzma
-PMCCTL_LIBS := -lsqlite3 -lprotobuf-c -ljson-c -lz -lm -lncursesw -ltinfo -lcapstone -ldw -lelf
+PMCCTL_LIBS := -lsqlite3 -lprotobuf-c -ljson-c -lz -lm -lncursesw -ltinfo -lcapstone -ldw -lelf -liberty
 PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl $(BUILD)/pmcd-web
 VERSION := $(shell sed -n 's/.*PMCD_VERSION "\(.*\)"/\1/p' lib/base/version.h)
 SONAME := libpmcd.so.1

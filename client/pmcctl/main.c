@@ -25,16 +25,16 @@ static const struct command commands[] = {
             "SELF is the share spent in a function itself, and TOTAL adds what it called.\n"},
     {"top", "[REC]", "watch where the time goes, live", OPTIONS_TOP | OPTIONS_FILTER, 0, 1,
      command_top,
-     "It shows REC, or else a running recording of the whole machine. If there is none it makes\n"
-     "one, of --pid or of everything, and removes it at the end. The keys are on the screen.\n"},
+     "It shows REC, or else a running recording of --pid or of the whole machine. If\n"
+     "there is none it makes one, and removes it at the end. Keys are on the screen.\n"},
     {"annotate", "FUNCTION [REC]", "show a function's source lines and instructions, with shares",
      OPTIONS_ANNOTATE | OPTIONS_FILTER, 1, 2, command_annotate,
      LATEST "FUNCTION is a name, with or without its namespaces and parameters, or a glob.\n"},
     {"diff", "[BASE] [REC]", "compare two recordings, or two windows of one",
      OPTIONS_ROWS | OPTIONS_DIFF | OPTIONS_OUTPUT | OPTIONS_FILTER, 0, 2, command_diff,
-     "Filters apply to both sides. With --base-since or --base-until, one recording is enough,\n"
-     "and --since and --until are for the second side alone. A ~ marks a change of share that\n"
-     "is within sampling noise.\n"},
+     "REC, left out, is your latest, and filters apply to both sides. With --base-since\n"
+     "or --base-until, one recording is enough, and --since and --until are for the\n"
+     "second side alone. A ~ marks a change that is within sampling noise.\n"},
     {"ps", "[REC]", "show the process tree, with each one's share", OPTIONS_FILTER, 0, 1,
      command_ps, LATEST},
     {"export", "[REC]", "write a profile for another tool",

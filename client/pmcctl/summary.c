@@ -2,8 +2,11 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "pmcctl/grid.h"
+
+enum { NARROWEST_TITLE = 60, WIDEST_TITLE = 220 };
 
 static double percent(uint64_t part, uint64_t whole)
 {
@@ -28,8 +31,14 @@ struct short_text summary_span(const Pmcd__Summary *summary)
 void summary_print_recording(const Pmcd__Recording *recording)
 {
     bool is_stopped = strcmp(recording->state, "stopped") == 0;
-    print_line("Recording %lld%s%s: %.200s", (long long)recording->id, *recording->name ? " " : "",
-               recording->name, recording->target);
+    AUTO_FREE char *title =
+        mem_printf("Recording %lld%s%s: %s", (long long)recording->id, *recording->name ? " " : "",
+                   recording->name, recording->target);
+    size_t width = MAX(screen_width(WIDEST_TITLE), NARROWEST_TITLE), end = width - strlen("..");
+    bool is_cut = text_width(title) > width;
+    while (is_cut && (title[end] & 0xc0) == 0x80)
+        end--;
+    print_line("%.*s%s", (int)(is_cut ? end : strlen(title)), title, is_cut ? ".." : "");
     print_line("Started %s, %s%s", units_time(recording->started_ns).text,
                is_stopped ? "ran for " : recording->state,
                is_stopped ? units_duration(recording->stopped_ns - recording->started_ns).text
@@ -89,8 +98,8 @@ void summary_advise(const Pmcd__Summary *summary)
                      ? ": all were lost"
                      : ": its target was idle or too brief; record for longer, or raise -F");
     else if (!summary->samples)
-        log_line("none of the recording's %s samples is of this event and passes the filter",
-                 units_count((int64_t)recording->samples).text);
+        log_line("none of the %s samples of recording %lld is of this event and passes the filter",
+                 units_count((int64_t)recording->samples).text, (long long)recording->id);
     if (percent(summary->too_deep, summary->samples) >= 1)
         log_line("%.1f%% of the stacks go deeper than the %u bytes that were copied%s",
                  percent(summary->too_deep, summary->samples), recording->stack_bytes,

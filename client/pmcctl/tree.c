@@ -6,7 +6,7 @@
 #include "pmcctl/json.h"
 #include "pmcctl/summary.h"
 
-enum { USUAL_WIDTH = 80, SHARES_WIDTH = 16, STEP = 3, NARROWEST_NAME = 34 };
+enum { USUAL_WIDTH = 80, SHARE_WIDTH = 8, STEP = 3, NARROWEST_NAME = 34 };
 
 struct branch {
     uint32_t level, siblings; /* with itself */
@@ -40,7 +40,7 @@ static void print_row(const struct answer *answer, const Pmcd__Row *row, const c
     printf("%5.1f%%  ", (double)answer_integer(answer, row, "total") / whole);
     if (has_self)
         printf(self ? "%5.1f%%  " : "        ", (double)self / whole);
-    size_t room = width - MIN(width, SHARES_WIDTH), hidden = 0;
+    size_t room = width - MIN(width, (has_self ? 2 : 1) * (size_t)SHARE_WIDTH), hidden = 0;
     while (strlen(lines) > 2 * (size_t)STEP && strlen(lines) + NARROWEST_NAME > room) {
         lines += STEP;
         hidden++;
@@ -49,7 +49,12 @@ static void print_row(const struct answer *answer, const Pmcd__Row *row, const c
         hidden ? mem_printf("%-*zu%s", STEP, hidden + 1, lines + STEP) : mem_strdup(lines);
     AUTO_FREE char *name = answer_text(answer, row, "name"),
                    *kind = answer_text(answer, row, "kind");
-    const char *mark = strcmp(kind, "kernel") == 0 ? " [k]" : "";
+    AUTO_FREE char *mark =
+        mem_printf("%s%s",
+                   strcmp(kind, "kernel") == 0   ? " [k]"
+                   : strcmp(kind, "thread") == 0 ? " [thread]"
+                                                 : "",
+                   answer_integer(answer, row, "recursive") ? " [recursive]" : "");
     AUTO_FREE char *shorter =
         name_shorten(name, MAX(room - MIN(room, strlen(indent) + strlen(mark)), 16));
     printf("%s%s%s\n", indent, shorter, mark);
@@ -87,6 +92,7 @@ int report_tree(struct options *options, struct error *error)
     request.filter = &options->filter;
     request.callers = wire_bytes(options->callers);
     request.by_thread = true;
+    request.fold = !options->json;
     request.least_share = percent / 100;
     request.limit =
         options->limit > 0 ? MIN(options->limit + 1, UINT32_MAX) : 0; /* the root is not shown */
@@ -101,8 +107,10 @@ int report_tree(struct options *options, struct error *error)
         if (answer.rows.len > 1)
             print_tree(&answer, options->wide ? SIZE_MAX / 2 : screen_width(USUAL_WIDTH),
                        options->callers);
-        percent = MAX(percent, 100 * answer.summary->least_share);
-        if (percent && answer.summary->samples)
+        if (answer.summary->rows > answer.rows.len)
+            printf("(%s more; --limit 0 shows all)\n",
+                   units_count((int64_t)(answer.summary->rows - answer.rows.len)).text);
+        else if (percent && answer.summary->samples)
             printf("(branches under %.3g%%%s are left out; --min 0 shows all)\n", percent,
                    options->callers ? " of its total" : "");
     }

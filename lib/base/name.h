@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 /* A new string of at most `width` characters: parameters go first, then template arguments, then
- * the middle. */
+ * namespaces, then the middle. */
 char *name_shorten(const char *name, size_t width);
 /* A new string without what a compiler adds to one build's copy, such as ".constprop.0". */
 char *name_without_clone(const char *name);

@@ -87,7 +87,12 @@ static uint32_t place_entry(struct grafting *work, const struct entry *entry)
     while (work->path.len) {
         node = work->path.at[--work->path.len];
         work->latest[node].top = top;
-        work->latest[node].twig = twig = find_twig(tree, twig, label_of(work, node));
+        uint32_t label = label_of(work, node);
+        if (tree->folds && tree->twigs.at[twig].label == label)
+            tree->twigs.at[twig].is_recursive = true;
+        else
+            twig = find_twig(tree, twig, label);
+        work->latest[node].twig = twig;
     }
     return twig;
 }
@@ -175,6 +180,7 @@ static size_t climb(const struct twig *old, struct climber *climbers, size_t cou
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         struct climber climber = climbers[i];
+        twig->is_recursive |= old[climber.twig].is_recursive;
         climber.twig = old[climber.twig].parent;
         climber.label = old[climber.twig].label;
         bool meets = kept && climbers[kept - 1].twig == climber.twig;

@@ -16,10 +16,12 @@ struct twig_label {
 struct twig {
     uint32_t parent, first_child, next_sibling, label;
     uint64_t total[SIDES], self[SIDES];
+    bool is_recursive; /* it stands for several calls in a row */
 };
 
 /* Empty when zeroed. It holds copies of its names. */
 struct calltree {
+    bool folds; /* set by the caller: a function that calls itself stays on one twig */
     VEC(struct twig) twigs;
     VEC(struct twig_label) labels;
     struct intern texts;

@@ -66,11 +66,15 @@ static double effective_samples(const struct profile *profile)
 static void judge(const struct diff *diff, struct pair *pair, double z)
 {
     double count[SIDES], share[SIDES], variance = 0;
+    const double scale[SIDES] = {[SIDE_MAIN] = 1,
+                                 [SIDE_BASE] = matching_scale(&diff->sides[SIDE_MAIN].summary,
+                                                              &diff->sides[SIDE_BASE].summary)};
     for (int side = 0; side < SIDES; side++) {
         double total = (double)diff->sides[side].summary.total;
         count[side] = effective_samples(&diff->sides[side]);
         share[side] = total ? (double)pair->self[side] / total : 0;
-        variance += count[side] ? (double)pair->self[side] * total / count[side] : 0;
+        if (count[side])
+            variance += pow(scale[side], 2) * (double)pair->self[side] * total / count[side];
     }
     pair->change = share[SIDE_MAIN] - share[SIDE_BASE];
     pair->noise = 1;
@@ -81,7 +85,8 @@ static void judge(const struct diff *diff, struct pair *pair, double z)
     double spread = 1 / count[SIDE_MAIN] + 1 / count[SIDE_BASE];
     /* The second term allows for whole samples, which matters where there are few. */
     pair->noise = MAX(z * sqrt(MAX(pooled * (1 - pooled), 0) * spread) + spread, least_change);
-    double growth = (double)pair->self[SIDE_MAIN] - (double)pair->self[SIDE_BASE];
+    double growth =
+        (double)pair->self[SIDE_MAIN] - scale[SIDE_BASE] * (double)pair->self[SIDE_BASE];
     pair->weight_agrees = copysign(1, pair->change) * growth > 2 * sqrt(variance);
 }
 
@@ -93,7 +98,7 @@ static bool is_significant(const struct pair *pair)
 /* One function's gain is the others' loss of share. Its weight tells which was the cause. */
 static double importance(const struct pair *pair)
 {
-    return fabs(pair->change) * (pair->weight_agrees ? 2 : 1);
+    return fabs(pair->change) * (is_significant(pair) && pair->weight_agrees ? 2 : 1);
 }
 
 static int compare_pairs(const void *a, const void *b)

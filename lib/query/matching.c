@@ -15,6 +15,14 @@ int matching_check(const struct profile *profile, const struct profile *base)
     return 0;
 }
 
+double matching_scale(const Pmcd__Summary *summary, const Pmcd__Summary *base)
+{
+    double ours = (double)summary->until_ns - (double)summary->since_ns - (double)summary->gap_ns,
+           theirs = (double)base->until_ns - (double)base->since_ns - (double)base->gap_ns;
+    return summary->recording->id == base->recording->id && ours > 0 && theirs > 0 ? ours / theirs
+                                                                                   : 1;
+}
+
 static bool is_same_build(const struct profile *profile, const struct binary *ours,
                           const struct profile *other, const struct binary *theirs)
 {

@@ -12,6 +12,9 @@ struct sending {
     const struct calltree *tree;
     struct rows_writer rows;
     bool has_base;
+    /* Where a limit falls among equal shares, as in a chain of calls, only the first few go. */
+    double sure_share;
+    size_t spare_rows;
 };
 
 static int send_twig(void *context, const struct twig *twig, uint32_t level)
@@ -21,6 +24,11 @@ static int send_twig(void *context, const struct twig *twig, uint32_t level)
                                         [TWIG_THREAD] = "thread",
                                         [TWIG_MARK] = "mark"};
     struct sending *sending = context;
+    if (calltree_share(sending->tree, twig) < sending->sure_share) {
+        if (!sending->spare_rows)
+            return 0;
+        sending->spare_rows--;
+    }
     const struct twig_label *label = &sending->tree->labels.at[twig->label];
     rows_add_integer(&sending->rows, level);
     rows_add_text(&sending->rows, label->name);
@@ -30,11 +38,30 @@ static int send_twig(void *context, const struct twig *twig, uint32_t level)
         rows_add_integer(&sending->rows, (int64_t)twig->self[side]);
         rows_add_integer(&sending->rows, (int64_t)twig->total[side]);
     }
+    if (sending->tree->folds)
+        rows_add_integer(&sending->rows, twig->is_recursive);
     return rows_end_row(&sending->rows);
 }
 
+/* Returns the least share of a row that may be sent. */
+static double apply_limit(struct sending *sending, double least_share, size_t limit)
+{
+    const struct calltree *tree = sending->tree;
+    sending->sure_share = calltree_share_for(tree, least_share, limit);
+    sending->spare_rows = limit;
+    double next_share = least_share;
+    vec_each(twig, &tree->twigs) {
+        double share = calltree_share(tree, twig);
+        if (share >= sending->sure_share)
+            sending->spare_rows--;
+        else
+            next_share = MAX(next_share, share);
+    }
+    return next_share;
+}
+
 static int grow(const struct query *query, const Pmcd__Tree *request, struct calltree *tree,
-                double *least_share)
+                struct sending *sending, double *least_share)
 {
     unsigned detail = PROFILE_STACKS | (request->by_thread ? PROFILE_TASKS : 0);
     AUTO_PROFILE base = {0}, profile = {0};
@@ -56,8 +83,10 @@ static int grow(const struct query *query, const Pmcd__Tree *request, struct cal
         calltree_invert(tree, &profile, NULL,
                         *least_share = MAX(*least_share, least_inverted_share));
     }
-    if (request->limit)
-        *least_share = calltree_share_for(tree, *least_share, request->limit);
+    vec_each(twig, &tree->twigs)
+        profile.summary.rows += calltree_share(tree, twig) >= *least_share;
+    if (request->limit && profile.summary.rows > request->limit)
+        *least_share = apply_limit(sending, *least_share, request->limit);
     profile.summary.least_share = *least_share;
     return profile_send_summary(&profile);
 }
@@ -67,13 +96,13 @@ int tree_serve(const struct query *query, const Pmcd__Tree *request)
     double least_share = request->least_share;
     if (!(least_share >= 0 && least_share <= 1))
         return fail(query->error, EINVAL, "the least share must be from 0 to 100%%");
-    AUTO_CALLTREE tree = {0};
-    TRY(grow(query, request, &tree, &least_share));
+    AUTO_CALLTREE tree = {.folds = request->fold};
     struct sending sending = {&tree, .has_base = request->base_filter};
-    int result =
-        rows_begin(&sending.rows, query,
-                   sending.has_base ? "level name module kind self total base_self base_total"
-                                    : "level name module kind self total");
+    TRY(grow(query, request, &tree, &sending, &least_share));
+    AUTO_FREE char *columns =
+        mem_printf("level name module kind self total%s%s",
+                   sending.has_base ? " base_self base_total" : "", tree.folds ? " recursive" : "");
+    int result = rows_begin(&sending.rows, query, columns);
     result = result
                  ?: calltree_walk(&tree, &(struct calltree_walk){least_share, request->by_name,
                                                                  send_twig, &sending});
