@@ -1,5 +1,4 @@
-/* The text of 'perf script': a header line for each sample, and then its frames from the leaf up.
- */
+/* The text of 'perf script': for each sample a header line, and its frames from the leaf up. */
 #include <ctype.h>
 #include <inttypes.h>
 
@@ -11,23 +10,33 @@ static void add_comm(struct buffer *out, const char *comm)
 {
     for (const char *at = *comm ? comm : "[unnamed]"; *at; at++) {
         bool misleads = (*at == ' ' && (at == comm || !isalpha((unsigned char)at[1]))) ||
-                        (*at == '#' && at == comm);
+                        (at == comm && strchr("#{", *at));
         buffer_add(out, misleads ? "_" : at, 1);
     }
+    if (strlen(comm) == 1) /* speedscope wants two characters */
+        buffer_add_text(out, " ");
+}
+
+/* Readers cut an offset off a name, and Firefox Profiler skips a name that starts with '('. */
+static bool needs_brackets(const char *function)
+{
+    const char *plus = strrchr(function, '+');
+    return *function == '(' || (plus && strncmp(plus, "+0x", 3) == 0);
 }
 
 static void add_frame(struct buffer *out, const struct profile *profile,
                       const struct location *location)
 {
     const struct binary *binary = &profile->binaries.at[location->binary];
-    const char *path = profile_text(profile, binary->path);
-    buffer_printf(out, "\t%16" PRIx64 " %s (", location->address,
-                  profile_text(profile, location->function));
+    const char *path = profile_text(profile, binary->path),
+               *function = profile_text(profile, location->function);
+    buffer_printf(out, needs_brackets(function) ? "\t%16" PRIx64 " [%s] (" : "\t%16" PRIx64 " %s (",
+                  location->address, function);
     size_t start = out->len;
     buffer_add_text(out, binary->is_kernel && strcmp(path, "[kernel]") == 0 ? "[kernel.kallsyms]"
                                                                             : path);
-    for (char *bracket = out->at + start; (bracket = strpbrk(bracket, "()"));)
-        *bracket = '_';
+    for (char *misleading = out->at + start; (misleading = strpbrk(misleading, "() "));)
+        *misleading = '_';
     buffer_add_text(out, ")\n");
 }
 
