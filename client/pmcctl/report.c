@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "db/schema.h"
 #include "pmcctl/commands.h"
 #include "pmcctl/counts.h"
 #include "pmcctl/grid.h"
@@ -50,6 +51,8 @@ static void print_report(const struct answer *answer, Pmcd__Report__By by, const
     if (summary->rows > answer->rows.len)
         printf("(%s more; --limit 0 shows all)\n",
                units_count((int64_t)(summary->rows - answer->rows.len)).text);
+    if (has_total && strcmp(summary->event, SCHEMA_OFF_CPU) == 0)
+        puts("(TOTAL is the time spent waiting in a function; --event off-cpu --tree shows why)");
 }
 
 int command_report(struct options *options, struct error *error)

@@ -140,7 +140,7 @@ static void take_sample(struct sampler *sampler, const struct ring_record *recor
     /* The idle task does not wait, and a task without ids will not come back. */
     if (event->is_off_cpu && (!who->tid || who->tid > INT32_MAX))
         return;
-    struct wait *wait = event->is_off_cpu ? waits_note_out(&sampler->waits, who, cpu) : NULL;
+    struct wait *wait = event->is_off_cpu ? waits_note_out(&sampler->waits, &sample, cpu) : NULL;
     sampler->batch->taken += !wait;
     struct sample_row row = {.time_ns = sample.origin.time + sampler->tracker->table.wall_offset,
                              .weight = sample.period ?: plan_period(event),
@@ -155,9 +155,7 @@ void sampler_drain(struct sampler *sampler, struct ring *ring, uint64_t head)
 {
     struct ring_record record = {0};
     for (int result; (result = ring_next(ring, head, sampler->bench->scratch, &record));) {
-        bool has_filled = ring_has_filled(ring, record.header.size + LARGEST_CHAIN);
-        sampler->rings_have_filled |= has_filled;
-        sampler->waits.has_lost |= has_filled;
+        sampler->rings_have_filled |= ring_has_filled(ring, record.header.size + LARGEST_CHAIN);
         if (result < 0) {
             count_lost(sampler, LOSS_MALFORMED, 1);
         } else if (record.header.type == PERF_RECORD_SAMPLE) {
@@ -170,7 +168,10 @@ void sampler_drain(struct sampler *sampler, struct ring *ring, uint64_t head)
         } else if (record.header.type == PERF_RECORD_THROTTLE) {
             sampler->batch->losses[LOSS_THROTTLED]++;
         }
-        ring_release(ring);
+        if (sampler->contexts->plan->off_cpu)
+            waits_release_record(&sampler->waits, ring, &record);
+        else
+            ring_release(ring);
     }
 }
 

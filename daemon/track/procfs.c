@@ -225,12 +225,14 @@ char *procfs_args(int proc, uint32_t task)
     return length > 0 ? mem_strndup(args, length) : NULL;
 }
 
-uint64_t procfs_blocked_at(int proc, uint32_t task)
+struct proc_place procfs_blocked_at(int proc, uint32_t task)
 {
     AUTO_BUFFER text = {0};
     const char *last =
         procfs_read(proc, task, "syscall", &text) == 0 ? strrchr(buffer_text(&text), ' ') : NULL;
-    return last ? strtoull(last, NULL, 16) : 0;
+    const char *before = last ? memrchr(text.at, ' ', last - text.at) : NULL;
+    return before ? (struct proc_place){strtoull(before, NULL, 16), strtoull(last, NULL, 16)}
+                  : (struct proc_place){0};
 }
 
 int64_t procfs_start_time(const struct proc_stat *stat)

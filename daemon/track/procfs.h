@@ -45,8 +45,11 @@ char *procfs_exe(int proc, uint32_t task);
 char *procfs_cgroup(int proc, uint32_t task);
 char *procfs_args(int proc, uint32_t task);
 
-/* The address at which a blocked task left user space, or 0. */
-uint64_t procfs_blocked_at(int proc, uint32_t task);
+/* Where a blocked task left user space; zero if unknown. */
+struct proc_place {
+    uint64_t sp, pc;
+};
+struct proc_place procfs_blocked_at(int proc, uint32_t task);
 /* When the task started, on the monotonic clock, rounded down to a tick. */
 int64_t procfs_start_time(const struct proc_stat *stat);
 /* Removes the " (deleted)" that the kernel puts after the path of an unlinked file. */

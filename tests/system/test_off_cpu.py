@@ -1,0 +1,192 @@
+"""record --off-cpu, judged by the workloads' own clocks, so that load cannot upset it."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import NOBODY, Client, Daemon, as_user, build, wait_for
+
+pytestmark = pytest.mark.root
+OFF = ("--event", "off-cpu")
+SPAN = "SELECT stopped_ns - started_ns FROM recordings WHERE id = ?"
+WAITED = "SELECT total(weight) FROM samples WHERE recording_id = ? AND event = 'off-cpu'"
+CUTS = """SELECT DISTINCT k.truncation FROM samples s JOIN stacks k ON k.id = s.stack_id
+          WHERE s.event = 'off-cpu' AND s.comm = 'blocked' AND s.pid = ?"""
+
+
+def step(workload, lines=1):
+    """Lets it go on, and returns the times that it prints, in nanoseconds."""
+    workload.stdin.write("\n")
+    return [1000 * int(word) for _ in range(lines) for word in workload.stdout.readline().split()]
+
+
+def await_rest(workload):
+    def states():
+        tasks = Path(f"/proc/{workload.pid}/task").iterdir()
+        return {(task / "stat").read_text().rsplit(") ", 1)[1][0] for task in tasks}
+
+    wait_for(lambda: states() == {"S"}, "all of its threads to block")
+
+
+@pytest.fixture
+def waits(spawn):
+    def start(*arguments):
+        workload = spawn(build("waits.c"), *arguments)
+        await_rest(workload)
+        return workload
+
+    return start
+
+
+def test_waits_match_the_clock_and_all_time_is_accounted_for(daemon):
+    printed = daemon.record("--off-cpu", "--", build("waits.c"), "sleep", 30, input="\n").split()
+    pid, longer, shorter, wall = int(printed[0]), *(1000 * int(word) for word in printed[1:])
+    rows = daemon.rows(*OFF)
+    assert rows["sleep_long"]["total"] == pytest.approx(longer, rel=0.02)
+    assert rows["sleep_short"]["total"] == pytest.approx(shorter, rel=0.03)
+    off = daemon.stacks(*OFF, "--tid", pid).through("main", "sleep_in_turn")
+    on = daemon.stacks("--weight", "--event", "cpu-clock").through("main", "sleep_in_turn")
+    assert on.count + off.count == pytest.approx(wall, rel=0.05)
+    assert off.through("sleep_long").where(lambda frames: frames[-1] == "[sleeping]").count > 0.9e9
+    assert daemon.value("SELECT count(*) FROM stacks WHERE truncation = 'blocked-before'") == 0
+    assert daemon.sql("SELECT taken - samples, lost FROM recordings") == [(0, 0)]
+    assert daemon.value("SELECT total FROM events WHERE event = 'off-cpu'") == daemon.value(
+        WAITED, 1
+    )
+
+
+@pytest.mark.alone
+def test_sleeps_of_30_and_10_ms_are_three_to_one(daemon):
+    # With a real-time priority it has a CPU as soon as it wakes.
+    command = ["chrt", "--fifo", 1, build("waits.c"), "sleep", 25]
+    daemon.record("--off-cpu", "--", *command, input="\n")
+    rows = daemon.rows(*OFF)
+    assert rows["sleep_long"]["total"] / rows["sleep_short"]["total"] == pytest.approx(3, rel=0.1)
+
+
+def test_preemption_is_told_from_sleep(daemon, waits):
+    workload = waits("contend", 200)
+    recording = daemon.detach("--off-cpu", "-p", workload.pid)
+    stood_by = sum(step(workload, lines=2))
+    daemon.run("stop", recording)
+    spinning = daemon.stacks(*OFF).through("spin_contended")
+    assert stood_by > 0.2e9
+    assert spinning.where(lambda frames: frames[-1] == "[preempted]").count == pytest.approx(
+        stood_by, rel=0.1
+    )
+    assert spinning.where(lambda frames: frames[-1] != "[preempted]").count < 0.05 * stood_by
+    assert {frames[-1] for frames, _ in daemon.stacks(*OFF, "--comm", "echo")} == {"[sleeping]"}
+
+
+@pytest.mark.parametrize("target", ["-p", "-a", "-G"])
+def test_each_target_and_a_thread_that_never_runs(daemon, cgroup, waits, target):
+    workload, outsider = waits("sleep", 10), waits("sleep", 10)
+    (cgroup / "cgroup.procs").write_text(str(workload.pid))
+    what = {"-p": [workload.pid], "-a": [], "-G": [cgroup]}[target]
+    # Small samples, so that whatever else the machine does cannot fill the rings.
+    recording = daemon.detach("--off-cpu", "--call-graph", "dwarf,2048", target, *what)
+    longer, shorter, _ = step(workload)
+    daemon.run("stop", recording)
+    span = daemon.value(SPAN, recording)
+
+    rows = daemon.rows(*OFF, "--pid", workload.pid)
+    assert rows["sleep_long"]["total"] == pytest.approx(longer, rel=0.05)
+    assert rows["sleep_short"]["total"] == pytest.approx(shorter, rel=0.05)
+    [(frames, blocked)] = daemon.stacks(*OFF, "--pid", workload.pid, "--comm", "blocked")
+    assert frames[1] == "[truncated]" and "pause" in frames[-2] and frames[-1] == "[sleeping]"
+    assert blocked == pytest.approx(span, rel=0.05)
+    assert daemon.sql(CUTS, workload.pid) == [("blocked-before",)]
+    assert bool(daemon.stacks(*OFF, "--pid", outsider.pid)) == (target == "-a")
+
+
+def test_only_the_chosen_threads_wait(daemon, waits):
+    workload = waits("sleep", 2)
+    by_id = daemon.detach("--off-cpu", "-t", workload.pid)
+    by_name = daemon.detach("-e", "off-cpu", "-p", workload.pid, "--only", "block*")
+    step(workload)
+    for recording, name in ((by_id, "waits"), (by_name, "blocked")):
+        daemon.run("stop", recording)
+        assert set(daemon.rows(recording, *OFF, "--by", "thread")) == {name}
+
+
+def test_a_long_wait_shows_while_it_lasts_and_ends_with_its_thread(daemon, waits):
+    workload, other = waits("sleep", 1), waits("sleep", 1)
+    recording = daemon.detach("-e", "off-cpu", "-p", f"{workload.pid},{other.pid}")
+    wait_for(lambda: daemon.value(WAITED, recording), "a slice of the waits")
+    workload.kill()
+    workload.wait()
+    gone = time.time_ns()
+    later = "SELECT count(*) FROM samples WHERE pid = ? AND time_ns > ?"
+    wait_for(lambda: daemon.value(later, other.pid, gone + 10**8), "a later slice")
+    daemon.run("stop", recording)
+    assert daemon.value(later, workload.pid, gone + 10**8) == 0
+
+
+def test_a_thread_that_leaves_the_cgroup_stops_waiting(daemon, cgroup, waits):
+    leaver, stayer = waits("sleep", 1), waits("sleep", 1)
+    home = next(
+        line[3:] for line in Path("/proc/self/cgroup").read_text().split() if line[:3] == "0::"
+    )
+    for workload in (leaver, stayer):
+        (cgroup / "cgroup.procs").write_text(str(workload.pid))
+    recording = daemon.detach("-e", "off-cpu", "-G", cgroup)
+    Path(f"{cgroup.parents[1]}{home}/cgroup.procs").write_text(str(leaver.pid))
+    gone = time.time_ns()
+    step(leaver)
+    daemon.run("stop", recording)
+    later = "SELECT DISTINCT pid FROM samples WHERE time_ns > ?"
+    assert daemon.sql(later, gone) == [(stayer.pid,)]
+
+
+def test_lost_switches_invent_no_time(daemon, waits):
+    """All that it sees of the main thread is one wait's start, and a later wait's end."""
+    workload = waits("flood", 10000)
+    recording = daemon.detach("-e", "off-cpu", "--call-graph", "dwarf,2048", "-p", workload.pid)
+    began = time.monotonic_ns()
+    step(workload)
+    await_rest(workload)
+    os.kill(daemon.pid, signal.SIGSTOP)
+    step(workload, lines=2)
+    await_rest(workload)
+    os.kill(daemon.pid, signal.SIGCONT)
+    resumed = time.time_ns()
+    later = "SELECT count(*) FROM samples WHERE tid = ? AND time_ns > ?"
+    wait_for(lambda: daemon.value(later, workload.pid, resumed), "the second wait to show")
+    daemon.run("stop", recording)
+    on_cpu = int(Path(f"/proc/{workload.pid}/schedstat").read_text().split()[0])
+
+    assert daemon.value("SELECT sum(count) FROM losses WHERE reason = 'ring-full'") > 5000
+    assert daemon.sql("SELECT taken - samples - lost FROM recordings") == [(0,)]
+    main = daemon.stacks("--tid", workload.pid)
+    assert on_cpu > 0.3e9 and main.count < daemon.value(SPAN, recording) - 0.95 * on_cpu
+    assert main.through("first_wait").count < time.monotonic_ns() - began - on_cpu
+    # Nobody saw where the second wait began; but the thread that never moved keeps its stack.
+    since = ("--since", f"@{resumed / 1e9:.6f}")
+    assert not daemon.stacks(*since, "--tid", workload.pid).whole()
+    still = daemon.stacks(*since, "--comm", "blocked")
+    assert still.through("block_for_ever").count == still.count > 0
+
+
+def test_the_flat_report_points_to_the_tree(daemon):
+    daemon.record("--off-cpu", "--", build("waits.c"), "sleep", 2, input="\n")
+    report = daemon.run("report").stdout
+    assert "cpu-clock: " in report and "off-cpu: " in report and "--event off-cpu --tree" in report
+    assert "sleep_long" in daemon.run("report", *OFF, "--tree").stdout
+
+
+def test_refusals(daemon):
+    assert "not with -C" in daemon.refusal("record", "--off-cpu", "-e", "cpu-clock", "-C", 0)
+    assert "is for record" in daemon.refusal("stat", "-e", "off-cpu", "--", "true")
+    assert "--off-cpu" in daemon.refusal("stat", "--off-cpu", "--", "true", status=2)
+    assert daemon.value("SELECT count(*) FROM recordings") == 0
+
+
+def test_a_confined_user_is_refused():
+    with Daemon(config="allow_users = yes\n") as daemon:
+        user = Client("--socket", daemon.socket, prefix=as_user(NOBODY), cwd="/")
+        for option in (["--off-cpu"], ["-e", "off-cpu"]):
+            assert "no permission for 'off-cpu'" in user.refusal("record", *option, "--", "true")
+        assert daemon.value("SELECT count(*) FROM recordings") == 0
