@@ -10,7 +10,7 @@
 #include "pmcctl/listing.h"
 #include "pmcctl/summary.h"
 
-enum { SHOWN_WHOLE = 80, CONTEXT = 4, MOST_CHOICES = 5 };
+enum { SHOWN_WHOLE = 80, CONTEXT = 4, MOST_CHOICES = 10, WIDEST_NAME = 200, NARROWEST_NAME = 16 };
 
 /* The function as one binary has it. */
 struct part {
@@ -81,6 +81,8 @@ static json_object *json_of_listing(const listed_list *list, bool is_code)
         json_object_object_add(object, "line", row->line ? json_object_new_int64(row->line) : NULL);
         json_object_object_add(object, "text",
                                row->text ? json_object_new_string(row->text) : NULL);
+        if (row->callee)
+            json_put_text(object, "callee", row->callee);
         json_put_integer(object, "self", (int64_t)row->self);
         json_put_integer(object, "total", (int64_t)row->total);
         json_object_array_add(array, object);
@@ -96,34 +98,80 @@ static bool is_near_samples(const listed_list *list, size_t at)
     return false;
 }
 
+/* In what is left of a line of which `used` columns are taken. */
+static void print_name(const char *name, size_t used, bool shows_all)
+{
+    size_t width = shows_all ? SIZE_MAX : screen_width(WIDEST_NAME);
+    AUTO_FREE char *shorter = name_shorten(name, MAX(width - MIN(width, used), NARROWEST_NAME));
+    fputs(shorter, stdout);
+}
+
+/* `digits` is the width of its address, or 0 for none. */
+static void print_listed(const struct listed *row, int digits, uint64_t whole, bool shows_all)
+{
+    AUTO_BUFFER line = {0};
+    buffer_printf(&line, row->self ? "%5.1f%%  " : "        ",
+                  100 * (double)row->self / (double)whole);
+    buffer_printf(&line, row->total ? "%5.1f%%  " : "        ",
+                  100 * (double)MIN(row->total, whole) / (double)whole);
+    if (digits)
+        buffer_printf(&line, "%*" PRIx64 "  ", digits, row->address);
+    buffer_printf(&line, row->line ? "%5" PRId64 "  " : "       ", row->line);
+    buffer_add_text(&line, row->text ?: "");
+    while (line.len && line.at[line.len - 1] == ' ')
+        buffer_truncate(&line, line.len - 1);
+    fputs(buffer_text(&line), stdout);
+    if (row->callee) {
+        fputs(" <", stdout);
+        print_name(row->callee, line.len + strlen(" <>"), shows_all);
+        putchar('>');
+    }
+    putchar('\n');
+}
+
 static void print_listing(const listed_list *list, bool is_code, uint64_t whole, bool shows_all)
 {
     const char *place = NULL;
     bool has_skipped = false;
+    int digits = !is_code ? 0 : list->len && vec_last(list)->address >> 32 ? 16 : 8;
     for (size_t i = 0; i < list->len; i++) {
         const struct listed *row = &list->at[i];
         if (!shows_all && list->len > SHOWN_WHOLE && !is_near_samples(list, i)) {
             has_skipped = true;
             continue;
         }
-        if (!text_equal(place, row->place))
-            printf("\n  SELF   TOTAL  %s  %s\n", is_code ? "   ADDRESS   LINE" : " LINE",
-                   place = row->place);
-        else if (has_skipped || (!is_code && row->line != row[-1].line + 1))
+        if (!text_equal(place, row->place)) {
+            int used = printf("\n  SELF   TOTAL  %*s%s%s", digits, is_code ? "ADDRESS" : "",
+                              is_code ? "   LINE" : " LINE", *row->place ? "  " : "");
+            print_name(place = row->place, used - 1, shows_all || !is_code);
+            putchar('\n');
+        } else if (has_skipped || (!is_code && row->line != row[-1].line + 1)) {
             puts("                  ...");
+        }
         has_skipped = false;
-        printf(row->self ? "%5.1f%%  " : "        ", 100 * (double)row->self / (double)whole);
-        printf(row->total ? "%5.1f%%  " : "        ",
-               100 * (double)MIN(row->total, whole) / (double)whole);
-        if (is_code)
-            printf("%10" PRIx64 "  ", row->address);
-        printf(row->line ? "%5" PRId64 : "     ", row->line);
-        printf("%s%s\n", row->text && *row->text ? "  " : "", row->text ?: "");
+        print_listed(row, digits, whole, shows_all);
     }
 }
 
+/* A listing can be many screens long. */
+static void print_hottest(const listed_list *list, bool is_code, uint64_t whole)
+{
+    const struct listed *best = NULL;
+    vec_each(row, list)
+        if (row->total > (best ? best->total : 0))
+            best = row;
+    if (!best)
+        return;
+    if (is_code)
+        printf("Hottest instruction: %" PRIx64, best->address);
+    else
+        printf("Hottest line: %s:%" PRId64, text_basename(best->place), best->line);
+    printf(", %.1f%%\n", 100 * (double)MIN(best->total, whole) / (double)whole);
+}
+
 static int show_part(const struct answer *answer, const Pmcd__Row *first,
-                     const struct options *options, json_object *parts, struct error *error)
+                     const struct options *options, json_object *parts, bool is_first,
+                     struct error *error)
 {
     CLEANUP(part_release) struct part part = {answer, first};
     TRY(list_part(&part, options->program, error));
@@ -138,11 +186,15 @@ static int show_part(const struct answer *answer, const Pmcd__Row *first,
         json_object_array_add(parts, object);
         return 0;
     }
-    if (first == answer->rows.at[0])
+    if (is_first)
         summary_print(answer->summary);
     uint64_t whole = MAX(answer->summary->focus, 1);
-    printf("\n%s in %s\nShares are of its total, which is %.1f%% of all.\n", function, path,
+    putchar('\n');
+    print_name(function, 0, options->wide);
+    printf("\nIn %s\nShares are of its total, which is %.1f%% of all.\n", path,
            100 * (double)whole / (double)MAX(answer->summary->total, 1));
+    print_hottest(&part.lines, false, whole);
+    print_hottest(&part.instructions, true, whole);
     print_listing(&part.lines, false, whole, options->wide);
     print_listing(&part.instructions, true, whole, options->wide);
     if (!part.lines.len && answer_value(answer, first, "size")) {
@@ -157,18 +209,43 @@ static int show_part(const struct answer *answer, const Pmcd__Row *first,
 static int check_one_function(const struct answer *answer, const char *typed, struct error *error)
 {
     AUTO_INTERN names = {0};
-    AUTO_BUFFER choices = {0};
     vec_each(row, &answer->rows) {
         AUTO_FREE char *function = answer_text(answer, *row, "function"),
                        *name = name_without_clone(function);
-        size_t known = names.items.len;
-        if (intern_text(&names, name) > known && known < MOST_CHOICES)
-            buffer_printf(&choices, "%s'%.100s'", known ? ", " : "", name);
+        intern_text(&names, name);
     }
-    return names.items.len > 1
-               ? fail(error, EINVAL, "'%.40s' fits %zu functions; name one, such as %s", typed,
-                      names.items.len, choices.at)
-               : 0;
+    if (names.items.len <= 1)
+        return 0;
+    /* In full, since instances of a template can differ anywhere. */
+    for (size_t i = 1; i <= MIN(names.items.len, MOST_CHOICES); i++)
+        fprintf(stderr, "  %s\n", intern_get(&names, i));
+    return fail(error, EINVAL, "'%.200s' fits %zu functions, such as those above; name one", typed,
+                names.items.len);
+}
+
+/* A name such as "main" is in many binaries. One that is refused does not hide the others. */
+static int show_parts(const struct answer *answer, const struct options *options,
+                      json_object *parts, struct error *error)
+{
+    VEC(const Pmcd__Row *) tried = {0};
+    size_t shown = 0;
+    int result = 0;
+    vec_each(row, &answer->rows) {
+        bool is_new = true;
+        vec_each(before, &tried)
+            is_new = is_new && !is_same_binary(answer, *row, *before);
+        if (!is_new)
+            continue;
+        if (result < 0)
+            log_line("%s", error->text);
+        vec_add(&tried, *row);
+        result = show_part(answer, *row, options, parts, !shown, error);
+        shown += result == 0;
+    }
+    vec_free(&tried);
+    if (shown && result < 0)
+        log_line("%s", error->text);
+    return shown ? 0 : result;
 }
 
 int command_annotate(struct options *options, struct error *error)
@@ -186,19 +263,7 @@ int command_annotate(struct options *options, struct error *error)
     TRY(check_one_function(&answer, options->operands[0], error));
 
     CLEANUP(json_object_putp) json_object *parts = options->json ? json_object_new_array() : NULL;
-    VEC(const Pmcd__Row *) shown = {0};
-    int result = 0;
-    vec_each(row, &answer.rows) {
-        bool is_new = result == 0;
-        vec_each(before, &shown)
-            is_new = is_new && !is_same_binary(&answer, *row, *before);
-        if (!is_new)
-            continue;
-        vec_add(&shown, *row);
-        result = show_part(&answer, *row, options, parts, error);
-    }
-    vec_free(&shown);
-    TRY(result);
+    TRY(show_parts(&answer, options, parts, error));
     if (parts) {
         json_object *object = json_of_summary(answer.summary);
         json_put_integer(object, "function_total", (int64_t)answer.summary->focus);

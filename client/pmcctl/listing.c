@@ -12,7 +12,7 @@ enum {
     LARGEST_SOURCE = 64 << 20,
     CONTEXT = 3,
     WIDEST_HOLE = 200,
-    TAB = 4,
+    TAB = 8,
     UNNAMED_TAIL = 64,
     LARGEST_UNNAMED = 1 << 20
 };
@@ -110,22 +110,85 @@ struct lister {
     cs_insn *instruction;
     listed_list *list;
     const struct spot *next, *end;
+    struct program_finder finder;
+    const void *function; /* the one that is listed, which may be inlined in the symbol */
+    bool knows_function;
 };
 
-static char *describe(const struct lister *lister)
+/* The GOT slot that x86-64 code jumps or calls through, or 0. */
+static uint64_t find_slot(const struct program *program, uint64_t address)
+{
+    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+    enum { BND = 0xf2, INDIRECT = 0xff, CALL = 0x15, JUMP = 0x25 };
+    size_t size = 0;
+    const uint8_t *code = program_code(program, address, &size);
+    if (!code || program->machine != EM_X86_64)
+        return 0;
+    size_t skipped = size >= sizeof(endbr64) && memcmp(code, endbr64, sizeof(endbr64)) == 0
+                         ? sizeof(endbr64)
+                         : 0;
+    struct cursor in = cursor_over(code + skipped, size - skipped);
+    uint8_t operation = cursor_u8(&in);
+    operation = operation == BND ? cursor_u8(&in) : operation;
+    uint8_t mode = cursor_u8(&in);
+    int32_t distance = (int32_t)cursor_u32(&in);
+    return operation == INDIRECT && (mode == CALL || mode == JUMP)
+               ? address + (size - in.left) + distance
+               : 0;
+}
+
+/* What a call, or a jump to the start of a function, goes to; or NULL. */
+static char *find_callee(const struct lister *lister)
 {
     const cs_insn *instruction = lister->instruction;
-    bool is_call =
-        text_starts(instruction->mnemonic, "call") || strcmp(instruction->mnemonic, "bl") == 0;
-    const char *operand = instruction->op_str + (*instruction->op_str == '#');
-    uint64_t start, size;
-    const char *callee =
-        is_call && text_starts(operand, "0x")
-            ? program_symbol(lister->program, strtoull(operand, NULL, 16), &start, &size)
-            : NULL;
-    AUTO_FREE char *text = mem_printf("%-7s %s%s%s%s", instruction->mnemonic, instruction->op_str,
-                                      callee ? " <" : "", callee ?: "", callee ? ">" : "");
-    return text_clean(text);
+    const char *verb = instruction->mnemonic, *operand = instruction->op_str;
+    if (!text_starts(verb, "call") && !text_starts(verb, "jmp") && !text_equal(verb, "bl") &&
+        !text_equal(verb, "b"))
+        return NULL;
+    operand += *operand == '#';
+    bool is_direct = text_starts(operand, "0x");
+    uint64_t target = is_direct ? strtoull(operand, NULL, 16) : instruction->address, start, size;
+    AUTO_FREE char *name =
+        is_direct ? program_symbol(lister->program, target, &start, &size) : NULL;
+    if (name)
+        return start == target ? TAKE(name) : NULL;
+    uint64_t slot = find_slot(lister->program, target);
+    return slot ? program_import(lister->program, slot) : NULL;
+}
+
+static char *describe(const cs_insn *instruction)
+{
+    return mem_printf("%-*s%s",
+                      *instruction->op_str ? (int)MAX(strlen(instruction->mnemonic) + 1, 8) : 0,
+                      instruction->mnemonic, instruction->op_str);
+}
+
+/* Of those inlined at a sampled address, it is the one that is at the sample's line. */
+static void identify_function(struct lister *lister, const struct spot *spot)
+{
+    struct program_line lines[PROGRAM_DEEPEST];
+    size_t count = program_lines(lister->program, &lister->finder,
+                                 program_address(lister->program, spot->address), lines);
+    lister->knows_function = false;
+    for (size_t i = 0; i < count; i++) {
+        if (lines[i].line != spot->line || (lister->knows_function && !spot->self))
+            continue;
+        lister->function = lines[i].function;
+        lister->knows_function = true;
+    }
+}
+
+/* In the listed function, so that it is one of the source listing's; 0 outside it. */
+static int find_line(struct lister *lister, uint64_t address)
+{
+    struct program_line lines[PROGRAM_DEEPEST];
+    size_t count = lister->knows_function
+                       ? program_lines(lister->program, &lister->finder, address, lines)
+                       : 0;
+    while (count--)
+        if (lines[count].function == lister->function)
+            return lines[count].line;
+    return 0;
 }
 
 static void list_range(struct lister *lister, const char *symbol, uint64_t address, uint64_t size)
@@ -133,15 +196,14 @@ static void list_range(struct lister *lister, const char *symbol, uint64_t addre
     size_t left = 0;
     const uint8_t *code = program_code(lister->program, address, &left);
     for (left = code ? MIN(left, size) : 0; left;) {
-        struct listed row = {text_clean(symbol), .address = address};
+        struct listed row = {mem_strdup(symbol), .address = address};
         if (!cs_disasm_iter(lister->handle, &code, &left, &address, lister->instruction)) {
             free(row.place);
             return;
         }
-        int line = 0;
-        program_line(lister->program, row.address, &line);
-        row.line = line;
-        row.text = describe(lister);
+        row.line = find_line(lister, row.address);
+        row.text = describe(lister->instruction);
+        row.callee = find_callee(lister);
         for (; lister->next < lister->end &&
                program_address(lister->program, lister->next->address) < address;
              lister->next++) {
@@ -186,7 +248,8 @@ int listing_of_code(const struct program *program, spot_list *spots, uint64_t st
         const struct spot *first = lister.next;
         uint64_t address = program_address(program, first->address), from = address,
                  size = UNNAMED_TAIL;
-        const char *symbol = program_symbol(program, address, &from, &size);
+        identify_function(&lister, first);
+        AUTO_FREE char *symbol = program_symbol(program, address, &from, &size);
         if (!symbol && start && start <= first->address &&
             lister.end[-1].address - start < LARGEST_UNNAMED) {
             from = program_address(program, start);
@@ -206,6 +269,7 @@ void listed_list_free(listed_list *list)
     vec_each(row, list) {
         free(row->place);
         free(row->text);
+        free(row->callee);
     }
     vec_free(list);
 }

@@ -17,6 +17,7 @@ struct listed {
     uint64_t address;
     char *text; /* clean; NULL if the source cannot be read */
     uint64_t self, total;
+    char *callee; /* of an instruction, or NULL */
 };
 
 typedef VEC(struct spot) spot_list;

@@ -84,7 +84,7 @@ static const struct flag {
     {FORMAT,     "format",     "FORMAT",    OPTIONS_EXPORT,   "folded, pprof, svg, perf-script, callgrind, gmon or db"},
     {PROGRAM,    "program",    "FILE",      OPTIONS_EXPORT,   "for gmon: which one (that with the most weight)"},
     {PROGRAM,    "program",    "FILE",      OPTIONS_ANNOTATE, "the binary, if it is no longer where it ran"},
-    {WIDE,       "all",        NULL,        OPTIONS_ANNOTATE, "also show long stretches without samples"},
+    {WIDE,       "all",        NULL,        OPTIONS_ANNOTATE, "keep long names, and stretches without samples"},
     {'F',        "freq",       "HZ",        OPTIONS_TOP,      "samples a second, if it has to record (499)"},
     {'o',        "output",     "FILE",      OPTIONS_OUTPUT,   "write here, whole or not at all"},
     {WEIGHT,     "weight",     NULL,        OPTIONS_EXPORT,   "for folded: add up weights in place of samples"},

@@ -1,6 +1,8 @@
 #include "pmcctl/program.h"
 
+#include <dwarf.h>
 #include <fcntl.h>
+#include <libiberty/demangle.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -112,8 +114,16 @@ const uint8_t *program_code(const struct program *program, uint64_t address, siz
     return (const uint8_t *)file + segment.p_offset + within;
 }
 
-const char *program_symbol(const struct program *program, uint64_t address, uint64_t *start,
-                           uint64_t *size)
+static char *demangle(const char *symbol)
+{
+    AUTO_FREE char *plain = mem_strndup(symbol, strcspn(symbol, "@"));
+    AUTO_FREE char *name =
+        cplus_demangle(plain, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP);
+    return text_clean(name ?: plain);
+}
+
+char *program_symbol(const struct program *program, uint64_t address, uint64_t *start,
+                     uint64_t *size)
 {
     GElf_Off offset;
     GElf_Sym symbol;
@@ -123,18 +133,98 @@ const char *program_symbol(const struct program *program, uint64_t address, uint
         return NULL;
     *start = address - offset;
     *size = symbol.st_size;
-    return name;
+    return demangle(name);
 }
 
-const char *program_line(const struct program *program, uint64_t address, int *line)
+char *program_import(const struct program *program, uint64_t slot)
 {
-    /* Unit by unit: libdwfl's own look-up needs .debug_aranges, which clang leaves out. */
-    Dwarf_Addr bias;
-    for (Dwarf_Die *unit = NULL; (unit = dwfl_module_nextcu(program->module, unit, &bias));) {
-        Dwarf_Addr at = address + program->bias - bias;
-        Dwarf_Line *row = dwarf_haspc(unit, at) > 0 ? dwarf_getsrc_die(unit, at) : NULL;
-        if (row && dwarf_lineno(row, line) == 0)
-            return dwarf_linesrc(row, NULL, NULL);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(program->elf, section));) {
+        GElf_Shdr header, table_header;
+        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_RELA)
+            continue;
+        Elf_Scn *table = elf_getscn(program->elf, header.sh_link);
+        Elf_Data *relocations = elf_getdata(section, NULL);
+        GElf_Rela relocation;
+        GElf_Sym symbol;
+        for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
+            if (relocation.r_offset != slot || !gelf_getshdr(table, &table_header) ||
+                !gelf_getsym(elf_getdata(table, NULL), GELF_R_SYM(relocation.r_info), &symbol))
+                continue;
+            const char *name = elf_strptr(program->elf, table_header.sh_link, symbol.st_name);
+            return name && *name ? demangle(name) : NULL;
+        }
     }
     return NULL;
+}
+
+static int take_if_around(Dwarf_Die *function, void *argument)
+{
+    struct program_finder *finder = argument;
+    if (dwarf_haspc(function, finder->address) <= 0)
+        return DWARF_CB_OK;
+    finder->function = *function;
+    return DWARF_CB_ABORT;
+}
+
+static bool is_around(Dwarf_Die *scope, uint64_t address)
+{
+    return scope->addr && dwarf_haspc(scope, address) > 0;
+}
+
+/* Unit by unit: libdwfl's own look-up needs .debug_aranges, which clang leaves out. */
+static bool find_function(const struct program *program, struct program_finder *finder,
+                          uint64_t address)
+{
+    Dwarf_Addr bias;
+    if (!dwfl_module_getdwarf(program->module, &bias))
+        return false;
+    finder->address = address + program->bias - bias;
+    if (!finder->unit || !is_around(finder->unit, finder->address))
+        for (finder->unit = NULL;
+             (finder->unit = dwfl_module_nextcu(program->module, finder->unit, &bias)) &&
+             !is_around(finder->unit, finder->address);) {
+        }
+    if (finder->unit && !is_around(&finder->function, finder->address)) {
+        finder->function = (Dwarf_Die){0};
+        dwarf_getfuncs(finder->unit, take_if_around, finder, 0);
+    }
+    return finder->unit;
+}
+
+static const void *origin_of(Dwarf_Die *function)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die origin;
+    return dwarf_formref_die(dwarf_attr(function, DW_AT_abstract_origin, &attribute), &origin)
+               ? origin.addr
+               : function->addr;
+}
+
+static bool enter_scope(Dwarf_Die *scope, uint64_t address)
+{
+    for (int is_over = dwarf_child(scope, scope); !is_over; is_over = dwarf_siblingof(scope, scope))
+        if (is_around(scope, address))
+            return true;
+    return false;
+}
+
+size_t program_lines(const struct program *program, struct program_finder *finder, uint64_t address,
+                     struct program_line lines[PROGRAM_DEEPEST])
+{
+    if (!find_function(program, finder, address))
+        return 0;
+    Dwarf_Die scope = finder->function;
+    size_t count = 1;
+    lines[0] = (struct program_line){scope.addr ? origin_of(&scope) : NULL};
+    while (scope.addr && count < PROGRAM_DEEPEST && enter_scope(&scope, finder->address)) {
+        if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
+            continue;
+        Dwarf_Attribute attribute;
+        Dwarf_Word line = 0;
+        dwarf_formudata(dwarf_attr(&scope, DW_AT_call_line, &attribute), &line);
+        lines[count - 1].line = (int)line;
+        lines[count++] = (struct program_line){origin_of(&scope)};
+    }
+    dwarf_lineno(dwarf_getsrc_die(finder->unit, finder->address), &lines[count - 1].line);
+    return count;
 }

@@ -18,7 +18,8 @@ struct top {
     bool is_temporary;
     struct top_state state;
     struct top_view views[MOST_VIEWS], *view;
-    int64_t until_ns; /* where a pause holds it */
+    int64_t until_ns;   /* where a pause holds it */
+    int64_t stopped_ns; /* likewise, once the recording has ended */
     int64_t next_fetch;
 };
 
@@ -33,14 +34,23 @@ static int find_running(struct top *top, struct error *error)
 {
     AUTO_ANSWER answer = {0};
     TRY(answer_fetch(&answer, &top->source, WIRE_REQUEST(STATUS, status, WIRE_EMPTY), error));
+    const Pmcd__Filter *filter = &top->options->filter;
+    AUTO_BUFFER of_pids = {0}; /* as the daemon describes such a target */
+    for (size_t i = 0; i < filter->n_pids; i++)
+        buffer_printf(&of_pids, i ? ",%u" : "pid %u", filter->pids[i]);
+    bool has_exact = false;
     for (size_t i = 0; i < answer.status->n_running; i++) {
         const Pmcd__Recording *recording = answer.status->running[i];
         bool has_event = !*top->options->filter.event;
         for (size_t event = 0; event < recording->n_events; event++)
             has_event |= text_equal(recording->events[event], top->options->filter.event);
-        if (has_event && text_equal(recording->kind, "record") &&
-            text_equal(recording->state, "running") && text_equal(recording->target, "system"))
-            snprintf(top->id, sizeof(top->id), "%lld", (long long)recording->id);
+        bool is_exact = text_equal(recording->target, of_pids.at);
+        if (!has_event || !text_equal(recording->kind, "record") ||
+            !text_equal(recording->state, "running") ||
+            !(is_exact || (!has_exact && text_equal(recording->target, "system"))))
+            continue;
+        snprintf(top->id, sizeof(top->id), "%lld", (long long)recording->id);
+        has_exact = is_exact;
     }
     return 0;
 }
@@ -107,12 +117,14 @@ static void fetch(struct top *top)
     if (top->state.is_paused)
         filter.until_ns = MIN(filter.until_ns ?: INT64_MAX, top->until_ns);
     if (top->state.window_ns)
-        filter.since_ns = (filter.until_ns ?: clock_unix()) - top->state.window_ns;
+        filter.since_ns = MIN(filter.until_ns ?: clock_unix(), top->stopped_ns ?: INT64_MAX) -
+                          top->state.window_ns;
     int64_t began = clock_monotonic();
     top_view_fetch(top->view, &top->source, filter);
-    /* However large the window, it does not keep a core busy. */
     const Pmcd__Summary *summary = top->view->answer.summary;
-    bool is_live = !top->state.is_paused && (!summary || !summary->recording->stopped_ns);
+    top->stopped_ns = summary ? summary->recording->stopped_ns : top->stopped_ns;
+    bool is_live = !top->state.is_paused && !top->stopped_ns;
+    /* However large the window, it does not keep a core busy. */
     top->next_fetch = is_live ? began + MAX(refresh_interval, 10 * (clock_monotonic() - began)) : 0;
 }
 

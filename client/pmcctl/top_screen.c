@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "pmcctl/summary.h"
 
-enum { HEAD = 4, FOOT = 1, MODULE_WIDTH = 18, ESCAPE_DELAY_MS = 50, DEEPEST_INDENT = 24 };
+enum { HEAD = 4, FOOT = 1, MODULE_WIDTH = 20, ESCAPE_DELAY_MS = 50 };
 
 static SCREEN *screen;
 
@@ -103,10 +103,25 @@ static void draw_row(const struct top_view *view, size_t at, int y)
             ? mem_printf("%5.1f%%  %5.1f%%  %s%*s  ", (double)row->self / whole,
                          (double)row->total / whole, module,
                          (int)(MODULE_WIDTH - text_width(module)), "")
-            : mem_printf("%5.1f%%  %*s", (double)row->total / whole,
-                         MIN(MAX(row->level - 1, 0), DEEPEST_INDENT), "");
-    AUTO_FREE char *name = name_shorten(row->name, MAX(COLS - (int)text_width(lead), 8));
+            : mem_printf("%5.1f%%  ", (double)row->total / whole);
+    size_t room = MAX(COLS - (int)text_width(lead), 8);
+    AUTO_FREE char *name = view->level == TOP_CALLERS
+                               ? branches_label(&view->answer, &view->branches, row->number, room)
+                               : name_shorten(row->name, room);
     draw_line(y, at == view->cursor ? A_STANDOUT : A_NORMAL, "%s%s", lead, name);
+}
+
+static const char *why_empty(const struct top_view *view)
+{
+    const Pmcd__Summary *summary = view->answer.summary;
+    if (!summary)
+        return view->trouble.text;
+    if (summary->samples)
+        return "No row has that in its name; Esc clears the filter.";
+    if (summary->recording->samples)
+        return "None of the recording's samples is in this time and passes the filter.";
+    return strcmp(summary->recording->state, "running") == 0 ? "No samples yet."
+                                                             : "The recording has no samples.";
 }
 
 void top_screen_draw(struct top_view *view, const struct top_state *state)
@@ -119,11 +134,7 @@ void top_screen_draw(struct top_view *view, const struct top_state *state)
     for (size_t i = 0; i < page && view->first_shown + i < view->rows.len; i++)
         draw_row(view, view->first_shown + i, HEAD + (int)i);
     if (!view->rows.len)
-        draw_line(HEAD + 1, A_NORMAL, "%s",
-                  view->trouble.code ? view->trouble.text
-                  : view->answer.summary && view->answer.summary->samples
-                      ? "No row has that in its name; Esc clears the filter."
-                      : "No samples in this time yet.");
+        draw_line(HEAD + 1, A_NORMAL, "%s", why_empty(view));
     if (state->is_typing)
         draw_line(LINES - 1, A_BOLD, "Filter: %s_", view->filter);
     else

@@ -45,10 +45,16 @@ void top_view_arrange(struct top_view *view)
     if (view->level != TOP_CALLERS && view->rows.len)
         qsort_r(view->rows.at, view->rows.len, sizeof(*view->rows.at), compare_rows, &view->order);
     view->cursor = MIN(view->cursor, MAX(view->rows.len, 1) - 1);
-    for (size_t i = view->rows.len; i--;)
-        if (text_equal(view->rows.at[i].name, name) && view->rows.at[i].pid == chosen.pid &&
-            view->rows.at[i].level == chosen.level)
+    /* A name can be in several rows, so it goes to the nearest. */
+    for (size_t i = 0, was = view->cursor, least = SIZE_MAX; i < view->rows.len; i++) {
+        const struct top_row *row = &view->rows.at[i];
+        size_t distance = MAX(i, was) - MIN(i, was);
+        if (text_equal(row->name, name) && row->pid == chosen.pid && row->level == chosen.level &&
+            distance < least) {
             view->cursor = i;
+            least = distance;
+        }
+    }
 }
 
 void top_view_fetch(struct top_view *view, struct source *source, Pmcd__Filter filter)
@@ -66,6 +72,8 @@ void top_view_fetch(struct top_view *view, struct source *source, Pmcd__Filter f
     tree.callers = wire_bytes(view->function);
     tree.least_share = least_caller_share;
     tree.limit = MOST_ROWS;
+    tree.fold = true;
+    branches_release(&view->branches);
     answer_release(&view->answer);
     view->trouble.code = 0;
     if (answer_fetch(&view->answer, source,
@@ -73,6 +81,8 @@ void top_view_fetch(struct top_view *view, struct source *source, Pmcd__Filter f
                                                 : WIRE_REQUEST(REPORT, report, &report),
                      &view->trouble) < 0)
         answer_release(&view->answer);
+    if (view->level == TOP_CALLERS)
+        branches_draw(&view->answer, &view->branches);
     top_view_arrange(view);
 }
 
@@ -80,6 +90,7 @@ void top_view_release(struct top_view *view)
 {
     free_rows(view);
     answer_release(&view->answer);
+    branches_release(&view->branches);
     free(view->process);
     free(view->function);
     *view = (struct top_view){0};

@@ -1,7 +1,7 @@
 /* What 'pmcctl top' shows: one level of its drill-down, as rows. */
 #pragma once
 
-#include "pmcctl/answer.h"
+#include "pmcctl/branches.h"
 
 enum top_level { TOP_PROCESSES, TOP_FUNCTIONS, TOP_CALLERS };
 enum top_order { ORDER_SELF, ORDER_TOTAL, ORDER_NAME, ORDERS };
@@ -23,6 +23,7 @@ struct top_view {
     char filter[TOP_LONGEST_FILTER];
 
     struct answer answer;
+    branch_list branches; /* of callers */
     struct error trouble; /* why there is no answer */
     VEC(struct top_row) rows;
     size_t cursor, first_shown;
