@@ -86,7 +86,7 @@ int store_begin(struct store *store, const struct recording_facts *facts,
     return errand.result;
 }
 
-static bool has_backlog(const struct store *store)
+static uint64_t backlog(const struct store *store)
 {
     uint64_t bytes = 0;
     vec_each(sink, &store->sinks) {
@@ -94,19 +94,39 @@ static bool has_backlog(const struct store *store)
         vec_each(segment, &(*sink)->segments)
             bytes += (*segment)->callers.len;
     }
-    return bytes > store->disk.cap / 32;
+    return bytes;
+}
+
+/* A writer that fell behind finds many batches in its mailbox. As one commit they would pass the
+ * cap, and so would segments that cannot expire because their names are late. */
+static bool can_take_samples(struct sink *sink)
+{
+    enum { SMALL_COMMIT = 1 << 20, SMALL_SEGMENTS = 8 << 20 };
+    struct store *store = sink->store;
+    uint64_t most = MAX(store->disk.cap / 32, SMALL_COMMIT), open = 0;
+    if (backlog(store) > most && !store->trouble_since)
+        store_catch_up(store);
+    vec_each(segment, &sink->segments)
+        open += (*segment)->bytes;
+    return backlog(store) / 2 <= most && open <= MAX(store->disk.cap / 4, SMALL_SEGMENTS);
 }
 
 static void take(void *argument)
 {
     AUTO_FREE struct errand *errand = argument;
     struct sink *sink = errand->sink;
+    bool has_room = can_take_samples(sink);
     size_t before = sink->bytes + batch_bytes(errand->batch);
+    if (!has_room) {
+        errand->batch->losses[sink->store->trouble_since ? LOSS_STORE_FAILED : LOSS_STORE_BEHIND] +=
+            errand->batch->samples.len;
+        errand->batch->samples.len = 0;
+    }
     if (errand->batch->is_awaited && !sink->store->trouble_since)
         sink->store->commit_due = clock_monotonic();
     sink_take(sink, errand->batch);
     sink->store->waiting_bytes -= before - sink->bytes;
-    sink->store->has_backlog = has_backlog(sink->store);
+    sink->store->has_backlog = backlog(sink->store) > sink->store->disk.cap / 32;
 }
 
 bool store_submit(struct sink *sink, struct batch *batch)

@@ -30,6 +30,8 @@ struct store {
 void store_take_stock(struct store *store, int result);
 /* Fails if nothing should be added to the file at present. */
 int store_check_room(struct store *store, struct error *error);
+/* Commits now, after making room. */
+void store_catch_up(struct store *store);
 /* One step of removing a recording. Returns whether it is gone. */
 int store_purge(struct store *store, int64_t recording_id);
 int store_check_quota(struct store *store, uint32_t uid, struct error *error);

@@ -262,6 +262,14 @@ static bool would_outgrow_cap(const struct store *store)
            disk->used + disk->wal_allowance / 2 > MAX(disk->pages, disk_budget(disk));
 }
 
+void store_catch_up(struct store *store)
+{
+    while (!store->is_lost && would_outgrow_cap(store) && keep_up(store) == 0) {
+    }
+    if (!store->is_lost)
+        commit(store);
+}
+
 static void *serve(void *argument)
 {
     struct store *store = argument;
