@@ -5,10 +5,9 @@
 bool purge_step(struct writer *writer, int64_t recording_id)
 {
     static const char *const rest[] = {
-        "DELETE FROM channel WHERE recording_id = ?",
-        "DELETE FROM module WHERE recording_id = ?",
-        "DELETE FROM loss WHERE recording_id = ?",
-        "DELETE FROM gap WHERE recording_id = ?",
+        "DELETE FROM channel WHERE recording_id = ?",  "DELETE FROM module WHERE recording_id = ?",
+        "DELETE FROM loss WHERE recording_id = ?",     "DELETE FROM gap WHERE recording_id = ?",
+        "DELETE FROM revision WHERE recording_id = ?",
     };
     struct db_values id = DB_VALUES(db_integer(recording_id));
     /* Upkeep works on the same recording as a client that waits, and may have finished it. */

@@ -7,6 +7,7 @@
 #include "query/recordings.h"
 #include "query/rows.h"
 #include "store/naming.h"
+#include "store/revision.h"
 
 struct stored_frame {
     int64_t id;
@@ -36,6 +37,16 @@ static bool is_better(const struct segment *segment, const struct segment_frame 
         return false;
     return (now->source && !before->has_source) || (now->outer && !before->is_inlined) ||
            (!before->is_inlined && !text_equal(function, before->function));
+}
+
+#define OF_ITS_SEGMENT "FROM segment WHERE first_id = (SELECT segment_id FROM module WHERE id = ?)"
+
+static void note_revision(struct writer *writer, const struct resolving *work)
+{
+    struct db_values module = DB_VALUES(db_integer(work->module_id));
+    revision_note(writer, work->recording_id,
+                  writer_get(writer, "SELECT first_ns " OF_ITS_SEGMENT, module),
+                  writer_get(writer, "SELECT last_ns + 1 " OF_ITS_SEGMENT, module));
 }
 
 /* The new names get a segment of their own, which lasts as long as any earlier one. */
@@ -79,6 +90,8 @@ static void write_names(struct writer *writer, void *argument)
             DB_VALUES(db_text(segment->modules.at[0].build_id), db_integer(work->module_id)));
     segment->modules.at[0].changed = false;
     segment->changed = segment->changed_frames.len;
+    if (segment->changed)
+        note_revision(writer, work);
     segment_write(segment);
     segment_free(segment);
 }

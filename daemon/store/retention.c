@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "store/purge.h"
+#include "store/revision.h"
 #include "store/trim.h"
 
 enum { LARGEST_MARGIN = 32 << 20 };
@@ -174,6 +175,8 @@ static int trim_oldest(struct retention *retention, int64_t id)
                                "UPDATE recording SET state = 'deleting' WHERE id = ? AND "
                                "stopped_ns < expired_ns AND NOT samples",
                                DB_VALUES(db_integer(id)));
+    if (is_whole)
+        revision_note_departure(writer, id);
     TRY(writer_commit(writer));
     if (!done.until_ns || done.until_ns == trim.limit_ns)
         buffer_printf(&retention->exhausted, ",%" PRId64, id);

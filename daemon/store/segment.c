@@ -13,6 +13,7 @@ enum {
     MAX_SYMBOL_BYTES = 32 << 20,
 };
 
+static const int64_t disorder = SECOND; /* among samples, as is usual */
 static const char *const kind_names[] = {[MODULE_FILE] = "file",
                                          [MODULE_VDSO] = "vdso",
                                          [MODULE_KERNEL] = "kernel",
@@ -175,7 +176,9 @@ static uint32_t frame_number(struct segment *segment, struct code_address at)
     if (number)
         return number;
     uint32_t module = module_number(segment, at.module);
-    number = add_frame(segment, (struct segment_frame){.address = at.offset, .module = module});
+    number = add_frame(segment, (struct segment_frame){.address = at.offset,
+                                                       .first_ns = segment->last_ns,
+                                                       .module = module});
     map_put(&segment->frame_numbers, at.module->serial, at.offset, number);
     vec_add(&segment->nameless, {at, module, number});
     return number;
@@ -235,7 +238,20 @@ int64_t segment_add_stack(struct segment *segment, const struct code_address *fr
         write_down(segment, frames, count, shared, base ? segment->introduced_by.at[base - 1] : 0,
                    cut);
     }
+    for (size_t i = 0; time_ns < segment->last_ns - disorder && i < count; i++) {
+        uint32_t number = frame_number(segment, frames[i]);
+        struct segment_frame *frame = &segment->frames.at[number - 1];
+        frame->first_ns = MIN(frame->first_ns, time_ns);
+    }
     return id_of(segment, stack);
+}
+
+int64_t segment_oldest_change(const struct segment *segment)
+{
+    int64_t oldest = INT64_MAX;
+    vec_each(number, &segment->changed_frames)
+        oldest = MIN(oldest, segment->frames.at[*number - 1].first_ns - disorder);
+    return oldest;
 }
 
 static struct db_value reference(const struct segment *segment, uint32_t number)

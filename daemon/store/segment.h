@@ -19,6 +19,7 @@ struct segment_module {
 
 struct segment_frame {
     uint64_t address;
+    int64_t first_ns; /* no sample that has it is much older */
     uint32_t module;
     uint32_t function, source; /* symbols, or 0 */
     uint32_t line;
@@ -87,6 +88,8 @@ uint32_t segment_add_inlined(struct segment *segment, struct segment_frame frame
 uint32_t segment_add_owner(struct segment *segment, enum module_kind kind, const char *raw_name);
 void segment_touch_frame(struct segment *segment, uint32_t frame);
 
+/* No sample before this time reads differently for what is not yet committed. */
+int64_t segment_oldest_change(const struct segment *segment);
 /* Writes what changed. Until segment_committed, a later call writes it all again. */
 void segment_write(struct segment *segment);
 void segment_committed(struct segment *segment);

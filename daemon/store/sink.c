@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "store/naming.h"
+#include "store/revision.h"
 #include "store/trim.h"
 
 enum { MAX_SEGMENTS = 4, MAX_GAPS = 1024, RECORDING_BYTES = 4096 };
@@ -322,6 +323,22 @@ static void write_channel_total(struct sink *sink, size_t channel)
             DB_VALUES(db_integer((int64_t)total), db_integer(sink->channels.at[channel].id)));
 }
 
+static int64_t oldest_change(const struct sink *sink)
+{
+    int64_t oldest = INT64_MAX;
+    vec_each(segment, &sink->segments)
+        oldest = MIN(oldest, segment_oldest_change(*segment));
+    vec_each(gap, &sink->gaps)
+        oldest = MIN(oldest, MAX(gap->start_ns, gap->end_ns));
+    vec_each(batch, &sink->batches) {
+        vec_each(sample, &(*batch)->samples)
+            oldest = MIN(oldest, sample->time_ns);
+        vec_each(row, &(*batch)->counts)
+            oldest = MIN(oldest, row->time_ns);
+    }
+    return oldest;
+}
+
 static void write_totals(struct sink *sink, uint64_t bytes)
 {
     struct db_value id = db_integer(sink->recording_id),
@@ -337,6 +354,7 @@ static void write_totals(struct sink *sink, uint64_t bytes)
         writer_run(sink->writer, "REPLACE INTO gap VALUES (?, ?, ?, ?)",
                    DB_VALUES(id, db_integer(gap->start_ns), db_text(gap->reason),
                              db_integer(gap->end_ns)));
+    revision_note_commit(sink->writer, id.integer, oldest_change(sink), now.integer);
     struct increments pending = count_pending(sink);
     writer_run(sink->writer,
                "UPDATE recording SET updated_ns = ?2, taken = taken + ?, samples = samples + ?,"

@@ -59,6 +59,7 @@ struct trimmed trim_advance(struct writer *writer, const struct trim *trim)
         "SELECT sum(count) FROM loss WHERE recording_id = ?1 AND time_ns < ?2 AND unit = 'samples'",
         values);
     writer_run(writer, "DELETE FROM loss WHERE recording_id = ?1 AND time_ns < ?2", values);
+    writer_run(writer, "DELETE FROM revision WHERE recording_id = ?1 AND until_ns < ?2", values);
     writer_run(writer, "DELETE FROM gap WHERE recording_id = ?1 AND start_ns < ?2 AND end_ns < ?2",
                values);
     writer_run(writer,

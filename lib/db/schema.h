@@ -1,7 +1,8 @@
 /* What marks a file as ours, and the values that writers and readers of schema.sql agree on. */
 #pragma once
 
-#define SCHEMA_OFF_CPU "off-cpu" /* the event whose samples are waits */
+#define SCHEMA_OFF_CPU "off-cpu"        /* the event whose samples are waits */
+#define SCHEMA_SETTLING_NS 5000000000LL /* see the table `revision` */
 
 enum {
     SCHEMA_APPLICATION_ID = 0x706d6364, /* "pmcd" */

@@ -27,7 +27,8 @@ CREATE TABLE recording (
     expired INTEGER NOT NULL DEFAULT 0,
     expired_lost INTEGER NOT NULL DEFAULT 0,
     expired_ns INTEGER,
-    request BLOB                              -- if it is persistent, the Start message
+    request BLOB,                             -- if it is persistent, the Start message
+    key INTEGER NOT NULL DEFAULT (random())   -- tells it from those of other databases
 );
 
 -- One event of one recording.
@@ -193,6 +194,29 @@ CREATE TABLE gap (
     end_ns INTEGER NOT NULL,
     PRIMARY KEY (recording_id, start_ns, reason)
 ) WITHOUT ROWID;
+
+-- For readers that follow a recording. What is older than its updated_ns by SCHEMA_SETTLING_NS
+-- changes only along with a row here, whether by late samples or by late names.
+CREATE TABLE revision (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    recording_id INTEGER NOT NULL,
+    since_ns INTEGER NOT NULL,
+    until_ns INTEGER NOT NULL
+);
+CREATE INDEX revision_by_recording ON revision (recording_id, until_ns);
+
+-- Likewise: the latest recordings that expired altogether.
+CREATE TABLE departed (
+    id INTEGER PRIMARY KEY,
+    key INTEGER NOT NULL,
+    recording_id INTEGER NOT NULL,
+    name TEXT,
+    kind TEXT NOT NULL,
+    labels TEXT NOT NULL,
+    started_ns INTEGER NOT NULL,
+    stopped_ns INTEGER NOT NULL,
+    expired INTEGER NOT NULL
+);
 
 CREATE VIEW named_frame AS
 SELECT f.id, f.outer_id, f.address, f.line, m.name AS module, m.kind = 'kernel' AS kernel,

@@ -81,7 +81,7 @@ def check_whole(db):
 def table_sizes(db):
     with snapshot(db) as sql:
         tables = sql("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sql%'")
-        return found(sql, {name: name for (name,) in tables})
+        return found(sql, {name: name for (name,) in tables if name != "departed"})
 
 
 def bytes_of(db):
