@@ -58,6 +58,14 @@ static struct rank *rank_of_code(struct ranking *ranking, const struct location 
                                    text_or_null(ranking, location->module), .location = location});
 }
 
+static struct rank *rank_of_cpu(struct ranking *ranking, const struct entry *entry)
+{
+    char number[16];
+    snprintf(number, sizeof(number), "%u", entry->cpu);
+    uint32_t name = intern_text(&ranking->profile->selection.texts, number);
+    return find_rank(ranking, entry->cpu, 0, (struct rank){text_or_null(ranking, name)});
+}
+
 static struct rank *rank_of_task(struct ranking *ranking, const struct entry *entry)
 {
     struct selection *selection = &ranking->profile->selection;
@@ -65,7 +73,6 @@ static struct rank *rank_of_task(struct ranking *ranking, const struct entry *en
     const struct selected_process *process = &selection->processes.at[task->process];
     const char *exe = text_or_null(ranking, process->exe),
                *comm = text_or_null(ranking, task->comm);
-    char number[16];
     switch (ranking->by) {
     case PMCD__REPORT__BY__PROCESS:
         return find_rank(ranking, process->id, 0,
@@ -75,14 +82,9 @@ static struct rank *rank_of_task(struct ranking *ranking, const struct entry *en
                          (struct rank){comm, exe, process->pid, task->tid});
     case PMCD__REPORT__BY__COMM:
         return find_rank(ranking, task->comm, 0, (struct rank){comm});
-    case PMCD__REPORT__BY__CGROUP:
+    default:
         return find_rank(ranking, process->cgroup, 0,
                          (struct rank){text_or_null(ranking, process->cgroup)});
-    default:
-        snprintf(number, sizeof(number), "%u", entry->cpu);
-        return find_rank(
-            ranking, entry->cpu, 0,
-            (struct rank){text_or_null(ranking, intern_text(&selection->texts, number))});
     }
 }
 
@@ -97,7 +99,8 @@ static void add_self(struct ranking *ranking, struct rank *rank, const struct en
 static void add_tasks(struct ranking *ranking)
 {
     vec_each(entry, &ranking->profile->entries) {
-        struct rank *rank = rank_of_task(ranking, entry);
+        struct rank *rank = ranking->by == PMCD__REPORT__BY__CPU ? rank_of_cpu(ranking, entry)
+                                                                 : rank_of_task(ranking, entry);
         add_self(ranking, rank, entry);
         rank->total = rank->self;
     }
