@@ -142,7 +142,7 @@ install: all install-service
 	install -D -m 644 -t $(DESTDIR)$(INCLUDEDIR) lib/pmcd/pmcd.h
 	$(call write_pc,$(LIBDIR),$(INCLUDEDIR)) | \
 		install -D -m 644 /dev/stdin $(DESTDIR)$(LIBDIR)/pkgconfig/pmcd.pc
-	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd/examples docs/examples/*.c
+	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd/examples docs/examples/*
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/pmcd proto/pmcd.proto
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd README.md docs/*.md
 	$(foreach page,$(MAN_PAGES),install -D -m 644 $(page) $(call man_place,$(page)) &&) true

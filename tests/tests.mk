@@ -35,8 +35,14 @@ endif
 
 test-long:
 	@.ci/packages build test long
-	@$(MAKE) $(PARALLEL) all
+	@$(MAKE) $(PARALLEL) all $(if $(shell command -v promtool),,build/promtool)
 	$(PYTEST) tests/system -m long -n $(TEST_JOBS)
+
+# Unpacked from Debian's package, since installing that would start a Prometheus server.
+build/promtool:
+	@mkdir -p $@.d
+	cd $@.d && { apt-get -qq download prometheus || { apt-get -qq update; apt-get -qq download prometheus; }; }
+	@dpkg-deb --fsys-tarfile $@.d/*.deb | tar -xO ./usr/bin/promtool >$@ && chmod +x $@ && rm -r $@.d
 
 # Between them these tests make every thread of the daemon work beside the others.
 THREAD_TESTS := test_persist.py test_faults.py test_retention.py::test_age_takes_all_that_belongs_to_old_samples \

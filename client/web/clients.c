@@ -4,14 +4,15 @@
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
+#include <event2/listener.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 
 enum { LARGEST_INPUT = 256 << 10 };
-/* For a whole first request, however it trickles in; and for taking a reply and sending the next.
- */
+/* For a whole first request, however it trickles; then to take a reply and send the next. */
 static const int64_t first_patience = 10 * SECOND, later_patience = 2 * MINUTE;
 
 struct client {
@@ -79,6 +80,8 @@ void clients_sweep(struct server *server)
     }
     server->clients.len = kept;
     make_room(server);
+    if (server->listener)
+        evconnlistener_enable(server->listener);
     if (kept)
         evtimer_add(server->sweep, &(struct timeval){.tv_usec = 250000});
 }
@@ -86,8 +89,8 @@ void clients_sweep(struct server *server)
 struct bufferevent *clients_accept(struct event_base *base, void *argument)
 {
     struct server *server = argument;
-    /* The listener accepts all that are waiting in one go, so this cannot be left to the timer. */
-    clients_sweep(server);
+    /* Until the sweep. Else it would accept for as long as any are waiting, and serve nobody. */
+    evconnlistener_disable(server->listener);
     struct client *client = NEW(struct client);
     client->deadline = clock_monotonic() + first_patience;
     client->stream = server->tls ? bufferevent_openssl_socket_new(base, -1, SSL_new(server->tls),
@@ -103,6 +106,21 @@ struct bufferevent *clients_accept(struct event_base *base, void *argument)
     /* Once it has its socket. */
     event_active(server->sweep, EV_TIMEOUT, 0);
     return client->stream;
+}
+
+static void resume_accepting(evutil_socket_t unused, short what, void *listener)
+{
+    (void)unused, (void)what;
+    evconnlistener_enable(listener);
+}
+
+void clients_pause_accepting(struct evconnlistener *listener, void *unused)
+{
+    (void)unused;
+    log_line("cannot accept a connection: %m; raise the descriptor limit");
+    evconnlistener_disable(listener);
+    event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume_accepting, listener,
+                    &(struct timeval){.tv_sec = 1});
 }
 
 void clients_note(struct server *server, struct evhttp_request *request, bool is_busy)

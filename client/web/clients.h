@@ -5,6 +5,8 @@
 
 /* For evhttp_set_bevcb. */
 struct bufferevent *clients_accept(struct event_base *base, void *server);
+/* For evconnlistener_set_error_cb. Out of descriptors, the listener would spin. */
+void clients_pause_accepting(struct evconnlistener *listener, void *unused);
 /* The request's client has shown the token. It is given time for as long as it is `busy`. */
 void clients_note(struct server *server, struct evhttp_request *request, bool is_busy);
 /* Of the replies that clients have yet to take. */

@@ -4,6 +4,8 @@
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -22,7 +24,6 @@ enum {
     RESULT_FD = 3,
     HTTP_TIMEOUT = 504
 };
-static const int64_t grace = SECOND; /* for it to notice the time itself, and say what to do */
 
 struct job {
     struct server *server;
@@ -73,6 +74,8 @@ static void finish(struct job *job, int status, const char *refusal)
     } else {
         evhttp_add_header(evhttp_request_get_output_headers(job->request), "Content-Type",
                           status == HTTP_OK ? job->call->route->type : ROUTE_JSON);
+        if (status == HTTP_SERVUNAVAIL)
+            evhttp_add_header(evhttp_request_get_output_headers(job->request), "Retry-After", "1");
         evhttp_send_reply(job->request, status, NULL, job->result);
     }
     free_job(job);
@@ -102,10 +105,13 @@ static void on_output(evutil_socket_t fd, short what, void *argument)
            "raise --query-memory");
 }
 
-static void on_hang_up(evutil_socket_t unused, short what, void *argument)
+/* It may also be the next request, which waits where it is. */
+static void on_hang_up(evutil_socket_t fd, short what, void *argument)
 {
-    (void)unused, (void)what;
-    finish(argument, HTTP_BADREQUEST, "the connection was closed; keep it open in both directions");
+    (void)what;
+    if (poll(&(struct pollfd){fd, POLLRDHUP}, 1, 0) > 0)
+        finish(argument, HTTP_BADREQUEST,
+               "the connection was closed; keep it open in both directions");
 }
 
 static void on_timer(evutil_socket_t unused, short what, void *argument)
@@ -134,7 +140,9 @@ __attribute__((noreturn)) static void work(const struct job *job, int fd)
     closefrom(RESULT_FD + 1);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
     /* The query core keeps to the limit and says so. This is for whatever it does not count. */
-    rlim_t room = 3 * settings->query_bytes + 2 * (rlim_t)ROUTE_LARGEST_BODY + MOST_UNSENT;
+    struct mallinfo2 inherited = mallinfo2();
+    rlim_t room = inherited.arena + inherited.hblkhd + 2 * settings->query_bytes +
+                  3 * (rlim_t)ROUTE_LARGEST_BODY;
     setrlimit(RLIMIT_DATA, &(struct rlimit){room, room});
 #endif
     struct buffer body = {0};
@@ -159,7 +167,7 @@ static bool start(struct job *job)
     job->pid = pid;
     job->output = event_new(job->server->base, job->pipe, EV_READ | EV_PERSIST, on_output, job);
     event_add(job->output, NULL);
-    set_timer(job, job->call->sleep_ns + job->server->settings->query_ns + grace);
+    set_timer(job, job->call->sleep_ns + job->server->settings->query_ns);
     return true;
 }
 
@@ -167,8 +175,7 @@ struct load {
     size_t working, waiting, sleeping;
 };
 
-/* One that mostly sleeps, until the seconds that it asked for have passed, takes no worker's place.
- */
+/* One that sleeps through the seconds that it asked for takes no worker's place. */
 static struct load measure(const struct server *server)
 {
     struct load load = {0};
@@ -181,12 +188,19 @@ static void start_waiting(struct server *server)
 {
     vec_each(job, &server->jobs) {
         if ((*job)->pid ||
-            (!(*job)->call->sleep_ns && measure(server).working >= server->settings->workers) ||
-            start(*job))
+            (!(*job)->call->sleep_ns && measure(server).working >= server->settings->workers))
             continue;
-        log_line("cannot start a worker: %m");
-        finish(*job, HTTP_SERVUNAVAIL, "the server is out of processes or descriptors; try again");
-        return;
+        if (clients_unsent(server) > MOST_UNSENT) {
+            finish(*job, HTTP_SERVUNAVAIL,
+                   "slow clients have yet to take 256 MiB of replies; try again");
+            return;
+        }
+        if (!start(*job)) {
+            log_line("cannot start a worker: %m");
+            finish(*job, HTTP_SERVUNAVAIL,
+                   "the server is out of processes or descriptors; try again");
+            return;
+        }
     }
 }
 
@@ -200,15 +214,15 @@ void jobs_add(struct server *server, struct evhttp_request *request, struct call
     job->socket = fcntl(bufferevent_getfd(evhttp_connection_get_bufferevent(
                             evhttp_request_get_connection(request))),
                         F_DUPFD_CLOEXEC, 0);
-    if (job->socket < 0 || load.waiting >= MOST_WAITING ||
-        (call->sleep_ns && load.sleeping >= MOST_SLEEPING) ||
-        clients_unsent(server) > MOST_UNSENT) {
-        finish(job, HTTP_SERVUNAVAIL,
-               "too many requests are under way; try again, or raise --workers");
+    if (job->socket < 0 ||
+        (call->sleep_ns ? load.sleeping >= MOST_SLEEPING : load.waiting >= MOST_WAITING)) {
+        finish(job, HTTP_SERVUNAVAIL, "too many requests are under way; try again");
         return;
     }
     clients_note(server, request, true);
-    job->hang_up = event_new(server->base, job->socket, EV_CLOSED, on_hang_up, job);
+    /* libevent reports a reset as EV_READ, never as EV_CLOSED. */
+    job->hang_up =
+        event_new(server->base, job->socket, EV_READ | EV_ET | EV_PERSIST, on_hang_up, job);
     event_add(job->hang_up, NULL);
     job->timer = evtimer_new(server->base, on_timer, job);
     set_timer(job, server->settings->query_ns);

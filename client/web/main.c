@@ -17,13 +17,7 @@
 #include "web/clients.h"
 #include "web/jobs.h"
 
-enum {
-    LARGEST_HEAD = 32 << 10,
-    LARGEST_BODY = 64 << 10,
-    BACKLOG = 128,
-    NOBODY = 65534,
-    IDLE_SECONDS = 3600
-};
+enum { BACKLOG = 1024, NOBODY = 65534, IDLE_SECONDS = 3600 };
 
 DEFINE_CLEANUP(struct addrinfo *, freeaddrinfo)
 
@@ -43,8 +37,10 @@ static int load_tls(struct server *server, struct error *error)
         SSL_CTX_check_private_key(server->tls) == 1)
         return 0;
     unsigned long code = ERR_get_error();
-    return fail(error, EINVAL, "cannot use %s (%s); it must be a readable PEM %s", has_chain ? settings->key_path : settings->certificate_path,
-                ERR_SYSTEM_ERROR(code) ? strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code) ?: "unknown",
+    const char *reason =
+        ERR_SYSTEM_ERROR(code) ? strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
+    return fail(error, EINVAL, "cannot use %s (%s); it must be a readable PEM %s",
+                has_chain ? settings->key_path : settings->certificate_path, reason ?: "unknown",
                 has_chain ? "key without a password, and the certificate's" : "certificate");
 }
 
@@ -77,8 +73,7 @@ static int open_listener(const struct settings *settings, struct error *error)
     if (!is_loopback(found->ai_addr) && !settings->certificate_path && !settings->allows_plain_http)
         return fail(error, EACCES,
                     "on %s the token and the profiles would cross the network in the clear; give "
-                    "--tls-cert and "
-                    "--tls-key, or --allow-plain-http behind a proxy that encrypts",
+                    "--tls-cert and --tls-key, or --allow-plain-http behind a proxy that encrypts",
                     host);
     AUTO_CLOSE int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
@@ -110,7 +105,8 @@ static int drop_privilege(const char *db_path, struct error *error)
                         "cannot give up root: %m; start it as a user who can read the database");
     }
     if (geteuid() == 0)
-        log_line("only root can read %s, so this stays uid 0, without capabilities; better start "
+        log_line("found no other user who can read %s, so this stays uid 0, without capabilities; "
+                 "better start "
                  "it as a member of the file's group",
                  db_path);
     cap_t none = cap_init();
@@ -148,15 +144,19 @@ static void on_sweep(evutil_socket_t unused, short what, void *server)
 static int run(struct server *server, int fd, struct error *error)
 {
     struct event_base *base = server->base = event_base_new();
-    struct evhttp *http = server->http = base ? evhttp_new(base) : NULL;
-    if (!http || evhttp_accept_socket(http, fd) < 0)
+    struct evhttp *http = base ? evhttp_new(base) : NULL;
+    struct evhttp_bound_socket *bound = http ? evhttp_accept_socket_with_handle(http, fd) : NULL;
+    if (!bound)
         return fail(error, EIO, "cannot set up the event loop; raise the descriptor limit");
+    server->listener = evhttp_bound_socket_get_listener(bound);
+    evconnlistener_set_error_cb(server->listener, clients_pause_accepting);
     server->sweep = evtimer_new(base, on_sweep, server);
     evhttp_set_bevcb(http, clients_accept, server);
     evhttp_set_gencb(http, server_handle, server);
     evhttp_set_allowed_methods(http, UINT16_MAX);
-    evhttp_set_max_headers_size(http, LARGEST_HEAD);
-    evhttp_set_max_body_size(http, LARGEST_BODY);
+    /* The HTTP layer's refusals name no cure, so it gets only what is far beyond the limits. */
+    evhttp_set_max_headers_size(http, 2L * SERVER_LONGEST_URL);
+    evhttp_set_max_body_size(http, 2L * SERVER_LARGEST_BODY);
     evhttp_set_timeout(http, IDLE_SECONDS); /* clients.c has the limits that matter */
     struct event *signals[] = {evsignal_new(base, SIGTERM, on_signal, base),
                                evsignal_new(base, SIGINT, on_signal, base)};
@@ -166,6 +166,7 @@ static int run(struct server *server, int fd, struct error *error)
     event_base_dispatch(base);
 
     jobs_cancel_all(server);
+    server->listener = NULL;
     evhttp_free(http);
     clients_sweep(server);
     vec_free(&server->clients);

@@ -144,10 +144,15 @@ static int take(struct call *call, const char *name, char *value, struct error *
     for (int i = 0; i < PARAMETERS; i++) {
         if (!(parameters[i].group & call->route->parameters))
             continue;
-        /* A dashboard sends its unset variables as empty. */
-        if (strcmp(name, parameters[i].name) == 0)
-            return *value ? apply(call, i, value, error) : 0;
         buffer_printf(&known, "%s%s", known.len ? ", " : "", parameters[i].name);
+        if (strcmp(name, parameters[i].name) != 0)
+            continue;
+        if (call->given & 1U << i)
+            return fail(error, EINVAL, "%s is given twice; give it once, and a list with commas",
+                        name);
+        call->given |= 1U << i;
+        /* A dashboard sends its unset variables as empty. */
+        return *value ? apply(call, i, value, error) : 0;
     }
     return fail(error, EINVAL, "%s has no parameter '%.40s'; it takes %s", call->route->path, name,
                 known.at ?: "none");

@@ -90,8 +90,8 @@ static int serve_flamegraph(struct call *call, struct response *response)
     request.callers = wire_bytes(call->callers);
     request.inverted = call->is_inverted;
     request.by_thread = call->by_thread;
-    request.by_name =
-        !call->is_inverted; /* so that a box stays where it is from one range to the next */
+    /* So that a box stays where it is from one range to the next. */
+    request.by_name = !call->is_inverted;
     request.limit = limit_of(call, MIN(USUAL_BOXES, response->settings->most_rows));
     response->renamed = renamed;
     return response_of_table(response, WIRE_REQUEST(TREE, tree, &request));
@@ -134,8 +134,7 @@ static int find_running(const struct query *query, const char *reference, int64_
     if (!*id || query->caller->writer_is_gone)
         return fail(query->error, EALREADY,
                     "seconds needs a recording that is sampling now; start one with 'pmcctl record "
-                    "-a --persist', "
-                    "or give since and until");
+                    "-a --persist', or give since and until");
     return 0;
 }
 
@@ -210,19 +209,40 @@ static int status_of(int result)
     return result < 0 ? 500 : 200;
 }
 
+/* The query core names its cures as pmcctl's options and the daemon's settings. */
+static void reword(const char *text, struct buffer *out)
+{
+    static const char *const words[][2] = {{"--since", "since"},
+                                           {"--until", "until"},
+                                           {"query_memory", "--query-memory"},
+                                           {", or run it on the file with --db", ""},
+                                           {", or read the file with --db", ""}};
+    while (*text) {
+        size_t i = 0;
+        while (i < LENGTH(words) && !text_starts(text, words[i][0]))
+            i++;
+        if (i < LENGTH(words))
+            buffer_add_text(out, words[i][1]);
+        else
+            buffer_add(out, text, 1);
+        text += i < LENGTH(words) ? strlen(words[i][0]) : 1;
+    }
+}
+
 int call_run(struct call *call, const struct settings *settings, struct buffer *body)
 {
     budget_install();
     struct error error;
-    struct query_caller caller = {.uid = UINT32_MAX,
-                                  .statement_ns = settings->query_ns,
-                                  .memory_bytes = settings->query_bytes};
+    struct query_caller caller = {.uid = UINT32_MAX, .memory_bytes = settings->query_bytes};
     AUTO_DB *db = NULL;
     int status = db_open_file(settings->db_path, &db, &caller.writer_is_gone, &error) < 0
                      ? 503
                      : status_of(call->route->serve(
                            call, &(struct response){settings, body, {db, &caller, NULL, &error}}));
-    if (status != 200)
-        route_write_error(error.text, body);
+    if (status != 200) {
+        AUTO_BUFFER text = {0};
+        reword(error.text, &text);
+        route_write_error(text.at, body);
+    }
     return status;
 }

@@ -32,6 +32,7 @@ struct route {
 struct call {
     const struct route *route;
     VEC(char *) texts; /* that the rest point into */
+    uint32_t given;    /* a bit for each parameter */
     Pmcd__Filter filter;
     id_list pids, tids, under, cpus;
     char *base_recording, *by, *callers, *sql;

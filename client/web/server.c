@@ -9,7 +9,7 @@
 #include "web/clients.h"
 #include "web/jobs.h"
 
-enum { HTTP_UNAUTHORIZED = 401, HTTP_FORBIDDEN = 403 };
+enum { HTTP_UNAUTHORIZED = 401, HTTP_FORBIDDEN = 403, HTTP_URL_TOO_LONG = 414 };
 
 static const char *header_of(struct evhttp_request *request, const char *name)
 {
@@ -24,8 +24,11 @@ static void add_header(struct evhttp_request *request, const char *name, const c
 static void send_text(struct evhttp_request *request, int status, const char *type,
                       const char *text)
 {
+    AUTO_FREE char *length = mem_printf("%zu", strlen(text));
     add_header(request, "Content-Type", type);
-    evbuffer_add(evhttp_request_get_output_buffer(request), text, strlen(text));
+    add_header(request, "Content-Length", length); /* libevent leaves it out for some methods */
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+        evbuffer_add(evhttp_request_get_output_buffer(request), text, strlen(text));
     evhttp_send_reply(request, status, NULL, NULL);
 }
 
@@ -35,6 +38,10 @@ void server_refuse(struct evhttp_request *request, int status, const char *text)
     route_write_error(text, &body);
     if (status == HTTP_SERVUNAVAIL)
         add_header(request, "Retry-After", "1");
+    /* Strangers keep no connection. Nor do odd methods, whose bodies would pass for requests. */
+    if (status == HTTP_UNAUTHORIZED || status == HTTP_FORBIDDEN ||
+        !(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_POST)))
+        add_header(request, "Connection", "close");
     send_text(request, status, ROUTE_JSON, body.at);
 }
 
@@ -61,11 +68,11 @@ static void add_usual_headers(struct evhttp_request *request)
                "img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'");
 }
 
-/* Returns whether the request may go on. A browser asks before it will send a token to another
- * site. */
+/* Returns whether the request may go on. */
 static bool admit(struct server *server, struct evhttp_request *request, const char *path)
 {
     bool is_allowed = allows_origin(server, request);
+    /* A browser asks before it will send a token to another site. */
     if (is_allowed && evhttp_request_get_command(request) == EVHTTP_REQ_OPTIONS) {
         add_header(request, "Access-Control-Allow-Methods", "GET, POST");
         add_header(request, "Access-Control-Allow-Headers", "Authorization, Content-Type");
@@ -98,8 +105,15 @@ static void serve_route(struct server *server, struct evhttp_request *request,
     AUTO_FREE char *body = size ? mem_strndup((char *)evbuffer_pullup(input, -1), size) : NULL;
     struct call *call;
     struct error error;
-    if (call_parse(route, evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request)), body, &call,
-                   &error) < 0)
+    if (strlen(evhttp_request_get_uri(request)) > SERVER_LONGEST_URL)
+        server_refuse(request, HTTP_URL_TOO_LONG,
+                      "the URL is longer than 8 KiB; send SQL as the body of a POST");
+    else if (size > SERVER_LARGEST_BODY)
+        server_refuse(request, HTTP_ENTITYTOOLARGE, "the body is larger than 64 KiB; shorten it");
+    else if (body && strlen(body) != size)
+        server_refuse(request, HTTP_BADREQUEST, "the body has a NUL in it; send it as UTF-8");
+    else if (call_parse(route, evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request)), body,
+                        &call, &error) < 0)
         server_refuse(request, HTTP_BADREQUEST, error.text);
     else
         jobs_add(server, request, call);

@@ -1,5 +1,4 @@
-/* The event loop's state. It parses HTTP and checks tokens; all that touches the database is a job.
- */
+/* The event loop parses HTTP and checks tokens. All that touches the database is a job. */
 #pragma once
 
 #include <event2/http.h>
@@ -8,12 +7,14 @@
 #include "web/settings.h"
 #include "web/token.h"
 
+enum { SERVER_LONGEST_URL = 8 << 10, SERVER_LARGEST_BODY = 64 << 10 };
+
 struct server {
     const struct settings *settings;
     struct token token;
     SSL_CTX *tls; /* or NULL */
     struct event_base *base;
-    struct evhttp *http;
+    struct evconnlistener *listener; /* NULL once it is shutting down */
     struct event *sweep;
     VEC(struct client *) clients;
     VEC(struct job *) jobs; /* in the order of their arrival */

@@ -77,7 +77,13 @@ static int run(const struct query *query, const char *sql)
     if (!statement || sqlite3_prepare_v2(query->db, rest, -1, &second, NULL) != SQLITE_OK || second)
         return fail(query->error, EINVAL,
                     "a query is exactly one SQL statement; send each by itself");
-    return rows_send_statement(query, statement);
+    result = rows_send_statement(query, statement);
+    /* Such as bad JSON, or an overflow: the statement's fault, and not the database's. */
+    int code = sqlite3_errcode(query->db);
+    if (result == -EIO &&
+        (code == SQLITE_ERROR || code == SQLITE_TOOBIG || code == SQLITE_MISMATCH))
+        return fail(query->error, EINVAL, "SQL error: %s", sqlite3_errmsg(query->db));
+    return result;
 }
 
 int sql_serve(const struct query *query, const char *sql)

@@ -1,5 +1,6 @@
 #include "query/timeline.h"
 
+#include "base/buffer.h"
 #include "query/ranking.h"
 #include "query/rows.h"
 
@@ -13,8 +14,34 @@ struct timeline {
     struct {
         uint64_t weight, samples;
     } * sums;
+    struct intern labels; /* by series + 1 */
     struct rows_writer rows;
 };
+
+static const char *name_of(const struct timeline *timeline, size_t series)
+{
+    if (series < timeline->series)
+        return timeline->ranks.at[series].name ?: "[unknown]";
+    return timeline->series ? "[other]" : "all";
+}
+
+/* Dashboards tell series apart by their labels alone, so no two may be equal. */
+static void label_series(struct timeline *timeline, Pmcd__Report__By by)
+{
+    for (size_t i = 0; i <= timeline->series; i++) {
+        AUTO_BUFFER label = {0};
+        buffer_add_text(&label, name_of(timeline, i));
+        if (i < timeline->series && by == PMCD__REPORT__BY__THREAD)
+            buffer_printf(&label, " (%d)", timeline->ranks.at[i].tid);
+        if (i < timeline->series && by == PMCD__REPORT__BY__PROCESS)
+            buffer_printf(&label, " (%d)", timeline->ranks.at[i].pid);
+        size_t length = label.len;
+        for (int twin = 2; intern_text(&timeline->labels, label.at) != i + 1; twin++) {
+            buffer_truncate(&label, length);
+            buffer_printf(&label, " #%d", twin);
+        }
+    }
+}
 
 static int send_step(struct timeline *timeline, Pmcd__Report__By by, int64_t time_ns)
 {
@@ -25,13 +52,10 @@ static int send_step(struct timeline *timeline, Pmcd__Report__By by, int64_t tim
         const struct rank *rank = i < timeline->series ? &timeline->ranks.at[i] : NULL;
         bool has_tid = rank && by == PMCD__REPORT__BY__THREAD,
              has_pid = has_tid || (rank && by == PMCD__REPORT__BY__PROCESS);
-        const char *name = rank ? rank->name ?: "[unknown]" : timeline->series ? "[other]" : "all";
-        AUTO_FREE char *label =
-            has_pid ? mem_printf("%s (%d)", name, has_tid ? rank->tid : rank->pid) : NULL;
         rows_add_integer(rows, time_ns);
         rows_add_integer(rows, (int64_t)i);
-        rows_add_text(rows, name);
-        rows_add_text(rows, label ?: name);
+        rows_add_text(rows, name_of(timeline, i));
+        rows_add_text(rows, intern_get(&timeline->labels, i + 1));
         rows_add_optional(rows, has_pid, has_pid ? rank->pid : 0);
         rows_add_optional(rows, has_tid, has_tid ? rank->tid : 0);
         rows_add_integer(rows, (int64_t)timeline->sums[i].weight);
@@ -50,6 +74,7 @@ static int send_steps(struct timeline *timeline, const Pmcd__Timeline *request)
     timeline->of_rank = mem_zeroed(timeline->ranks.len, sizeof(*timeline->of_rank));
     for (size_t i = 0; i < timeline->ranks.len; i++)
         timeline->of_rank[timeline->ranks.at[i].number] = MIN(i, timeline->series);
+    label_series(timeline, request->by);
     TRY(rows_begin(&timeline->rows, profile->selection.query,
                    "time_ns series name label pid tid value samples"));
     vec_each(entry, &profile->entries) {
@@ -71,6 +96,7 @@ static void timeline_release(struct timeline *timeline)
     free(timeline->of_entry);
     free(timeline->of_rank);
     free(timeline->sums);
+    intern_free(&timeline->labels);
     rows_writer_release(&timeline->rows);
 }
 
@@ -110,13 +136,12 @@ int timeline_serve_losses(const struct query *query, const Pmcd__Filter *filter)
     TRY(query_send(query, WIRE_REPLY(SUMMARY, summary, &summary)));
     AUTO_STATEMENT *rows = NULL;
     TRY(db_prepare(query->db,
-                   "SELECT time_ns - time_ns % ?4 AS time_ns, time_ns - time_ns % ?4 + ?4 AS "
-                   "end_ns, reason, sum(count) AS count, unit"
-                   " FROM loss WHERE recording_id = ?1 AND time_ns >= ?2 AND time_ns < ?3 GROUP BY "
-                   "1, 3 UNION ALL"
-                   " SELECT start_ns, end_ns, reason, NULL, 'gap' FROM gap"
-                   " WHERE recording_id = ?1 AND max(start_ns, end_ns) > ?2 AND min(start_ns, "
-                   "end_ns) < ?3 ORDER BY 1",
+                   "SELECT time_ns - time_ns % ?4 AS time_ns,"
+                   " time_ns - time_ns % ?4 + ?4 AS end_ns, reason, sum(count) AS count, unit"
+                   " FROM loss WHERE recording_id = ?1 AND time_ns >= ?2 AND time_ns < ?3"
+                   " GROUP BY 1, 3 UNION ALL"
+                   " SELECT start_ns, end_ns, reason, NULL, 'gap' FROM gap WHERE recording_id = ?1"
+                   " AND max(start_ns, end_ns) > ?2 AND min(start_ns, end_ns) < ?3 ORDER BY 1",
                    DB_VALUES(db_integer(summary.recording->id), db_integer(selection.since_ns),
                              db_integer(selection.until_ns), db_integer(summary.step_ns)),
                    &rows, query->error));
