@@ -1,8 +1,10 @@
 #include "query/profile.h"
 
+#include "db/scan.h"
+#include "query/parts.h"
 #include "query/stacks.h"
 
-enum { ENTRIES_PER_CHECK = 4096 };
+enum { ENTRIES_PER_CHECK = 4096, SAMPLES_AT_ONCE = 128 };
 
 uint32_t profile_add_binary(struct profile *profile, const struct binary *binary)
 {
@@ -43,12 +45,12 @@ uint32_t profile_add_location(struct profile *profile, struct location location)
 uint32_t profile_add_child(struct profile *profile, uint32_t parent, uint32_t location)
 {
     uint32_t first = profile->nodes.at[parent].first_child;
-    if (first && profile->nodes.at[first].location == location)
+    if (first && profile->nodes.at[parent].first_location == location)
         return first;
-    uint32_t second = first ? profile->nodes.at[first].next_sibling : 0;
-    uint32_t child = second ? map_get(&profile->children, parent, location) : 0;
+    uint32_t child = first ? map_get(&profile->children, parent, location) : 0;
     if (child)
         return child;
+    uint32_t second = first ? profile->nodes.at[first].next_sibling : 0;
     child = profile->nodes.len;
     vec_add(&profile->nodes, {parent, location, .next_sibling = second,
                               .depth = profile->nodes.at[parent].depth +
@@ -57,6 +59,8 @@ uint32_t profile_add_child(struct profile *profile, uint32_t parent, uint32_t lo
         child;
     if (first)
         map_put(&profile->children, parent, location, child);
+    else
+        profile->nodes.at[parent].first_location = location;
     return child;
 }
 
@@ -121,42 +125,78 @@ int profile_add(struct profile *profile, struct entry entry)
     return profile->entries.len % ENTRIES_PER_CHECK ? 0 : check_memory(profile);
 }
 
-static int scan_samples(struct profile *profile, struct stack_reader *stacks)
+struct sample_scan {
+    struct profile *profile;
+    struct stack_reader *stacks;
+    bool wants_tasks, wants_cpus;
+    size_t count;
+    int64_t stack_ids[SAMPLES_AT_ONCE];
+    struct entry entries[SAMPLES_AT_ONCE];
+};
+
+/* In short loops of their own, the CPU waits for the memory of several samples at once. */
+static int add_samples(struct sample_scan *scan)
+{
+    for (size_t i = 0; i < scan->count; i++)
+        TRY(stack_reader_find(scan->stacks, scan->stack_ids[i], &scan->entries[i]));
+    const struct profile *profile = scan->profile;
+    for (size_t i = 0; i < scan->count; i++) {
+        uint32_t first = profile->nodes.at[scan->entries[i].node].first_entry;
+        if (first)
+            __builtin_prefetch(&profile->entries.at[first - 1]);
+    }
+    for (size_t i = 0; i < scan->count; i++)
+        TRY(profile_add(scan->profile, scan->entries[i]));
+    scan->count = 0;
+    return 0;
+}
+
+static int take_sample(void *context, sqlite3_value **columns)
+{
+    struct sample_scan *scan = context;
+    struct profile *profile = scan->profile;
+    struct selection *selection = &profile->selection;
+    int task = scan->wants_tasks ? selection_task(selection, sqlite3_value_int64(columns[2])) : 0;
+    int cpu = scan->wants_cpus ? sqlite3_value_int(columns[3]) : 0;
+    TRY(task);
+    if ((scan->wants_tasks && !selection->tasks.at[task].matches) ||
+        (selection->cpus.len && !id_list_has(&selection->cpus, cpu)))
+        return 0;
+    struct entry entry = {.time_ns = profile->step_ns ? sqlite3_value_int64(columns[4]) : 0,
+                          .samples = 1,
+                          .weight = sqlite3_value_type(columns[1]) == SQLITE_NULL
+                                        ? selection->period
+                                        : (uint64_t)sqlite3_value_int64(columns[1]),
+                          .task = task,
+                          .cpu = cpu};
+    scan->stack_ids[scan->count] = sqlite3_value_int64(columns[0]);
+    scan->entries[scan->count++] = entry;
+    return scan->count < SAMPLES_AT_ONCE ? 0 : add_samples(scan);
+}
+
+static int scan_samples(struct profile *profile, int64_t since_ns, int64_t until_ns)
 {
     struct selection *selection = &profile->selection;
     struct error *error = selection->query->error;
-    bool wants_tasks = (profile->detail & PROFILE_TASKS) || selection_filters_tasks(selection);
-    bool wants_cpus = (profile->detail & PROFILE_CPUS) || selection->cpus.len;
+    CLEANUP(stack_reader_freep) struct stack_reader *stacks = NULL;
+    TRY(stack_reader_new(profile, &stacks));
+    struct sample_scan scan = {
+        profile, stacks, (profile->detail & PROFILE_TASKS) || selection_filters_tasks(selection),
+        (profile->detail & PROFILE_CPUS) || selection->cpus.len};
     /* Each column costs its share of the time, even if it is not looked at. */
-    AUTO_FREE char *sql =
-        mem_printf("SELECT stack_id, weight%s FROM sample WHERE channel_id = ? AND time_ns >= ? "
-                   "AND time_ns < ?",
-                   wants_tasks || wants_cpus || profile->step_ns ? ", task_id, cpu, time_ns" : "");
-    AUTO_STATEMENT *row = NULL;
-    TRY(db_prepare(selection->query->db, sql,
-                   DB_VALUES(db_integer(selection->channel_id), db_integer(selection->since_ns),
-                             db_integer(selection->until_ns)),
-                   &row, error));
-    int found;
-    while ((found = db_step(row, error)) > 0) {
-        int task = wants_tasks ? selection_task(selection, sqlite3_column_int64(row, 2)) : 0;
-        int cpu = wants_cpus ? sqlite3_column_int(row, 3) : 0;
-        TRY(task);
-        if ((wants_tasks && !selection->tasks.at[task].matches) ||
-            (selection->cpus.len && !id_list_has(&selection->cpus, cpu)))
-            continue;
-        sqlite3_value *weight = sqlite3_column_value(row, 1);
-        struct entry entry = {.time_ns = profile->step_ns ? sqlite3_column_int64(row, 4) : 0,
-                              .samples = 1,
-                              .weight = sqlite3_value_type(weight) == SQLITE_NULL
-                                            ? selection->period
-                                            : (uint64_t)sqlite3_value_int64(weight),
-                              .task = task,
-                              .cpu = cpu};
-        TRY(stack_reader_find(stacks, sqlite3_column_int64(row, 0), &entry));
-        TRY(profile_add(profile, entry));
-    }
-    return found;
+    AUTO_FREE char *sql = mem_printf("SELECT each_row(stack_id, weight%s) FROM sample "
+                                     "WHERE channel_id = ? AND time_ns >= ? AND time_ns < ?",
+                                     profile->step_ns   ? ", task_id, cpu, time_ns"
+                                     : scan.wants_cpus  ? ", task_id, cpu"
+                                     : scan.wants_tasks ? ", task_id"
+                                                        : "");
+    AUTO_STATEMENT *statement = NULL;
+    TRY(scan_prepare(selection->query->db, sql, &statement, error));
+    TRY(scan_run(
+        statement,
+        DB_VALUES(db_integer(selection->channel_id), db_integer(since_ns), db_integer(until_ns)),
+        take_sample, &scan, error));
+    return add_samples(&scan);
 }
 
 static int read_database(struct profile *profile, const struct query *query,
@@ -164,9 +204,7 @@ static int read_database(struct profile *profile, const struct query *query,
 {
     struct selection *selection = &profile->selection;
     TRY(selection_open(selection, query, filter));
-    CLEANUP(stack_reader_freep) struct stack_reader *stacks = NULL;
-    TRY(stack_reader_new(profile, &stacks));
-    TRY(scan_samples(profile, stacks));
+    TRY(parts_read(profile, filter, scan_samples));
     int64_t lost;
     TRY(db_get_integer(query->db,
                        "SELECT sum(count) FROM loss WHERE recording_id = ? AND time_ns >= ? AND "

@@ -12,7 +12,7 @@ struct query_caller {
     bool is_confined;                    /* to the recordings that they own, and without SQL */
     int64_t statement_ns;                /* how long the caller's own SQL may run; 0 for no limit */
     uint64_t memory_bytes;               /* for that, or for one profile; likewise */
-    bool (*is_cancelled)(void *context); /* may be NULL */
+    bool (*is_cancelled)(void *context); /* may be NULL; called from any thread */
     void *context;
     bool writer_is_gone; /* so what the file calls running was interrupted */
     /* If set, samples come from here and not from the database. It also sets up the selection. */
