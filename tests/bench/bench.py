@@ -6,10 +6,12 @@ import subprocess
 import sys
 
 import counting
+import large
 import measure
 import sampling
 import service
 import stacks
+import switches
 
 BENCHMARKS = {
     "cost": sampling.cost,
@@ -22,6 +24,8 @@ BENCHMARKS = {
     "debug": stacks.large_debug_information,
     "always": service.always_on,
     "crowd": service.crowd,
+    "large": large.reports,
+    "offcpu": switches.cost,
 }
 
 

@@ -4,12 +4,14 @@ import contextlib
 import functools
 import shlex
 import sqlite3
+import subprocess
 
 import harness
 import programs
 
 MIX = ("sqlite3", "g++", "python3")
-HZ = 4999
+HZ = 9999
+ROUNDS = 2  # so that a copy is about as large as the hour that a segment can hold
 SAMPLES_A_SECOND = 6 * 19  # six busy CPUs at the rate for leaving it on: 10 million in a day
 
 # What is added to each column of a copy, or for a time, where it is moved to.
@@ -41,8 +43,9 @@ def record_mix():
     """The path of a database with one recording, of real programs that run side by side."""
     path = harness.new_directory() / "mix.db"
     commands = programs.commands(1)
-    script = " & ".join(shlex.join(commands[name]) for name in MIX) + " & wait"
-    harness.Client("--db", path).record("-F", HZ, "--", "sh", "-c", script)
+    script = ROUNDS * (" & ".join(shlex.join(commands[name]) for name in MIX) + " & wait; ")
+    record = [*harness.Client("--db", path).command, "record", "-e", "cpu-clock", "-F", str(HZ)]
+    subprocess.run([*record, "--", "sh", "-c", script], check=True, capture_output=True)
     return path
 
 
