@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "pmcctl/summary.h"
 
-enum { HEAD = 4, FOOT = 1, MODULE_WIDTH = 20, ESCAPE_DELAY_MS = 50 };
+enum { HEAD = 4, FOOT = 1, MODULE_WIDTH = 20, NARROWEST_WITH_MODULES = 70, ESCAPE_DELAY_MS = 50 };
 
 static SCREEN *screen;
 
@@ -55,6 +55,15 @@ __attribute__((format(printf, 3, 4))) static void draw_line(int y, attr_t look, 
     mvchgat(y, 0, -1, look, 0, NULL);
 }
 
+/* A new string: the column with its padding, or nothing on a narrow screen. */
+static char *module_column(const char *module)
+{
+    AUTO_FREE char *shorter = name_shorten(module, MODULE_WIDTH);
+    return COLS < NARROWEST_WITH_MODULES
+               ? mem_strdup("")
+               : mem_printf("%s%*s ", shorter, (int)(MODULE_WIDTH - text_width(shorter)), "");
+}
+
 static void draw_head(const struct top_view *view, const struct top_state *state)
 {
     const Pmcd__Summary *summary = view->answer.summary;
@@ -81,12 +90,13 @@ static void draw_head(const struct top_view *view, const struct top_state *state
               *view->filter ? ", with '" : "", view->filter, *view->filter ? "'" : "");
     const char *marks[ORDERS] = {" ", " ", " "};
     marks[view->order] = "*";
+    AUTO_FREE char *module = module_column("MODULE");
     if (view->level == TOP_PROCESSES)
         draw_line(3, A_REVERSE, "%sSHARE       PID %sPROCESS",
                   view->order == ORDER_NAME ? " " : "*", marks[ORDER_NAME]);
     else if (view->level == TOP_FUNCTIONS)
-        draw_line(3, A_REVERSE, " %sSELF  %sTOTAL  %-*s %sFUNCTION", marks[ORDER_SELF],
-                  marks[ORDER_TOTAL], MODULE_WIDTH, "MODULE", marks[ORDER_NAME]);
+        draw_line(3, A_REVERSE, " %sSELF  %sTOTAL  %s%sFUNCTION", marks[ORDER_SELF],
+                  marks[ORDER_TOTAL], module, marks[ORDER_NAME]);
     else
         draw_line(3, A_REVERSE, " TOTAL  FUNCTION, AND BELOW IT ITS CALLERS");
 }
@@ -95,14 +105,13 @@ static void draw_row(const struct top_view *view, size_t at, int y)
 {
     const struct top_row *row = &view->rows.at[at];
     double whole = (double)MAX(view->answer.summary->total, 1) / 100;
-    AUTO_FREE char *module = name_shorten(row->module, MODULE_WIDTH);
+    AUTO_FREE char *module = module_column(row->module);
     AUTO_FREE char *lead =
         view->level == TOP_PROCESSES
             ? mem_printf("%5.1f%%  %8lld  ", (double)row->self / whole, (long long)row->pid)
         : view->level == TOP_FUNCTIONS
-            ? mem_printf("%5.1f%%  %5.1f%%  %s%*s  ", (double)row->self / whole,
-                         (double)row->total / whole, module,
-                         (int)(MODULE_WIDTH - text_width(module)), "")
+            ? mem_printf("%5.1f%%  %5.1f%%  %s ", (double)row->self / whole,
+                         (double)row->total / whole, module)
             : mem_printf("%5.1f%%  ", (double)row->total / whole);
     size_t room = MAX(COLS - (int)text_width(lead), 8);
     AUTO_FREE char *name = view->level == TOP_CALLERS

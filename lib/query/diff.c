@@ -11,6 +11,8 @@
 static const double false_alarms = 0.001;
 /* With millions of samples, every trifle would be certain. */
 static const double least_change = 0.001;
+/* Fewer, on both sides together, can show nothing, and should not make the others' test harder. */
+enum { FEWEST_SAMPLES = 10 };
 
 struct pair {
     const char *name, *module;
@@ -63,6 +65,11 @@ static double effective_samples(const struct profile *profile)
                : 0;
 }
 
+static bool is_testable(const struct pair *pair)
+{
+    return pair->samples[SIDE_MAIN] + pair->samples[SIDE_BASE] >= FEWEST_SAMPLES;
+}
+
 static void judge(const struct diff *diff, struct pair *pair, double z)
 {
     double count[SIDES], share[SIDES], variance = 0;
@@ -78,13 +85,17 @@ static void judge(const struct diff *diff, struct pair *pair, double z)
     }
     pair->change = share[SIDE_MAIN] - share[SIDE_BASE];
     pair->noise = 1;
-    if (!count[SIDE_MAIN] || !count[SIDE_BASE])
+    if (!count[SIDE_MAIN] || !count[SIDE_BASE] || !is_testable(pair))
         return;
     double pooled = (share[SIDE_MAIN] * count[SIDE_MAIN] + share[SIDE_BASE] * count[SIDE_BASE]) /
                     (count[SIDE_MAIN] + count[SIDE_BASE]);
     double spread = 1 / count[SIDE_MAIN] + 1 / count[SIDE_BASE];
+    /* Where one side is much the smaller, the pooled share understates its luck. */
+    double apart = share[SIDE_MAIN] * (1 - share[SIDE_MAIN]) / count[SIDE_MAIN] +
+                   share[SIDE_BASE] * (1 - share[SIDE_BASE]) / count[SIDE_BASE];
+    double error = sqrt(MAX(MAX(pooled * (1 - pooled) * spread, apart), 0));
     /* The second term allows for whole samples, which matters where there are few. */
-    pair->noise = MAX(z * sqrt(MAX(pooled * (1 - pooled), 0) * spread) + spread, least_change);
+    pair->noise = MAX(z * error + spread, least_change);
     double growth =
         (double)pair->self[SIDE_MAIN] - scale[SIDE_BASE] * (double)pair->self[SIDE_BASE];
     pair->weight_agrees = copysign(1, pair->change) * growth > 2 * sqrt(variance);
@@ -153,12 +164,14 @@ int diff_serve(const struct query *query, const Pmcd__Diff *request)
     add_side(&diff, SIDE_MAIN, request->by);
     add_side(&diff, SIDE_BASE, request->by);
 
-    size_t kept = 0;
-    vec_each(pair, &diff.pairs)
+    size_t kept = 0, tests = 0;
+    vec_each(pair, &diff.pairs) {
+        tests += is_testable(pair);
         if (pair->samples[SIDE_MAIN] || pair->samples[SIDE_BASE])
             diff.pairs.at[kept++] = *pair;
+    }
     profile->summary.rows = diff.pairs.len = kept;
-    double z = threshold(kept);
+    double z = threshold(tests);
     vec_each(pair, &diff.pairs)
         judge(&diff, pair, z);
     vec_sort(&diff.pairs, compare_pairs);

@@ -3,6 +3,7 @@
  * They are built from the protocol's own description, so a new field is tried without a word here.
  */
 #include <ftw.h>
+#include <math.h>
 #include <pthread.h>
 
 int daemon_main(int argc, char **argv);
@@ -46,6 +47,9 @@ static void add_words(struct cursor *in, const char *field, struct buffer *out)
         {"recording", {"seed", "1", "2", "other", "-1", "99999999999999999999"}},
         {"name", {"other", "12", "-x"}},
         {"format", {"folded", "pprof", "speedscope", "svg"}},
+        {"callers", {"record_seed", "clock_read", "*", "main", "::", "..", "(", "<", "operator"}},
+        {"function", {"record_seed", "clock_read", "*", "main", "::", "..", "(", "<", "operator"}},
+        {"program", {"fuzz_request", "libc.so.6", "/", "[vdso]"}},
         {"events",
          {"cpu-clock", "task-clock", "faults", "cs", ":u", ":k", ",", "{", "}", "r1a", "software/",
           "config=", "period=9", "/", "sched:"}},
@@ -91,6 +95,11 @@ static void add_field(struct cursor *in, const ProtobufCFieldDescriptor *field, 
             add_field(in, &message->fields[choose(in, message->n_fields)], &inner);
     } else if (field->type == PROTOBUF_C_TYPE_STRING || field->type == PROTOBUF_C_TYPE_BYTES) {
         add_words(in, field->name, &inner);
+    } else if (field->type == PROTOBUF_C_TYPE_DOUBLE) {
+        static const double shares[] = {0, 1e-300, 0.01, 1, -1, 2, INFINITY, NAN};
+        add_varint(out, field->id << 3 | PROTOBUF_C_WIRE_TYPE_64BIT);
+        buffer_add_value(out, double, PICK(in, shares));
+        return;
     } else {
         add_varint(out, field->id << 3 | PROTOBUF_C_WIRE_TYPE_VARINT);
         add_varint(out, choose_value(in, field));

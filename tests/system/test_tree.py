@@ -1,0 +1,137 @@
+"""report --tree and --callers, judged against the folded stacks of the same recording."""
+
+import re
+from collections import Counter
+
+import pytest
+
+from harness import Daemon, build, environment
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    with Daemon() as daemon:
+        daemon.record("--name", "ratio", build("ratio.c"), 200)
+        daemon.record("--name", "deep", build("recursion.c"), 40, 60)
+        daemon.record("--name", "cut", "--call-graph", "dwarf,512", build("recursion.c"), 200, 60)
+        daemon.record("--name", "long", build("long_names.cc"))
+        yield daemon
+
+
+def paths(rows):
+    """Each row of a JSON tree, by the names from below the root down to it."""
+    found, path = {}, []
+    for row in rows[1:]:
+        path[row["level"] - 1 :] = [row["name"] + ("_[k]" if row["kind"] == "kernel" else "")]
+        found.setdefault(tuple(path), Counter()).update(total=row["total"], self=row["self"])
+    return found
+
+
+def prefixes(stacks):
+    found = {}
+    for frames, weight in stacks:
+        for end in range(1, len(frames) + 1):
+            is_leaf = end == len(frames)
+            found.setdefault(tuple(frames[:end]), Counter()).update(
+                total=weight, self=weight * is_leaf
+            )
+    return found
+
+
+def table(client, *arguments, columns=80):
+    """The lines below the heading, without the note at the end."""
+    text = client.run("report", *arguments, env=environment(COLUMNS=str(columns))).stdout
+    return [line for line in text.split("\n\n")[1].splitlines()[1:] if not line.startswith("(")]
+
+
+@pytest.mark.parametrize("recording", ["ratio", "deep", "cut", "long"])
+def test_the_tree_holds_every_stack(recorded, recording):
+    tree = recorded.json("report", recording, "--tree")
+    assert tree["rows"][0]["total"] == tree["total"] > 0
+    assert paths(tree["rows"]) == prefixes(recorded.stacks(recording, "--weight"))
+
+
+@pytest.mark.parametrize(
+    "recording, function", [("ratio", "one_part"), ("deep", "descend"), ("cut", "bottom")]
+)
+def test_callers_count_each_sample_once(recorded, recording, function):
+    stacks = recorded.stacks(recording, "--weight").through(function)
+    upwards = [(frames[frames.index(function) :: -1], weight) for frames, weight in stacks]
+    rows = recorded.json("report", recording, "--callers", function)["rows"]
+    assert paths(rows) == prefixes(upwards)
+    assert rows[1]["total"] == recorded.rows(recording)[function]["total"]
+
+
+def test_the_text_has_a_header_and_indents_only_at_forks(recorded):
+    text = recorded.run("report", "ratio", "--tree").stdout
+    assert re.match(
+        r"Recording 1 ratio: command .*\nStarted .*, ran for .*\n"
+        r"cpu-clock: \S+s in \d+ samples, \d+ lost, \d+ truncated \(\d+\.\d%\)\n",
+        text,
+    )
+    lines = table(recorded, "ratio", "--tree", "--min", 15)
+    names = [line[16:] for line in lines]
+    assert names[0] == "ratio [thread]"
+    assert names[names.index("main") :] == ["main", "work", "|- three_parts", "`- one_part"]
+    report = recorded.json("report", "ratio")
+    row = recorded.rows("ratio")["one_part"]
+    shown = [float(word.rstrip("%")) for word in lines[-1].split()[:2]]
+    wanted = [100 * row[key] / report["total"] for key in ("total", "self")]
+    assert shown == pytest.approx(wanted, abs=0.06)
+
+
+def test_recursion_is_one_row_in_text(recorded):
+    down = [line[16:] for line in table(recorded, "deep", "--tree", "--min", 50)]
+    assert down[-3:] == ["main", "descend [recursive]", "bottom"]
+    up = [line[8:] for line in table(recorded, "deep", "--callers", "bottom", "--min", 50)]
+    assert up[:3] == ["bottom", "descend [recursive]", "main"]
+
+
+def test_cut_stacks_are_kept_apart(recorded):
+    names = [line[16:] for line in table(recorded, "cut", "--tree", "--min", 50)]
+    assert names == ["recursion [thread]", "[truncated]", "descend [recursive]", "bottom"]
+
+
+@pytest.mark.parametrize("columns", [60, 80])
+def test_long_names_and_deep_forks_fit_the_screen(recorded, columns):
+    for view in (["--tree"], ["--callers", "merge"], []):
+        lines = table(recorded, "long", *view, columns=columns)
+        assert max(map(len, lines)) <= columns
+        assert any("merge" in line for line in lines)
+    lines = table(recorded, "long", "--tree", columns=columns)
+    assert sum("split" in line for line in lines) >= 19
+    assert any(re.match(r".{16}\d+ +[|` ]", line) for line in lines), "no columns were left out"
+    whole = next(name for name in recorded.rows("long") if "::merge(" in name)
+    assert len(whole) > 400
+    assert any(line.endswith(whole) for line in table(recorded, "long", "--tree", "--wide"))
+
+
+def test_a_function_can_be_named_as_it_was_shown(recorded):
+    whole = next(name for name in recorded.rows("long") if "::merge(" in name)
+    shown = {table(recorded, "long", columns=width)[0].split(None, 4)[4] for width in (60, 80, 110)}
+    assert len(shown) == 3
+    for typed in (*shown, "merge", "Builder::merge", "*::merge(*", whole):
+        assert recorded.json("report", "long", "--callers", typed)["rows"][1]["name"] == whole
+    assert "the nearest is 'one_part'" in recorded.refusal("report", 1, "--callers", "one_prat")
+
+
+def test_a_limit_keeps_the_heaviest_even_among_equal_shares(recorded):
+    everything = paths(recorded.json("report", "deep", "--tree")["rows"])
+    for limit in (1, 3, 20):
+        kept = paths(recorded.json("report", "deep", "--tree", "--limit", limit)["rows"])
+        assert len(kept) == limit and kept.items() <= everything.items()
+        left_out = [row["total"] for path, row in everything.items() if path not in kept]
+        assert min(row["total"] for row in kept.values()) >= max(left_out)
+    assert "more; --limit 0" in recorded.run("report", "deep", "--tree", "--limit", 2).stdout
+
+
+def test_wrong_usage(recorded):
+    for arguments in (
+        ["--tree", "--callers", "main"],
+        ["--tree", "--by", "module"],
+        ["--callers", ""],
+        ["--min", "5"],
+        ["--tree", "--min", "101"],
+        ["--tree", "--min", "nan"],
+    ):
+        assert "--help" in recorded.refusal("report", *arguments, status=2)
