@@ -1,5 +1,6 @@
 #include "query/calltree.h"
 
+#include "base/name.h"
 #include "query/matching.h"
 
 static const char *keep(struct calltree *tree, const char *text)
@@ -61,8 +62,18 @@ static uint32_t label_of(struct grafting *work, uint32_t node)
                                    profile_text(work->profile, location->module),
                                    location->in_kernel ? TWIG_KERNEL : TWIG_USER},
                                work->other);
+        struct calltree *tree = work->tree;
+        if (tree->folds && !(tree->focus && map_get(tree->focus, location->function, 0))) {
+            AUTO_FREE char *family = name_without_clone(tree->labels.at[*label - 1].name);
+            tree->labels.at[*label - 1].family = keep(tree, family);
+        }
     }
     return *label - 1;
+}
+
+static bool are_related(const struct twig_label *a, const struct twig_label *b)
+{
+    return a->family && a->family == b->family && a->module == b->module;
 }
 
 static uint32_t place_entry(struct grafting *work, const struct entry *entry)
@@ -90,7 +101,8 @@ static uint32_t place_entry(struct grafting *work, const struct entry *entry)
         uint32_t label = label_of(work, node);
         if (tree->folds && tree->twigs.at[twig].label == label)
             tree->twigs.at[twig].is_recursive = true;
-        else
+        else if (!are_related(&tree->labels.at[tree->twigs.at[twig].label],
+                              &tree->labels.at[label]))
             twig = find_twig(tree, twig, label);
         work->latest[node].twig = twig;
     }

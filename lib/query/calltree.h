@@ -10,6 +10,7 @@ enum twig_kind { TWIG_USER, TWIG_KERNEL, TWIG_THREAD, TWIG_MARK };
 struct twig_label {
     const char *name, *module; /* `module` may be NULL */
     enum twig_kind kind;
+    const char *family; /* when folding: the name that its copies share, or NULL */
 };
 
 /* Twig 0 is the root, and a parent comes before its child. Links are 0 for none. */
@@ -21,7 +22,10 @@ struct twig {
 
 /* Empty when zeroed. It holds copies of its names. */
 struct calltree {
-    bool folds; /* set by the caller: a function that calls itself stays on one twig */
+    /* Set by the caller: a function that calls itself, or a part that the compiler split from it,
+     * stays on one twig. Those in `focus`, as for calltree_invert, join no other's twig. */
+    bool folds;
+    const struct map *focus;
     VEC(struct twig) twigs;
     VEC(struct twig_label) labels;
     struct intern texts;

@@ -9,8 +9,8 @@
 
 /* The chance that any row at all is flagged, when both sides sample the very same behaviour. */
 static const double false_alarms = 0.001;
-/* With millions of samples, every trifle would be certain. */
-static const double least_change = 0.001;
+/* With many samples every trifle is certain, such as the interrupts that a busier machine takes. */
+static const double least_change = 0.005;
 /* Fewer, on both sides together, can show nothing, and should not make the others' test harder. */
 enum { FEWEST_SAMPLES = 10 };
 

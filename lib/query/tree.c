@@ -74,7 +74,9 @@ static int grow(const struct query *query, const Pmcd__Tree *request, struct cal
         TRY(lookup_functions(&profile, request->callers, &focus));
     if (request->base_filter)
         TRY(matching_check(&profile, &base));
+    tree->focus = &focus;
     calltree_build(tree, &profile, request->base_filter ? &base : NULL);
+    tree->focus = NULL;
 
     if (request->callers.len) {
         calltree_invert(tree, &profile, &focus, MAX(*least_share, least_inverted_share));

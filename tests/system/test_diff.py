@@ -50,8 +50,9 @@ def test_the_same_program_twice_flags_nothing(daemon, rounds):
     """With the same work and sampling that find the regression."""
     for _ in range(21):
         daemon.record(*FINE, build("stages.c"), rounds)
-    alarms = [flagged(daemon.json("diff", number, number + 1)) for number in range(1, 21)]
-    assert alarms.count([]) >= 19, alarms
+    tries = [daemon.json("diff", number, number + 1)["rows"] for number in range(1, 21)]
+    alarms = [[row for row in rows if row["significant"]] for rows in tries]
+    assert alarms.count([]) >= 19, str(alarms)
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """report --tree and --callers, judged against the folded stacks of the same recording."""
 
 import re
+import subprocess
 from collections import Counter
 
 import pytest
@@ -85,6 +86,17 @@ def test_recursion_is_one_row_in_text(recorded):
     assert down[-3:] == ["main", "descend [recursive]", "bottom"]
     up = [line[8:] for line in table(recorded, "deep", "--callers", "bottom", "--min", 50)]
     assert up[:3] == ["bottom", "descend [recursive]", "main"]
+
+
+def test_recursion_through_a_part_that_was_split_off(recorded, directory):
+    renames = ["--redefine-sym", "work=main.part.0", "--redefine-sym", "one_part=main"]
+    subprocess.run(["objcopy", *renames, build("ratio.c"), directory / "split"], check=True)
+    recorded.record("--name", "split", directory / "split", 100)
+    down = [line[16:] for line in table(recorded, "split", "--tree", "--min", 50)]
+    assert down[-2:] == ["main [recursive]", "three_parts"] and "main.part.0" not in down
+    up = table(recorded, "split", "--callers", "main.part.0", "--min", 50)
+    share = recorded.rows("split")["main.part.0"]["total"] / recorded.json("report")["total"]
+    assert up[0].split() == [f"{100 * share:.1f}%", "main.part.0"] and up[1][8:] == "main"
 
 
 def test_cut_stacks_are_kept_apart(recorded):
