@@ -7,9 +7,10 @@ PYTEST = PMCD_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m p
 TEST_JOBS ?= $(shell n=$$(nproc); echo $$((n < 6 ? n + 2 : 8)))
 C_FILES = $(shell find lib daemon client tests docs -name '*.[ch]' -o -name '*.cc')
 BLACK = $(PYTHON) -m black --quiet --line-length 100
+ESLINT = NODE_PATH=/usr/share/nodejs eslint --format unix --no-eslintrc --config .ci/eslint.json
 SHELL_FILES = .ci/run .ci/packages debian/postrm $(COMPLETIONS) $(shell find tests -name '*.sh')
 
-.PHONY: test test-programs test-unit test-system test-long test-threads soak bench lint format tidy
+.PHONY: test test-programs test-unit test-system test-long test-threads soak bench lint lint-js format tidy
 .SECONDARY:
 
 test:
@@ -36,7 +37,7 @@ endif
 test-long:
 	@.ci/packages build test long
 	@$(MAKE) $(PARALLEL) all $(if $(shell command -v promtool),,build/promtool)
-	$(PYTEST) tests/system -m long -n $(TEST_JOBS)
+	$(PYTEST) tests/system -m long -n $(TEST_JOBS) --dist loadgroup
 
 # Unpacked from Debian's package, since installing that would start a Prometheus server.
 build/promtool:
@@ -68,7 +69,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/obj/daemon
 	@$(LINK) -pie -o $@ $^ $(DAEMON_LIBS) -lcmocka
 
 bench:
-	@.ci/packages build test bench
+	@.ci/packages build test long bench
 	@$(MAKE) $(PARALLEL) all
 	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system $(PYTHON) -B tests/bench/bench.py $(ONLY)
 
@@ -88,8 +89,14 @@ lint:
 	shellcheck $(SHELL_FILES)
 	$(BLACK) --check --diff tests
 	$(PYTHON) -m flake8 --max-line-length 100 --extend-ignore E203 tests
-	NODE_PATH=/usr/share/nodejs eslint --format unix --no-eslintrc --config .ci/eslint.json $(shell find tests -name '*.js')
+	@$(MAKE) --no-print-directory lint-js
 	@$(MAKE) $(PARALLEL) tidy
+
+lint-js:
+	$(ESLINT) --env browser --parser-options sourceType:module client/web/page
+	$(ESLINT) --env browser lib/export/svg.js
+	$(ESLINT) --env node $(shell find tests -name '*.js')
+	tsc --project .ci/tsconfig.json
 
 tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 

@@ -3,10 +3,11 @@
 #include "base/embed.h"
 #include "base/mem.h"
 
-#define MODULES(_)                                                                             \
-    _(main)                                                                                    \
-    _(state) _(api) _(dom) _(format) _(colours) _(axis) _(timeline) _(flame) _(table) _(lanes) \
-        _(counters) _(summary)
+/* clang-format off */
+#define MODULES(_) \
+    _(api) _(axis) _(colours) _(controls) _(counters) _(dom) _(flame) _(format) _(lanes) _(main) \
+    _(recordings) _(series) _(state) _(summary) _(table) _(timeline) _(tree)
+/* clang-format on */
 #define EMBED_MODULE(name) EMBED(page_##name, "client/web/page/" #name ".js");
 #define LIST_MODULE(name) {"/" #name ".js", "text/javascript; charset=utf-8", page_##name},
 

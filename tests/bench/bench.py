@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import counting
+import flame
 import large
 import measure
 import sampling
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "crowd": service.crowd,
     "large": large.reports,
     "offcpu": switches.cost,
+    "flame": flame.draw,
 }
 
 

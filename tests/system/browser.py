@@ -10,6 +10,11 @@ FLAGS = (
     "--disable-gpu",
     "--disable-dev-shm-usage",
     "--no-first-run",
+    # These cost CPU time and show nothing that a test looks at.
+    "--force-prefers-reduced-motion",
+    "--disable-site-isolation-trials",
+    "--disable-features=BackForwardCache,RenderDocument,SpareRendererForSitePerProcess,"
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIReloadButton,InitialWebUI",
     # It reaches nothing but loopback, whether for a page or for itself.
     "--disable-background-networking",
     "--disable-component-update",

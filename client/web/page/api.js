@@ -2,7 +2,8 @@
 
 /**
  * @typedef {object} Summary
- * @property {string} event
+ * @property {number} recording
+ * @property {string | null} event
  * @property {string} unit
  * @property {number} total
  * @property {number} samples
@@ -13,13 +14,14 @@
  * @property {number} until_ns
  * @property {number} [step_ns]
  * @property {number} [all_rows]
+ * @property {number} [least_share]
  * @property {number | null} expired_ns
  * @property {string[]} notices
  */
 
 /**
  * @template Row
- * @typedef {Summary & {rows: Row[], base?: Summary}} Answer
+ * @typedef {Summary & {rows: Row[], base?: Summary, now_ms?: number}} Answer
  */
 
 /**
@@ -35,27 +37,58 @@
  * @property {number | null} expired_ms
  */
 
-/** @typedef {{time_ms: number, series: number, label: string, tid: number | null, value: number}} Point */
-/** @typedef {{time_ms: number, end_ms: number, reason: string, count: number | null, unit: string}} Loss */
+/**
+ * @typedef {object} Point
+ * @property {number} time_ms
+ * @property {number} series
+ * @property {string} name
+ * @property {string} label
+ * @property {number | null} pid
+ * @property {number | null} tid
+ * @property {number} value
+ */
+
+/**
+ * @typedef {object} Loss
+ * @property {number} time_ms
+ * @property {number} end_ms
+ * @property {string} reason
+ * @property {number | null} count
+ * @property {string} unit
+ */
+
+/** @typedef {{time_ms: number, event: string, unit: string, value: number | null}} Reading */
 /** @typedef {Record<string, string | number | boolean>} Parameters */
 
 /**
- * @template Row
- * @param {string} route
+ * @param {string} path
  * @param {Parameters} parameters of which the empty ones are left out
+ */
+export function urlOf(path, parameters) {
+    // Not from the page's own URL, which may hold the password, and fetch refuses that.
+    const url = new URL(path, location.origin + location.pathname);
+    for (const [key, value] of Object.entries(parameters)) {
+        if (value !== "") url.searchParams.set(key, String(value));
+    }
+    return url;
+}
+
+/**
+ * @param {string} route
+ * @param {Parameters} parameters
  * @param {AbortSignal} [signal]
- * @returns {Promise<Answer<Row>>}
+ * @returns {Promise<Answer<any>>}
  */
 export async function get(route, parameters, signal) {
-    // Not from the page's own URL, which may hold the password, and fetch refuses that.
-    const url = new URL(`api/v1/${route}`, location.origin + location.pathname);
-    for (const [key, value] of Object.entries(parameters)) {
-        if (value !== "" && value !== 0) url.searchParams.set(key, String(value));
-    }
-    const response = await fetch(url, { signal }).catch((error) => {
-        throw signal?.aborted ? error : new Error("The server cannot be reached.");
-    });
-    const body = await response.json().catch(() => ({ error: `The server answered ${response.status}, without JSON.` }));
-    if (body.error) throw new Error(body.error);
+    const response = await fetch(urlOf(`api/v1/${route}`, parameters), { signal }).catch(
+        () => null,
+    );
+    const body = await response?.json().catch(() => null);
+    // Only now: an answer that is no longer wanted must never be shown.
+    signal?.throwIfAborted();
+    if (!response) throw new Error("The server cannot be reached.");
+    if (!body)
+        throw new Error(`The server's answer (${response.status}) is cut short or not JSON.`);
+    if (body.error) throw new Error(`${body.error[0].toUpperCase()}${body.error.slice(1)}.`);
     return body;
 }

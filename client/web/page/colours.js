@@ -1,12 +1,30 @@
 // Colours for what is drawn on a canvas.
 
-const SERIES = ["#4f8fea", "#f29b38", "#3fb6a0", "#e5655f", "#9b7be0", "#8fbd4a", "#e07db6", "#d6b83c", "#56b9e0", "#b98a62"];
+const SERIES = [
+    "#4f8fea",
+    "#f2a03d",
+    "#3fb6a0",
+    "#9b7be0",
+    "#e07db6",
+    "#8fbd4a",
+    "#56b9e0",
+    "#b98a62",
+    "#d6c23c",
+];
 const QUIET = "#98a2b3";
-/** @type {Record<string, [number, number]>} hue and saturation, by a box's kind */
-const KINDS = { user: [12, 88], kernel: [172, 46], thread: [208, 58], mark: [210, 10] };
+/** @type {Record<string, [number, number, number]>} least hue, its range, and saturation */
+const KINDS = {
+    user: [10, 36, 90],
+    kernel: [160, 24, 48],
+    thread: [210, 10, 72],
+    mark: [215, 1, 14],
+};
 
 /** @param {string} name of one of the style sheet's */
-export const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+export const themed = (name) =>
+    getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+
+const isDark = () => document.documentElement.dataset.theme === "dark";
 
 /** @param {string} text */
 function hash(text) {
@@ -18,29 +36,41 @@ function hash(text) {
 /** @type {Map<string, string>} */
 const given = new Map();
 
+/** @param {string} label of a series */
+export const isIdle = (label) => /^swapper(\/\d+)?( \(0\))?$/.test(label);
+
 /**
- * Each keeps its colour for as long as it is shown, so that zooming and live updates do not flicker.
+ * Each keeps its colour while it is shown, so that zooming and live updates do not flicker.
  * @param {string[]} labels
  */
 export function seriesColours(labels) {
     for (const label of given.keys()) if (!labels.includes(label)) given.delete(label);
     return labels.map((label) => {
         if (label === "[other]") return QUIET;
-        if (/^swapper( \(0\))?$/.test(label)) return `${QUIET}44`; // idle
+        if (isIdle(label)) return `${QUIET}33`;
         const used = [...given.values()];
-        if (!given.has(label)) given.set(label, SERIES.find((colour) => !used.includes(colour)) ?? QUIET);
+        if (!given.has(label))
+            given.set(label, SERIES.find((each) => !used.includes(each)) ?? QUIET);
         return given.get(label) ?? QUIET;
     });
 }
 
 /**
- * @param {string} label
- * @param {string} kind
+ * The timeline's colour for the first of these that it shows.
+ * @param {string[]} labels
  */
-export function boxColour(label, kind) {
-    const [hue, saturation] = KINDS[kind] ?? KINDS.mark;
-    const shade = hash(label);
-    return `hsl(${hue + (shade % (kind === "user" ? 36 : 16))} ${saturation}% ${66 + ((shade >> 8) % 9)}%)`;
+export const colourOfName = (...labels) => labels.map((label) => given.get(label)).find(Boolean);
+
+/**
+ * A module's functions share a hue, so that one sees where a stack passes into a library.
+ * @param {{label: string, module: string | null, kind: string}} box
+ */
+export function boxColour({ label, module, kind }) {
+    const [least, range, saturation] = KINDS[kind] ?? KINDS.mark;
+    const hue = least + (hash(module ?? "") % range) + (hash(label) % 7);
+    const shade = (hash(label) >>> 8) % 8;
+    if (isDark()) return `hsl(${hue} ${saturation * 0.8}% ${58 + shade}%)`;
+    return `hsl(${hue} ${saturation}% ${70 + shade}%)`;
 }
 
 /**
@@ -49,6 +79,8 @@ export function boxColour(label, kind) {
  * @param {number} after
  */
 export function changeColour(before, after) {
-    const strength = Math.sqrt(Math.abs(after - before) / Math.max(after, before, 0.01));
-    return `hsl(${after > before ? 4 : 214} ${90 * Math.min(2 * strength, 1)}% ${86 - 20 * strength}%)`;
+    const strength = Math.abs(after - before) / Math.max(after, before, 0.01);
+    const lightness = (isDark() ? 72 : 86) - (isDark() ? 8 : 14) * strength;
+    const saturation = (isDark() ? 75 : 90) * Math.min(2 * strength, 1);
+    return `hsl(${after > before ? 4 : 214} ${saturation}% ${lightness}%)`;
 }

@@ -3,92 +3,110 @@
 import { get } from "./api.js";
 import { drawFrame, timeAt } from "./axis.js";
 import { themed } from "./colours.js";
-import { byId, make, painterOf, showTip } from "./dom.js";
-import { clock, rate, rateUnit, short, weight } from "./format.js";
+import { addTip, byId, make, painterOf } from "./dom.js";
+import { clock, short, weight } from "./format.js";
+import { chosenOf, eventsOf, filterOf, recordings, wholeOf } from "./recordings.js";
+import { barAt, chartOfReadings, chartOfSamples, highestOf, readingStep } from "./series.js";
+import { FILTERS, state } from "./state.js";
 
 /** @typedef {import("./api.js").Recording} Recording */
 /** @typedef {import("./state.js").Span} Span */
-/** @typedef {{time_ms: number, event: string, unit: string, value: number | null}} Row */
-/** @typedef {{title: string, note: string, unit: string, span: Span, points: {from: number, to: number, rate: number}[]}} Chart */
+/** @typedef {import("./series.js").Chart & {title: string, note: string, span: Span}} Counter */
 
 const MOST_RECORDINGS = 4;
 const panel = byId("counters-panel", HTMLElement);
-/** @type {Chart[]} */
-let charts = [];
+/** @type {{counter: Counter, canvas: HTMLCanvasElement}[]} */
+let shown = [];
 
 /**
  * @param {Recording} recording
- * @param {import("./api.js").Answer<Row>} answer
  * @param {Span} span
- * @returns {Chart[]}
+ * @param {AbortSignal} signal
+ * @returns {Promise<Counter[]>}
  */
-function chartsOf(recording, answer, span) {
-    const stepMs = (answer.step_ns ?? 1e9) / 1e6;
-    return [...new Set(answer.rows.map((row) => row.event))].map((event) => {
-        const rows = answer.rows.filter((row) => row.event === event);
-        const { unit } = rows[0];
-        const points = rows.map(({ time_ms: time, value }, at) => {
-            // A reading holds what was counted since the one before, which may be many steps ago.
-            const to = time + stepMs;
-            const second = rows[1] ? rows[1].time_ms - time : span.to - span.from;
-            const earlier = at ? rows[at - 1].time_ms + stepMs : Math.max(to - second, recording.started_ms);
-            const from = recording.kind === "stat" ? Math.min(earlier, time) : time;
-            return { from, to, rate: rate(value ?? 0, to - from, unit) };
-        });
-        const total = weight(rows.reduce((sum, row) => sum + (row.value ?? 0), 0), unit);
-        const source = `${recording.kind === "stat" ? "counted" : "sampled"} by recording ${recording.id}`;
-        return { title: event, note: `${rateUnit(event, unit)}; ${total} in all, ${source}`, unit: rateUnit(event, unit), span, points };
+async function loadSampled(recording, span, signal) {
+    const counters = [];
+    for (const event of eventsOf(recording)) {
+        const answer = await get("timeline", { ...filterOf(recording, span), event }, signal);
+        const note = `${weight(answer.total, answer.unit)}, from samples`;
+        if (answer.samples) counters.push({ ...chartOfSamples(answer), title: event, note, span });
+    }
+    return counters;
+}
+
+/**
+ * @param {Recording} recording
+ * @param {Span} span
+ * @param {boolean} isOther so that the filters, which name what another one saw, do not apply
+ * @param {AbortSignal} signal
+ * @returns {Promise<Counter[]>}
+ */
+async function loadCounted(recording, span, isOther, signal) {
+    const { id, target, name, started_ms: started } = recording;
+    const filter = isOther
+        ? { recording: id, since: span.from, until: span.to }
+        : filterOf(recording, span);
+    /** @type {import("./api.js").Answer<import("./api.js").Reading>} */
+    const { rows } = await get("counts", { ...filter, event: "", step: readingStep(span) }, signal);
+    const caveat = FILTERS.some(([key]) => state[key]) ? ", unfiltered" : "";
+    const source = isOther ? `, from recording ${name ?? `${id} of ${target}`}${caveat}` : "";
+    return [...new Set(rows.map((row) => row.event))].map((event) => {
+        const own = rows.filter((row) => row.event === event);
+        const chart = chartOfReadings(own, span, started);
+        const note = weight(chart.series[0].total, own[0].unit) + source;
+        return { ...chart, title: event, note, span };
     });
+}
+
+/**
+ * @param {Recording} recording
+ * @param {AbortSignal} signal
+ */
+export async function loadCounters(recording, signal) {
+    const span = chosenOf(recording);
+    if (recording.kind === "stat") return loadCounted(recording, span, false, signal);
+    const beside = recordings.filter((other) => {
+        const { from, to } = wholeOf(other);
+        return other.kind === "stat" && from < span.to && to > span.from;
+    });
+    const counted = beside
+        .slice(-MOST_RECORDINGS)
+        .map((other) => loadCounted(other, span, true, signal));
+    return (await Promise.all([loadSampled(recording, span, signal), ...counted])).flat();
 }
 
 export function drawCounters() {
-    const canvases = charts.map(() => make("canvas", {}));
-    panel.replaceChildren(
-        ...charts.map((chart, at) => make("figure", {}, make("figcaption", {}, chart.title, make("span", { className: "soft" }, chart.note)), canvases[at])),
-    );
-    charts.forEach(({ points, span, unit }, at) => {
-        const canvas = canvases[at];
+    const colour = themed("accent");
+    for (const { counter, canvas } of shown) {
         const painter = painterOf(canvas);
         const { pen } = painter;
-        const { x, y, floor } = drawFrame(painter, span, Math.max(...points.map((point) => point.rate)));
-        const colour = themed("accent");
-        for (const point of points) {
-            const [left, top] = [Math.round(x(point.from)), y(Math.max(point.rate, 0))];
-            const width = Math.max(Math.round(x(point.to)) - left, 1);
-            pen.fillStyle = `${colour}33`;
-            pen.fillRect(left, top, width, floor - top);
-            pen.fillStyle = colour;
-            pen.fillRect(left, top - 1, width, 2);
-        }
-        canvas.onmousemove = (event) => {
-            const time = timeAt(event, canvas, span);
-            const point = points.find(({ from, to }) => from <= time && time < to);
-            showTip(event, point ? `${clock(point.from, point.to - point.from)}  ${short(point.rate)} ${unit}` : "");
-        };
-        canvas.onmouseleave = (event) => showTip(event, "");
+        const { x, y, floor } = drawFrame(painter, counter.span, highestOf(counter), counter.unit);
+        pen.beginPath();
+        counter.bars.forEach(({ from, to, rates: [rate] }, at) => {
+            if (counter.bars[at - 1]?.to !== from) pen.moveTo(x(from), floor);
+            pen.lineTo(x(from), y(rate));
+            pen.lineTo(x(to), y(rate));
+            if (counter.bars[at + 1]?.from !== to) pen.lineTo(x(to), floor);
+        });
+        Object.assign(pen, { fillStyle: `${colour}30`, strokeStyle: colour, lineWidth: 1.25 });
+        pen.fill();
+        pen.stroke();
+    }
+}
+
+/** @param {Counter[] | null} counters */
+export function showCounters(counters) {
+    shown = (counters ?? []).map((counter) => ({ counter, canvas: make("canvas", {}) }));
+    const figures = shown.map(({ counter, canvas }) => {
+        addTip(canvas, (event) => {
+            const bar = barAt(counter, timeAt(event, canvas, counter.span));
+            if (!bar) return [];
+            const time = make("b", {}, clock(bar.from, bar.to - bar.from));
+            return [time, `\n${short(bar.rates[0])} ${counter.unit}`];
+        });
+        const note = make("span", { className: "soft" }, counter.note);
+        return make("figure", {}, make("figcaption", {}, counter.title, " ", note), canvas);
     });
-}
-
-export function clearCounters() {
-    charts = [];
+    panel.replaceChildren(...figures);
     drawCounters();
-}
-
-/**
- * Returns the answer about the recording itself.
- * @param {Recording} recording
- * @param {Recording[]} all
- * @param {import("./api.js").Parameters} filter
- * @param {Span} span
- * @param {AbortSignal} signal
- */
-export async function loadCounters(recording, all, filter, span, signal) {
-    const beside = all.filter((other) => other !== recording && other.kind === "stat" && other.started_ms < span.to && (other.stopped_ms ?? Infinity) > span.from);
-    const sources = [recording, ...beside.slice(-MOST_RECORDINGS)];
-    const parameters = { since: Math.floor(span.from), until: Math.ceil(span.to), step: "auto" };
-    /** @type {import("./api.js").Answer<Row>[]} */
-    const answers = await Promise.all(sources.map(({ id }, at) => get("counts", { ...(at ? {} : filter), ...parameters, event: "", recording: id }, signal)));
-    charts = answers.flatMap((answer, at) => chartsOf(sources[at], answer, span));
-    drawCounters();
-    return answers[0];
 }

@@ -41,18 +41,58 @@ export function painterOf(canvas) {
 
 /** @typedef {ReturnType<typeof painterOf>} Painter */
 
+/** @type {WeakMap<Element, string>} */
+const filledFor = new WeakMap();
+
 /**
- * @param {MouseEvent} event
- * @param {string} text empty to hide it
+ * Replaces what is in an element, unless it was last filled for the same things. A control of the
+ * same `name` keeps the focus, so that live updates do not throw the keyboard out.
+ * @param {HTMLElement} element
+ * @param {unknown} things
+ * @param {() => Node[]} children
  */
-export function showTip(event, text) {
-    const tip = byId("tip", HTMLElement);
-    tip.hidden = !text;
-    tip.textContent = text;
-    const isLow = event.clientY + tip.offsetHeight + 24 > innerHeight;
-    tip.style.left = `${Math.max(4, Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 20))}px`;
-    tip.style.top = `${Math.max(4, event.clientY + (isLow ? -tip.offsetHeight - 10 : 16))}px`;
+export function fill(element, things, children) {
+    const key = JSON.stringify(things);
+    if (filledFor.get(element) === key) return;
+    filledFor.set(element, key);
+    const focused = document.activeElement;
+    const name = element.contains(focused) && focused?.getAttribute("name");
+    element.replaceChildren(...children());
+    const controls = name ? [...element.querySelectorAll("button")] : [];
+    controls.find((control) => control.name === name)?.focus({ preventScroll: true });
 }
+
+/** @param {string} colour */
+export function swatch(colour) {
+    const element = make("span", { className: "swatch" });
+    element.style.background = colour;
+    return element;
+}
+
+/**
+ * Gives an element a tooltip that depends on where the pointer is.
+ * @param {HTMLElement} element
+ * @param {(event: MouseEvent) => (Node | string)[]} contentAt nothing to hide it
+ */
+export function addTip(element, contentAt) {
+    const tip = byId("tip", HTMLElement);
+    element.addEventListener("pointermove", (event) => {
+        const content = contentAt(event);
+        tip.hidden = !content.length;
+        tip.replaceChildren(...content);
+        const { offsetWidth: width, offsetHeight: height } = tip;
+        const isLow = event.clientY + height + 24 > innerHeight;
+        const left = Math.min(event.clientX + 14, innerWidth - width - 20);
+        const top = event.clientY + (isLow ? -height - 10 : 16);
+        tip.style.translate = `${Math.max(4, left)}px ${Math.max(4, top)}px`;
+    });
+    for (const type of ["pointerleave", "pointerdown"]) {
+        element.addEventListener(type, () => (tip.hidden = true));
+    }
+}
+
+/** @param {unknown} error */
+export const textOf = (error) => (error instanceof Error ? error.message : String(error));
 
 /** A part of the page that loads by itself, and shows when it is busy, empty or has failed. */
 export class Card {
@@ -84,6 +124,7 @@ export class Card {
     async load(things, work, onFailure) {
         const key = JSON.stringify(things);
         if (key === this.key) return;
+        if (!this.key) this.say("Loading…");
         this.key = key;
         this.loading.abort();
         const { signal } = (this.loading = new AbortController());
@@ -97,7 +138,7 @@ export class Card {
                 this.load(things, work, onFailure);
             };
             onFailure();
-            this.say(error instanceof Error ? error.message : String(error));
+            this.say(textOf(error));
             this.message.classList.add("error");
             this.message.append(make("button", { onclick: retry }, "Try again"));
         }

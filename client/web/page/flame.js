@@ -1,204 +1,196 @@
-// The flame graph. Only the boxes that are in sight and wide enough are drawn, so its size hardly matters.
+// The flame graph. Only what is in sight and wide enough is drawn, so its size hardly matters.
 
 import { boxColour, changeColour, themed } from "./colours.js";
-import { byId, painterOf, showTip } from "./dom.js";
-import { percent, weight } from "./format.js";
+import { addTip, byId, make, painterOf, swatch } from "./dom.js";
+import { count, percent, weight } from "./format.js";
 import { change, state } from "./state.js";
+import { Tree } from "./tree.js";
 
-/**
- * @typedef {object} Row
- * @property {number} level
- * @property {string} label
- * @property {string | null} module
- * @property {string} kind
- * @property {number} value
- * @property {number} self
- * @property {number} [base_value]
- */
-
-const ROW = 19;
+const ROW = 20;
+/** Boxes are light in both themes. */
+const INK = "#15181e";
+const LEAST_HEIGHT = 18 * ROW;
 const canvas = byId("flame", HTMLCanvasElement);
 const scroller = byId("flame-scroll", HTMLElement);
-const statusLine = byId("flame-status", HTMLElement);
 
-/** @param {import("./api.js").Answer<Row> | null} answer */
-function layOut(answer) {
-    const rows = answer?.samples || answer?.base?.samples ? answer.rows : [];
-    const [x, width] = [new Float64Array(rows.length), new Float64Array(rows.length)];
-    /** `end` is the first row after a box's descendants. */
-    const [parent, end] = [new Int32Array(rows.length), new Int32Array(rows.length).fill(rows.length)];
-    /** @type {(row: Row) => [number, number]} */
-    const shares = (row) => [(row.base_value ?? 0) / (answer?.base?.total || 1), row.value / (answer?.total || 1)];
-    /** @type {number[]} */
-    const path = [];
-    const nextX = [0];
-    rows.forEach((row, at) => {
-        while (path.length > row.level) end[path.pop() ?? 0] = at;
-        const [before, after] = shares(row);
-        // When comparing, the mean of both sides, so that what is gone shows as well as what is new.
-        width[at] = !at ? 1 : answer?.base ? (before + after) / 2 : after;
-        nextX[row.level + 1] = x[at] = nextX[row.level];
-        nextX[row.level] += width[at];
-        parent[at] = path[path.length - 1] ?? -1;
-        path.push(at);
-    });
-    return { rows, x, width, parent, end, shares, unit: answer?.unit ?? "", base: answer?.base };
-}
-
-let graph = layOut(null);
+let tree = new Tree(null);
+let matches = tree.search("");
 let zoomed = 0;
+/** The box that the keyboard is on, and the one under the pointer. */
 let focused = 0;
-let searched = "";
-let found = new Uint8Array(0);
+let hovered = -1;
 
 /** @param {number} box */
-function childrenOf(box) {
-    const children = [];
-    for (let at = box + 1; at < graph.end[box]; at = graph.end[at]) children.push(at);
-    return children;
-}
-
-/** @param {number} box */
-function zoomTo(box) {
-    const labels = [];
-    for (let at = (focused = box); at > 0; at = graph.parent[at]) labels.unshift(graph.rows[at].label);
-    change({ zoom: labels.join("\n") });
-}
-
-/** As far along the path as this graph goes. */
-function findZoomed() {
-    let box = 0;
-    for (const label of state.zoom.split("\n")) {
-        const child = childrenOf(box).find((at) => graph.rows[at].label === label);
-        if (child === undefined) break;
-        box = child;
-    }
-    return box;
-}
-
-/** Returns the share of the matches. What is below one has been counted with it. */
-function search() {
-    const wanted = state.search.toLowerCase();
-    if (wanted !== searched || found.length !== graph.rows.length) {
-        found = Uint8Array.from(graph.rows, (row, at) => Number(at > 0 && wanted !== "" && row.label.toLowerCase().includes(wanted)));
-        searched = wanted;
-    }
-    let share = 0;
-    for (let at = 0; wanted && at < found.length; at = found[at] ? graph.end[at] : at + 1) {
-        share += found[at] ? graph.shares(graph.rows[at])[1] : 0;
-    }
-    return share;
-}
-
-/** @param {number} box */
-function describe(box) {
-    const row = graph.rows[box];
-    const [before, after] = graph.shares(row);
-    const was = graph.base ? `${weight(row.base_value ?? 0, graph.unit)}, ${percent(before)} → ` : "";
-    const own = row.self && !state.inverted ? `; itself ${weight(row.self, graph.unit)}` : "";
-    return `${row.label}\n${was}${weight(row.value, graph.unit)}, ${percent(after)}${own}${row.module ? `; in ${row.module}` : ""}`;
-}
-
-/**
- * The zoomed box's callers and then its descendants, as far as they are wide enough to see.
- * @param {number} pixels across
- * @param {(box: number, left: number, width: number) => void} visit
- */
-function eachBox(pixels, visit) {
-    for (let at = graph.parent[zoomed]; at >= 0; at = graph.parent[at]) visit(at, 0, pixels);
-    const scale = pixels / graph.width[zoomed];
-    for (let at = zoomed; at < graph.end[zoomed]; ) {
-        const width = graph.width[at] * scale;
-        if (width >= 0.5) visit(at, (graph.x[at] - graph.x[zoomed]) * scale, width);
-        at = width >= 0.5 ? at + 1 : graph.end[at];
-    }
+function figuresOf(box) {
+    const { base_value: baseValue = 0, value, self, module } = tree.rows[box];
+    const unit = tree.answer?.unit ?? "";
+    const [before, after] = tree.shares(box);
+    const was = tree.answer?.base ? `${weight(baseValue, unit)}, ${percent(before)} → ` : "";
+    const own = self && !state.inverted ? `; itself ${weight(self, unit)}` : "";
+    return `${was}${weight(value, unit)}, ${percent(after)}${own}${module ? `; in ${module}` : ""}`;
 }
 
 function paint() {
     const { pen, width: pixels, height } = painterOf(canvas);
     const { scrollTop } = scroller;
-    const [faint, accent] = [themed("line"), themed("accent")];
-    const [ink, faintInk] = ["#17191e", themed("soft")];
-    pen.font = `12px ${themed("mono")}`;
+    const [faint, faintInk, outline, match] = ["faint", "soft", "text", "match"].map(themed);
+    const outlined = canvas.matches(":focus-visible") ? [focused, hovered] : [hovered];
+    Object.assign(pen, { font: `12px ${themed("mono")}`, strokeStyle: outline, lineWidth: 2 });
     const letter = pen.measureText("m").width;
-    eachBox(pixels, (box, left, width) => {
-        const row = graph.rows[box];
+    tree.eachBox(zoomed, pixels, (box, x, span) => {
+        const row = tree.rows[box];
         const top = row.level * ROW - scrollTop;
         if (top < -ROW || top > height) return;
-        const isFaint = (searched !== "" && !found[box]) || row.level < graph.rows[zoomed].level;
-        pen.fillStyle = found[box] ? "#dd8af0" : isFaint ? faint : graph.base ? changeColour(...graph.shares(row)) : boxColour(row.label, row.kind);
-        pen.fillRect(left, top, width - (width > 3 ? 1 : 0), ROW - 1);
+        const isFaint = !matches.found[box] && (matches.text !== "" || box < zoomed);
+        if (isFaint || matches.found[box]) pen.fillStyle = isFaint ? faint : match;
+        else pen.fillStyle = tree.answer?.base ? changeColour(...tree.shares(box)) : boxColour(row);
+        const left = Math.round(x);
+        const width = Math.max(Math.round(x + span) - left - (span > 2.5 ? 1 : 0), 1);
+        pen.fillRect(left, top, width, ROW - 1);
+        if (outlined.includes(box))
+            pen.strokeRect(left + 1, top + 1, Math.max(width - 2, 1), ROW - 3);
         const room = Math.floor((width - 7) / letter);
-        pen.fillStyle = isFaint && !found[box] ? faintInk : ink;
-        if (room >= 3) pen.fillText(row.label.length <= room ? row.label : `${row.label.slice(0, room - 1)}…`, left + 4, top + ROW / 2, width - 7);
-        if (box === focused && canvas.matches(":focus-visible")) {
-            pen.strokeStyle = accent;
-            pen.lineWidth = 3;
-            pen.strokeRect(left + 1, top + 1, Math.max(width - 3, 1), ROW - 3);
-        }
+        if (room < 4) return;
+        const text = row.label.length <= room ? row.label : `${row.label.slice(0, room - 1)}…`;
+        pen.fillStyle = isFaint ? faintInk : INK;
+        pen.fillText(text, left + 4, top + ROW / 2, width - 7);
     });
+}
+
+function showKey() {
+    const kinds = [
+        ["thread", "thread"],
+        ["user", "user code"],
+        ["kernel", "kernel"],
+    ];
+    const colours = tree.answer?.base
+        ? [
+              [changeColour(1, 0), "share shrank"],
+              [changeColour(0, 1), "share grew"],
+          ]
+        : kinds.map(([kind, text]) => [boxColour({ label: "", module: "c", kind }), text]);
+    const items = colours.map(([colour, text]) => make("li", {}, swatch(colour), text));
+    const share = tree.leftOut / (tree.answer?.total || 1);
+    const cut =
+        share > 1e-9
+            ? `; ${percent(share)} of the weight goes on into boxes too small to load`
+            : "";
+    items.push(make("li", { id: "boxes" }, `${count(tree.rows.length)} boxes${cut}`));
+    byId("flame-key", HTMLElement).replaceChildren(...(tree.rows.length ? items : []));
 }
 
 /** Brings it in line with the state's zoom and search, and with the window. */
 export function drawFlame() {
-    const before = zoomed;
-    zoomed = findZoomed();
-    const share = search();
-    const matches = byId("matches", HTMLOutputElement);
-    matches.value = searched && graph.rows.length ? `${percent(share)} matches` : "";
-    let deepest = -1;
-    eachBox(canvas.clientWidth, (box) => (deepest = Math.max(deepest, graph.rows[box].level)));
-    const height = Math.min((deepest + 1) * ROW, Math.floor(parseFloat(getComputedStyle(scroller).maxHeight)));
-    canvas.style.height = `${height}px`;
-    byId("flame-depth", HTMLElement).style.height = `${(deepest + 1) * ROW - height}px`;
-    if (zoomed !== before) focused = zoomed;
-    statusLine.textContent = graph.rows.length ? describe(focused).replace("\n", ": ") : "";
-    if (zoomed !== before && graph.rows.length) scroller.scrollTop = Math.max(0, (graph.rows[zoomed].level - 4) * ROW);
+    const isShown = tree.rows.length > 0;
+    const hasMoved = zoomed !== (zoomed = tree.find(state.zoom));
+    if (hasMoved) [focused, hovered] = [zoomed, -1];
+    if (matches.text !== state.search) matches = tree.search(state.search);
+    byId("matches", HTMLOutputElement).value =
+        isShown && matches.text ? `${percent(matches.share)} matches` : "";
+    const line = byId("flame-status", HTMLElement);
+    const label = isShown ? make("b", {}, tree.rows[focused].label) : "";
+    line.replaceChildren(label, isShown ? ` ${figuresOf(focused)}` : "");
+    showKey();
+
+    let levels = isShown ? tree.rows[focused].level + 1 : 0;
+    tree.eachBox(zoomed, canvas.clientWidth, (box) => {
+        levels = Math.max(levels, tree.rows[box].level + 1);
+    });
+    // The canvas ends with the window, and a spacer below it makes the rest scroll.
+    const { top, bottom } = scroller.getBoundingClientRect();
+    const below = document.body.getBoundingClientRect().bottom - bottom;
+    const room = Math.max(Math.floor(innerHeight - (top + scrollY) - below), LEAST_HEIGHT);
+    const height = Math.min(levels * ROW, room);
+    canvas.style.height = scroller.style.height = `${height}px`;
+    byId("flame-depth", HTMLElement).style.height = `${levels * ROW - height}px`;
+    if (hasMoved && isShown) scroller.scrollTop = (tree.rows[zoomed].level - 4) * ROW;
     paint();
 }
 
-/** @param {import("./api.js").Answer<Row> | null} answer */
+/** @param {import("./api.js").Answer<import("./tree.js").Row> | null} answer */
 export function showFlame(answer) {
-    const wasFresh = !graph.rows.length;
-    graph = layOut(answer);
-    found = new Uint8Array(0);
-    focused = zoomed = wasFresh ? 0 : findZoomed();
+    const [wasShown, focus] = [tree.rows.length > 0, tree.pathOf(focused)];
+    tree = new Tree(answer);
+    matches = tree.search(state.search);
+    // A live update must move neither the keyboard's place nor the scroll bar.
+    zoomed = wasShown ? tree.find(state.zoom) : 0;
+    focused = Math.max(tree.find(focus), zoomed);
+    if (focused >= tree.end[zoomed]) focused = zoomed;
+    hovered = -1;
     drawFlame();
 }
+
+/** @param {number} box */
+const zoomTo = (box) => change({ zoom: tree.pathOf((focused = box)) });
 
 /** @param {MouseEvent} event */
 function boxAt(event) {
     const frame = canvas.getBoundingClientRect();
-    const [x, level] = [event.clientX - frame.left, Math.floor((event.clientY - frame.top + scroller.scrollTop) / ROW)];
+    const x = event.clientX - frame.left;
+    const level = Math.floor((event.clientY - frame.top + scroller.scrollTop) / ROW);
     let hit = -1;
-    eachBox(frame.width, (box, left, width) => {
-        if (graph.rows[box].level === level && x >= left && x < left + width) hit = box;
+    tree.eachBox(zoomed, frame.width, (box, left, width) => {
+        if (tree.rows[box].level === level && x >= left && x < left + width) hit = box;
     });
     return hit;
 }
 
-/** @param {string} key */
-function neighbour(key) {
-    const siblings = focused > zoomed ? childrenOf(graph.parent[focused]) : [focused];
-    if (key === "ArrowUp") return Math.max(graph.parent[focused], 0);
-    if (key === "ArrowLeft" || key === "ArrowRight") return siblings[siblings.indexOf(focused) + (key === "ArrowLeft" ? -1 : 1)];
-    const children = childrenOf(focused).filter((at) => focused >= zoomed || (at <= zoomed && zoomed < graph.end[at]));
-    return children.sort((a, b) => graph.width[b] - graph.width[a])[0];
+/** @param {number} box */
+function hover(box) {
+    if (box === hovered) return;
+    hovered = box;
+    canvas.classList.toggle("pointing", box >= 0);
+    paint();
 }
 
+/** @param {string} key */
+function neighbour(key) {
+    if (key === "ArrowUp") return Math.max(tree.parent[focused], 0);
+    if (key === "ArrowDown") {
+        const children = tree.childrenOf(focused);
+        if (focused < zoomed) return children.filter((box) => box <= zoomed).pop();
+        return children.sort((a, b) => tree.width[b] - tree.width[a])[0];
+    }
+    const siblings = focused > zoomed ? tree.childrenOf(tree.parent[focused]) : [focused];
+    return siblings[siblings.indexOf(focused) + (key === "ArrowLeft" ? -1 : 1)];
+}
+
+/** @param {number} box */
+function moveTo(box) {
+    focused = box;
+    drawFlame();
+    const top = tree.rows[box].level * ROW;
+    scroller.scrollTop = Math.max(
+        Math.min(scroller.scrollTop, top),
+        top + ROW - canvas.clientHeight,
+    );
+}
+
+/** The widest match may be far below what is in sight. */
+export function goToMatch() {
+    let widest = 0;
+    for (let box = zoomed; box < tree.end[zoomed]; box++) {
+        if (matches.found[box] && (!widest || tree.width[box] > tree.width[widest])) widest = box;
+    }
+    canvas.focus();
+    if (widest) moveTo(widest);
+}
+
+addTip(canvas, (event) => {
+    hover(boxAt(event));
+    if (hovered < 0) return [];
+    return [make("b", {}, tree.rows[hovered].label), `\n${figuresOf(hovered)}`];
+});
+canvas.addEventListener("pointerleave", () => hover(-1));
 canvas.addEventListener("click", (event) => boxAt(event) >= 0 && zoomTo(boxAt(event)));
-canvas.addEventListener("mousemove", (event) => showTip(event, boxAt(event) >= 0 ? describe(boxAt(event)) : ""));
-canvas.addEventListener("mouseleave", (event) => showTip(event, ""));
 canvas.addEventListener("focus", paint);
 canvas.addEventListener("blur", paint);
 scroller.addEventListener("scroll", paint);
 canvas.addEventListener("keydown", (event) => {
-    if (!graph.rows.length) return;
-    if (event.key === "Enter" || event.key === "Escape") zoomTo(event.key === "Enter" ? focused : 0);
+    if (!tree.rows.length || event.altKey) return;
+    if (event.key === "Enter") zoomTo(focused);
+    if (event.key === "Escape") zoomTo(0);
     if (!event.key.startsWith("Arrow")) return;
     event.preventDefault();
-    focused = neighbour(event.key) ?? focused;
-    const top = graph.rows[focused].level * ROW;
-    scroller.scrollTop = Math.max(Math.min(scroller.scrollTop, top), top + ROW - canvas.clientHeight);
-    drawFlame();
+    moveTo(neighbour(event.key) ?? focused);
 });

@@ -4,10 +4,14 @@
 export const count = (value) => Math.round(value).toLocaleString("en-US");
 
 /** @param {number} value */
-export const short = (value) => value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+export const short = (value) =>
+    value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 
 /** @param {number} share from 0 to 1 */
-export const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.001 ? 2 : 1)}%`;
+export function percent(share) {
+    if (share > 0 && share < 0.0001) return "<0.01%";
+    return `${(100 * share).toFixed(share > 0 && share < 0.001 ? 2 : 1)}%`;
+}
 
 /** @param {number} ms */
 export function duration(ms) {
@@ -22,21 +26,8 @@ export function duration(ms) {
  * @param {number} value
  * @param {string} unit
  */
-export const weight = (value, unit) => (unit === "nanoseconds" ? duration(value / 1e6) : count(value));
-
-/**
- * For time, that is how many CPUs are busy, or threads waiting.
- * @param {number} value in one step
- * @param {number} stepMs
- * @param {string} unit
- */
-export const rate = (value, stepMs, unit) => (unit === "nanoseconds" ? value / stepMs / 1e6 : (1000 * value) / stepMs);
-
-/**
- * @param {string} event
- * @param {string} unit
- */
-export const rateUnit = (event, unit) => (unit !== "nanoseconds" ? "a second" : event === "off-cpu" ? "threads" : "CPUs");
+export const weight = (value, unit) =>
+    unit === "nanoseconds" ? duration(value / 1e6) : count(value);
 
 /**
  * @param {number} value
@@ -61,3 +52,12 @@ export function clock(ms, stepMs = 1000) {
     const fraction = stepMs < 1000 ? `.${padded(date.getMilliseconds(), 3)}` : "";
     return `${padded(date.getHours())}:${padded(date.getMinutes())}${seconds}${fraction}`;
 }
+
+/**
+ * @param {number} ms
+ * @param {number} [stepMs]
+ */
+export const moment = (ms, stepMs) => `${day(ms)} ${clock(ms, stepMs)}`;
+
+/** @param {number[]} values */
+export const sum = (values) => values.reduce((a, b) => a + b, 0);

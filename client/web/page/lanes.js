@@ -1,61 +1,92 @@
-// A lane for each thread, darker where it was busier.
+// A lane for each thread, which is fuller where the thread was busier.
 
-import { drawTimes } from "./axis.js";
-import { themed } from "./colours.js";
-import { byId, make, painterOf } from "./dom.js";
-import { percent } from "./format.js";
+import { drawTimes, timeAt } from "./axis.js";
+import { colourOfName, themed } from "./colours.js";
+import { addTip, byId, fill, make, painterOf } from "./dom.js";
+import { clock, count, percent, short } from "./format.js";
+import { barAt, chartOfSamples } from "./series.js";
 import { change, state } from "./state.js";
 
-/** @typedef {import("./api.js").Point} Point */
+/** @typedef {import("./api.js").Answer<import("./api.js").Point>} Answer */
+/** @typedef {import("./state.js").Span} Span */
+/** @typedef {import("./series.js").Chart & {answer: Answer, span: Span}} Lanes */
 
 const panel = byId("lanes-panel", HTMLElement);
-/** @type {import("./api.js").Answer<Point> | null} */
+/** @type {Lanes | null} */
 let shown = null;
+let version = 0;
 
-/** @param {Point} point */
-function labelOf({ label, tid }) {
-    const onclick = () => change({ tid: String(tid), tab: "flame", zoom: "" });
-    return make("button", { className: "link", title: label, disabled: !tid, onclick }, label);
+/**
+ * @param {Lanes} lanes
+ * @param {number} series
+ */
+function makeLane(lanes, series) {
+    const { label, total, point } = lanes.series[series];
+    const onclick = () => change({ tid: String(point?.tid), tab: "flame", zoom: "", search: "" });
+    const disabled = point?.tid === null;
+    const link = make(
+        "button",
+        { className: "link", name: label, title: label, disabled, onclick },
+        label,
+    );
+    const canvas = make("canvas", {});
+    canvas.dataset.series = String(series);
+    addTip(canvas, (event) => {
+        const time = timeAt(event, canvas, lanes.span, 0);
+        const rate = barAt(lanes, time)?.rates[series] ?? 0;
+        return [make("b", {}, label), `\n${clock(time, 1)}  ${short(rate)} ${lanes.unit}`];
+    });
+    const share = make("span", {}, percent(total / lanes.answer.total));
+    return make("div", { className: "lane" }, link, share, canvas);
+}
+
+/** @param {Lanes} lanes */
+function makeLanes(lanes) {
+    const wanted = state.search.toLowerCase();
+    const rows = lanes.series.flatMap(({ label }, series) =>
+        label.toLowerCase().includes(wanted) ? [makeLane(lanes, series)] : [],
+    );
+    if (!rows.length)
+        return [make("p", { className: "message" }, "No thread shown has that in its name.")];
+    const axis = make("div", { className: "lane axis" }, make("canvas", {}));
+    const merged = (lanes.answer.all_rows ?? 0) - (lanes.series.length - 1);
+    const note = `[other] stands for ${count(merged)} lighter threads; filter by name to see them.`;
+    return [...rows, axis, ...(merged > 1 ? [make("p", { className: "soft" }, note)] : [])];
 }
 
 export function drawLanes() {
-    panel.replaceChildren();
-    if (!shown?.rows.length) return;
-    const { rows, total, unit, step_ns: stepNs = 1 } = shown;
-    const span = { from: shown.since_ns / 1e6, to: shown.until_ns / 1e6 };
-    /** @type {Point[][]} */
-    const lanes = [];
-    for (const point of rows) (lanes[point.series] ??= []).push(point);
-    const full = unit === "nanoseconds" ? stepNs : rows.reduce((most, point) => Math.max(most, point.value), 1);
-    const wanted = state.search.toLowerCase();
-    const drawn = lanes
-        .filter((points) => points[0].label.toLowerCase().includes(wanted))
-        .map((points) => {
-            const share = percent(points.reduce((sum, point) => sum + point.value, 0) / total);
-            const canvas = make("canvas", {});
-            panel.append(make("div", { className: "lane" }, labelOf(points[0]), make("span", {}, share), canvas));
-            return { points, canvas };
-        });
-    const axis = make("canvas", {});
-    panel.append(make("div", { className: "lane" }, make("span", {}), make("span", {}), axis));
-    drawTimes(painterOf(axis), span, 0, 0);
-    const [ground, colour] = [themed("hover"), themed("accent")];
-    for (const { points, canvas } of drawn) {
-        const { pen, width, height } = painterOf(canvas);
+    const lanes = shown;
+    fill(panel, [version, state.search], () => (lanes ? makeLanes(lanes) : []));
+    if (!lanes) return;
+    const { span, bars, answer } = lanes;
+    const ground = themed("hover");
+    const full =
+        answer.unit === "nanoseconds" ? 1 : Math.max(...bars.map((bar) => Math.max(...bar.rates)));
+    for (const canvas of panel.querySelectorAll("canvas")) {
+        const painter = painterOf(canvas);
+        const { pen, width, height } = painter;
+        if (!canvas.dataset.series) return drawTimes(painter, span, 0, 0);
+        const series = Number(canvas.dataset.series);
         /** @param {number} time */
         const x = (time) => Math.round(((time - span.from) / (span.to - span.from)) * width);
         pen.fillStyle = ground;
         pen.fillRect(0, 0, width, height);
-        pen.fillStyle = colour;
-        for (const { time_ms: time, value } of points) {
-            pen.globalAlpha = 0.2 + 0.8 * Math.min(value / full, 1);
-            pen.fillRect(x(time), 0, Math.max(x(time + stepNs / 1e6) - x(time), 1), height);
+        const { label, point } = lanes.series[series];
+        pen.fillStyle = colourOfName(label, point?.name ?? "") ?? themed("accent");
+        for (const { from, to, rates } of bars) {
+            const filled = Math.ceil(height * Math.min(rates[series] / full, 1));
+            pen.fillRect(x(from), height - filled, Math.max(x(to) - x(from), 1), filled);
         }
     }
 }
 
-/** @param {import("./api.js").Answer<Point> | null} answer */
+/** @param {Answer | null} answer */
 export function showLanes(answer) {
-    shown = answer;
+    shown = answer && {
+        ...chartOfSamples(answer),
+        answer,
+        span: { from: answer.since_ns / 1e6, to: answer.until_ns / 1e6 },
+    };
+    version++;
     drawLanes();
 }

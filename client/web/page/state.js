@@ -5,7 +5,10 @@ const DEFAULTS = {
     recording: "",
     event: "",
     comm: "",
+    pid: "",
     tid: "",
+    cgroup: "",
+    cpu: "",
     group: "comm",
     /** What the timeline shows: these two, or else the `last` so many milliseconds, or else all. */
     from: 0,
@@ -14,10 +17,11 @@ const DEFAULTS = {
     /** The selection, and the one that it is compared with. */
     since: 0,
     until: 0,
+    base_recording: "",
     base_since: 0,
     base_until: 0,
     tab: "flame",
-    /** The labels from the root to the box that fills the width, one to a line. */
+    /** The path from the root to the box that fills the width, a box to a line. */
     zoom: "",
     search: "",
     sort: "",
@@ -25,6 +29,17 @@ const DEFAULTS = {
     live: false,
     theme: "",
 };
+
+/** The parts of the state that narrow every request, with what people call them. */
+export const FILTERS = /** @type {const} */ ([
+    ["comm", "name"],
+    ["pid", "process"],
+    ["tid", "thread"],
+    ["cgroup", "cgroup"],
+    ["cpu", "CPU"],
+]);
+export const NO_SELECTION = { since: 0, until: 0 };
+export const NO_BASE = { base_recording: "", base_since: 0, base_until: 0 };
 
 /** @typedef {typeof DEFAULTS} State */
 /** @typedef {{from: number, to: number}} Span */
@@ -35,7 +50,8 @@ function read() {
     const entries = Object.entries(DEFAULTS).map(([key, usual]) => {
         const text = given.get(key);
         if (text === null) return [key, usual];
-        if (typeof usual === "number") return [key, Number.isFinite(Number(text)) ? Number(text) : 0];
+        if (typeof usual === "number")
+            return [key, Number.isFinite(Number(text)) ? Number(text) : 0];
         return [key, typeof usual === "boolean" ? text === "true" : text];
     });
     return /** @type {State} */ (Object.fromEntries(entries));

@@ -1,6 +1,6 @@
 // The table of functions, or of their changes.
 
-import { byId, make } from "./dom.js";
+import { byId, fill, make } from "./dom.js";
 import { count, percent, weight } from "./format.js";
 import { change, state } from "./state.js";
 
@@ -29,21 +29,28 @@ const MOST_SHOWN = 300;
 const panel = byId("table-panel", HTMLElement);
 /** @type {import("./api.js").Answer<Row> | null} */
 let shown = null;
+let version = 0;
 
 /**
  * @param {string} key
  * @param {string} title
  * @param {(row: Row) => number} value
  * @param {(value: number, row: Row) => string} text
- * @param {boolean} [hasBar] if the value is a share
+ * @param {Row[]} [rows] to give it a bar, which is full for the greatest of them
  * @returns {Column}
  */
-function numbers(key, title, value, text, hasBar = false) {
+function numbers(key, title, value, text, rows = []) {
+    const most = rows.reduce((greatest, row) => Math.max(greatest, value(row)), 0);
     /** @param {Row} row */
     const cell = (row) => {
-        const element = make("td", { className: hasBar ? "number share" : "number" }, text(value(row), row));
-        element.style.setProperty("--share", percent(value(row)));
-        if (key === "change") element.classList.add(!row.significant ? "soft" : value(row) > 0 ? "bad" : "base");
+        const element = make(
+            "td",
+            { className: most ? "number share" : "number" },
+            text(value(row), row),
+        );
+        if (most) element.style.setProperty("--share", `${(100 * value(row)) / most}%`);
+        if (key === "change")
+            element.classList.add(!row.significant ? "soft" : value(row) > 0 ? "bad" : "good");
         return element;
     };
     return { key, title, look: "number", value, cell };
@@ -53,29 +60,77 @@ function numbers(key, title, value, text, hasBar = false) {
  * @param {import("./api.js").Answer<Row>} answer
  * @returns {Column[]}
  */
-function columnsOf({ total, unit, base }) {
+function columnsOf({ total, unit, base, rows }) {
     /** @param {number} value */
     const sign = (value) => (value < 0 ? "−" : "+");
-    const self = numbers("self", base ? "After" : "Self", (row) => row.self / (total || 1), percent, true);
+    const self = numbers(
+        "self",
+        base ? "After" : "Self",
+        (row) => row.self / (total || 1),
+        percent,
+        rows,
+    );
     const figures = base
         ? [
-              numbers("before", "Before", (row) => (row.base_self ?? 0) / (base.total || 1), percent, true),
+              numbers(
+                  "before",
+                  "Before",
+                  (row) => (row.base_self ?? 0) / (base.total || 1),
+                  percent,
+                  rows,
+              ),
               self,
-              numbers("change", "Change", (row) => row.share_change ?? 0, (value, row) => `${row.significant ? "" : "~"}${sign(value)}${percent(Math.abs(value))}`),
-              numbers("weight", "In weight", (row) => row.self - (row.base_self ?? 0), (value) => sign(value) + weight(Math.abs(value), unit)),
+              numbers(
+                  "change",
+                  "Change",
+                  (row) => row.share_change ?? 0,
+                  (value, row) =>
+                      `${row.significant ? "" : "~"}${sign(value)}${percent(Math.abs(value))}`,
+              ),
+              numbers(
+                  "weight",
+                  "Difference",
+                  (row) => row.self - (row.base_self ?? 0),
+                  (value) => sign(value) + weight(Math.abs(value), unit),
+              ),
           ]
         : [
               self,
-              numbers("total", "Total", (row) => row.total / (total || 1), percent, true),
-              numbers("weight", "Weight", (row) => row.self, (value) => weight(value, unit)),
+              numbers("total", "Total", (row) => row.total / (total || 1), percent, rows),
+              numbers(
+                  "weight",
+                  "Self weight",
+                  (row) => row.self,
+                  (value) => weight(value, unit),
+              ),
               numbers("samples", "Samples", (row) => row.samples, count),
           ];
     /** @param {Row} row */
-    const link = ({ name }) => make("td", {}, make("button", { className: "link", title: name, onclick: () => change({ tab: "flame", search: name, zoom: "" }) }, name));
+    const link = ({ name }) =>
+        make(
+            "td",
+            {},
+            make(
+                "button",
+                {
+                    className: "link",
+                    name,
+                    title: name,
+                    onclick: () => change({ tab: "flame", search: name, zoom: "" }),
+                },
+                name,
+            ),
+        );
     return [
         ...figures,
         { key: "name", title: "Function", look: "", value: (row) => row.name, cell: link },
-        { key: "module", title: "Module", look: "module", value: (row) => row.module ?? "", cell: (row) => make("td", { className: "module" }, row.module ?? "") },
+        {
+            key: "module",
+            title: "Module",
+            look: "module",
+            value: (row) => row.module ?? "",
+            cell: (row) => make("td", { className: "module" }, row.module ?? ""),
+        },
     ];
 }
 
@@ -85,40 +140,61 @@ function columnsOf({ total, unit, base }) {
  */
 function heading({ key, title, look }, sort) {
     const first = look === "number" ? `-${key}` : key;
-    const onclick = () => {
-        change({ sort: sort !== first ? first : first === key ? `-${key}` : key }, true);
-        document.getElementById(`sort-${key}`)?.focus();
-    };
-    const element = make("th", { className: look, scope: "col" }, make("button", { id: `sort-${key}`, onclick }, title));
-    if (sort.replace("-", "") === key) element.setAttribute("aria-sort", sort === key ? "ascending" : "descending");
+    const next = sort !== first ? first : first === key ? `-${key}` : key;
+    const onclick = () => change({ sort: next }, true);
+    const button = make("button", { name: `sort-${key}`, onclick }, title);
+    const element = make("th", { className: look, scope: "col" }, button);
+    if (sort.replace("-", "") === key)
+        element.setAttribute("aria-sort", sort === key ? "ascending" : "descending");
     return element;
+}
+
+/** @param {import("./api.js").Answer<Row>} answer */
+function makeTable(answer) {
+    const columns = columnsOf(answer);
+    const wanted = state.search.toLowerCase();
+    const rows = answer.rows.filter(({ name, module }) =>
+        `${name} ${module ?? ""}`.toLowerCase().includes(wanted),
+    );
+    if (!rows.length)
+        return [make("p", { className: "message" }, "No function has that in its name.")];
+    // Changes come with those that matter first.
+    const sort = state.sort || (answer.base ? "" : "-self");
+    const by = columns.find((column) => column.key === sort.replace("-", ""));
+    if (by) {
+        const direction = sort === by.key ? 1 : -1;
+        rows.sort((a, b) => {
+            const [first, second] = [by.value(a), by.value(b)];
+            return direction * (Number(first > second) - Number(first < second));
+        });
+    }
+    const head = make("tr", {}, ...columns.map((column) => heading(column, sort)));
+    const body = rows
+        .slice(0, MOST_SHOWN)
+        .map((row) => make("tr", {}, ...columns.map((column) => column.cell(row))));
+    const [unseen, unsent] = [
+        rows.length - MOST_SHOWN,
+        (answer.all_rows ?? 0) - answer.rows.length,
+    ];
+    const notes = [
+        unseen > 0 ? `${count(unseen)} more; search or sort to see them.` : "",
+        unsent > 0 ? `The lightest ${count(unsent)} are left out.` : "",
+        answer.base ? "~ marks a change that is within sampling noise." : "",
+    ];
+    return [
+        make("table", {}, make("thead", {}, head), make("tbody", {}, ...body)),
+        make("p", { className: "soft" }, notes.join(" ")),
+    ];
 }
 
 /** Brings it in line with the state's sort and search. */
 export function drawTable() {
-    if (!shown?.rows.length) return panel.replaceChildren();
-    const columns = columnsOf(shown);
-    const wanted = state.search.toLowerCase();
-    const rows = shown.rows.filter((row) => `${row.name} ${row.module}`.toLowerCase().includes(wanted));
-    // Changes come with those that matter first.
-    const sort = state.sort || (shown.base ? "" : "-self");
-    const by = columns.find((column) => column.key === sort.replace("-", ""));
-    if (by) rows.sort((a, b) => (sort === by.key ? 1 : -1) * (Number(by.value(a) > by.value(b)) - Number(by.value(a) < by.value(b))));
-    const body = rows.slice(0, MOST_SHOWN).map((row) => make("tr", {}, ...columns.map((column) => column.cell(row))));
-    const notes = [
-        rows.length ? "" : "No function has that in its name.",
-        rows.length > MOST_SHOWN ? `${count(rows.length - MOST_SHOWN)} more; search or sort to see them.` : "",
-        (shown.all_rows ?? 0) > shown.rows.length ? `The lightest ${count((shown.all_rows ?? 0) - shown.rows.length)} are left out.` : "",
-        shown.base ? "~ marks a change that is within sampling noise." : "",
-    ];
-    panel.replaceChildren(
-        make("table", {}, make("thead", {}, make("tr", {}, ...columns.map((column) => heading(column, sort)))), make("tbody", {}, ...body)),
-        make("p", { className: "soft" }, notes.join(" ")),
-    );
+    fill(panel, [version, state.sort, state.search], () => (shown ? makeTable(shown) : []));
 }
 
 /** @param {import("./api.js").Answer<Row> | null} answer */
 export function showTable(answer) {
     shown = answer;
+    version++;
     drawTable();
 }

@@ -1,115 +1,195 @@
 // The stacked timeline, on which a range is selected.
 
 import { drawFrame, timeAt } from "./axis.js";
-import { seriesColours, themed } from "./colours.js";
-import { byId, make, painterOf, showTip } from "./dom.js";
-import { clock, count, duration, percent, rate, rateUnit, short } from "./format.js";
-import { change, state } from "./state.js";
+import { isIdle, seriesColours, themed } from "./colours.js";
+import { addTip, byId, fill, make, painterOf, swatch } from "./dom.js";
+import { clock, count, duration, percent, short, sum } from "./format.js";
+import { barAt, highestOf } from "./series.js";
+import { NO_SELECTION, change, state } from "./state.js";
 
 /** @typedef {import("./state.js").Span} Span */
 /** @typedef {import("./api.js").Loss} Loss */
+/** @typedef {import("./series.js").Chart} Chart */
 
 const canvas = byId("timeline", HTMLCanvasElement);
-const NOTHING = {
-    span: { from: 0, to: 1 },
-    stepMs: 1,
-    unit: "",
-    /** @type {string[]} */ labels: [],
-    /** @type {string[]} */ colours: [],
-    /** @type {Map<number, number[]>} rates by series, for each step's start */ steps: new Map(),
-    /** @type {Loss[]} */ losses: [],
-};
+/** @type {Chart} */
+const NOTHING = { unit: "", series: [], bars: [] };
+/** Within this many pixels of a selection's edge, a drag moves that edge. */
+const GRIP = 5;
+
 let chart = NOTHING;
+/** @type {string[]} */
+let colours = [];
+/** @type {Loss[]} */
+let losses = [];
+/** @type {Span | null} */
+let span = null;
 /** @type {{start: number, end: number, startX: number} | null} */
 let drag = null;
 
-/** @param {number[]} values */
-const sum = (values) => values.reduce((a, b) => a + b, 0);
+/**
+ * What shows one series alone.
+ * @param {import("./api.js").Point | undefined} point
+ * @returns {Partial<import("./state.js").State> | null}
+ */
+function narrowingTo(point) {
+    if (!point || point.name === "[other]" || point.name === "[unknown]") return null;
+    if (state.group === "process") return { pid: String(point.pid), zoom: "" };
+    if (state.group === "function") return { search: point.name };
+    const isFilter = ["comm", "cgroup", "cpu"].includes(state.group);
+    return isFilter ? { [state.group]: point.name, zoom: "" } : null;
+}
+
+/** @param {Loss} loss */
+const colourOfLoss = ({ unit }) => (unit === "samples" ? "bad" : "warn");
+
+/** @param {Loss} loss */
+const textOfLoss = ({ count: amount, unit, reason }) =>
+    amount === null
+        ? `not measured: ${reason}`
+        : `${reason}: ${count(amount)} ${unit}${unit === "samples" ? " lost" : ""}`;
+
+/** One for each reason. */
+function summedLosses() {
+    /** @type {Map<string, Loss>} */
+    const sums = new Map();
+    for (const loss of losses) {
+        const earlier = sums.get(loss.reason)?.count ?? 0;
+        sums.set(loss.reason, {
+            ...loss,
+            count: loss.count === null ? null : earlier + loss.count,
+        });
+    }
+    return [...sums.values()];
+}
+
+function showLegend() {
+    const total = sum(chart.series.map((each) => each.total));
+    const seriesItems = chart.series.map(({ label, point, total: own }, at) => {
+        const changes = narrowingTo(point);
+        const onclick = () => changes && change(changes);
+        const share = make("span", { className: "soft" }, percent(own / (total || 1)));
+        const parts = [swatch(colours[at]), make("span", { className: "name" }, label), share];
+        return make(
+            "li",
+            {},
+            make("button", { name: label, title: label, disabled: !changes, onclick }, ...parts),
+        );
+    });
+    const lossItems = summedLosses().map((loss) =>
+        make(
+            "li",
+            { className: `loss ${colourOfLoss(loss)}` },
+            swatch("currentColor"),
+            textOfLoss(loss),
+        ),
+    );
+    fill(byId("legend", HTMLElement), [chart.series, losses, state.group], () => [
+        ...seriesItems,
+        ...lossItems,
+    ]);
+}
 
 /**
- * @param {import("./api.js").Answer<import("./api.js").Point> | null} answer
- * @param {Loss[]} losses
- * @param {Span} span
+ * @param {Chart | null} newChart
+ * @param {Loss[]} newLosses
+ * @param {Span} newSpan
  */
-export function showTimeline(answer, losses, span) {
-    chart = { ...NOTHING, span, losses, labels: [], steps: new Map() };
-    /** @type {number[]} */
-    const totals = [];
-    if (answer) {
-        const stepMs = (chart.stepMs = (answer.step_ns ?? 1e9) / 1e6);
-        chart.unit = rateUnit(answer.event, answer.unit);
-        for (const { time_ms: time, series, label, value } of answer.rows) {
-            const rates = chart.steps.get(time) ?? [];
-            // The first and the last step may be only partly covered.
-            const covered = Math.min(time + stepMs, answer.until_ns / 1e6) - Math.max(time, answer.since_ns / 1e6);
-            rates[series] = rate(value, Math.max(covered, stepMs / 2), answer.unit);
-            chart.steps.set(time, rates);
-            chart.labels[series] = label;
-            totals[series] = (totals[series] ?? 0) + value;
+export function showTimeline(newChart, newLosses, newSpan) {
+    [chart, losses, span] = [newChart ?? NOTHING, newLosses, newSpan];
+    colours = seriesColours(chart.series.map((each) => each.label));
+    showLegend();
+    drawTimeline();
+}
+
+/**
+ * @param {CanvasRenderingContext2D} pen
+ * @param {ReturnType<typeof drawFrame>} frame
+ */
+function drawBars(pen, { x, y }) {
+    // Idle time goes on top, so that the rest stands on the axis.
+    const idle = chart.series.map(({ label }) => Number(isIdle(label)));
+    const order = [...idle.keys()].sort((a, b) => idle[a] - idle[b]);
+    for (const { from, to, rates } of chart.bars) {
+        const left = Math.round(x(from));
+        const width = Math.max(Math.round(x(to)) - left, 1);
+        let below = 0;
+        for (const series of order) {
+            const [bottom, top] = [Math.round(y(below)), Math.round(y((below += rates[series])))];
+            pen.fillStyle = colours[series];
+            pen.fillRect(left, top, width - (width > 11 ? 1 : 0), bottom - top);
         }
     }
-    chart.colours = seriesColours(chart.labels);
-    const items = chart.labels.map((label, series) => {
-        const swatch = make("span", { className: "swatch" });
-        swatch.style.background = chart.colours[series];
-        return make("li", { title: label }, swatch, `${label} `, make("span", { className: "soft" }, percent(totals[series] / sum(totals))));
-    });
-    byId("legend", HTMLElement).replaceChildren(make("li", { className: "soft" }, chart.unit), ...items.flat());
-    drawTimeline();
 }
 
 export function drawTimeline() {
     const painter = painterOf(canvas);
-    if (!chart.span.from) return;
-    const { pen } = painter;
-    const { x, y, floor } = drawFrame(painter, chart.span, Math.max(0, ...[...chart.steps.values()].map(sum)));
-    // Idle time goes on top, so that the rest stands on the axis.
-    const order = chart.labels.map((_, series) => series).flat();
-    order.sort((a, b) => chart.colours[a].length - chart.colours[b].length);
-    for (const [time, rates] of chart.steps) {
-        const left = Math.round(x(time));
-        let below = 0;
-        for (const series of order) {
-            const top = Math.round(y(below + (rates[series] ?? 0)));
-            pen.fillStyle = chart.colours[series];
-            pen.fillRect(left, top, Math.max(Math.round(x(time + chart.stepMs)) - left, 1), Math.round(y(below)) - top);
-            below += rates[series] ?? 0;
-        }
-    }
-    /** @type {(from: number, to: number, colour: string, height?: number) => void} */
-    const band = (from, to, colour, height = floor) => {
+    if (!span) return;
+    const { pen, width } = painter;
+    const shown = span;
+    const frame = drawFrame(painter, shown, highestOf(chart), chart.unit);
+    const { x, floor } = frame;
+    drawBars(pen, frame);
+    /** @type {(from: number, to: number, colour: string, top?: number, bottom?: number) => void} */
+    const band = (from, to, colour, top = 16, bottom = floor) => {
         pen.fillStyle = colour;
-        pen.fillRect(x(Math.min(from, to)), 0, Math.max(Math.abs(x(to) - x(from)), 2), height);
+        const left = Math.min(x(from), x(to), width - 2);
+        pen.fillRect(left, top, Math.max(Math.abs(x(to) - x(from)), 2), bottom - top);
     };
-    for (const loss of chart.losses) {
-        if (loss.unit === "gap") band(loss.time_ms, loss.end_ms, `${themed("warn")}33`);
-        if (loss.unit === "samples") band(loss.time_ms, loss.end_ms, themed("bad"), 5);
+    const [since, until] = drag
+        ? [drag.start, drag.end].sort((a, b) => a - b)
+        : [state.since, state.until];
+    const hasBase = state.base_until && [state.recording, ""].includes(state.base_recording);
+    const ranges = [[since, until], hasBase ? [state.base_since, state.base_until] : [0, 0]]
+        .filter(([from, to]) => to > shown.from && from < shown.to)
+        .sort(([a], [b]) => a - b);
+    // What is outside them fades.
+    let reached = shown.from;
+    for (const [from, to] of ranges.length ? [...ranges, [shown.to, shown.to]] : []) {
+        if (from > reached) band(reached, from, `${themed("card")}99`);
+        reached = Math.max(reached, to);
+    }
+    for (const loss of losses) {
+        const colour = themed(colourOfLoss(loss));
+        band(loss.time_ms, loss.end_ms, colour, 16, 21);
+        if (loss.unit === "gap" || loss.unit === "samples")
+            band(loss.time_ms, loss.end_ms, `${colour}38`);
     }
     /** @type {(from: number, to: number, colour: string, text: string) => void} */
     const mark = (from, to, colour, text) => {
-        if (!to || Math.max(from, to) < chart.span.from || Math.min(from, to) > chart.span.to) return;
-        band(from, to, `${colour}2e`);
-        band(from, from, colour);
-        band(to, to, colour);
-        pen.textAlign = "left";
-        const start = Math.min(x(Math.min(from, to)), painter.width - pen.measureText(text).width - 10);
-        pen.fillRect(start, 0, pen.measureText(text).width + 10, 16);
+        if (to < shown.from || from > shown.to) return;
+
+        for (const edge of [from, to]) band(edge, edge, colour);
+        const room = Math.max(pen.measureText(text).width + 10, x(to) - x(from) + 2);
+        const left = Math.min(x(from), width - room);
+        pen.fillRect(left, 0, room, 16);
         pen.fillStyle = themed("on-accent");
-        pen.fillText(text, start + 5, 8);
+        pen.fillText(text, left + 5, 8.5);
     };
-    mark(state.base_since, state.base_until, themed("base"), "before");
-    const [since, until] = drag ? [drag.start, drag.end] : [state.since, state.until];
-    mark(since, until, themed("accent"), duration(Math.abs(until - since)));
+    if (hasBase) mark(state.base_since, state.base_until, themed("base"), "before");
+    if (until) mark(since, until, themed("accent"), hasBase ? "after" : duration(until - since));
 }
 
 /** @param {number} time */
 function describe(time) {
-    const start = time - (time % chart.stepMs);
-    const parts = (chart.steps.get(start) ?? []).map((value, series) => `${short(value).padStart(7)}  ${chart.labels[series]}`);
-    const losses = chart.losses
-        .filter((loss) => Math.min(loss.time_ms, loss.end_ms) <= time && time <= Math.max(loss.time_ms, loss.end_ms))
-        .map((loss) => (loss.count === null ? `not measured: ${loss.reason}` : `lost: ${count(loss.count)} ${loss.unit}, ${loss.reason}`));
-    return [`${clock(start, chart.stepMs)}, ${chart.unit}`, ...parts.flat(), ...losses].join("\n");
+    const bar = barAt(chart, time);
+    const parts = (bar?.rates ?? []).flatMap((value, at) =>
+        value
+            ? ["\n", swatch(colours[at]), `${short(value).padEnd(7)} ${chart.series[at].label}`]
+            : [],
+    );
+    const near = span ? (2 * (span.to - span.from)) / canvas.clientWidth : 0;
+    const missing = losses
+        .filter(
+            ({ time_ms: a, end_ms: b }) =>
+                Math.min(a, b) - near <= time && time <= Math.max(a, b) + near,
+        )
+        .map((loss) => make("span", { className: colourOfLoss(loss) }, `\n${textOfLoss(loss)}`));
+    return [
+        make("b", {}, bar ? clock(bar.from, bar.to - bar.from) : clock(time, 1)),
+        ...parts,
+        ...missing,
+    ];
 }
 
 /**
@@ -122,43 +202,53 @@ function select(a, b, isSmall) {
     change({ since, until: Math.max(Math.ceil(Math.max(a, b)), since + 1) }, isSmall);
 }
 
-export function zoomToSelection() {
-    if (state.until) change({ from: state.since, to: state.until, last: 0, since: 0, until: 0, live: false });
+/**
+ * If the pointer is on one edge of the selection, the other.
+ * @param {MouseEvent} event
+ * @param {Span} shown
+ */
+function farEdge(event, shown) {
+    const time = timeAt(event, canvas, shown);
+    const near = (GRIP * (shown.to - shown.from)) / canvas.clientWidth;
+    if (Math.abs(time - state.until) < near) return state.since;
+    return Math.abs(time - state.since) < near ? state.until : 0;
 }
 
+addTip(canvas, (event) => (span && !drag ? describe(timeAt(event, canvas, span)) : []));
 canvas.addEventListener("pointerdown", (event) => {
-    if (event.button !== 0 || !chart.span.from) return;
-    const start = timeAt(event, canvas, chart.span);
-    drag = { start, end: start, startX: event.clientX };
+    if (event.button !== 0 || !span) return;
+    const end = timeAt(event, canvas, span);
+    drag = { start: farEdge(event, span) || end, end, startX: event.clientX };
     canvas.setPointerCapture(event.pointerId);
 });
 canvas.addEventListener("pointermove", (event) => {
-    const time = timeAt(event, canvas, chart.span);
-    showTip(event, drag || !chart.steps.size ? "" : describe(time));
+    if (!span) return;
+    canvas.classList.toggle("gripping", Boolean(drag || farEdge(event, span)));
     if (!drag) return;
-    drag.end = time;
+    drag.end = timeAt(event, canvas, span);
     drawTimeline();
 });
 canvas.addEventListener("pointerup", (event) => {
     const ended = drag;
     drag = null;
     if (ended && Math.abs(event.clientX - ended.startX) > 2) select(ended.start, ended.end);
-    else if (ended) change({ since: 0, until: 0 });
+    else if (ended) change(NO_SELECTION);
 });
 canvas.addEventListener("pointercancel", () => {
     drag = null;
     drawTimeline();
 });
-canvas.addEventListener("pointerleave", (event) => showTip(event, ""));
 canvas.addEventListener("keydown", (event) => {
-    const { from, to } = chart.span;
     const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (event.key === "Enter") zoomToSelection();
-    if (event.key === "Escape") change({ since: 0, until: 0 });
-    if (!direction || !from) return;
+    if (event.key === "Enter") byId("zoom-in", HTMLElement).click();
+    if (event.key === "Escape") change(NO_SELECTION);
+    if (!direction || !span || event.altKey) return;
     event.preventDefault();
+    const [{ from, to }, { since, until }] = [span, state];
     const stride = Math.ceil((to - from) / 40);
-    const shift = Math.min(Math.max(direction * stride, event.shiftKey ? state.since + 1 - state.until : from - state.since), to - state.until);
-    if (!state.until) select(direction > 0 ? from : to - 4 * stride, direction > 0 ? from + 4 * stride : to);
-    else select(state.since + (event.shiftKey ? 0 : Math.round(shift)), state.until + Math.round(shift), true);
+    const start = direction > 0 ? from : Math.max(to - 4 * stride, from);
+    if (until <= from || since >= to) return select(start, Math.min(start + 4 * stride, to));
+    const least = event.shiftKey ? since + 1 - until : from - since;
+    const shift = Math.min(Math.max(direction * stride, least), to - until);
+    select(event.shiftKey ? since : since + shift, until + shift, true);
 });
