@@ -3,8 +3,8 @@
 
 #include "web/server.h"
 
-/* For evhttp_set_bevcb. */
-struct bufferevent *clients_accept(struct event_base *base, void *server);
+/* For evhttp_set_bevcb, with the server. */
+struct bufferevent *clients_accept(struct event_base *base, void *argument);
 /* For evconnlistener_set_error_cb. Out of descriptors, the listener would spin. */
 void clients_pause_accepting(struct evconnlistener *listener, void *unused);
 /* The request's client has shown the token. It is given time for as long as it is `busy`. */

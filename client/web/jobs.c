@@ -146,7 +146,7 @@ __attribute__((noreturn)) static void work(const struct job *job, int fd)
     setrlimit(RLIMIT_DATA, &(struct rlimit){room, room});
 #endif
     struct buffer body = {0};
-    int status = call_run(job->call, settings, &body);
+    int status = call_run(job->call, settings, job->server->cache, &body);
     _exit(file_write_all(RESULT_FD, &status, sizeof(status)) < 0 ||
           file_write_all(RESULT_FD, body.at, body.len) < 0);
 }

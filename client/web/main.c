@@ -14,6 +14,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "query/sample_cache.h"
 #include "web/clients.h"
 #include "web/jobs.h"
 
@@ -184,6 +185,8 @@ static int serve(struct server *server, struct error *error)
     TRY(fd);
     TRY(token_load(&server->token, settings->token_path, settings->creates_token, error));
     TRY(load_tls(server, error));
+    if (settings->cache_bytes && !(server->cache = sample_cache_new(settings->cache_bytes)))
+        return fail(error, errno, "cannot set aside memory for the cache: %m; lower --cache");
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});

@@ -229,11 +229,13 @@ static void reword(const char *text, struct buffer *out)
     }
 }
 
-int call_run(struct call *call, const struct settings *settings, struct buffer *body)
+int call_run(struct call *call, const struct settings *settings, struct sample_cache *cache,
+             struct buffer *body)
 {
     budget_install();
     struct error error;
-    struct query_caller caller = {.uid = UINT32_MAX, .memory_bytes = settings->query_bytes};
+    struct query_caller caller = {
+        .uid = UINT32_MAX, .memory_bytes = settings->query_bytes, .sample_cache = cache};
     AUTO_DB *db = NULL;
     int status = db_open_file(settings->db_path, &db, &caller.writer_is_gone, &error) < 0
                      ? 503

@@ -53,4 +53,5 @@ int call_parse(const struct route *route, const char *query, const char *body, s
                struct error *error);
 void call_free(struct call *call);
 /* In a worker. Returns the HTTP status. */
-int call_run(struct call *call, const struct settings *settings, struct buffer *body);
+int call_run(struct call *call, const struct settings *settings, struct sample_cache *cache,
+             struct buffer *body);

@@ -12,7 +12,8 @@ enum { SERVER_LONGEST_URL = 8 << 10, SERVER_LARGEST_BODY = 64 << 10 };
 struct server {
     const struct settings *settings;
     struct token token;
-    SSL_CTX *tls; /* or NULL */
+    SSL_CTX *tls;               /* or NULL */
+    struct sample_cache *cache; /* likewise; only workers use it */
     struct event_base *base;
     struct evconnlistener *listener; /* NULL once it is shutting down */
     struct event *sweep;
@@ -20,6 +21,7 @@ struct server {
     VEC(struct job *) jobs; /* in the order of their arrival */
 };
 
-void server_handle(struct evhttp_request *request, void *server);
+/* For evhttp_set_gencb, with the server. */
+void server_handle(struct evhttp_request *request, void *argument);
 /* Ends a request with {"error": text}. */
 void server_refuse(struct evhttp_request *request, int status, const char *text);

@@ -28,6 +28,7 @@ static const char usage[] =
     "  --max-rows N          and of rows (200000)\n"
     "  --max-connections N   open at once (256)\n"
     "  --workers N           requests served at once (4)\n"
+    "  --cache SIZE          for the recent samples of running recordings (64M); 0 for none\n"
     "  --help                show this text\n"
     "  --version             show the version\n";
 
@@ -60,6 +61,7 @@ static int apply(struct settings *settings, int option, struct error *error)
     case 'o': return add_origin(settings, optarg, error);
     case 'T': return units_parse_duration("--query-time", optarg, &settings->query_ns, error);
     case 'M': return units_parse_size("--query-memory", optarg, &settings->query_bytes, error);
+    case 'S': return units_parse_size("--cache", optarg, &settings->cache_bytes, error);
     case 'R': return units_parse_number("--max-rows", optarg, 1, INT32_MAX, &settings->most_rows, error);
     case 'C': return units_parse_number("--max-connections", optarg, 1, 10000, &settings->most_connections, error);
     case 'W': return units_parse_number("--workers", optarg, 1, 256, &settings->workers, error);
@@ -85,17 +87,15 @@ int settings_parse(struct settings *settings, int argc, char **argv, struct erro
         {"max-rows", 1, NULL, 'R'},
         {"max-connections", 1, NULL, 'C'},
         {"workers", 1, NULL, 'W'},
+        {"cache", 1, NULL, 'S'},
         {"help", 0, NULL, 'h'},
         {"version", 0, NULL, 'V'},
         {0},
     };
-    *settings = (struct settings){"/var/lib/pmcd/pmc.db",
-                                  "127.0.0.1:7117",
-                                  .query_ns = 30 * SECOND,
-                                  .query_bytes = 512 << 20,
-                                  .most_connections = 256,
-                                  .most_rows = 200000,
-                                  .workers = 4};
+    *settings = (struct settings){"/var/lib/pmcd/pmc.db",  "127.0.0.1:7117",
+                                  .query_ns = 30 * SECOND, .query_bytes = 512 << 20,
+                                  .cache_bytes = 64 << 20, .most_connections = 256,
+                                  .most_rows = 200000,     .workers = 4};
     opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":hV", known, NULL)) != -1;) {
         if (option == '?' || option == ':')

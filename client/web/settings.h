@@ -8,7 +8,7 @@ struct settings {
     const char *db_path, *listen, *token_path, *certificate_path, *key_path;
     VEC(const char *) origins;
     int64_t query_ns;
-    uint64_t query_bytes, most_connections, most_rows, workers;
+    uint64_t query_bytes, cache_bytes, most_connections, most_rows, workers;
     bool creates_token, allows_plain_http;
 };
 

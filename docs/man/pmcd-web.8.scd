@@ -63,6 +63,11 @@ the database's group, or failing that the database's owner.
 *--workers* _N_
 	How many requests are served at once. The default is 4.
 
+*--cache* _SIZE_
+	Memory for the last 20 minutes of running recordings, at up to 40 bytes a
+	sample. It speeds up polling and changes no answer. The default is 64M; 0
+	turns it off.
+
 *--help*, *--version*
 	Print that and exit.
 

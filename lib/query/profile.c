@@ -2,6 +2,7 @@
 
 #include "db/scan.h"
 #include "query/parts.h"
+#include "query/sample_cache.h"
 #include "query/stacks.h"
 
 enum { ENTRIES_PER_CHECK = 4096, SAMPLES_AT_ONCE = 128 };
@@ -151,51 +152,72 @@ static int add_samples(struct sample_scan *scan)
     return 0;
 }
 
-static int take_sample(void *context, sqlite3_value **columns)
+static inline int take_sample(void *context, const struct stored_sample *sample)
 {
     struct sample_scan *scan = context;
-    struct profile *profile = scan->profile;
-    struct selection *selection = &profile->selection;
-    int task = scan->wants_tasks ? selection_task(selection, sqlite3_value_int64(columns[2])) : 0;
-    int cpu = scan->wants_cpus ? sqlite3_value_int(columns[3]) : 0;
+    struct selection *selection = &scan->profile->selection;
+    int task = scan->wants_tasks ? selection_task(selection, sample->task_id) : 0;
     TRY(task);
     if ((scan->wants_tasks && !selection->tasks.at[task].matches) ||
-        (selection->cpus.len && !id_list_has(&selection->cpus, cpu)))
+        (selection->cpus.len && !id_list_has(&selection->cpus, sample->cpu)))
         return 0;
-    struct entry entry = {.time_ns = profile->step_ns ? sqlite3_value_int64(columns[4]) : 0,
-                          .samples = 1,
-                          .weight = sqlite3_value_type(columns[1]) == SQLITE_NULL
-                                        ? selection->period
-                                        : (uint64_t)sqlite3_value_int64(columns[1]),
-                          .task = task,
-                          .cpu = cpu};
-    scan->stack_ids[scan->count] = sqlite3_value_int64(columns[0]);
-    scan->entries[scan->count++] = entry;
+    scan->stack_ids[scan->count] = sample->stack_id;
+    scan->entries[scan->count++] =
+        (struct entry){sample->time_ns, .samples = sample->count,
+                       .weight = sample->weight * sample->count, .task = task, .cpu = sample->cpu};
     return scan->count < SAMPLES_AT_ONCE ? 0 : add_samples(scan);
+}
+
+static int take_row(void *context, sqlite3_value **columns)
+{
+    const struct sample_scan *scan = context;
+    const struct profile *profile = scan->profile;
+    return take_sample(
+        context,
+        &(struct stored_sample){.time_ns = profile->step_ns ? sqlite3_value_int64(columns[4]) : 0,
+                                .stack_id = sqlite3_value_int64(columns[0]),
+                                .task_id = scan->wants_tasks ? sqlite3_value_int64(columns[2]) : 0,
+                                .weight = sqlite3_value_type(columns[1]) == SQLITE_NULL
+                                              ? profile->selection.period
+                                              : (uint64_t)sqlite3_value_int64(columns[1]),
+                                .cpu = scan->wants_cpus ? sqlite3_value_int(columns[3]) : 0,
+                                .count = 1});
+}
+
+static int scan_table(struct sample_scan *scan, int64_t since_ns, int64_t until_ns)
+{
+    const struct selection *selection = &scan->profile->selection;
+    struct error *error = selection->query->error;
+    if (since_ns == until_ns)
+        return 0;
+    /* Each column costs its share of the time, even if it is not looked at. */
+    AUTO_FREE char *sql = mem_printf("SELECT each_row(stack_id, weight%s) FROM sample "
+                                     "WHERE channel_id = ? AND time_ns >= ? AND time_ns < ?",
+                                     scan->profile->step_ns ? ", task_id, cpu, time_ns"
+                                     : scan->wants_cpus     ? ", task_id, cpu"
+                                     : scan->wants_tasks    ? ", task_id"
+                                                            : "");
+    AUTO_STATEMENT *statement = NULL;
+    TRY(scan_prepare(selection->query->db, sql, &statement, error));
+    return scan_run(
+        statement,
+        DB_VALUES(db_integer(selection->channel_id), db_integer(since_ns), db_integer(until_ns)),
+        take_row, scan, error);
 }
 
 static int scan_samples(struct profile *profile, int64_t since_ns, int64_t until_ns)
 {
     struct selection *selection = &profile->selection;
-    struct error *error = selection->query->error;
     CLEANUP(stack_reader_freep) struct stack_reader *stacks = NULL;
     TRY(stack_reader_new(profile, &stacks));
     struct sample_scan scan = {
         profile, stacks, (profile->detail & PROFILE_TASKS) || selection_filters_tasks(selection),
         (profile->detail & PROFILE_CPUS) || selection->cpus.len};
-    /* Each column costs its share of the time, even if it is not looked at. */
-    AUTO_FREE char *sql = mem_printf("SELECT each_row(stack_id, weight%s) FROM sample "
-                                     "WHERE channel_id = ? AND time_ns >= ? AND time_ns < ?",
-                                     profile->step_ns   ? ", task_id, cpu, time_ns"
-                                     : scan.wants_cpus  ? ", task_id, cpu"
-                                     : scan.wants_tasks ? ", task_id"
-                                                        : "");
-    AUTO_STATEMENT *statement = NULL;
-    TRY(scan_prepare(selection->query->db, sql, &statement, error));
-    TRY(scan_run(
-        statement,
-        DB_VALUES(db_integer(selection->channel_id), db_integer(since_ns), db_integer(until_ns)),
-        take_sample, &scan, error));
+    int64_t cached_since_ns = since_ns, cached_until_ns = until_ns;
+    sample_cache_narrow(selection, profile->step_ns, &cached_since_ns, &cached_until_ns);
+    TRY(scan_table(&scan, since_ns, cached_since_ns));
+    TRY(sample_cache_read(selection, cached_since_ns, cached_until_ns, take_sample, &scan));
+    TRY(scan_table(&scan, cached_until_ns, until_ns));
     return add_samples(&scan);
 }
 

@@ -6,6 +6,7 @@
 
 struct profile;
 struct query;
+struct sample_cache;
 
 struct query_caller {
     uint32_t uid;
@@ -14,7 +15,8 @@ struct query_caller {
     uint64_t memory_bytes;               /* for that, or for one profile; likewise */
     bool (*is_cancelled)(void *context); /* may be NULL; called from any thread */
     void *context;
-    bool writer_is_gone; /* so what the file calls running was interrupted */
+    bool writer_is_gone;               /* so what the file calls running was interrupted */
+    struct sample_cache *sample_cache; /* may be NULL */
     /* If set, samples come from here and not from the database. It also sets up the selection. */
     int (*fill_profile)(struct profile *profile, const struct query *query,
                         const Pmcd__Filter *filter);

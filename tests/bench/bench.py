@@ -12,6 +12,7 @@ import measure
 import sampling
 import service
 import stacks
+import web
 import switches
 
 BENCHMARKS = {
@@ -25,6 +26,7 @@ BENCHMARKS = {
     "debug": stacks.large_debug_information,
     "always": service.always_on,
     "crowd": service.crowd,
+    "web": web.polling,
     "large": large.reports,
     "offcpu": switches.cost,
     "flame": flame.draw,

@@ -27,11 +27,11 @@ def cpu_seconds(pids):
 
 
 @contextlib.contextmanager
-def busy_machine():
+def busy_machine(names=BUSY_WITH, cpus=os.cpu_count()):
     """One loop for each CPU, each running the programs in turn, from a different one on."""
-    commands = [subprocess.list2cmdline(programs.commands(1)[name]) for name in BUSY_WITH]
+    commands = [subprocess.list2cmdline(programs.commands(1)[name]) for name in names]
     loops = []
-    for cpu in range(os.cpu_count()):
+    for cpu in range(cpus):
         turn = "; ".join(commands[(cpu + at) % len(commands)] for at in range(len(commands)))
         loops.append(
             subprocess.Popen(
