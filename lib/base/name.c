@@ -70,7 +70,7 @@ static char *without_parameters(const char *name)
     cut_ending(call, " &");
     cut_ending(call, " const");
     for (char *tag, *end; (tag = strstr(call, "[abi:")) && (end = strchr(tag, ']'));)
-        memmove(tag, end + 1, strlen(end));
+        memmove(tag, end + 1, strlen(end + 1) + 1);
     return call;
 }
 

@@ -227,7 +227,7 @@ void calltree_invert(struct calltree *tree, const struct profile *profile, const
 
     VEC(struct group) groups = {0};
     vec_add(&groups, {0, climbers.len, 0});
-    while (groups.len) {
+    while (groups.len && climbers.at) {
         struct group group = groups.at[--groups.len];
         if (group.end - group.start > 1)
             qsort(climbers.at + group.start, group.end - group.start, sizeof(struct climber),
