@@ -154,23 +154,27 @@ static bool is_blocked(const struct table *table, uint32_t tid, struct proc_stat
 
 /*
  * A wait from `time` for a thread that is blocked now, or NULL. Only its last instruction can be
- * had without reading its memory, unless it is still where its wait `before` began.
+ * had without reading its memory, unless it is still where `before` began, which then goes on.
  */
 static struct wait *find_blocked(const struct waits *waits, const struct thread *thread,
-                                 int64_t time, const struct wait *before, struct trace *trace)
+                                 int64_t time, struct wait *before, struct trace *trace)
 {
     const struct table *table = &waits->tracker->table;
     struct proc_stat stat;
     if (!is_blocked(table, thread->row.tid, &stat))
         return NULL;
     struct proc_place place = procfs_blocked_at(table->proc, thread->row.tid);
-    struct wait *wait = new_wait(thread->image->row.pid, thread->row.tid, (int)stat.cpu, time);
+    bool is_same =
+        before && place.pc && place.pc == before->place.pc && place.sp == before->place.sp;
+    struct wait *wait =
+        is_same ? before : new_wait(thread->image->row.pid, thread->row.tid, (int)stat.cpu, time);
     wait->place = place;
     wait->seen = clock_monotonic();
     wait->has_reason = true;
-    if (before && before->frames.len && place.pc && place.pc == before->place.pc &&
-        place.sp == before->place.sp) {
-        set_stack(wait, before->frames.at + 1, before->frames.len - 1, before->cut);
+    if (is_same) {
+        wait->references++;
+        wait->began = wait->stored_until = time;
+        wait->ended = 0;
         return wait;
     }
     trace->count = 0;

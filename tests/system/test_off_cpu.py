@@ -141,11 +141,10 @@ def test_a_thread_that_leaves_the_cgroup_stops_waiting(daemon, cgroup, waits):
     assert daemon.sql(later, gone) == [(stayer.pid,)]
 
 
-def test_lost_switches_invent_no_time(daemon, waits):
-    """All that it sees of the main thread is one wait's start, and a later wait's end."""
+@pytest.mark.parametrize("then", ["wakes", "stays"])
+def test_lost_switches_invent_no_time(daemon, waits, then):
     workload = waits("flood", 10000)
     recording = daemon.detach("-e", "off-cpu", "--call-graph", "dwarf,2048", "-p", workload.pid)
-    began = time.monotonic_ns()
     step(workload)
     await_rest(workload)
     os.kill(daemon.pid, signal.SIGSTOP)
@@ -153,19 +152,19 @@ def test_lost_switches_invent_no_time(daemon, waits):
     await_rest(workload)
     os.kill(daemon.pid, signal.SIGCONT)
     resumed = time.time_ns()
-    later = "SELECT count(*) FROM samples WHERE tid = ? AND time_ns > ?"
-    wait_for(lambda: daemon.value(later, workload.pid, resumed), "the second wait to show")
+    if then == "wakes":
+        wait_for(lambda: daemon.value(WAITED, recording), "the ring to be drained")
+        workload.stdin.write("\n")
+    later = "SELECT count(DISTINCT tid) FROM samples WHERE time_ns > ?"
+    wait_for(lambda: daemon.value(later, resumed) == 3, "the blocked threads to show again")
     daemon.run("stop", recording)
-    on_cpu = int(Path(f"/proc/{workload.pid}/schedstat").read_text().split()[0])
 
     assert daemon.value("SELECT sum(count) FROM losses WHERE reason = 'ring-full'") > 5000
     assert daemon.sql("SELECT taken - samples - lost FROM recordings") == [(0,)]
-    main = daemon.stacks("--tid", workload.pid)
-    assert on_cpu > 0.3e9 and main.count < daemon.value(SPAN, recording) - 0.95 * on_cpu
-    assert main.through("first_wait").count < time.monotonic_ns() - began - on_cpu
-    # Nobody saw where the second wait began; but the thread that never moved keeps its stack.
+    assert daemon.stacks("--tid", workload.pid).count < daemon.value(SPAN, recording) - 0.3e9
+    # Nobody saw where the second wait began, but the thread that never moved keeps its stack.
     since = ("--since", f"@{resumed / 1e9:.6f}")
-    assert not daemon.stacks(*since, "--tid", workload.pid).whole()
+    assert not daemon.stacks(*since).through("first_wait")
     still = daemon.stacks(*since, "--comm", "blocked")
     assert still.through("block_for_ever").count == still.count > 0
 

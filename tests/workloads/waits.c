@@ -82,29 +82,30 @@ SEPARATE static void ping(long rounds, long work_us)
     announce(wall_us() - began);
 }
 
-SEPARATE void first_wait(void)
+static void *flood(void *rounds)
 {
+    announce(0);
     await_test();
+    ping(*(long *)rounds, 0);
+    return NULL;
 }
 
-SEPARATE void second_wait(void)
+SEPARATE static void first_wait(long rounds)
 {
-    volatile char deeper[256] = {0};
-    await_test();
-    (void)deeper[0];
+    pthread_t thread;
+    pthread_create(&thread, NULL, flood, &rounds);
+    pthread_join(thread, NULL);
 }
 
-/* The test can have the daemon miss all that happens between the two waits. */
-SEPARATE static void flood_between_waits(long rounds)
+/* A flood of switches can hide the end of its first wait, its work, and the start of its second. */
+SEPARATE static void work_between_waits(long rounds)
 {
     pthread_t thread;
     pthread_create(&thread, NULL, block_for_ever, NULL);
-    announce(0);
-    first_wait();
-    ping(rounds, 0);
+    first_wait(rounds);
     spin_between(300);
     announce(0);
-    second_wait();
+    await_test();
 }
 
 static void keep_to_one_cpu(void)
@@ -135,7 +136,7 @@ int main(int argc, char **argv)
         contend(&count);
         pthread_join(thread, NULL);
     } else if (strcmp(mode, "flood") == 0) {
-        flood_between_waits(count);
+        work_between_waits(count);
     } else {
         ping(count, number_argument(argc, argv, 3, 0));
     }
