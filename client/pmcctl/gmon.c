@@ -87,8 +87,7 @@ static void add_histograms(struct gmon *gmon)
     }
 }
 
-/* gprof shares a function's time among its callers by these counts, so samples are the right ones.
- */
+/* gprof shares a function's time among its callers by these counts, so samples serve best. */
 static void add_calls(struct gmon *gmon)
 {
     const struct answer *answer = gmon->answer;

@@ -16,16 +16,23 @@ static void on_signal(int number)
     raise(number);
 }
 
-static void guard_draft(const char *draft)
+/* No signal can end us between its creation and the handler that would remove it. */
+static int create_draft(char *draft)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXFSZ};
-    unfinished = draft;
+    sigset_t all, mask;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &mask);
     for (size_t i = 0; i < LENGTH(numbers); i++) {
         struct sigaction before;
         if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
             sigaction(numbers[i],
                       &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESETHAND}, NULL);
     }
+    int fd = mkostemp(draft, O_CLOEXEC);
+    unfinished = fd >= 0 ? draft : NULL;
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+    return fd;
 }
 
 int output_open(struct output *output, const char *path, bool is_binary, struct error *error)
@@ -33,7 +40,7 @@ int output_open(struct output *output, const char *path, bool is_binary, struct 
     struct stat status;
     bool exists = path && stat(path, &status) == 0;
     output->name = path ?: "the output";
-    if (!path || strcmp(path, "-") == 0) {
+    if (!path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0) {
         if (is_binary && isatty(STDOUT_FILENO))
             return fail_usage(error, "this format is binary; name a file with -o");
         output->fd = dup(STDOUT_FILENO);
@@ -43,16 +50,15 @@ int output_open(struct output *output, const char *path, bool is_binary, struct 
         output->path = realpath(path, NULL) ?: mem_strdup(path);
         AUTO_FREE char *wal = mem_printf("%s-wal", output->path),
                        *draft = mem_printf("%s.XXXXXX", output->path);
-        /* It may be the very one that is being read, and its WAL would damage whatever took its
-         * place. */
+        /* It may be the one that is being read, and its WAL would damage what took its place. */
         if (access(wal, F_OK) == 0)
             return fail(error, EEXIST,
                         "%s is a database that has been recorded to; name another file with -o",
                         path);
         mode_t mask = umask(0);
         umask(mask);
-        if ((output->fd = mkostemp(draft, O_CLOEXEC)) >= 0) {
-            guard_draft(output->draft = TAKE(draft));
+        if ((output->fd = create_draft(draft)) >= 0) {
+            output->draft = TAKE(draft);
             fchmod(output->fd, exists ? status.st_mode & 0777 : 0666 & ~mask);
         }
     }

@@ -1,13 +1,11 @@
-/* Valgrind's format: for each function, its cost by line and the cost of each call that it makes.
- */
+/* Valgrind's format: for each function, its cost by line and the cost of each of its calls. */
 #include <ctype.h>
 #include <inttypes.h>
 
 #include "base/version.h"
 #include "export/export.h"
 
-/* Readers know a function by its file and name, so it has one file, and lines of another count as
- * 0. */
+/* Readers know a function by file and name, so it has one file; lines of another count as 0. */
 struct function {
     uint32_t name, module, file; /* texts */
     uint32_t depth;              /* how often it is in the stack that is being walked */

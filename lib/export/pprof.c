@@ -7,21 +7,33 @@
 #include "pprof.pb-c.h"
 
 enum { GZIP_WINDOW = 15 + 16, MEMORY_LEVEL = 8 };
+#define MAPPING_ROOM (INT64_C(1) << 36)
 
-/* The profile's texts are the table of strings, in which 0 is "" too. */
 struct pprof {
     struct export *export;
     struct profile *profile;
     z_stream zip;
     struct buffer packed;
-    struct map functions; /* (name, file) -> id */
-    struct map locations; /* the innermost one's index, and the next one's -> id */
+    /* Not the profile's own texts, which also name what the filter left out. */
+    struct intern strings;
+    struct map string_numbers; /* by the profile's text */
+    struct map mappings;       /* a binary's index -> id */
+    struct map functions;      /* (name, file) -> id */
+    struct map locations;      /* the innermost one's index, and the next one's -> id */
     VEC(uint64_t) stack;
+    uint32_t truncated; /* a text */
 };
 
 static int64_t string(struct pprof *pprof, const char *text)
 {
-    return intern_text(&pprof->profile->selection.texts, text);
+    return intern_text(&pprof->strings, text);
+}
+
+static int64_t string_of(struct pprof *pprof, uint32_t text)
+{
+    if (text && !map_get(&pprof->string_numbers, text, 0))
+        map_put(&pprof->string_numbers, text, 0, string(pprof, profile_text(pprof->profile, text)));
+    return (int64_t)map_get(&pprof->string_numbers, text, 0);
 }
 
 static void put(struct pprof *pprof, const Pprof__Profile *piece)
@@ -56,21 +68,27 @@ static int squeeze(struct pprof *pprof, bool is_last)
 }
 
 /* Processes map a file at different addresses, so here each file has one of its own. */
-static uint64_t base_of(const struct profile *profile, uint32_t index)
+static uint64_t base_of(const struct binary *binary, uint64_t mapping_id)
 {
-    return profile->binaries.at[index].is_file ? (uint64_t)(index + 1) << 36 : 0;
+    return binary->is_file ? mapping_id * MAPPING_ROOM : 0;
 }
 
-static void put_mapping(struct pprof *pprof, const struct binary *binary)
+static uint64_t mapping_id(struct pprof *pprof, const struct binary *binary)
 {
+    uint64_t index = binary - pprof->profile->binaries.at,
+             known = map_get(&pprof->mappings, index, 0);
+    if (known)
+        return known;
     Pprof__Mapping mapping = PPROF__MAPPING__INIT;
-    mapping.id = binary - pprof->profile->binaries.at + 1;
-    mapping.start = base_of(pprof->profile, mapping.id - 1);
-    mapping.end = binary->is_file ? mapping.start + (binary->size ?: INT64_C(1) << 36) : UINT64_MAX;
-    mapping.path = binary->path;
-    mapping.build_id = binary->build_id;
+    mapping.id = pprof->mappings.count + 1;
+    mapping.start = base_of(binary, mapping.id);
+    mapping.end = binary->is_file ? mapping.start + (binary->size ?: MAPPING_ROOM) : UINT64_MAX;
+    mapping.path = string_of(pprof, binary->path);
+    mapping.build_id = string_of(pprof, binary->build_id);
     mapping.has_functions = mapping.has_files = mapping.has_lines = mapping.has_inlined = true;
     PUT_ONE(pprof, mappings, &mapping);
+    map_put(&pprof->mappings, index, 0, mapping.id);
+    return mapping.id;
 }
 
 static uint64_t function_id(struct pprof *pprof, uint32_t name, uint32_t file)
@@ -78,8 +96,8 @@ static uint64_t function_id(struct pprof *pprof, uint32_t name, uint32_t file)
     if (!map_get(&pprof->functions, name, file)) {
         Pprof__Function function = PPROF__FUNCTION__INIT;
         function.id = pprof->functions.count + 1;
-        function.name = name;
-        function.file = file;
+        function.name = string_of(pprof, name);
+        function.file = string_of(pprof, file);
         PUT_ONE(pprof, functions, &function);
         map_put(&pprof->functions, name, file, function.id);
     }
@@ -97,9 +115,11 @@ static uint64_t put_location(struct pprof *pprof, const struct location *const *
     }
     Pprof__Location location = PPROF__LOCATION__INIT;
     location.id = pprof->locations.count + 1;
-    location.mapping_id = is_mapped ? chain[0]->binary + 1 : 0;
-    location.address =
-        is_mapped ? base_of(pprof->profile, chain[0]->binary) + chain[0]->address : 0;
+    if (is_mapped) {
+        const struct binary *binary = &pprof->profile->binaries.at[chain[0]->binary];
+        location.mapping_id = mapping_id(pprof, binary);
+        location.address = base_of(binary, location.mapping_id) + chain[0]->address;
+    }
     location.lines = pointers;
     location.n_lines = count;
     PUT_ONE(pprof, locations, &location);
@@ -125,7 +145,7 @@ static void find_stack(struct pprof *pprof, const struct entry *entry)
     }
     if (!entry->cut)
         return;
-    const struct location *mark = &(struct location){string(pprof, "[truncated]")};
+    const struct location *mark = &(struct location){pprof->truncated};
     if (!map_get(&pprof->locations, 0, 0))
         map_put(&pprof->locations, 0, 0, put_location(pprof, &mark, 1, false));
     vec_add(&pprof->stack, map_get(&pprof->locations, 0, 0));
@@ -138,7 +158,8 @@ static void put_sample(struct pprof *pprof, const struct entry *entry)
     const struct selected_process *process = &selection->processes.at[task->process];
     const struct {
         const char *key;
-        int64_t text, number;
+        uint32_t text;
+        int64_t number;
     } facts[] = {{"thread", task->comm},
                  {"process", process->comm},
                  {"cgroup", process->cgroup},
@@ -149,7 +170,7 @@ static void put_sample(struct pprof *pprof, const struct entry *entry)
     for (size_t i = 0; i < LENGTH(facts); i++) {
         pprof__label__init(&labels[i]);
         labels[i].key = string(pprof, facts[i].key);
-        labels[i].text = facts[i].text;
+        labels[i].text = string_of(pprof, facts[i].text);
         labels[i].number = facts[i].number;
         if (facts[i].text || facts[i].number)
             pointers[sample.n_labels++] = &labels[i];
@@ -193,10 +214,7 @@ static void put_header(struct pprof *pprof)
 
     const struct binary *program = profile_main_program(profile);
     if (program)
-        put_mapping(pprof, program);
-    vec_each(binary, &profile->binaries)
-        if (binary != program)
-            put_mapping(pprof, binary);
+        mapping_id(pprof, program);
 }
 
 static int put_all(struct pprof *pprof)
@@ -206,8 +224,8 @@ static int put_all(struct pprof *pprof)
         put_sample(pprof, entry);
         TRY(squeeze(pprof, false));
     }
-    for (size_t number = 0; number <= pprof->profile->selection.texts.items.len; number++) {
-        PUT_ONE(pprof, strings, (char *)profile_text(pprof->profile, number));
+    for (size_t number = 0; number <= pprof->strings.items.len; number++) {
+        PUT_ONE(pprof, strings, (char *)intern_get(&pprof->strings, number));
         TRY(squeeze(pprof, false));
     }
     return squeeze(pprof, true);
@@ -219,9 +237,13 @@ int pprof_write(struct export *export)
     if (deflateInit2(&pprof.zip, 3, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) !=
         Z_OK)
         return fail(export->query->error, ENOMEM, "out of memory");
+    pprof.truncated = intern_text(&pprof.profile->selection.texts, "[truncated]");
     int result = put_all(&pprof);
     deflateEnd(&pprof.zip);
     buffer_free(&pprof.packed);
+    intern_free(&pprof.strings);
+    map_free(&pprof.string_numbers);
+    map_free(&pprof.mappings);
     map_free(&pprof.functions);
     map_free(&pprof.locations);
     vec_free(&pprof.stack);

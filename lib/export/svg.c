@@ -1,10 +1,8 @@
-/* A flame graph that needs nothing else. It is whole without its script, which adds zoom and
- * search. */
+/* A flame graph in one file. It is whole without its script, which adds zoom and search. */
 #include <math.h>
 
 #include "base/embed.h"
 #include "base/name.h"
-#include "base/text.h"
 #include "export/export.h"
 #include "query/calltree.h"
 
@@ -31,15 +29,10 @@ struct flame {
 static void add_escaped(struct buffer *out, const char *text)
 {
     for (; *text; text++) {
-        /* These two are valid UTF-8, but not XML. */
-        if (text_starts(text, "\xef\xbf\xbe") || text_starts(text, "\xef\xbf\xbf")) {
-            buffer_add_text(out, "\xef\xbf\xbd");
-            text += 2;
-        } else if (strchr("<>&\"'", *text)) {
+        if (strchr("<>&\"'", *text))
             buffer_printf(out, "&#%d;", *text);
-        } else {
+        else
             buffer_add(out, text, 1);
-        }
     }
 }
 

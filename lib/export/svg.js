@@ -12,6 +12,7 @@
  */
 
 const LETTER_WIDTH = 7.3;
+const THINNEST = 0.5;
 const SLACK = 1e-5;
 
 /** @type {Box[]} depth first */
@@ -30,15 +31,17 @@ let zoomed = boxes[0];
 /** @param {Box} target */
 function zoom(target) {
     zoomed = target;
-    const pixels = document.documentElement.clientWidth;
+    const pixels = window.innerWidth;
     for (const box of boxes) {
         const overlap =
             Math.min(box.x + box.width, target.x + target.width) - Math.max(box.x, target.x);
         const isAbove = box.y < target.y;
-        box.element.classList.toggle("hidden", overlap < SLACK);
-        box.element.classList.toggle("above", isAbove);
-        if (overlap < SLACK) continue;
         const width = isAbove ? 100 : (100 * box.width) / target.width;
+        // Most boxes are too thin to see, and laying them out is what takes the time.
+        const isHidden = overlap < SLACK || (width * pixels) / 100 < THINNEST;
+        box.element.classList.toggle("hidden", isHidden);
+        if (isHidden) continue;
+        box.element.classList.toggle("above", isAbove);
         box.element.setAttribute(
             "x",
             `${isAbove ? 0 : (100 * (box.x - target.x)) / target.width}%`,
