@@ -1,6 +1,7 @@
 #include <ctype.h>
 
 #include "base/log.h"
+#include "base/name.h"
 #include "base/text.h"
 #include "db/schema.h"
 #include "pmcctl/commands.h"
@@ -9,7 +10,7 @@
 #include "pmcctl/json.h"
 #include "pmcctl/summary.h"
 
-enum { DEFAULT_LIMIT = 25 };
+enum { DEFAULT_LIMIT = 25, BESIDE_MODULE = 60, NARROWEST_MODULE = 10 };
 
 static void print_report(const struct answer *answer, Pmcd__Report__By by, const char *by_name,
                          bool is_wide)
@@ -27,6 +28,8 @@ static void print_report(const struct answer *answer, Pmcd__Report__By by, const
         *letter = (char)toupper((unsigned char)*letter);
     AUTO_GRID grid = {.width = is_wide ? 0 : screen_width(0)};
     grid_add_columns(&grid, headings);
+    size_t module_width =
+        grid.width ? MAX(grid.width, BESIDE_MODULE + NARROWEST_MODULE) - BESIDE_MODULE : SIZE_MAX;
     vec_each(row, &answer->rows) {
         grid_add_share(&grid, answer_integer(answer, *row, "self"), summary->total);
         if (has_total)
@@ -36,8 +39,9 @@ static void print_report(const struct answer *answer, Pmcd__Report__By by, const
             grid_take(&grid, answer_text(answer, *row, "pid"));
         if (has_tid)
             grid_take(&grid, answer_text(answer, *row, "tid"));
+        AUTO_FREE char *module = answer_text(answer, *row, "module");
         if (has_module)
-            grid_take(&grid, answer_text(answer, *row, "module"));
+            grid_take(&grid, name_shorten(module, module_width));
         AUTO_FREE char *name = answer_text(answer, *row, "name");
         if (has_line)
             grid_add(&grid, "%s", answer_value(answer, *row, "line") ? text_basename(name) : "?");

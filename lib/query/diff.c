@@ -27,8 +27,21 @@ struct diff {
     VEC(struct pair) pairs; /* by the number of the name - 1 */
 };
 
+/* Every wait ends in the scheduler and a mark, so it is put on the user code that was waiting. */
+static void blame_waiters(struct profile *profile)
+{
+    vec_each(entry, &profile->entries) {
+        uint32_t node = profile->nodes.at[entry->node].parent;
+        while (node && profile_location(profile, node)->in_kernel)
+            node = profile->nodes.at[node].parent;
+        entry->node = node ?: entry->node;
+    }
+}
+
 static void add_side(struct diff *diff, enum side side, Pmcd__Report__By by)
 {
+    if (strcmp(diff->sides[side].summary.event, SCHEMA_OFF_CPU) == 0)
+        blame_waiters(&diff->sides[side]);
     AUTO_RANKS ranks = {0};
     ranking_make(&diff->sides[side], by, &ranks);
     vec_each(rank, &ranks) {

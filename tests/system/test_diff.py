@@ -59,7 +59,7 @@ def test_the_same_program_twice_flags_nothing(daemon, rounds):
 def recorded():
     with Daemon() as daemon:
         for name, flags in (("old", ()), ("slow", ("-DPLANTED=300", "-Dscan=lex"))):
-            daemon.record("--name", name, "-F", 2999, build("stages.c", *flags), 80)
+            daemon.record("--name", name, "-F", 4999, build("stages.c", *flags), 80)
         began = daemon.record("--name", "phases", "-F", 2999, build("stages.c"), 360, 90)
         daemon.boundary = f"@{began.strip()}"
         yield daemon
@@ -77,7 +77,7 @@ def test_each_side_is_what_report_shows(recorded):
 
 
 def test_the_text_gives_share_weight_and_noise(recorded):
-    text = recorded.run("diff", "old", "slow", "--limit", 0).stdout
+    text = recorded.run("diff", "old", "slow", "--limit", 0, "--wide").stdout
     assert re.match(r"Before: recording 1 old, .*\n.* samples.*\nAfter:  recording 2 slow, ", text)
     lines = {line.split()[-1]: line.split() for line in text.split("NAME\n")[1].splitlines()}
     assert (lines["lex"][4], lines["scan"][4]) == ("new", "gone")
@@ -132,6 +132,15 @@ def test_other_builds_match_by_name(daemon):
 
     assert unnamed(3, 4) == {"stages+0x*"}
     assert len(unnamed(3, 3)) > 2
+
+
+def test_waits_are_put_on_the_code_that_waited(daemon):
+    for command in (("sleep", 0.1), ("sh", "-c", "sleep 0.1; true")):
+        daemon.record("--off-cpu", *command)
+    rows = daemon.json("diff", 1, 2, "--event", "off-cpu")["rows"]
+    [sleeping] = [row for row in rows if row["base_self"] > 80e6 and "nanosleep" in row["name"]]
+    [waiting] = [row for row in rows if row["self"] > 80e6 and "wait" in row["name"]]
+    assert sleeping["self"] > 80e6 and waiting["base_self"] == 0
 
 
 def test_the_flame_graph_of_the_difference(recorded, directory):

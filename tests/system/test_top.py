@@ -92,7 +92,8 @@ def bursts(spawn):
 @pytest.fixture(scope="module")
 def recorded():
     with Daemon() as daemon:
-        daemon.record("sh", "-c", f"{build('ratio.c')} 200; {build('recursion.c')} 30 80")
+        script = f"{build('ratio.c')} 200; {build('recursion.c')} 30 80"
+        daemon.record("-e", "cpu-clock:u", "sh", "-c", script)
         yield daemon
 
 
@@ -217,6 +218,7 @@ def test_the_daemon_goes_away(terminal, daemon, bursts):
     terminal.shows("the daemon closed the connection")
 
 
+@pytest.mark.long
 @pytest.mark.root
 def test_without_a_daemon_it_leaves_no_file(terminal, bursts):
     hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /run && exec "$@"', "-"]

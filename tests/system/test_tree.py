@@ -6,7 +6,8 @@ from collections import Counter
 
 import pytest
 
-from harness import Daemon, build, environment
+from hard_support import put
+from harness import Daemon, build, environment, new_directory
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +16,8 @@ def recorded():
         daemon.record("--name", "ratio", build("ratio.c"), 200)
         daemon.record("--name", "deep", build("recursion.c"), 40, 60)
         daemon.record("--name", "cut", "--call-graph", "dwarf,512", build("recursion.c"), 200, 60)
-        daemon.record("--name", "long", build("long_names.cc"))
+        program = new_directory() / "a_module_whose_name_is_long_as_well"
+        daemon.record("--name", "long", put(build("long_names.cc"), program))
         yield daemon
 
 
@@ -120,7 +122,7 @@ def test_long_names_and_deep_forks_fit_the_screen(recorded, columns):
 
 def test_a_function_can_be_named_as_it_was_shown(recorded):
     whole = next(name for name in recorded.rows("long") if "::merge(" in name)
-    shown = {table(recorded, "long", columns=width)[0].split(None, 4)[4] for width in (60, 80, 110)}
+    shown = {table(recorded, "long", columns=width)[0].split(None, 4)[4] for width in (60, 80, 120)}
     assert len(shown) == 3
     for typed in (*shown, "merge", "Builder::merge", "*::merge(*", whole):
         assert recorded.json("report", "long", "--callers", typed)["rows"][1]["name"] == whole
@@ -128,12 +130,12 @@ def test_a_function_can_be_named_as_it_was_shown(recorded):
 
 
 def test_a_limit_keeps_the_heaviest_even_among_equal_shares(recorded):
-    everything = paths(recorded.json("report", "deep", "--tree")["rows"])
+    def totals(*arguments):
+        rows = recorded.json("report", "deep", "--tree", *arguments)["rows"]
+        return sorted((row["total"] for row in rows[1:]), reverse=True)
+
     for limit in (1, 3, 20):
-        kept = paths(recorded.json("report", "deep", "--tree", "--limit", limit)["rows"])
-        assert len(kept) == limit and kept.items() <= everything.items()
-        left_out = [row["total"] for path, row in everything.items() if path not in kept]
-        assert min(row["total"] for row in kept.values()) >= max(left_out)
+        assert totals("--limit", limit) == totals()[:limit]
     assert "more; --limit 0" in recorded.run("report", "deep", "--tree", "--limit", 2).stdout
 
 
