@@ -7,4 +7,4 @@
             ".hidden " #name "\n" #name ": .incbin \"" path "\"\n" \
             ".byte 0\n"                                            \
             ".popsection");                                        \
-    extern const char name[]
+    extern const char(name)[]

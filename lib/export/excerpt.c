@@ -18,9 +18,15 @@ static int copy(struct excerpt *excerpt, const char *table, const char *select,
     TRY(db_prepare(excerpt->query->db, select, values, &from, error));
     int width = sqlite3_column_count(from), found;
     AUTO_BUFFER insert = {0};
-    buffer_printf(&insert, "INSERT OR IGNORE INTO %s VALUES (?", table);
-    for (int i = 1; i < width; i++)
-        buffer_add_text(&insert, ", ?");
+    buffer_printf(&insert, "INSERT OR IGNORE INTO %s (", table);
+    /* By name, since a file of an older format lacks some. */
+    for (int i = 0; i < width; i++) {
+        char *name = sqlite3_mprintf("%s\"%w\"", i ? ", " : "", sqlite3_column_name(from, i));
+        buffer_add_text(&insert, name ?: "");
+        sqlite3_free(name);
+    }
+    for (int i = 0; i < width; i++)
+        buffer_add_text(&insert, i ? ", ?" : ") VALUES (?");
     buffer_add_text(&insert, ")");
     TRY(db_prepare(excerpt->db, insert.at, DB_NO_VALUES, &to, error));
     while ((found = db_step(from, error)) > 0) {
@@ -114,17 +120,19 @@ static int copy_rest(struct excerpt *excerpt, struct selection *selection)
              DB_VALUES(db_text(tasks))));
     TRY(copy(excerpt, "process", "SELECT * FROM process WHERE id" LISTED, of_processes));
     TRY(copy(excerpt, "mapping",
-             "SELECT process_id, start_addr, mapped_ns, size, file_offset, module_id + ?2 FROM "
-             "mapping WHERE process_id" LISTED,
+             "SELECT process_id, start_addr, mapped_ns, size, file_offset,"
+             " module_id + ?2 AS module_id FROM mapping WHERE process_id" LISTED,
              of_processes));
-    TRY(copy(
-        excerpt, "module",
-        "SELECT id + ?2, recording_id, kind, name, path, build_id, size, mtime_ns, 0 FROM module"
-        " WHERE id IN (SELECT module_id FROM mapping WHERE process_id" LISTED ")",
-        of_processes));
+    TRY(copy(excerpt, "module",
+             "SELECT id + ?2 AS id, recording_id, kind, name, path, build_id, size, mtime_ns,"
+             " 0 AS segment_id FROM module"
+             " WHERE id IN (SELECT module_id FROM mapping WHERE process_id" LISTED ")",
+             of_processes));
 
     int64_t since_ns, until_ns;
     selection_span(selection, &since_ns, &until_ns);
+    if (!until_ns) /* the chosen time is outside it */
+        since_ns = until_ns = selection->recording.message.started_ns;
     struct db_values window =
         DB_VALUES(db_integer(selection->recording.message.id), db_integer(selection->since_ns),
                   db_integer(selection->until_ns));

@@ -277,6 +277,12 @@ def test_a_database_holds_only_what_the_filter_chose(recorded):
     assert Client(db=path).sql("SELECT comm FROM processes") == [("inlined",)]
 
 
+def test_a_database_from_a_file_of_an_older_format(recorded):
+    old = export(recorded, "db", "both")
+    change(old, "ALTER TABLE recording DROP COLUMN expired_lost")
+    assert Client("--db", export(Client("--db", old), "db")).rows() == recorded.rows("both")
+
+
 def test_a_database_of_counts(recorded):
     copy = Client("--db", export(recorded, "db", "counted"))
     by_process = ("report", "counted", "--by", "process")
