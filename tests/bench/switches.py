@@ -15,7 +15,7 @@ QUICKEST_ROUND_US = 5
 
 
 def ping_pong(rounds, work_us, start=lambda pid: None):
-    """Its own measure of the seconds that it took. Each round is two switches on one CPU."""
+    """The CPU seconds that it took. Each round is two switches on one CPU."""
     command = list(map(str, [harness.build("waits.c"), "ping", rounds, work_us]))
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
@@ -58,9 +58,9 @@ def cost():
         f"`record -e off-cpu` on two threads that wake each other on one of {os.cpu_count()} CPUs, "
         f"median (range) of {RUNS} runs",
         [
-            "switches a second, unrecorded",
+            "switches a CPU second, unrecorded",
             "--call-graph",
-            "% slower",
+            "% more CPU for the program",
             "µs added to a switch",
             "daemon's CPU µs a stored wait",
             "% lost",

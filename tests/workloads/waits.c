@@ -71,15 +71,15 @@ SEPARATE static void *echo(void *unused)
 
 SEPARATE static void ping(long rounds, long work_us)
 {
-    long began = wall_us();
+    clock_t began = clock();
     char byte = 0;
     for (long round = 0; round < rounds; round++) {
-        for (long end = wall_us() + work_us; work_us && wall_us() < end;) {
+        for (long end = work_us ? cpu_us() + work_us : 0; end && cpu_us() < end;) {
         }
         if (write(pipes[0][1], &byte, 1) != 1 || read(pipes[1][0], &byte, 1) != 1)
             exit(1);
     }
-    announce(wall_us() - began);
+    announce(clock() - began);
 }
 
 static void *flood(void *rounds)
