@@ -10,7 +10,7 @@ BLACK = $(PYTHON) -m black --quiet --line-length 100
 ESLINT = NODE_PATH=/usr/share/nodejs eslint --format unix --no-eslintrc --config .ci/eslint.json
 SHELL_FILES = .ci/run .ci/packages debian/postrm $(COMPLETIONS) $(shell find tests -name '*.sh')
 
-.PHONY: test test-programs test-unit test-system test-long test-threads soak bench lint lint-js format tidy
+.PHONY: test test-programs test-unit test-system test-long test-threads soak bench picture lint lint-js format tidy
 .SECONDARY:
 
 test:
@@ -72,6 +72,11 @@ bench:
 	@.ci/packages build test long bench
 	@$(MAKE) $(PARALLEL) all
 	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system $(PYTHON) -B tests/bench/bench.py $(ONLY)
+
+picture:
+	@.ci/packages build test long
+	@$(MAKE) $(PARALLEL) all
+	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system $(PYTHON) -B tests/bench/picture.py docs/page.png
 
 SOAK_MINUTES ?= 20
 soak:

@@ -11,16 +11,16 @@ from web_support import Web
 
 
 def main(path):
-    python, sqlite, compiler = (
-        shlex.join(programs.commands(1)[name]) for name in ("python3", "sqlite3", "g++")
-    )
-    script = f"({python}; {python}) & sleep 2; {compiler}; {sqlite}; wait"
+    python, sqlite = (shlex.join(programs.commands(0.4)[name]) for name in ("python3", "sqlite3"))
+    compiler = shlex.join(programs.commands(1)["g++"])
+    script = f"{python}; {compiler} & {sqlite}; {python} & {sqlite}; wait; {python}"
+    harness.TIMEOUT = 600
     db = harness.new_directory() / "pmc.db"
     # With a name, the page does not show the command, which holds paths.
     harness.Client("--db", db).record("--name", "build-and-test", "--", "sh", "-c", script)
     with Web(db) as web, browser.chromium(1280, 940) as driver:
         page = Page(driver, web).open(theme="light")
-        page.drag(0.25, 0.8)
+        page.drag(0.3, 0.72)
         page.hover("h1", 0, 0)
         driver.save_screenshot(path)
 

@@ -409,6 +409,20 @@ def test_live_mode_follows_a_running_recording(visit, daemon, spawn):
         assert "late" in page.texts(NAMES) and not page.find("#live").is_enabled()
 
 
+def test_a_recording_whose_daemon_died_ends_where_it_did(visit, daemon, spawn):
+    recording = daemon.detach("-p", spawn(build("ratio.c"), -1, "wait").pid)
+    daemon.kill()
+    with Web(daemon.db) as web:
+        page = visit(web).open()
+        assert page.text("#recording").endswith("interrupted")
+        page.press("t", "LEFT")
+        assert (
+            0
+            <= selection(page)[1] - web.json("top", recording=recording)["until_ns"] // 10**6
+            <= 1
+        )
+
+
 def test_lost_samples_are_in_plain_sight(visit, daemon, spawn):
     workload = spawn(build("faults.c"), 30000, "wait")
     daemon.detach("-p", workload.pid, "-e", "page-faults", "-c", 1)

@@ -35,6 +35,7 @@
  * @property {number} started_ms
  * @property {number | null} stopped_ms
  * @property {number | null} expired_ms
+ * @property {number} [halted_ms] when it last measured, if it neither runs nor was stopped
  */
 
 /**

@@ -1,7 +1,7 @@
 // The flame graph. Only what is in sight and wide enough is drawn, so its size hardly matters.
 
 import { boxColour, changeColour, themed } from "./colours.js";
-import { addTip, byId, make, painterOf, swatch } from "./dom.js";
+import { addTip, byId, fill, make, painterOf, swatch } from "./dom.js";
 import { count, percent, weight } from "./format.js";
 import { change, state } from "./state.js";
 import { Tree } from "./tree.js";
@@ -87,9 +87,11 @@ export function drawFlame() {
     if (matches.text !== state.search) matches = tree.search(state.search);
     byId("matches", HTMLOutputElement).value =
         isShown && matches.text ? `${percent(matches.share)} matches` : "";
-    const line = byId("flame-status", HTMLElement);
-    const label = isShown ? make("b", {}, tree.rows[focused].label) : "";
-    line.replaceChildren(label, isShown ? ` ${figuresOf(focused)}` : "");
+    // Only on a change, since a screen reader reads it out.
+    const texts = isShown ? [tree.rows[focused].label, ` ${figuresOf(focused)}`] : [];
+    fill(byId("flame-status", HTMLElement), texts, () =>
+        texts.map((text, at) => make(at ? "span" : "b", {}, text)),
+    );
     showKey();
 
     let levels = isShown ? tree.rows[focused].level + 1 : 0;

@@ -17,6 +17,11 @@ export let now = 0;
 /** @param {boolean} [keepsTime] so that what is shown of a running recording stays as it is */
 export async function loadRecordings(keepsTime) {
     const answer = await get("recordings", {});
+    for (const recording of answer.rows) {
+        if (recording.stopped_ms !== null || recording.state === "running") continue;
+        const { until_ns: until } = await get("losses", { recording: recording.id });
+        recording.halted_ms = until / 1e6;
+    }
     recordings = answer.rows;
     if (!keepsTime || !now) now = answer.now_ms ?? Date.now();
 }
@@ -37,9 +42,14 @@ export function likeliest() {
 export const eventsOf = ({ events }) => events?.match(/(?:[^,/]|\/[^/]*\/)+/g) ?? [];
 
 /** @param {Recording} recording */
-export function wholeOf({ started_ms: started, expired_ms: expired, stopped_ms: stopped }) {
+export function wholeOf({
+    started_ms: started,
+    expired_ms: expired,
+    stopped_ms: stopped,
+    halted_ms: halted,
+}) {
     const from = Math.floor(Math.max(started, expired ?? 0));
-    return { from, to: Math.max(Math.ceil(stopped ?? now), from + 1) };
+    return { from, to: Math.max(Math.ceil(stopped ?? halted ?? now), from + 1) };
 }
 
 /**
