@@ -177,6 +177,10 @@ def test_the_timeline_zooms_to_a_fraction_of_a_second(page, site):
     expected = site.web.json("top", recording="phases", since=since, until=until)["samples"]
     assert number(page.figure("Samples")) == expected
 
+    download = page.find("#pprof").get_property("href").removeprefix(site.web.url)
+    assert f"since={since}&until={until}" in download
+    assert site.web.request(download, status=200).body.startswith(b"\x1f\x8b")
+
     # An edge of the selection can be dragged by itself.
     page.drag(0.35, 0.7)
     assert selection(page)[0] == since and selection(page)[1] > until
