@@ -9,7 +9,8 @@ VM_PACKAGES = $(sort $(VM_LIBRARIES) libgcc-12-dev systemd base-files bash dash 
 VM_WORKLOADS := $(addprefix $(VM)/workloads/,ratio recursion threads \
 	$(basename $(notdir $(wildcard tests/vm/*.c))))
 # The cross compiler would look among its own libraries before the sysroot's.
-VM_CPPFLAGS := --sysroot=$(VM_ROOT) -isystem $(VM_ROOT)/usr/include/aarch64-linux-gnu
+VM_CPPFLAGS := --sysroot=$(VM_ROOT) -isystem $(VM_ROOT)/usr/include/aarch64-linux-gnu \
+	-isystem $(VM_ROOT)/usr/include
 VM_LDFLAGS := --sysroot=$(VM_ROOT) -L$(VM_ROOT)/usr/lib/aarch64-linux-gnu
 
 .PHONY: test-vm vm-image vm-always
