@@ -248,9 +248,36 @@ def test_the_size_of_an_answer_is_limited(web):
     assert "larger than 64" in web.refusal(422, QUERY, sql=sql)
 
 
+@pytest.mark.long
+def test_answers_that_are_not_taken_are_limited(db):
+    sql = COUNT_UP.format("LIMIT 60") + "SELECT printf('%.*c', 1000000, 'x') AS t FROM c"
+    with Web(db) as web:
+        held = []
+        while (response := begin(web, sql).getresponse()).status == 200 and len(held) < 8:
+            held.append(response)
+        assert (response.status, len(held)) == (503, 5) and b"slow clients" in response.read()
+        for response in held:
+            response.close()
+        wait_for(lambda: is_served(web), "room")
+
+
+def test_those_who_wait_for_seconds_take_no_worker_and_are_limited(daemon, spawn):
+    daemon.detach("-p", spawn("sh", "-c", "echo; exec cat").pid)
+    target = "/debug/pprof/profile?seconds=600"
+    with Web(daemon.db, "--workers", 1) as web:
+        connections = [web.connect() for _ in range(16)]
+        for connection in connections:
+            connection.request("GET", target, headers=web.authorization)
+        wait_for(lambda: len(web.workers()) == 16, "the workers")
+        assert "too many requests" in web.refusal(503, target) and web.rows("recordings")
+        for connection in connections:
+            connection.close()
+        wait_for(lambda: not web.workers(), "them to end")
+
+
 def test_time_is_limited_and_waiting_too(db):
     with Web(db, "--query-time", "300ms", "--workers", 1) as web:
-        connections = [begin(web, ENDLESS) for _ in range(4)]
+        connections = [begin(web, ENDLESS) for _ in range(8)]
         responses = [connection.getresponse() for connection in connections]
         said = {(each.status, json.loads(each.read())["error"].split()[-1]) for each in responses}
         assert said == {(504, "--query-time"), (503, "--workers")}
