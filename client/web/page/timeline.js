@@ -209,7 +209,8 @@ function select(a, b, isSmall) {
  */
 function farEdge(event, shown) {
     const time = timeAt(event, canvas, shown);
-    const near = (GRIP * (shown.to - shown.from)) / canvas.clientWidth;
+    // Edges snap to milliseconds, which can be many pixels apart.
+    const near = Math.max((GRIP * (shown.to - shown.from)) / canvas.clientWidth, 1);
     if (Math.abs(time - state.until) < near) return state.since;
     return Math.abs(time - state.since) < near ? state.until : 0;
 }
