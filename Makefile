@@ -52,10 +52,12 @@ PMCCTL_OBJECTS := $(call objects,$(call sources,client/pmcctl))
 WEB_OBJECTS := $(call objects,$(call sources,client/web))
 WEB_LIBS := -levent_extra -levent_openssl -levent_core -lssl -lcrypto -lcap -lsqlite3 -lprotobuf-c \
 	-ljson-c -lz -lm
+PUSH_OBJECTS := $(call objects,$(call sources,client/push))
+PUSH_LIBS := -lsqlite3 -lprotobuf-c -lcrypto -ldeflate -lsystemd -lcap -liberty -lz -lm
 DAEMON_LIBS := -levent_core -lpfm -ldw -lelf -liberty -lsqlite3 -lprotobuf-c -lseccomp -lcap \
 	-lsystemd -linih -lm -lz -ldeflate -lzstd -llzma
 PMCCTL_LIBS := -lsqlite3 -lprotobuf-c -ljson-c -lz -lm -lncursesw -ltinfo -lcapstone -ldw -lelf -liberty
-PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl $(BUILD)/pmcd-web
+PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl $(BUILD)/pmcd-web $(BUILD)/pmcd-push
 VERSION := $(shell sed -n 's/.*PMCD_VERSION "\(.*\)"/\1/p' lib/base/version.h)
 SONAME := libpmcd.so.1
 LIBRARY := $(BUILD)/$(SONAME) $(BUILD)/libpmcd.so $(BUILD)/pmcd.h $(BUILD)/pmcd.pc
@@ -104,6 +106,10 @@ $(BUILD)/pmcctl: $(PMCCTL_OBJECTS) $(BUILD)/obj/lib.a
 $(BUILD)/pmcd-web: $(WEB_OBJECTS) $(BUILD)/obj/lib.a
 	@echo "LINK $@"
 	@$(LINK) -pie -o $@ $^ $(WEB_LIBS)
+
+$(BUILD)/pmcd-push: $(PUSH_OBJECTS) $(BUILD)/obj/lib.a
+	@echo "LINK $@"
+	@$(LINK) -pie -o $@ $^ $(PUSH_LIBS)
 
 $(BUILD)/$(SONAME): $(BUILD)/obj/lib/pmcd/pmcd.o $(BUILD)/obj/lib.a lib/pmcd/pmcd.map
 	@echo "LINK $@"

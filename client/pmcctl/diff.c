@@ -45,8 +45,10 @@ static double row_growth(const struct answer *answer, const Pmcd__Row *row)
 static void print_side(const char *which, const Pmcd__Summary *summary)
 {
     const Pmcd__Recording *recording = summary->recording;
-    print_line("%s recording %lld%s%s, %s", which, (long long)recording->id,
-               *recording->name ? " " : "", recording->name, summary_span(summary).text);
+    AUTO_FREE char *what = recording->id ? mem_printf("recording %lld", (long long)recording->id)
+                                         : mem_strdup(recording->target);
+    print_line("%s %s%s%s, %s", which, what, *recording->name ? " " : "", recording->name,
+               summary_span(summary).text);
     print_line("        %s: %s in %s samples, %s lost, %s truncated", summary->event,
                summary_weight(summary, (int64_t)summary->total).text,
                units_count((int64_t)summary->samples).text,
@@ -194,6 +196,9 @@ int command_diff(struct options *options, struct error *error)
     request.by = by;
     AUTO_SOURCE source = {0};
     AUTO_ANSWER answer = {0};
+    if (options->clickhouse.url && options->operand_count == 1 && !*filter.recording)
+        return fail_usage(error, "a fleet has no latest recording; name two, or give the earlier "
+                                 "window with --base-until");
     TRY(source_open(&source, options, error));
     TRY(answer_fetch(&answer, &source, WIRE_REQUEST(DIFF, diff, &request), error));
     if (options->operand_count == 1 && !*filter.recording &&

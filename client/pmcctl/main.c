@@ -19,8 +19,8 @@ static const struct command commands[] = {
      "REC is an id or a name; left out, it is the only running recording.\n"},
     {"list", "", "list the recordings", 0, 0, 0, command_list, ""},
     {"status", "", "show the daemon and what it is recording", 0, 0, 0, command_status, ""},
-    {"report", "[REC]", "show where the time went", OPTIONS_ROWS | OPTIONS_REPORT | OPTIONS_FILTER,
-     0, 1, command_report,
+    {"report", "[REC]", "show where the time went",
+     OPTIONS_ROWS | OPTIONS_REPORT | OPTIONS_FILTER | OPTIONS_FLEET, 0, 1, command_report,
      LATEST "--by takes " REPORT_BY ".\n"
             "SELF is the share spent in a function itself, and TOTAL adds what it called.\n"},
     {"top", "[REC]", "watch where the time goes, live", OPTIONS_TOP | OPTIONS_FILTER, 0, 1,
@@ -31,14 +31,16 @@ static const struct command commands[] = {
      OPTIONS_ANNOTATE | OPTIONS_FILTER, 1, 2, command_annotate,
      LATEST "FUNCTION is a name, with or without its namespaces and parameters, or a glob.\n"},
     {"diff", "[BASE] [REC]", "compare two recordings, or two windows of one",
-     OPTIONS_ROWS | OPTIONS_DIFF | OPTIONS_OUTPUT | OPTIONS_FILTER, 0, 2, command_diff,
+     OPTIONS_ROWS | OPTIONS_DIFF | OPTIONS_OUTPUT | OPTIONS_FILTER | OPTIONS_FLEET, 0, 2,
+     command_diff,
      "REC, left out, is your latest, and filters apply to both sides. With --base-since\n"
      "or --base-until, one recording is enough, and --since and --until are for the\n"
      "second side alone. A ~ marks a change that is within sampling noise.\n"},
     {"ps", "[REC]", "show the process tree, with each one's share", OPTIONS_FILTER, 0, 1,
      command_ps, LATEST},
     {"export", "[REC]", "write a profile for another tool",
-     OPTIONS_EXPORT | OPTIONS_OUTPUT | OPTIONS_FILTER, 0, 1, command_export, LATEST},
+     OPTIONS_EXPORT | OPTIONS_OUTPUT | OPTIONS_FILTER | OPTIONS_FLEET, 0, 1, command_export,
+     LATEST},
     {"query", "SQL", "run one read-only SQL statement", OPTIONS_CSV, 1, 1, command_query,
      "The views are recordings, events, processes, threads, mappings, samples, stacks,\n"
      "frames, counts, losses and gaps. 'PRAGMA table_info(samples)' lists one's columns.\n"},
@@ -63,11 +65,11 @@ static void print_help(const struct command *command)
         options_print(command->groups);
         return;
     }
-    puts("Usage: pmcctl [--socket PATH | --db PATH] COMMAND [OPTION]...\n");
+    puts("Usage: pmcctl [--socket PATH | --db PATH | --clickhouse URL] COMMAND [OPTION]...\n");
     for (command = commands; command->name; command++)
         printf("  %-8s %s\n", command->name, command->summary);
     puts("");
-    options_print(0);
+    options_print(OPTIONS_FLEET);
     puts("\nWith no daemon running, it records to ./pmc.db and reads from there.\n"
          "'pmcctl COMMAND --help' tells more. To begin:\n"
          "  pmcctl record -- PROGRAM ARG... && pmcctl report");

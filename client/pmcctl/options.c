@@ -41,6 +41,11 @@ enum {
     FAIL_ABOVE,
     PROGRAM,
     OFF_CPU,
+    CLICKHOUSE,
+    CREDENTIALS,
+    CA_FILE,
+    HOST,
+    FLEET_LABEL,
 };
 
 static const struct flag {
@@ -99,6 +104,11 @@ static const struct flag {
     {CPU,        "cpu",        "CPUS",      OPTIONS_FILTER,   "only these CPUs"},
     {CSV,        "csv",        NULL,        OPTIONS_CSV,      "print CSV"},
     {JSON,       "json",       NULL,        OPTIONS_GLOBAL,   "print JSON"},
+    {CLICKHOUSE, "clickhouse", "URL",       OPTIONS_FLEET,    "read a fleet's samples from this server"},
+    {CREDENTIALS,"credentials","FILE",      OPTIONS_FLEET,    "for that: holds the line USER:PASSWORD"},
+    {CA_FILE,    "ca-file",    "FILE",      OPTIONS_FLEET,    "for that: the certificates to trust"},
+    {HOST,       "host",       "GLOB",      OPTIONS_FLEET,    "only these hosts of the fleet"},
+    {FLEET_LABEL,"label",      "KEY=VALUE", OPTIONS_FLEET,    "only what has this label; may be repeated"},
     {SOCKET,     "socket",     "PATH",      OPTIONS_GLOBAL,   "the daemon's socket (or set $PMCD_SOCKET)"},
     {DB,         "db",         "PATH",      OPTIONS_GLOBAL,   "use this file, with no daemon running"},
     {'h',        "help",       NULL,        OPTIONS_GLOBAL,   "show this text"},
@@ -250,6 +260,11 @@ static int apply(struct options *options, int id, char *text, struct error *erro
     case WEIGHT:     options->weight = true; break;
     case CSV:        options->csv = true; break;
     case JSON:       options->json = true; break;
+    case CLICKHOUSE: options->clickhouse.url = text; break;
+    case CREDENTIALS:options->clickhouse.credentials_path = text; break;
+    case CA_FILE:    options->clickhouse.ca_path = text; break;
+    case HOST:       options->hosts = text; break;
+    case FLEET_LABEL:vec_add(&options->fleet_labels, text); break;
     case SOCKET:     options->socket_path = text; break;
     case DB:         options->db_path = text; break;
     case 'h':        options->wants_help = true; break;
@@ -305,6 +320,29 @@ static int find_command(struct options *options, const struct command *commands,
     return 0;
 }
 
+static int check_fleet(const struct options *options, struct error *error)
+{
+    const struct address_flags *server = &options->clickhouse;
+    if (!server->url && (server->credentials_path || server->ca_path || options->hosts ||
+                         options->fleet_labels.len))
+        return fail_usage(error,
+                          "--host, --label, --credentials and --ca-file go with --clickhouse URL");
+    if (!server->url)
+        return 0;
+    if (!(options->command->groups & OPTIONS_FLEET))
+        return fail_usage(error, "--clickhouse is for report, diff and export");
+    if (options->socket_path || options->db_path)
+        return fail_usage(error, "give only one of --clickhouse, --socket and --db");
+    if (options->format &&
+        (!strcasecmp(options->format, "gmon") || !strcasecmp(options->format, "db")))
+        return fail_usage(error, "the fleet store has no addresses; export %s on the host itself",
+                          options->format);
+    vec_each(label, &options->fleet_labels)
+        if (**label == '=' || !strchr(*label, '='))
+            return fail_usage(error, "--label wants KEY=VALUE, not '%s'", *label);
+    return 0;
+}
+
 static int check_whole(struct options *options, struct error *error)
 {
     const struct command *command = options->command;
@@ -319,7 +357,7 @@ static int check_whole(struct options *options, struct error *error)
         return fail_usage(error, "give --json or --csv, not both");
     if (options->start.frequency && options->start.period)
         return fail_usage(error, "give a frequency (-F) or a period (-c), not both");
-    return 0;
+    return check_fleet(options, error);
 }
 
 int options_parse(struct options *options, const struct command *commands, int argc, char **argv,
@@ -330,7 +368,7 @@ int options_parse(struct options *options, const struct command *commands, int a
                                 .limit = -1,
                                 .min_percent = -1,
                                 .fail_above = -1};
-    TRY(parse_flags(options, 0, true, argc, argv, error));
+    TRY(parse_flags(options, OPTIONS_FLEET, true, argc, argv, error));
     if (options->operand_count && text_equal(options->operands[0], "help")) {
         options->wants_help = true;
         options->operands++;
@@ -362,6 +400,7 @@ void options_release(struct options *options)
     vec_each(label, &options->labels)
         free(*label);
     vec_free(&options->labels);
+    vec_free(&options->fleet_labels);
     vec_free(&options->ids);
     vec_free(&options->events);
     vec_free(&options->pids);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
+#include "fleet/address.h"
 #include "wire/wire.h"
 
 enum { EXIT_USAGE = 2 };
@@ -22,6 +23,7 @@ enum option_group {
     OPTIONS_OUTPUT = 1 << 9,
     OPTIONS_ANNOTATE = 1 << 10,
     OPTIONS_TOP = 1 << 11,
+    OPTIONS_FLEET = 1 << 12,
     OPTIONS_GLOBAL = 1 << 30, /* every command's */
 };
 
@@ -41,6 +43,9 @@ struct options {
     char **operands;
     int operand_count;
     const char *socket_path, *db_path;
+    struct address_flags clickhouse;
+    const char *hosts;
+    VEC(char *) fleet_labels;
     bool json, csv, wants_help, wants_version;
 
     Pmcd__Start start; /* its repeated fields are the lists below */

@@ -21,9 +21,11 @@ static void print_report(const struct answer *answer, Pmcd__Report__By by, const
          has_total = has_module || by == PMCD__REPORT__BY__MODULE;
     bool has_tid = by == PMCD__REPORT__BY__THREAD,
          has_pid = has_tid || by == PMCD__REPORT__BY__PROCESS;
-    AUTO_FREE char *headings = mem_printf(
-        "%s >SAMPLES%s%s%s %s", has_total ? ">SELF >TOTAL" : ">SHARE", has_pid ? " >PID" : "",
-        has_tid ? " >TID" : "", has_module ? " MODULE" : "", has_line ? "LINE FUNCTION" : by_name);
+    bool has_host = has_pid && !summary->recording->id;
+    AUTO_FREE char *headings =
+        mem_printf("%s >SAMPLES%s%s%s%s %s", has_total ? ">SELF >TOTAL" : ">SHARE",
+                   has_pid ? " >PID" : "", has_tid ? " >TID" : "", has_host ? " HOST" : "",
+                   has_module ? " MODULE" : "", has_line ? "LINE FUNCTION" : by_name);
     for (char *letter = headings; *letter; letter++)
         *letter = (char)toupper((unsigned char)*letter);
     AUTO_GRID grid = {.width = is_wide ? 0 : screen_width(0)};
@@ -39,6 +41,8 @@ static void print_report(const struct answer *answer, Pmcd__Report__By by, const
             grid_take(&grid, answer_text(answer, *row, "pid"));
         if (has_tid)
             grid_take(&grid, answer_text(answer, *row, "tid"));
+        if (has_host)
+            grid_take(&grid, answer_text(answer, *row, "host"));
         AUTO_FREE char *module = answer_text(answer, *row, "module");
         if (has_module)
             grid_take(&grid, name_shorten(module, module_width));
@@ -78,8 +82,8 @@ int command_report(struct options *options, struct error *error)
     AUTO_ANSWER first = {0};
     TRY(source_open(&source, options, error));
     TRY(answer_fetch(&first, &source, WIRE_REQUEST(REPORT, report, &request), error));
-    AUTO_FREE char *id = filter.recording =
-        mem_printf("%lld", (long long)first.summary->recording->id);
+    AUTO_FREE char *id = mem_printf("%lld", (long long)first.summary->recording->id);
+    filter.recording = options->clickhouse.url ? filter.recording : id;
     if (strcmp(first.summary->recording->kind, "stat") == 0)
         return counts_show(&source, options, &filter, error);
     if (options->json) {

@@ -105,6 +105,10 @@ int source_open_file(struct source *source, struct error *error)
 
 int source_open(struct source *source, const struct options *options, struct error *error)
 {
+    source->fleet =
+        (struct fleet){NULL, options->hosts, options->fleet_labels.at, options->fleet_labels.len};
+    if (options->clickhouse.url)
+        return clickhouse_open(&options->clickhouse, &source->fleet.server, error);
     TRY(source_find(source, options, error));
     return source->is_connected ? 0 : source_open_file(source, error);
 }
@@ -139,12 +143,17 @@ int source_call(struct source *source, const Pmcd__Request *request, const struc
         return link_call(source->socket, request,
                          &(struct reply_sink){relay_reply, &(struct relay){source, sink}}, error);
     struct query_caller caller = {.uid = geteuid(), .writer_is_gone = source->writer_is_gone};
+    if (source->fleet.server)
+        caller =
+            (struct query_caller){.fill_profile = fleet_fill_profile, .context = &source->fleet};
     return query_serve(source->db, request, &caller, sink, error);
 }
 
 void source_close(struct source *source)
 {
     sqlite3_close(TAKE(source->db));
+    if (source->fleet.server)
+        clickhouse_close(TAKE(source->fleet.server));
     wire_free_reply(TAKE(source->ended));
     if (source->is_connected)
         close(source->socket);

@@ -1,6 +1,8 @@
-/* Where requests go: to the daemon, to a private one started for this command, or to a file. */
+/* Where requests go: to the daemon, to a private one started for this command, to a file, or to a
+ * fleet store. */
 #pragma once
 
+#include "fleet/fleet.h"
 #include "pmcctl/options.h"
 #include "query/query.h"
 
@@ -14,6 +16,7 @@ struct source {
     char *scratch; /* a database that goes with the private daemon, and its directory too */
     sqlite3 *db;
     bool writer_is_gone;
+    struct fleet fleet; /* if it has a server */
     Pmcd__Reply *ended; /* if that came unasked among the replies to a request */
 };
 

@@ -30,6 +30,11 @@ struct short_text summary_span(const Pmcd__Summary *summary)
 
 void summary_print_recording(const Pmcd__Recording *recording)
 {
+    if (!recording->id) {
+        print_line("Fleet%s%s: %s", *recording->name ? ", " : "", recording->name,
+                   recording->target);
+        return;
+    }
     bool is_stopped = strcmp(recording->state, "stopped") == 0;
     AUTO_FREE char *title =
         mem_printf("Recording %lld%s%s: %s", (long long)recording->id, *recording->name ? " " : "",
@@ -64,7 +69,8 @@ void summary_print(const Pmcd__Summary *summary)
     if (strcmp(summary->recording->kind, "stat") == 0)
         return;
     const Pmcd__Recording *recording = summary->recording;
-    if (summary->since_ns != recording->started_ns || summary->until_ns != recording->stopped_ns)
+    if (!recording->id || summary->since_ns != recording->started_ns ||
+        summary->until_ns != recording->stopped_ns)
         print_line("Showing %s", summary_span(summary).text);
     print_line("%s: %s in %s samples, %s lost, %s truncated (%.1f%%)", summary->event,
                summary_weight(summary, (int64_t)summary->total).text,
@@ -82,6 +88,9 @@ void summary_advise(const Pmcd__Summary *summary)
     if (strcmp(recording->kind, "stat") == 0)
         log_line("recording %lld has counts, not samples; see them with 'pmcctl report'",
                  (long long)recording->id);
+    else if (!summary->samples && !recording->id)
+        log_line("no sample passes the filter; those recordings were shipped from %s to %s",
+                 units_time(recording->started_ns).text, units_time(recording->stopped_ns).text);
     else if (!summary->samples && !summary->until_ns)
         log_line("the chosen time is outside recording %lld, which covers %s to %s; change --since "
                  "or --until",
@@ -100,7 +109,7 @@ void summary_advise(const Pmcd__Summary *summary)
     else if (!summary->samples)
         log_line("none of the %s samples of recording %lld is of this event and passes the filter",
                  units_count((int64_t)recording->samples).text, (long long)recording->id);
-    if (percent(summary->too_deep, summary->samples) >= 1)
+    if (recording->id && percent(summary->too_deep, summary->samples) >= 1)
         log_line("%.1f%% of the stacks go deeper than the %u bytes that were copied%s",
                  percent(summary->too_deep, summary->samples), recording->stack_bytes,
                  recording->stack_bytes < WIRE_LARGEST_STACK

@@ -1,19 +1,18 @@
 #include <event2/event.h>
 #include <event2/listener.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <signal.h>
-#include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "db/privilege.h"
 #include "query/sample_cache.h"
 #include "web/clients.h"
 #include "web/jobs.h"
@@ -83,37 +82,6 @@ static int open_listener(const struct settings *settings, struct error *error)
         return fail(error, errno,
                     "cannot listen on %s: %m; name another address or port with --listen", text);
     return take_fd(&fd);
-}
-
-static bool can_read_as(uid_t uid, gid_t gid, const char *path)
-{
-    bool can =
-        setegid(gid) == 0 && seteuid(uid) == 0 && faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) == 0;
-    return seteuid(0) == 0 && setegid(0) == 0 && can;
-}
-
-/* Started by root, it becomes the least user who can still read the database. */
-static int drop_privilege(const char *db_path, struct error *error)
-{
-    struct stat status;
-    if (geteuid() == 0 && stat(db_path, &status) == 0 && setgroups(0, NULL) == 0) {
-        uid_t uid = can_read_as(NOBODY, status.st_gid, db_path)          ? NOBODY
-                    : can_read_as(status.st_uid, status.st_gid, db_path) ? status.st_uid
-                                                                         : 0;
-        if (setresgid(status.st_gid, status.st_gid, status.st_gid) < 0 ||
-            setresuid(uid, uid, uid) < 0)
-            return fail(error, errno,
-                        "cannot give up root: %m; start it as a user who can read the database");
-    }
-    if (geteuid() == 0)
-        log_line("found no other user who can read %s, so this stays uid 0, without capabilities; "
-                 "better start "
-                 "it as a member of the file's group",
-                 db_path);
-    cap_t none = cap_init();
-    bool has_dropped = cap_set_proc(none) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
-    cap_free(none);
-    return has_dropped ? 0 : fail(error, errno, "cannot give up capabilities: %m");
 }
 
 static void announce(const struct server *server, int fd)
@@ -192,7 +160,7 @@ static int serve(struct server *server, struct error *error)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
-    TRY(drop_privilege(settings->db_path, error));
+    TRY(db_become_reader(settings->db_path, error));
     if (access(settings->db_path, R_OK) < 0)
         log_line("cannot read %s (%m); requests fail until it is there and readable",
                  settings->db_path);

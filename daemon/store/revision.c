@@ -30,8 +30,9 @@ void revision_note_commit(struct writer *writer, int64_t recording_id, int64_t o
 void revision_note_departure(struct writer *writer, int64_t recording_id)
 {
     writer_run(writer,
-               "INSERT INTO departed SELECT NULL, key, id, name, kind, labels, started_ns,"
-               " stopped_ns, expired FROM recording WHERE id = ? AND NOT is_confined",
+               "INSERT INTO departed SELECT NULL, key, id, name, kind, labels,"
+               " (SELECT json_group_object(event, unit) FROM channel WHERE recording_id = ?1),"
+               " started_ns, stopped_ns, expired FROM recording WHERE id = ?1 AND NOT is_confined",
                DB_VALUES(db_integer(recording_id)));
     writer_run(writer, "DELETE FROM departed WHERE id <= (SELECT max(id) FROM departed) - ?",
                DB_VALUES(db_integer(DEPARTURES_KEPT)));

@@ -213,6 +213,7 @@ CREATE TABLE departed (
     name TEXT,
     kind TEXT NOT NULL,
     labels TEXT NOT NULL,
+    events TEXT NOT NULL, -- a JSON object of their units
     started_ns INTEGER NOT NULL,
     stopped_ns INTEGER NOT NULL,
     expired INTEGER NOT NULL

@@ -6,6 +6,7 @@
 
 enum {
     OF_THREADS = PROFILE_STACKS | PROFILE_TASKS,
+    OF_NAMES = OF_THREADS | PROFILE_ONLY_COMMS,
     OF_CODE = PROFILE_STACKS | PROFILE_LINES | PROFILE_ADDRESSES
 };
 
@@ -15,9 +16,9 @@ static const struct format {
     unsigned detail;
     bool has_times;
 } formats[] = {
-    {"folded", folded_write, OF_THREADS},
+    {"folded", folded_write, OF_NAMES},
     {"pprof", pprof_write, OF_THREADS | OF_CODE},
-    {"svg", svg_write, OF_THREADS},
+    {"svg", svg_write, OF_NAMES},
     {"perf-script", perf_script_write, OF_THREADS | PROFILE_ADDRESSES | PROFILE_CPUS, true},
     {"callgrind", callgrind_write, PROFILE_STACKS | PROFILE_LINES},
     {"db", excerpt_write},

@@ -151,7 +151,9 @@ static void draw_head(const struct flame *flame)
         "font-weight=\"bold\">",
         TOP + (flame->deepest + 1) * ROW + BOTTOM);
     AUTO_FREE char *title =
-        export->base
+        export->base && !summary->recording->id
+            ? mem_strdup("Fleet: red has a larger share, and blue a smaller")
+        : export->base
             ? mem_printf("Recording %lld → %lld: red has a larger share, and blue a smaller",
                          (long long)export->base->summary.recording->id,
                          (long long)summary->recording->id)

@@ -19,8 +19,9 @@ double matching_scale(const Pmcd__Summary *summary, const Pmcd__Summary *base)
 {
     double ours = (double)summary->until_ns - (double)summary->since_ns - (double)summary->gap_ns,
            theirs = (double)base->until_ns - (double)base->since_ns - (double)base->gap_ns;
-    return summary->recording->id == base->recording->id && ours > 0 && theirs > 0 ? ours / theirs
-                                                                                   : 1;
+    bool is_same = summary->recording->id == base->recording->id &&
+                   text_equal(summary->recording->name, base->recording->name); /* in a fleet */
+    return is_same && ours > 0 && theirs > 0 ? ours / theirs : 1;
 }
 
 static bool is_same_build(const struct profile *profile, const struct binary *ours,

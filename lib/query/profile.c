@@ -7,6 +7,13 @@
 
 enum { ENTRIES_PER_CHECK = 4096, SAMPLES_AT_ONCE = 128 };
 
+void profile_begin(struct profile *profile, unsigned detail)
+{
+    profile->detail = detail;
+    pmcd__summary__init(&profile->summary);
+    vec_add(&profile->nodes, {0});
+}
+
 uint32_t profile_add_binary(struct profile *profile, const struct binary *binary)
 {
     const int64_t key[] = {binary->path, binary->build_id, binary->size, binary->mtime_ns,
@@ -257,9 +264,10 @@ static void summarize(struct profile *profile)
 int profile_load(struct profile *profile, const struct query *query, const Pmcd__Filter *filter,
                  unsigned detail)
 {
-    profile->detail = detail;
-    pmcd__summary__init(&profile->summary);
-    vec_add(&profile->nodes, {0});
+    if ((detail & PROFILE_ONLY_HOSTS) && !query->caller->fill_profile)
+        return fail(query->error, EINVAL,
+                    "this is a single host; --by host goes with --clickhouse");
+    profile_begin(profile, detail);
     TRY((query->caller->fill_profile ?: read_database)(profile, query, filter));
     map_free(&profile->children);
     map_free(&profile->entry_numbers);

@@ -12,6 +12,11 @@ enum profile_detail {
     PROFILE_TASKS = 1 << 3,
     PROFILE_CPUS = 1 << 4,
     PROFILE_ONLY_LEAVES = 1 << 5, /* with PROFILE_STACKS */
+    /* With PROFILE_TASKS: no more is needed of them. A fleet has too many to keep apart. */
+    PROFILE_ONLY_COMMS = 1 << 6,
+    PROFILE_ONLY_CGROUPS = 1 << 7,
+    PROFILE_ONLY_HOSTS = 1 << 8,
+    PROFILE_ONLY_SOME = PROFILE_ONLY_COMMS | PROFILE_ONLY_CGROUPS | PROFILE_ONLY_HOSTS,
 };
 
 /* Here and below, texts are numbers in the selection's `texts`, and 0 where there is none. */
@@ -85,6 +90,7 @@ void profile_walk(const struct profile *profile,
 
 /* For whatever fills a profile. Each returns an index, and leaves out what `detail` does not want.
  */
+void profile_begin(struct profile *profile, unsigned detail);
 uint32_t profile_add_binary(struct profile *profile, const struct binary *binary);
 uint32_t profile_add_location(struct profile *profile, struct location location);
 uint32_t profile_add_child(struct profile *profile, uint32_t parent, uint32_t location);

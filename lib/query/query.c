@@ -56,7 +56,8 @@ int query_serve(sqlite3 *db, const Pmcd__Request *request, const struct query_ca
                 const struct reply_sink *sink, struct error *error)
 {
     const struct query query = {db, caller, sink, error};
-    query_watch(db, caller);
+    if (db)
+        query_watch(db, caller);
     switch (request->kind_case) {
     case PMCD__REQUEST__KIND_LIST:
         return recordings_list(&query);

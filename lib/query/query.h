@@ -23,7 +23,8 @@ struct query_caller {
 };
 
 bool query_serves(const Pmcd__Request *request);
-/* Sends every reply but the final one. `db` is a read-only connection, used for nothing else. */
+/* Sends every reply but the final one. `db` is a read-only connection, used for nothing else;
+ * or NULL with fill_profile, for a report, tree, diff or export. */
 int query_serve(sqlite3 *db, const Pmcd__Request *request, const struct query_caller *caller,
                 const struct reply_sink *sink, struct error *error);
 

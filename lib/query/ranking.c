@@ -72,14 +72,18 @@ static struct rank *rank_of_task(struct ranking *ranking, const struct entry *en
     const struct selected_task *task = &selection->tasks.at[entry->task];
     const struct selected_process *process = &selection->processes.at[task->process];
     const char *exe = text_or_null(ranking, process->exe),
-               *comm = text_or_null(ranking, task->comm);
+               *comm = text_or_null(ranking, task->comm),
+               *host = text_or_null(ranking, process->host);
     switch (ranking->by) {
     case PMCD__REPORT__BY__PROCESS:
-        return find_rank(ranking, process->id, 0,
-                         (struct rank){text_or_null(ranking, process->comm), exe, process->pid});
+        return find_rank(
+            ranking, process->id, 0,
+            (struct rank){text_or_null(ranking, process->comm), exe, process->pid, .host = host});
     case PMCD__REPORT__BY__THREAD:
         return find_rank(ranking, task->thread_id, task->comm,
-                         (struct rank){comm, exe, process->pid, task->tid});
+                         (struct rank){comm, exe, process->pid, task->tid, .host = host});
+    case PMCD__REPORT__BY__HOST:
+        return find_rank(ranking, process->host, 0, (struct rank){host});
     case PMCD__REPORT__BY__COMM:
         return find_rank(ranking, task->comm, 0, (struct rank){comm});
     default:
@@ -153,9 +157,10 @@ int ranking_detail(Pmcd__Report__By by, struct error *error)
         [PMCD__REPORT__BY__PROCESS] = PROFILE_TASKS,
         [PMCD__REPORT__BY__THREAD] = PROFILE_TASKS,
         [PMCD__REPORT__BY__CPU] = PROFILE_CPUS,
-        [PMCD__REPORT__BY__CGROUP] = PROFILE_TASKS,
-        [PMCD__REPORT__BY__COMM] = PROFILE_TASKS,
+        [PMCD__REPORT__BY__CGROUP] = PROFILE_TASKS | PROFILE_ONLY_CGROUPS,
+        [PMCD__REPORT__BY__COMM] = PROFILE_TASKS | PROFILE_ONLY_COMMS,
         [PMCD__REPORT__BY__LINE] = PROFILE_STACKS | PROFILE_LINES,
+        [PMCD__REPORT__BY__HOST] = PROFILE_TASKS | PROFILE_ONLY_HOSTS,
     };
     return (unsigned)by < LENGTH(details)
                ? details[by]

@@ -7,6 +7,7 @@ struct rank {
     const char *name, *module; /* the profile's; either may be NULL */
     int32_t pid, tid;
     const struct location *location; /* of code */
+    const char *host;                /* of a process or thread, in a fleet */
     uint64_t self, total, samples;
     uint32_t depth;  /* while adding up */
     uint32_t number; /* from 0, in no particular order */

@@ -8,9 +8,11 @@ static int send_ranks(const struct profile *profile, Pmcd__Report__By by, const 
 {
     bool has_tid = by == PMCD__REPORT__BY__THREAD,
          has_pid = has_tid || by == PMCD__REPORT__BY__PROCESS;
-    AUTO_FREE char *columns = mem_printf("name module self total samples%s%s%s",
-                                         by == PMCD__REPORT__BY__LINE ? " function file line" : "",
-                                         has_pid ? " pid" : "", has_tid ? " tid" : "");
+    bool has_host = has_pid && !profile->summary.recording->id;
+    AUTO_FREE char *columns =
+        mem_printf("name module self total samples%s%s%s%s",
+                   by == PMCD__REPORT__BY__LINE ? " function file line" : "", has_pid ? " pid" : "",
+                   has_tid ? " tid" : "", has_host ? " host" : "");
     AUTO_ROWS table;
     TRY(rows_begin(&table, profile->selection.query, columns));
     for (size_t i = 0; i < count; i++) {
@@ -31,6 +33,8 @@ static int send_ranks(const struct profile *profile, Pmcd__Report__By by, const 
             rows_add_integer(&table, rank->pid);
         if (has_tid)
             rows_add_integer(&table, rank->tid);
+        if (has_host)
+            rows_add_text(&table, rank->host);
         TRY(rows_end_row(&table));
     }
     return rows_end(&table);

@@ -57,11 +57,9 @@ static char *copy_glob(ProtobufCBinaryData glob)
     return clean.at;
 }
 
-int selection_open(struct selection *selection, const struct query *query,
-                   const Pmcd__Filter *filter)
+int selection_take_filter(struct selection *selection, const struct query *query,
+                          const Pmcd__Filter *filter)
 {
-    static const Pmcd__Filter everything = PMCD__FILTER__INIT;
-    filter = filter ?: &everything;
     *selection = (struct selection){.query = query,
                                     .since_ns = filter->since_ns ?: INT64_MIN,
                                     .until_ns = filter->until_ns ?: INT64_MAX,
@@ -74,7 +72,15 @@ int selection_open(struct selection *selection, const struct query *query,
     if (selection->since_ns > selection->until_ns)
         return fail(query->error, EINVAL,
                     "--since is later than --until; swap them (a duration means that long ago)");
+    return 0;
+}
 
+int selection_open(struct selection *selection, const struct query *query,
+                   const Pmcd__Filter *filter)
+{
+    static const Pmcd__Filter everything = PMCD__FILTER__INIT;
+    filter = filter ?: &everything;
+    TRY(selection_take_filter(selection, query, filter));
     selection->owns_transaction = sqlite3_get_autocommit(query->db);
     if (selection->owns_transaction)
         TRY(db_script(query->db, "BEGIN", query->error));

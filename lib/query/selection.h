@@ -9,6 +9,7 @@ struct selected_process {
     int64_t id, previous_id;
     int32_t pid;
     uint32_t comm, exe, cgroup;
+    uint32_t host; /* in a fleet */
     bool is_under; /* it, or an ancestor, is one that the filter's `under` names */
     bool matches;  /* by pid, under and cgroup */
 };
@@ -43,6 +44,9 @@ struct selection {
  * may be NULL. */
 int selection_open(struct selection *selection, const struct query *query,
                    const Pmcd__Filter *filter);
+/* Only the filter's part of that, for samples that come from elsewhere. */
+int selection_take_filter(struct selection *selection, const struct query *query,
+                          const Pmcd__Filter *filter);
 /* Ends the transaction. Call it before sending, so that a slow client cannot hold it open. */
 void selection_end_reading(struct selection *selection);
 void selection_release(struct selection *selection);

@@ -63,7 +63,8 @@ static double apply_limit(struct sending *sending, double least_share, size_t li
 static int grow(const struct query *query, const Pmcd__Tree *request, struct calltree *tree,
                 struct sending *sending, double *least_share)
 {
-    unsigned detail = PROFILE_STACKS | (request->by_thread ? PROFILE_TASKS : 0);
+    unsigned detail =
+        PROFILE_STACKS | (request->by_thread ? PROFILE_TASKS | PROFILE_ONLY_COMMS : 0);
     AUTO_PROFILE base = {0}, profile = {0};
     if (request->base_filter)
         TRY(profile_load_base(&base, query, request->base_filter, detail));

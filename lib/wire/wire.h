@@ -10,7 +10,7 @@
 #include "pmcd.pb-c.h"
 
 /* The words for Report.By, in its order. */
-#define REPORT_BY "function|module|process|thread|cpu|cgroup|comm|line"
+#define REPORT_BY "function|module|process|thread|cpu|cgroup|comm|line|host"
 #define WIRE_DEFAULT_SOCKET "/run/pmcd/pmcd.sock"
 
 enum {

@@ -1,0 +1,55 @@
+/*
+ * How far each recording has been shipped. That is kept in ClickHouse, in the recording's row,
+ * which is written after the rows that it speaks of. So it can be behind them but never ahead, and
+ * a server that has lost its tables gets everything again.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "db/db.h"
+#include "push/shipper.h"
+
+/* Stored as an array, so fields may only be added, at the end. */
+struct place {
+    int64_t shipped_ns;                   /* all rows before this were sent */
+    int64_t accounted;                    /* samples before that: sent, or reported as expired */
+    int64_t revision;                     /* the last that was taken up */
+    int64_t redo_since_ns, redo_until_ns; /* what is left of it */
+    /* Rows after shipped_ns can still change. If they were sent too: how the recording stood then
+     * (negative while they are being sent), and how many samples they had. */
+    int64_t tail_mark, tail_samples;
+};
+
+struct progress {
+    struct place place;
+    int64_t current_ns; /* the server knows the recording as it was at this time */
+    int64_t tail_ns;    /* while a tail is being sent, how far */
+    bool is_introduced; /* its row has been written since this program started */
+};
+
+/* A recording as the local database has it now. */
+struct local {
+    uint64_t key;
+    int64_t id, started_ns, stopped_ns, updated_ns, expired_ns;
+    int64_t samples, expired, lost;
+    bool is_running, is_departed, is_counting;
+};
+
+/* Fills a map from keys to `struct progress`, and makes the shipper's version later than theirs. */
+int progress_fetch(struct shipper *shipper, struct map *all, struct error *error);
+void progress_free(struct map *all);
+/* Adds the recording's row. `labels` are the host's, as KEY=VALUE, and end with NULL. */
+int progress_add_row(struct shipper *shipper, sqlite3 *db, const struct local *local,
+                     const struct progress *progress, char *const *labels, struct error *error);
+
+/* Positive. It changes with every commit. */
+static inline int64_t local_mark(const struct local *local)
+{
+    uint64_t sum = (uint64_t)local->updated_ns + local->samples + local->expired + local->lost;
+    return (int64_t)((sum << 2) & INT64_MAX) | (local->is_running ? 1 : local->stopped_ns ? 2 : 3);
+}
+
+static inline bool progress_is_complete(const struct progress *progress, const struct local *local)
+{
+    return progress->place.tail_mark == local_mark(local);
+}

@@ -1,0 +1,254 @@
+#include "push/round.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "push/shipment.h"
+
+/* One shipment, all of it read in one transaction. */
+struct step {
+    struct pusher *pusher;
+    struct query query;
+    struct local local;
+    struct progress *progress;
+    struct shipment missed;
+    bool has_more;
+};
+
+/* Returns 1 with the first recording from that id on, or 0. What users recorded for themselves
+ * under allow_users stays on the host. */
+static int find_local(sqlite3 *db, int64_t id, struct local *local, struct error *error)
+{
+    AUTO_STATEMENT *row = NULL;
+    TRY(db_prepare(
+        db,
+        "SELECT key, id, started_ns, stopped_ns, updated_ns, expired_ns, samples, expired,"
+        " lost, state, kind FROM recording WHERE id >= ?1 AND state != 'deleting'"
+        " AND NOT is_confined UNION ALL SELECT key, recording_id, started_ns, stopped_ns,"
+        " stopped_ns, stopped_ns, 0, expired, 0, 'expired', kind FROM departed"
+        " WHERE recording_id >= ?1 ORDER BY 2 LIMIT 1",
+        DB_VALUES(db_integer(id)), &row, error));
+    int found = db_step(row, error);
+    if (found <= 0)
+        return found;
+    int64_t at[9];
+    for (int i = 0; i < (int)LENGTH(at); i++)
+        at[i] = sqlite3_column_int64(row, i);
+    *local = (struct local){at[0],
+                            at[1],
+                            at[2],
+                            at[3],
+                            at[4],
+                            at[5],
+                            at[6],
+                            at[7],
+                            at[8],
+                            .is_running = strcmp(db_column_text(row, 9), "running") == 0,
+                            .is_departed = strcmp(db_column_text(row, 9), "expired") == 0,
+                            .is_counting = strcmp(db_column_text(row, 10), "stat") == 0};
+    return 1;
+}
+
+static void note_expiry(struct step *step)
+{
+    const struct local *local = &step->local;
+    struct place *place = &step->progress->place;
+    if (!local->expired_ns || local->expired_ns <= place->shipped_ns)
+        return;
+    int64_t unsettled = MAX(local->expired - place->accounted, 0);
+    int64_t missed = unsettled - place->tail_samples;
+    bool had_all = place->tail_mark > 0 && step->progress->current_ns >= local->updated_ns;
+    if (missed > 0 || (local->is_counting && !had_all)) {
+        step->missed = (struct shipment){local->key, MAX(place->shipped_ns, local->started_ns),
+                                         MIN(local->expired_ns, local->updated_ns), MAX(missed, 0)};
+        shipment_add_expiry(&step->pusher->shipper, &step->missed);
+    }
+    place->tail_samples = MAX(-missed, 0);
+    place->accounted += unsettled;
+    place->shipped_ns = local->expired_ns;
+}
+
+static int take_revisions(struct step *step)
+{
+    struct place *place = &step->progress->place;
+    if (place->redo_since_ns < place->redo_until_ns)
+        return 0;
+    AUTO_STATEMENT *row = NULL;
+    TRY(db_prepare(step->query.db,
+                   "SELECT max(id), min(since_ns), max(until_ns) FROM revision"
+                   " WHERE id > ? AND +recording_id = ?",
+                   DB_VALUES(db_integer(place->revision), db_integer(step->local.id)), &row,
+                   step->query.error));
+    TRY(db_step(row, step->query.error));
+    if (!sqlite3_column_int64(row, 0))
+        return 0;
+    place->revision = sqlite3_column_int64(row, 0);
+    place->redo_since_ns = sqlite3_column_int64(row, 1);
+    place->redo_until_ns = MIN(sqlite3_column_int64(row, 2), place->shipped_ns);
+    place->tail_mark = step->progress->tail_ns = 0;
+    return 0;
+}
+
+/* Moves `since_ns` to the end of what fits. Returns the number of samples. */
+static int read_span(struct step *step, int64_t *since_ns, int64_t until_ns)
+{
+    AUTO_FREE char *id = mem_printf("%" PRId64, step->local.id);
+    Pmcd__Filter filter = PMCD__FILTER__INIT;
+    filter.recording = id;
+    AUTO_PROFILE profile = {0};
+    struct shipment shipment = {step->local.key, *since_ns, until_ns};
+    TRY(selection_open(&profile.selection, &step->query, &filter));
+    TRY(shipment_read(&step->pusher->shipper, &shipment, &profile));
+    *since_ns = shipment.until_ns;
+    step->has_more = shipment.until_ns < until_ns;
+    step->pusher->samples += shipment.samples;
+    return (int)shipment.samples;
+}
+
+/* Counted afresh, since late samples have joined those that were sent. */
+static int count_unsettled(struct step *step, int64_t *samples)
+{
+    struct place *place = &step->progress->place;
+    TRY(db_get_integer(step->query.db,
+                       "SELECT count(*) FROM samples WHERE recording_id = ? AND time_ns >= ?",
+                       DB_VALUES(db_integer(step->local.id), db_integer(place->shipped_ns)),
+                       samples, step->query.error));
+    place->accounted = step->local.samples + step->local.expired - *samples;
+    return 0;
+}
+
+static int read_next(struct step *step)
+{
+    const struct local *local = &step->local;
+    struct progress *progress = step->progress;
+    struct place *place = &progress->place;
+    int64_t now_ns = clock_unix(), settled_ns = local->updated_ns - SCHEMA_SETTLING_NS, unsettled;
+    TRY(take_revisions(step));
+    place->shipped_ns = MIN(place->shipped_ns, settled_ns); /* the clock may have been set back */
+    if (place->redo_since_ns < place->redo_until_ns) {
+        TRY(read_span(step, &place->redo_since_ns, place->redo_until_ns));
+        step->has_more = true;
+        return 0;
+    }
+    if (place->shipped_ns < settled_ns && !progress->tail_ns) {
+        int samples = read_span(step, &place->shipped_ns, settled_ns);
+        TRY(samples);
+        place->accounted += samples;
+        place->tail_samples = MAX(place->tail_samples - samples, 0);
+        progress->current_ns = place->shipped_ns;
+        if (step->has_more)
+            return 0;
+    }
+    TRY(count_unsettled(step, &unsettled));
+    bool is_busy = local->is_running && now_ns - local->updated_ns < SCHEMA_SETTLING_NS;
+    if (is_busy && !step->pusher->takes_tails && !progress->tail_ns)
+        return 0;
+    if (!progress_is_complete(progress, local)) {
+        /* A tail that takes several steps is whole only if nothing came in the meantime. */
+        if (!progress->tail_ns) {
+            progress->tail_ns = place->shipped_ns;
+            place->tail_mark = -local_mark(local);
+        }
+        TRY(read_span(step, &progress->tail_ns, INT64_MAX));
+        if (step->has_more)
+            return 0;
+        progress->tail_ns = 0;
+        place->tail_mark = -place->tail_mark;
+        place->tail_samples = unsettled;
+    }
+    progress->current_ns = MAX(now_ns, local->updated_ns);
+    return 0;
+}
+
+static bool has_news(const struct step *step, const struct progress *before)
+{
+    return !before->is_introduced || !step->local.stopped_ns ||
+           memcmp(&before->place, &step->progress->place, sizeof(before->place)) != 0;
+}
+
+/* Returns 0 if there is no recording from that id on. */
+static int prepare(struct step *step, int64_t id)
+{
+    struct pusher *pusher = step->pusher;
+    int found = find_local(step->query.db, id, &step->local, step->query.error);
+    if (found <= 0)
+        return found;
+    const struct local *local = &step->local;
+    if (!map_get(&pusher->progress, local->key, 0))
+        map_put_pointer(&pusher->progress, local->key, 0, NEW(struct progress));
+    step->progress = map_get_pointer(&pusher->progress, local->key, 0);
+    struct progress before = *step->progress;
+    pusher->shipper.version = MAX(pusher->shipper.version + 1, clock_unix());
+    note_expiry(step);
+    if (local->is_departed) {
+        /* A row that says it was complete has more to tell than the one that would replace it. */
+        if (!step->missed.key && before.place.tail_mark > 0)
+            return 1;
+        step->progress->place.tail_mark = local_mark(local);
+        step->progress->current_ns = local->stopped_ns;
+    } else {
+        TRY(read_next(step));
+    }
+    if (step->has_more || has_news(step, &before))
+        TRY(progress_add_row(&pusher->shipper, step->query.db, local, step->progress,
+                             pusher->labels, step->query.error));
+    step->progress->is_introduced = true;
+    return 1;
+}
+
+static void log_expiry(const struct step *step)
+{
+    const struct shipment *missed = &step->missed;
+    log_line("recording %" PRId64 ": %s%s from %s to %s expired before they were shipped; raise "
+             "pmcd's max_size or max_age to outlast such an outage",
+             step->local.id,
+             missed->samples ? units_count((int64_t)missed->samples).text : "its counts",
+             missed->samples ? " samples" : "", units_time(missed->since_ns).text,
+             units_time(missed->until_ns).text);
+}
+
+static int ship_all(struct pusher *pusher, void (*on_step)(const struct pusher *pusher),
+                    struct error *error)
+{
+    /* Opened anew, as the daemon may have set a damaged file aside. */
+    AUTO_DB *db = NULL;
+    struct query_caller caller = {0};
+    TRY(db_open_file(pusher->db_path, &db, &caller.writer_is_gone, error));
+    if (!pusher->has_progress)
+        TRY(progress_fetch(&pusher->shipper, &pusher->progress, error));
+    pusher->has_progress = true;
+    for (int64_t id = 0;;) {
+        struct step step = {pusher, {db, &caller, NULL, error}};
+        TRY(db_script(db, "BEGIN", error));
+        int found = prepare(&step, id);
+        /* Before sending, so that a slow server never holds up the daemon. */
+        sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
+        if (found <= 0)
+            return found;
+        TRY(shipper_send(&pusher->shipper, error));
+        if (step.missed.key)
+            log_expiry(&step);
+        pusher->behind_ns = step.has_more ? step.progress->current_ns : 0;
+        on_step(pusher);
+        id = step.local.id + !step.has_more;
+    }
+}
+
+int round_run(struct pusher *pusher, void (*on_step)(const struct pusher *pusher),
+              struct error *error)
+{
+    int result = ship_all(pusher, on_step, error);
+    if (result < 0) {
+        shipper_forget(&pusher->shipper);
+        progress_free(&pusher->progress);
+        pusher->has_progress = false;
+    }
+    return result;
+}
+
+void pusher_release(struct pusher *pusher)
+{
+    shipper_release(&pusher->shipper);
+    progress_free(&pusher->progress);
+}

@@ -1,0 +1,23 @@
+/* One round of shipping: each recording in turn, until the server has caught up with it. */
+#pragma once
+
+#include "push/progress.h"
+
+/* The caller sets the first four fields, and zeroes the rest. */
+struct pusher {
+    struct shipper shipper;
+    const char *db_path;
+    char *const *labels;
+    bool takes_tails; /* of running recordings too, though the next round sends them again */
+
+    bool has_progress;
+    struct map progress;
+    uint64_t samples;  /* sent in all */
+    int64_t behind_ns; /* the time that the round has come to, while it has more to send; else 0 */
+};
+
+/* `on_step` is called after each shipment. After a failure, the next round starts from what the
+ * server says. */
+int round_run(struct pusher *pusher, void (*on_step)(const struct pusher *pusher),
+              struct error *error);
+void pusher_release(struct pusher *pusher);

@@ -1,0 +1,206 @@
+#include "push/shipment.h"
+
+#include "base/clock.h"
+#include "push/content.h"
+#include "query/stacks.h"
+
+/* These bound the memory. */
+enum { MOST_BYTES = 8 << 20, MOST_NODES = 200000, MOST_LOCATIONS = 50000 };
+
+/* Each has the time first, and in order. ?1 is the channel or the recording. */
+#define WINDOW " = ?1 AND time_ns >= ?2 AND time_ns < ?3 ORDER BY time_ns"
+static const char *const statements[TABLES] = {
+    [SAMPLES] = "SELECT time_ns, cpu, task_id, coalesce(weight, ?4), stack_id FROM sample"
+                " WHERE channel_id" WINDOW,
+    [COUNTS] = "SELECT time_ns, cpu, task_id, value, enabled_ns, running_ns FROM increment"
+               " WHERE channel_id" WINDOW,
+    [LOSSES] = "SELECT time_ns, reason, unit, count FROM loss WHERE recording_id" WINDOW,
+    [GAPS] = "SELECT * FROM (SELECT max(start_ns, end_ns) AS time_ns, reason, start_ns, end_ns,"
+             " recording_id FROM gap) WHERE recording_id" WINDOW,
+};
+
+struct stream {
+    sqlite3_stmt *row;
+    int64_t time_ns; /* INT64_MAX at its end */
+    enum table table;
+    uint32_t event;
+};
+
+struct reading {
+    struct shipper *shipper;
+    struct shipment *shipment;
+    struct selection *selection;
+    struct stack_reader *stacks;
+    struct content content;
+    VEC(struct stream) streams;
+};
+
+static void reading_release(struct reading *reading)
+{
+    vec_each(stream, &reading->streams)
+        sqlite3_finalize(stream->row);
+    vec_free(&reading->streams);
+    stack_reader_freep(&reading->stacks);
+    content_release(&reading->content);
+}
+
+static uint16_t day_of(int64_t time_ns)
+{
+    return (uint16_t)(MAX(time_ns, 0) / DAY);
+}
+
+static struct buffer *begin_row(struct shipper *shipper, const struct shipment *shipment,
+                                enum table table, int64_t time_ns)
+{
+    struct buffer *out = &shipper->rows[table];
+    buffer_add_value(out, uint16_t, day_of(time_ns));
+    rowbinary_add_text(out, shipper->host);
+    const int64_t numbers[] = {(int64_t)shipment->key, shipper->version, time_ns};
+    buffer_add(out, numbers, sizeof(numbers));
+    return out;
+}
+
+static void add_integers(struct buffer *out, sqlite3_stmt *row, int first, int count)
+{
+    for (int column = first; column < first + count; column++)
+        buffer_add_value(out, int64_t, sqlite3_column_int64(row, column));
+}
+
+static int add_event_and_task(struct reading *reading, const struct stream *stream,
+                              struct buffer *out)
+{
+    struct selection *selection = reading->selection;
+    int index = selection_task(selection, sqlite3_column_int64(stream->row, 2));
+    TRY(index);
+    const struct selected_task *task = &selection->tasks.at[index];
+    const struct selected_process *process = &selection->processes.at[task->process];
+    rowbinary_add_text(out, selection_text(selection, stream->event));
+    const int32_t numbers[] = {sqlite3_column_int(stream->row, 1), process->pid, task->tid};
+    buffer_add(out, numbers, sizeof(numbers));
+    const uint32_t texts[] = {task->comm, process->comm, process->exe, process->cgroup};
+    for (size_t i = 0; i < LENGTH(texts); i++)
+        rowbinary_add_text(out, selection_text(selection, texts[i]));
+    const int64_t ids[] = {process->id, task->thread_id};
+    buffer_add(out, ids, sizeof(ids));
+    return 0;
+}
+
+static int add_sample(struct reading *reading, const struct stream *stream, struct buffer *out)
+{
+    struct entry entry;
+    TRY(add_event_and_task(reading, stream, out));
+    TRY(stack_reader_find(reading->stacks, sqlite3_column_int64(stream->row, 4), &entry));
+    struct content_hashes hashes = content_add(&reading->content, entry.node);
+    const uint64_t numbers[] = {sqlite3_column_int64(stream->row, 3), hashes.stack, hashes.leaf};
+    buffer_add(out, numbers, sizeof(numbers));
+    buffer_add_value(out, uint8_t, entry.cut);
+    reading->shipment->samples++;
+    return 0;
+}
+
+static int add_row(struct reading *reading, const struct stream *stream)
+{
+    sqlite3_stmt *row = stream->row;
+    struct buffer *out =
+        begin_row(reading->shipper, reading->shipment, stream->table, stream->time_ns);
+    if (stream->table == SAMPLES)
+        return add_sample(reading, stream, out);
+    if (stream->table == COUNTS) {
+        TRY(add_event_and_task(reading, stream, out));
+        bool is_null = sqlite3_column_type(row, 3) == SQLITE_NULL;
+        add_integers(out, row, 2, 1);
+        buffer_add_value(out, uint8_t, is_null);
+        add_integers(out, row, 3 + is_null, 3 - is_null);
+        return 0;
+    }
+    rowbinary_add_text(out, db_column_text(row, 1));
+    if (stream->table == LOSSES) {
+        rowbinary_add_text(out, db_column_text(row, 2));
+        add_integers(out, row, 3, 1);
+    } else {
+        add_integers(out, row, 2, 2);
+        buffer_add_value(out, uint64_t, 0);
+    }
+    return 0;
+}
+
+void shipment_add_expiry(struct shipper *shipper, const struct shipment *shipment)
+{
+    struct buffer *out = begin_row(shipper, shipment, GAPS, shipment->until_ns);
+    rowbinary_add_text(out, "expired");
+    const int64_t numbers[] = {shipment->since_ns, shipment->until_ns, (int64_t)shipment->samples};
+    buffer_add(out, numbers, sizeof(numbers));
+}
+
+static int advance(struct stream *stream, struct error *error)
+{
+    int found = db_step(stream->row, error);
+    stream->time_ns = found > 0 ? sqlite3_column_int64(stream->row, 0) : INT64_MAX;
+    return found;
+}
+
+static int add_stream(struct reading *reading, struct stream stream, int64_t id, int64_t period)
+{
+    const struct query *query = reading->selection->query;
+    TRY(db_prepare(query->db, statements[stream.table],
+                   DB_VALUES(db_integer(id), db_integer(reading->shipment->since_ns),
+                             db_integer(reading->shipment->until_ns), db_integer(period)),
+                   &stream.row, query->error));
+    vec_add(&reading->streams, stream);
+    return advance(vec_last(&reading->streams), query->error);
+}
+
+static int open_streams(struct reading *reading)
+{
+    const struct query *query = reading->selection->query;
+    const Pmcd__Recording *recording = &reading->selection->recording.message;
+    AUTO_STATEMENT *channel = NULL;
+    TRY(db_prepare(query->db, "SELECT id, period, event FROM channel WHERE recording_id = ?",
+                   DB_VALUES(db_integer(recording->id)), &channel, query->error));
+    int found;
+    while ((found = db_step(channel, query->error)) > 0)
+        TRY(add_stream(
+            reading,
+            (struct stream){.table = strcmp(recording->kind, "stat") == 0 ? COUNTS : SAMPLES,
+                            .event = selection_keep(reading->selection, channel, 2)},
+            sqlite3_column_int64(channel, 0), sqlite3_column_int64(channel, 1)));
+    TRY(found);
+    TRY(add_stream(reading, (struct stream){.table = LOSSES}, recording->id, 0));
+    return add_stream(reading, (struct stream){.table = GAPS}, recording->id, 0);
+}
+
+static bool is_full(const struct shipper *shipper, const struct profile *profile, uint64_t rows)
+{
+    size_t bytes = profile->selection.texts.bytes;
+    for (enum table table = 0; table < TABLES; table++)
+        bytes += shipper->rows[table].len;
+    return rows >= shipper->most_rows || bytes >= MOST_BYTES || profile->nodes.len >= MOST_NODES ||
+           profile->locations.len >= MOST_LOCATIONS;
+}
+
+int shipment_read(struct shipper *shipper, struct shipment *shipment, struct profile *profile)
+{
+    CLEANUP(reading_release)
+    struct reading reading = {shipper, shipment, &profile->selection,
+                              .content = {shipper, profile}};
+    profile_begin(profile, PROFILE_STACKS | PROFILE_LINES);
+    TRY(stack_reader_new(profile, &reading.stacks));
+    TRY(open_streams(&reading));
+    /* All tables advance together, so that one time says how far they have come. */
+    int64_t latest_ns = 0;
+    for (uint64_t rows = 0;; rows++) {
+        struct stream *next = reading.streams.at;
+        vec_each(stream, &reading.streams)
+            next = stream->time_ns < next->time_ns ? stream : next;
+        if (!next || next->time_ns == INT64_MAX)
+            return 0;
+        if (rows && next->time_ns > latest_ns &&
+            (day_of(next->time_ns) != reading.content.day || is_full(shipper, profile, rows))) {
+            shipment->until_ns = next->time_ns;
+            return 0;
+        }
+        reading.content.day = day_of(latest_ns = next->time_ns);
+        TRY(add_row(&reading, next));
+        TRY(advance(next, profile->selection.query->error));
+    }
+}

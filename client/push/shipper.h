@@ -1,0 +1,28 @@
+/* Rows that wait to be sent, and the memory of which stacks and frames the server has. */
+#pragma once
+
+#include <openssl/evp.h>
+
+#include "push/tables.h"
+
+struct shipper {
+    struct clickhouse *server;
+    const char *host;
+    uint64_t most_rows;
+    int64_t version; /* of the rows being made; it only grows */
+    struct buffer rows[TABLES];
+    uint64_t *sent; /* a cache of hashes */
+    EVP_MD *sha256;
+    EVP_MD_CTX *hasher;
+};
+
+int shipper_open(struct shipper *shipper, struct error *error);
+void shipper_release(struct shipper *shipper);
+/* Sends the rows, and empties them. After any failure, call shipper_forget. */
+int shipper_send(struct shipper *shipper, struct error *error);
+void shipper_forget(struct shipper *shipper);
+
+/* The first 8 bytes of their SHA-256, so that no program can choose a name that collides. */
+uint64_t shipper_hash(struct shipper *shipper, const void *bytes, size_t size);
+/* Whether it must be sent for that day. If so, it counts as sent from now on. */
+bool shipper_is_news(struct shipper *shipper, uint64_t hash, uint16_t day);

@@ -1,0 +1,144 @@
+#include "push/tables.h"
+
+#include <libdeflate.h>
+#include <stdio.h>
+
+#include "base/mem.h"
+
+#define ORIGIN "day Date, host String, recording UInt64, version Int64, time_ns Int64, "
+#define TASK                                                                         \
+    "pid Int32, tid Int32, comm String, process String, exe String, cgroup String, " \
+    "process_id Int64, thread_id Int64"
+
+/* A row that is sent again has the same key and goes to the same shard, so it replaces itself. */
+static const struct definition {
+    const char *name, *columns, *key;
+} definitions[TABLES] = {
+    [FRAMES] = {"frames",
+                "day Date, hash UInt64, function String, module String, file String, "
+                "line UInt32, kernel UInt8, inlined UInt8",
+                "hash"},
+    [STACKS] = {"stacks", "day Date, hash UInt64, frames Array(UInt64)", "hash"},
+    [SAMPLES] = {"samples",
+                 ORIGIN "event String, cpu Int32, " TASK
+                        ", weight UInt64, stack UInt64, leaf UInt64, cut UInt8",
+                 "event, host, recording, time_ns, cpu"},
+    [COUNTS] = {"counts",
+                ORIGIN "event String, cpu Int32, " TASK
+                       ", task_id Int64, value Nullable(Int64), enabled_ns Int64, running_ns Int64",
+                "event, host, recording, time_ns, cpu, task_id"},
+    [LOSSES] = {"losses", ORIGIN "reason String, unit String, count UInt64",
+                "host, recording, time_ns, reason"},
+    [GAPS] = {"gaps", ORIGIN "reason String, start_ns Int64, end_ns Int64, samples UInt64",
+              "host, recording, start_ns, reason"},
+    [RECORDINGS] =
+        {"recordings",
+         "host String, recording UInt64, version Int64, id Int64, "
+         "name String, kind String, state String, labels Array(String), "
+         "events Array(String), units Array(String), started_ns Int64, stopped_ns Int64, "
+         "current_ns Int64, complete UInt8, cursor Array(Int64)",
+         "host, recording"},
+};
+
+typedef VEC(char *) statement_list;
+
+static void statement_list_free(statement_list *statements)
+{
+    vec_each(statement, statements)
+        free(*statement);
+    vec_free(statements);
+}
+
+static void list_statements(const char *database, const char *cluster, statement_list *statements)
+{
+    vec_add(statements, mem_printf("CREATE DATABASE IF NOT EXISTS `%s`", database));
+    for (enum table table = 0; table < TABLES; table++) {
+        const struct definition *definition = &definitions[table];
+        bool is_shared = table == FRAMES || table == STACKS;
+        vec_add(statements,
+                mem_printf("CREATE TABLE IF NOT EXISTS `%s`.%s%s\n(%s)\n"
+                           "ENGINE = ReplacingMergeTree%s%s ORDER BY (%s)",
+                           database, definition->name, cluster ? "_local" : "", definition->columns,
+                           is_shared ? "" : "(version)",
+                           table == RECORDINGS ? "" : " PARTITION BY day", definition->key));
+        if (cluster)
+            vec_add(statements,
+                    mem_printf("CREATE TABLE IF NOT EXISTS `%s`.%s AS `%s`.%s_local\n"
+                               "ENGINE = Distributed('%s', '%s', '%s_local', %s)",
+                               database, definition->name, database, definition->name, cluster,
+                               database, definition->name, is_shared ? "hash" : "sipHash64(host)"));
+    }
+}
+
+void tables_print(const char *database, const char *cluster)
+{
+    CLEANUP(statement_list_free) statement_list statements = {0};
+    list_statements(database, cluster, &statements);
+    vec_each(statement, &statements)
+        printf("%s;\n\n", *statement);
+}
+
+static int take_count(void *count, struct cursor *row)
+{
+    cursor_copy(row, count, sizeof(uint64_t));
+    return 0;
+}
+
+/* IF NOT EXISTS would pass over tables that were made the other way. */
+static int check_server(struct clickhouse *server, const char *cluster, struct error *error)
+{
+    const struct address *address = clickhouse_address(server);
+    uint64_t members = 0, others = 0;
+    AUTO_FREE char *of_cluster =
+        mem_printf("SELECT count() FROM system.clusters WHERE cluster = '%s'", cluster ?: "");
+    AUTO_FREE char *of_tables =
+        mem_printf("SELECT count() FROM system.tables WHERE database = '%s' AND name = 'samples' "
+                   "AND engine %s 'Distributed'",
+                   address->database, cluster ? "!=" : "=");
+    TRY(clickhouse_select(server, &(struct clickhouse_select){of_cluster, take_count, &members},
+                          error));
+    TRY(clickhouse_select(server, &(struct clickhouse_select){of_tables, take_count, &others},
+                          error));
+    if (cluster && !members)
+        return fail(error, ENOENT, "%s knows no cluster '%s'; add it to its remote_servers",
+                    address->url, cluster);
+    if (others)
+        return fail(error, EEXIST,
+                    "%s already has pmcd's tables for %s; %s --cluster, or name another database",
+                    address->url, cluster ? "a single server" : "a cluster",
+                    cluster ? "leave out" : "give");
+    return 0;
+}
+
+int tables_create(struct clickhouse *server, const char *cluster, struct error *error)
+{
+    CLEANUP(statement_list_free) statement_list statements = {0};
+    list_statements(clickhouse_address(server)->database, cluster, &statements);
+    vec_each(statement, &statements) {
+        TRY(clickhouse_execute(server, *statement, error));
+        if (statement == statements.at) /* now that there is a database to ask in */
+            TRY(check_server(server, cluster, error));
+    }
+    return 0;
+}
+
+int tables_insert(struct clickhouse *server, enum table table, const struct buffer *rows,
+                  struct error *error)
+{
+    /* Named, so that a later version may add columns. */
+    AUTO_BUFFER sql = {0};
+    buffer_printf(&sql, "INSERT INTO %s (", definitions[table].name);
+    for (const char *column = definitions[table].columns; column;) {
+        const char *next = strstr(column, ", ");
+        buffer_printf(&sql, "%.*s%s", (int)strcspn(column, " "), column, next ? "," : ")");
+        column = next ? next + 2 : NULL;
+    }
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(1);
+    if (!compressor)
+        return fail(error, ENOMEM, "out of memory");
+    size_t size = libdeflate_gzip_compress_bound(compressor, rows->len);
+    AUTO_FREE void *gzipped = mem_alloc(size);
+    size = libdeflate_gzip_compress(compressor, rows->at, rows->len, gzipped, size);
+    libdeflate_free_compressor(compressor);
+    return clickhouse_insert(server, sql.at, gzipped, size, error);
+}

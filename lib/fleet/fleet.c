@@ -1,0 +1,239 @@
+/* ClickHouse adds the samples up. Then the frames and the stacks that they name are fetched, each
+ * once. */
+#include "fleet/fleet.h"
+
+#include "base/text.h"
+#include "fleet/roster.h"
+#include "fleet/where.h"
+
+struct sum {
+    struct entry entry;
+    uint64_t stack;
+};
+
+struct filling {
+    struct profile *profile;
+    const struct fleet *fleet;
+    VEC(struct sum) sums;
+    struct buffer wanted; /* the hashes of their stacks */
+    struct map nodes;     /* by that hash, + 2; 1 until the stack has come */
+    struct map locations; /* by a frame's hash, + 1 */
+    struct intern tasks;  /* their columns, as they came */
+    double squared_weights;
+};
+
+static void filling_release(struct filling *filling)
+{
+    vec_free(&filling->sums);
+    buffer_free(&filling->wanted);
+    map_free(&filling->nodes);
+    map_free(&filling->locations);
+    intern_free(&filling->tasks);
+}
+
+uint32_t fleet_keep(struct selection *selection, struct cursor text)
+{
+    AUTO_BUFFER clean = {0};
+    text_add_clean(&clean, text.at, text.left);
+    return clean.len ? intern_text(&selection->texts, clean.at) : 0;
+}
+
+enum {
+    HOST,
+    COMM,
+    CGROUP,
+    PROCESS,
+    EXE,
+    TEXTS,
+    TASK_NUMBERS = 2 * sizeof(int32_t) + 2 * sizeof(int64_t)
+};
+
+static void add_task(struct selection *selection, struct cursor in)
+{
+    uint32_t texts[TEXTS];
+    for (size_t i = 0; i < TEXTS; i++)
+        texts[i] = fleet_keep(selection, rowbinary_text(&in));
+    int32_t pid = (int32_t)cursor_u32(&in), tid = (int32_t)cursor_u32(&in);
+    uint64_t process_id = cursor_u64(&in), thread_id = cursor_u64(&in);
+    /* Ids are a host's own. */
+    vec_add(&selection->processes,
+            {(int64_t)map_hash(texts[HOST], process_id), .pid = pid, .comm = texts[PROCESS],
+             .exe = texts[EXE], .cgroup = texts[CGROUP], .host = texts[HOST]});
+    vec_add(&selection->tasks, {.thread_id = (int64_t)map_hash(texts[HOST], thread_id),
+                                .process = selection->processes.len - 1,
+                                .tid = tid,
+                                .comm = texts[COMM]});
+}
+
+static int take_sum(void *context, struct cursor *row)
+{
+    struct filling *filling = context;
+    struct selection *selection = &filling->profile->selection;
+    struct cursor task = *row;
+    for (size_t i = 0; i < TEXTS; i++)
+        rowbinary_text(row);
+    cursor_take(row, TASK_NUMBERS);
+    task.left -= row->left;
+    struct sum sum = {.stack = cursor_u64(row)};
+    sum.entry.time_ns = (int64_t)cursor_u64(row);
+    sum.entry.cpu = cursor_u32(row);
+    uint8_t cut = cursor_u8(row);
+    sum.entry.cut = MIN(cut, CUT_KINDS - 1);
+    sum.entry.samples = cursor_u64(row);
+    sum.entry.weight = cursor_u64(row);
+    double squares;
+    cursor_copy(row, &squares, sizeof(squares));
+    if (row->failed)
+        return 0;
+    sum.entry.task = intern_bytes(&filling->tasks, task.at, task.left) - 1;
+    if (sum.entry.task == selection->tasks.len)
+        add_task(selection, task);
+    if (!map_get(&filling->nodes, sum.stack, 0)) {
+        map_put(&filling->nodes, sum.stack, 0, 1);
+        buffer_add_value(&filling->wanted, uint64_t, sum.stack);
+    }
+    filling->squared_weights += squares;
+    vec_add(&filling->sums, sum);
+    return 0;
+}
+
+/* What the view does not tell apart is left out of the key, and comes as a blank. */
+static int read_sums(struct filling *filling, const Pmcd__Filter *filter)
+{
+    const struct profile *profile = filling->profile;
+    const struct selection *selection = &profile->selection;
+    unsigned detail = profile->detail, only = detail & PROFILE_ONLY_SOME;
+    bool all = (detail & PROFILE_TASKS) && !only;
+    const struct {
+        const char *column, *blank;
+        bool is_wanted;
+    } keys[] = {
+        {"host", "''", all || (only & PROFILE_ONLY_HOSTS)},
+        {"comm", "''", all || (only & PROFILE_ONLY_COMMS)},
+        {"cgroup", "''", all || (only & PROFILE_ONLY_CGROUPS)},
+        {"process", "''", all},
+        {"exe", "''", all},
+        {"pid", "toInt32(0)", all},
+        {"tid", "toInt32(0)", all},
+        {"process_id", "toInt64(0)", all},
+        {"thread_id", "toInt64(0)", all},
+        {"stack", "toUInt64(0)", detail & PROFILE_STACKS},
+        {"time_ns", "toInt64(0)", profile->step_ns},
+        {"cpu", "toInt32(0)", detail & PROFILE_CPUS},
+    };
+    AUTO_BUFFER sql = {0}, groups = {0};
+    buffer_add_text(&sql, "SELECT ");
+    for (size_t i = 0; i < LENGTH(keys); i++) {
+        buffer_printf(&sql, keys[i].is_wanted ? "%s, " : "%s AS blank%zu, ",
+                      keys[i].is_wanted ? keys[i].column : keys[i].blank, i);
+        if (keys[i].is_wanted)
+            buffer_printf(&groups, "%s, ", keys[i].column);
+    }
+    const char *event = selection_text(selection, selection->event);
+    buffer_add_text(&sql, "cut, count(), sum(weight), sum(toFloat64(weight) * weight) FROM samples "
+                          "FINAL WHERE event = ");
+    clickhouse_quote(&sql, event);
+    where_origin(&sql, filling->fleet, filter->recording, event);
+    where_time(&sql, selection);
+    where_tasks(&sql, selection);
+    buffer_printf(&sql, " GROUP BY %scut%s", buffer_text(&groups),
+                  profile->step_ns ? " ORDER BY time_ns" : "");
+    return clickhouse_select(filling->fleet->server,
+                             &(struct clickhouse_select){sql.at, take_sum, filling},
+                             selection->query->error);
+}
+
+static uint32_t add_location(struct profile *profile, struct location location)
+{
+    location.binary =
+        profile_add_binary(profile, &(struct binary){location.module, location.module,
+                                                     .is_kernel = location.in_kernel});
+    return profile_add_location(profile, location);
+}
+
+static int take_frame(void *context, struct cursor *row)
+{
+    struct filling *filling = context;
+    struct selection *selection = &filling->profile->selection;
+    uint64_t hash = cursor_u64(row);
+    struct cursor function = rowbinary_text(row), module = rowbinary_text(row),
+                  file = rowbinary_text(row);
+    struct location location = {.line = cursor_u32(row)};
+    location.in_kernel = cursor_u8(row);
+    location.is_inlined = cursor_u8(row);
+    if (row->failed)
+        return 0;
+    location.function = fleet_keep(selection, function);
+    location.module = fleet_keep(selection, module);
+    location.source = fleet_keep(selection, file);
+    map_put(&filling->locations, hash, 0, add_location(filling->profile, location) + 1);
+    return 0;
+}
+
+/* Only if someone has dropped a day from some tables and not from others. */
+static uint32_t add_missing(struct profile *profile, uint32_t parent)
+{
+    uint32_t name = intern_text(&profile->selection.texts, "[not in ClickHouse]");
+    return profile_add_child(profile, parent, add_location(profile, (struct location){name, name}));
+}
+
+static int take_stack(void *context, struct cursor *row)
+{
+    struct filling *filling = context;
+    uint64_t hash = cursor_u64(row);
+    struct cursor frames = rowbinary_array(row, sizeof(uint64_t));
+    if (row->failed)
+        return 0;
+    uint32_t node = 0;
+    while (frames.left) {
+        uint64_t location = map_get(&filling->locations, cursor_u64(&frames), 0);
+        node = location ? profile_add_child(filling->profile, node, location - 1)
+                        : add_missing(filling->profile, node);
+    }
+    map_put(&filling->nodes, hash, 0, node ? node + 2 : 1);
+    return 0;
+}
+
+static int read_stacks(struct filling *filling)
+{
+    const struct selection *selection = &filling->profile->selection;
+    AUTO_BUFFER days = {0};
+    where_days(&days, selection->since_ns, selection->until_ns);
+    AUTO_FREE char *source = mem_printf(
+        "FROM stacks WHERE hash GLOBAL IN (SELECT hash FROM wanted)%s", buffer_text(&days));
+    AUTO_FREE char *of_frames = mem_printf(
+        "SELECT hash, any(function), any(module), any(file), any(line), any(kernel), any(inlined)"
+        " FROM frames WHERE hash GLOBAL IN (SELECT DISTINCT arrayJoin(frames) %s)%s GROUP BY hash",
+        source, buffer_text(&days));
+    AUTO_FREE char *of_stacks = mem_printf("SELECT hash, any(frames) %s GROUP BY hash", source);
+    struct clickhouse *server = filling->fleet->server;
+    TRY(clickhouse_select(
+        server, &(struct clickhouse_select){of_frames, take_frame, filling, &filling->wanted},
+        selection->query->error));
+    return clickhouse_select(
+        server, &(struct clickhouse_select){of_stacks, take_stack, filling, &filling->wanted},
+        selection->query->error);
+}
+
+int fleet_fill_profile(struct profile *profile, const struct query *query,
+                       const Pmcd__Filter *filter)
+{
+    CLEANUP(filling_release) struct filling filling = {profile, query->caller->context};
+    if (filter->n_under)
+        return fail(query->error, ENOTSUP,
+                    "the fleet store has no process trees; use --cgroup in place of --under");
+    TRY(selection_take_filter(&profile->selection, query, filter));
+    TRY(roster_read(profile, filling.fleet, filter));
+    TRY(read_sums(&filling, filter));
+    bool has_stacks = (profile->detail & PROFILE_STACKS) && filling.sums.len;
+    if (has_stacks)
+        TRY(read_stacks(&filling));
+    vec_each(sum, &filling.sums) {
+        uint64_t node = has_stacks ? map_get(&filling.nodes, sum->stack, 0) : 2;
+        sum->entry.node = node > 1 ? node - 2 : add_missing(profile, 0);
+        TRY(profile_add(profile, sum->entry));
+        profile->selection.recording.message.samples += sum->entry.samples;
+    }
+    profile->squared_weights = filling.squared_weights;
+    return 0;
+}

@@ -1,0 +1,150 @@
+#include "fleet/where.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+
+static void add_literal(struct buffer *pattern, char letter)
+{
+    buffer_printf(pattern, ispunct((unsigned char)letter) ? "\\%c" : "%c", letter);
+}
+
+/* Where a set such as [!a-c[:digit:]] ends, or NULL. A ] at its start is one of its members. */
+static const char *end_of_set(const char *set)
+{
+    const char *at = set + 1 + (set[1] == '!' || set[1] == '^');
+    for (at += *at == ']'; *at && *at != ']'; at++)
+        if (text_starts(at, "[:") && strstr(at, ":]"))
+            at = strstr(at, ":]") + 1;
+    return *at ? at : NULL;
+}
+
+static void add_set(struct buffer *pattern, const char *at, const char *end)
+{
+    bool is_negated = *at == '!' || *at == '^';
+    buffer_add_text(pattern, is_negated ? "[^" : "[");
+    for (at += is_negated; at < end; at++) {
+        size_t plain = text_starts(at, "[:") && strstr(at, ":]")
+                           ? (size_t)(strstr(at, ":]") + 2 - at)
+                           : *at == '-';
+        if (plain)
+            buffer_add(pattern, at, plain);
+        else
+            add_literal(pattern, *at);
+        at += plain ? plain - 1 : 0;
+    }
+    buffer_add_text(pattern, "]");
+}
+
+/* As text_matches does it. */
+static void where_glob(struct buffer *sql, const char *column, const char *glob)
+{
+    if (!glob)
+        return;
+    AUTO_BUFFER pattern = {0};
+    /* In a group, or the server would first search for a literal that it picks out, and old ones
+     * pick wrongly. */
+    buffer_add_text(&pattern, "^(");
+    for (const char *at = glob, *end; *at; at++) {
+        if (*at == '[' && (end = end_of_set(at))) {
+            add_set(&pattern, at + 1, end);
+            at = end;
+        } else if (*at == '*' || *at == '?') {
+            buffer_add_text(&pattern, *at == '*' ? ".*" : ".");
+        } else {
+            add_literal(&pattern, *at);
+        }
+    }
+    buffer_add_text(&pattern, ")$");
+    buffer_printf(sql, " AND (%s = ", column);
+    clickhouse_quote(sql, glob);
+    if (strpbrk(glob, "*?[")) {
+        buffer_printf(sql, " OR match(%s, ", column);
+        clickhouse_quote(sql, pattern.at);
+        buffer_add_text(sql, ")");
+    }
+    buffer_add_text(sql, ")");
+}
+
+/* Names are stored clean, so what they are compared with must be too. */
+static void where_text(struct buffer *sql, const char *before, const char *text)
+{
+    AUTO_FREE char *clean = text_clean(text);
+    buffer_printf(sql, " AND %s", before);
+    clickhouse_quote(sql, clean);
+    buffer_add_text(sql, ")");
+}
+
+void where_recordings(struct buffer *sql, const struct fleet *fleet, const char *name)
+{
+    AUTO_FREE char *hosts = text_clean(fleet->hosts);
+    buffer_add_text(sql, " AND kind = 'record'");
+    where_glob(sql, "host", hosts);
+    if (*name)
+        where_text(sql, "(name = ", name);
+    for (size_t i = 0; i < fleet->label_count; i++)
+        where_text(sql, "has(labels, ", fleet->labels[i]);
+}
+
+void where_origin(struct buffer *sql, const struct fleet *fleet, const char *name,
+                  const char *event)
+{
+    /* By itself too, so that the primary key is used. */
+    AUTO_FREE char *hosts = text_clean(fleet->hosts);
+    where_glob(sql, "host", hosts);
+    buffer_add_text(
+        sql,
+        " AND (host, recording) GLOBAL IN (SELECT host, recording FROM recordings FINAL WHERE 1");
+    where_recordings(sql, fleet, name);
+    where_text(sql, "has(events, ", event);
+    buffer_add_text(sql, ")");
+}
+
+/* Spelled out: a number would be read in the server's time zone. */
+static void where_day(struct buffer *sql, const char *comparison, int64_t time_ns)
+{
+    char day[16];
+    time_t seconds = MIN(MAX(time_ns / SECOND, 0), INT32_MAX * INT64_C(19) / 10);
+    strftime(day, sizeof(day), "%F", gmtime_r(&seconds, &(struct tm){0}));
+    buffer_printf(sql, " AND day %s '%s'", comparison, day);
+}
+
+void where_days(struct buffer *sql, int64_t since_ns, int64_t until_ns)
+{
+    if (since_ns > DAY)
+        where_day(sql, ">=", since_ns);
+    if (until_ns != INT64_MAX)
+        where_day(sql, "<=", MAX(until_ns, DAY));
+}
+
+void where_time(struct buffer *sql, const struct selection *selection)
+{
+    where_days(sql, selection->since_ns, selection->until_ns);
+    if (selection->since_ns != INT64_MIN)
+        buffer_printf(sql, " AND time_ns >= %" PRId64, selection->since_ns);
+    if (selection->until_ns != INT64_MAX)
+        buffer_printf(sql, " AND time_ns < %" PRId64, selection->until_ns);
+}
+
+/* As ranges, since a list may have come from one. */
+static void where_ids(struct buffer *sql, const char *column, const id_list *ids)
+{
+    for (size_t first = 0, last = 0; first < ids->len; first = ++last) {
+        while (last + 1 < ids->len && ids->at[last + 1] == ids->at[last] + 1)
+            last++;
+        buffer_printf(sql, "%s%s BETWEEN %u AND %u", first ? " OR " : " AND (", column,
+                      ids->at[first], ids->at[last]);
+    }
+    buffer_add_text(sql, ids->len ? ")" : "");
+}
+
+void where_tasks(struct buffer *sql, const struct selection *selection)
+{
+    where_ids(sql, "pid", &selection->pids);
+    where_ids(sql, "tid", &selection->tids);
+    where_ids(sql, "cpu", &selection->cpus);
+    where_glob(sql, "comm", selection->comm);
+    where_glob(sql, "cgroup", selection->cgroup);
+}

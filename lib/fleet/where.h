@@ -1,0 +1,14 @@
+/* A filter as conditions in ClickHouse's SQL. Each function appends one or more, after an AND. */
+#pragma once
+
+#include "fleet/fleet.h"
+
+/* For the table `recordings`. */
+void where_recordings(struct buffer *sql, const struct fleet *fleet, const char *name);
+/* For tables with a recording's rows: it is one of those, and measured that event. */
+void where_origin(struct buffer *sql, const struct fleet *fleet, const char *name,
+                  const char *event);
+/* For any table but `recordings`. */
+void where_days(struct buffer *sql, int64_t since_ns, int64_t until_ns);
+void where_time(struct buffer *sql, const struct selection *selection);
+void where_tasks(struct buffer *sql, const struct selection *selection);
