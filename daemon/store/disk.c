@@ -61,6 +61,7 @@ bool disk_checkpoint(struct writer *writer)
 void disk_measure(struct disk *disk, struct writer *writer)
 {
     const char *path = sqlite3_db_filename(writer->db, "main");
+    uint64_t earlier_cap = disk->cap;
     measure_filesystem(disk, path);
     fit_to_cap(disk, writer);
     /* By the new allowance: when the cap falls, the WAL may be all that has to shrink. */
@@ -75,6 +76,9 @@ void disk_measure(struct disk *disk, struct writer *writer)
     disk->pages = size * writer_get(writer, "PRAGMA page_count", DB_NO_VALUES);
     disk->used = disk->pages - size * writer_get(writer, "PRAGMA freelist_count", DB_NO_VALUES);
     writer->error = earlier;
+    disk->ceiling = MIN(disk->ceiling ?: UINT64_MAX, disk->used + disk->wal_allowance);
+    if (disk->cap < earlier_cap)
+        disk->ceiling = MAX(disk->ceiling, MIN(earlier_cap, disk->used + disk->wal_allowance));
 }
 
 int disk_check_wal(const struct disk *disk, struct error *error)

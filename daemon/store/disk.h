@@ -13,6 +13,8 @@ struct disk {
     uint64_t free, reserve; /* of the filesystem: what is left, and what must stay */
     uint64_t cap;           /* for `files`, by whichever limit is lower; UINT64_MAX for none */
     uint64_t wal_allowance;
+    /* After the cap has fallen, commits may go on below this, which follows `used` downwards. */
+    uint64_t ceiling;
     bool is_pinned; /* a reader keeps the WAL from being reused */
 };
 

@@ -227,6 +227,16 @@ static bool wants_more(const struct retention *retention)
 static int take_step(struct retention *retention)
 {
     struct writer *writer = retention->writer;
+    /* Under overload the last stage may never come, and the file must not stay beyond the cap. */
+    const struct disk *disk = retention->disk;
+    if (retention->stage && retention->stage != STAGE_SHRINK && disk->pages > disk_budget(disk) &&
+        disk->used < disk_budget(disk)) {
+        writer_begin(writer);
+        bool has_shrunk = purge_free_pages(writer);
+        TRY(writer_commit(writer));
+        if (has_shrunk)
+            return 0;
+    }
     if (retention->untidy_id)
         return tidy(retention);
     if (retention->stage == STAGE_SHRINK)

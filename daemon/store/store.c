@@ -259,7 +259,7 @@ static bool would_outgrow_cap(const struct store *store)
 {
     const struct disk *disk = &store->disk;
     return store->retention.stage &&
-           disk->used + disk->wal_allowance / 2 > MAX(disk->pages, disk_budget(disk));
+           disk->used + disk->wal_allowance / 2 > MAX(disk->ceiling, disk_budget(disk));
 }
 
 void store_catch_up(struct store *store)
