@@ -80,6 +80,11 @@ its id or its name; left out, it is your latest.
 
 # OPTIONS
 
+*--clickhouse* _URL_
+	For *report*, *diff* and *export*: read what *pmcd-push*(8) has shipped there.
+	*--credentials* _FILE_ and *--ca-file* _FILE_ are as for that. *--host* _GLOB_
+	and *--label* _KEY_=_VALUE_ select recordings, and *--by host* tells hosts apart.
+
 *--socket* _PATH_
 	Use the daemon that listens here.
 

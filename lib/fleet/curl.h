@@ -6,12 +6,13 @@
 
 #include "base/error.h"
 
-#define CURL_FUNCTIONS(X)                                                                         \
-    X(easy_init)                                                                                  \
-    X(easy_setopt)                                                                                \
-    X(easy_perform) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) X(slist_append)              \
-        X(slist_free_all) X(mime_init) X(mime_addpart) X(mime_name) X(mime_filename) X(mime_data) \
-            X(mime_free)
+#define CURL_FUNCTIONS(X)                                                           \
+    X(easy_init)                                                                    \
+    X(easy_setopt)                                                                  \
+    X(easy_perform)                                                                 \
+    X(easy_getinfo)                                                                 \
+    X(easy_strerror) X(easy_cleanup) X(slist_append) X(slist_free_all) X(mime_init) \
+        X(mime_addpart) X(mime_name) X(mime_filename) X(mime_data) X(mime_free)
 
 extern struct libcurl {
 #define X(name) __typeof__ (&curl_##name)(name);

@@ -7,6 +7,7 @@ import sys
 
 import counting
 import flame
+import fleet
 import large
 import measure
 import sampling
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "crowd": service.crowd,
     "web": web.polling,
     "large": large.reports,
+    "push": fleet.catch_up,
     "offcpu": switches.cost,
     "flame": flame.draw,
 }

@@ -16,7 +16,7 @@ def memory_of(pid):
     """PSS in bytes, with perf rings counted in full: newer kernels leave them out of it."""
     total = 0
     try:
-        text = Path(f"/proc/{pid}/smaps").read_text()
+        text = Path(f"/proc/{pid}/smaps").read_text(errors="replace")
     except OSError:
         return 0
     for header, size, pss in re.findall(
