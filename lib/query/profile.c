@@ -101,9 +101,22 @@ static int64_t step_of(const struct profile *profile, int64_t time_ns)
     return profile->step_ns ? time_ns - time_ns % profile->step_ns : 0;
 }
 
+static uint32_t task_of(struct profile *profile, uint32_t task)
+{
+    if (!(profile->detail & PROFILE_TASKS))
+        return 0;
+    if (!(profile->detail & PROFILE_ONLY_COMMS))
+        return task;
+    uint32_t comm = profile->selection.tasks.at[task].comm,
+             number = map_get(&profile->tasks_by_comm, comm, 0);
+    if (!number)
+        map_put(&profile->tasks_by_comm, comm, 0, number = task + 1);
+    return number - 1;
+}
+
 int profile_add(struct profile *profile, struct entry entry)
 {
-    entry.task = profile->detail & PROFILE_TASKS ? entry.task : 0;
+    entry.task = task_of(profile, entry.task);
     entry.cpu = profile->detail & PROFILE_CPUS ? entry.cpu : 0;
     profile->squared_weights +=
         (double)entry.weight * (double)entry.weight / (double)MAX(entry.samples, 1);
@@ -343,6 +356,7 @@ void profile_release(struct profile *profile)
     vec_free(&profile->entries);
     intern_free(&profile->binary_numbers);
     map_free(&profile->location_numbers);
+    map_free(&profile->tasks_by_comm);
     map_free(&profile->children);
     map_free(&profile->entry_numbers);
 }

@@ -67,7 +67,7 @@ struct profile {
     double squared_weights; /* the sum over all samples, for judging noise */
 
     struct intern binary_numbers;
-    struct map location_numbers, children, entry_numbers;
+    struct map location_numbers, children, entry_numbers, tasks_by_comm;
     size_t step_start; /* the first entry of the latest step */
 };
 
