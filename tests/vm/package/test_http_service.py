@@ -1,5 +1,10 @@
 """pmcd-web's unit. This file's name comes before that of the test that purges the package."""
 
+import re
+import subprocess
+from pathlib import Path
+
+MANUAL = Path(__file__).parents[3] / "docs/http.md"
 TOKEN = "/var/lib/pmcd-web/token"
 GET = f"""get() {{
     for _ in {{1..100}}; do exec 3<>/dev/tcp/127.0.0.1/7117 && break; sleep 0.2; done 2>/dev/null
@@ -31,6 +36,20 @@ def test_pmcd_web_is_off_until_enabled_and_then_serves_from_its_sandbox(guest):
     assert guest.json(f"{GET} '/api/v1/top?recording=web'")["total"] == wanted
     log = guest.run("journalctl -u pmcd-web -o cat").out
     assert "created a token" in log and "Address family not supported" in log and token not in log
+
+    # The manual's settings for TLS, with a key that only root can read.
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout -"
+    pem = subprocess.check_output(command.split(), text=True, stderr=subprocess.DEVNULL)
+    settings = re.search(r"(?s)```ini\n(.*?)```", MANUAL.read_text())[1]
+    guest.run(
+        f"""echo '{settings.replace("0.0.0.0", "127.0.0.1")}' >{DROP_IN}/try.conf
+        (umask 077; echo '{pem}' | tee /etc/pmcd/web-{{cert,key}}.pem >/dev/null)
+        systemctl daemon-reload; systemctl restart pmcd-web; rm /etc/pmcd/web-*.pem
+        for _ in {{1..100}}; do
+            [[ $(journalctl -u pmcd-web -o cat) == *https://127.0.0.1:7117/* ]] && exit
+            sleep 0.2
+        done; exit 1"""
+    )
     guest.run(
         f"""systemctl disable --now pmcd-web; rm -r {DROP_IN}; systemctl daemon-reload
         systemctl start pmcd && pmcctl delete web"""
