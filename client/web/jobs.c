@@ -20,6 +20,7 @@ enum {
     MOST_WAITING = 64,
     MOST_SLEEPING = 16,
     MOST_UNSENT = 256 << 20,
+    WAL_GROWTH = 64 << 20,
     PIPE_BYTES = 1 << 20,
     RESULT_FD = 3,
     HTTP_TIMEOUT = 504
@@ -34,8 +35,6 @@ struct job {
     struct event *hang_up, *timer, *output;
     struct evbuffer *result; /* its status, and then its body */
 };
-
-static void start_waiting(struct server *server);
 
 /* Returns its wait status. */
 static int end_process(struct job *job, bool by_force)
@@ -79,7 +78,7 @@ static void finish(struct job *job, int status, const char *refusal)
         evhttp_send_reply(job->request, status, NULL, job->result);
     }
     free_job(job);
-    start_waiting(server);
+    jobs_start_waiting(server);
 }
 
 static void on_output(evutil_socket_t fd, short what, void *argument)
@@ -184,11 +183,28 @@ static struct load measure(const struct server *server)
     return load;
 }
 
-static void start_waiting(struct server *server)
+/*
+ * Readers that always overlap keep the daemon from starting its WAL again, and in the end from
+ * storing. So when that has grown, they all finish, and it gets time for two commits.
+ */
+static bool is_resting(struct server *server)
 {
+    uint64_t bytes = db_wal_bytes(server->settings->db_path);
+    server->wal_bytes = MIN(server->wal_bytes, bytes);
+    if (bytes - server->wal_bytes <= WAL_GROWTH)
+        return clock_monotonic() < server->resting_until;
+    if (!measure(server).working) {
+        server->wal_bytes = bytes;
+        server->resting_until = clock_monotonic() + 2500 * MILLISECOND;
+    }
+    return true;
+}
+
+void jobs_start_waiting(struct server *server)
+{
+    size_t workers = measure(server).waiting && is_resting(server) ? 0 : server->settings->workers;
     vec_each(job, &server->jobs) {
-        if ((*job)->pid ||
-            (!(*job)->call->sleep_ns && measure(server).working >= server->settings->workers))
+        if ((*job)->pid || (!(*job)->call->sleep_ns && measure(server).working >= workers))
             continue;
         if (clients_unsent(server) > MOST_UNSENT) {
             finish(*job, HTTP_SERVUNAVAIL,
@@ -226,7 +242,7 @@ void jobs_add(struct server *server, struct evhttp_request *request, struct call
     event_add(job->hang_up, NULL);
     job->timer = evtimer_new(server->base, on_timer, job);
     set_timer(job, server->settings->query_ns);
-    start_waiting(server);
+    jobs_start_waiting(server);
 }
 
 void jobs_cancel_all(struct server *server)

@@ -10,4 +10,6 @@
 
 /* Takes over `call`, and ends the request sooner or later. */
 void jobs_add(struct server *server, struct evhttp_request *request, struct call *call);
+/* Call it now and then, since jobs also wait for a rest to end. */
+void jobs_start_waiting(struct server *server);
 void jobs_cancel_all(struct server *server);

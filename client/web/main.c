@@ -107,6 +107,7 @@ static void on_sweep(evutil_socket_t unused, short what, void *server)
 {
     (void)unused, (void)what;
     clients_sweep(server);
+    jobs_start_waiting(server);
 }
 
 /* Takes over `fd`. */

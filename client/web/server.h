@@ -17,6 +17,8 @@ struct server {
     struct event_base *base;
     struct evconnlistener *listener; /* NULL once it is shutting down */
     struct event *sweep;
+    uint64_t wal_bytes;    /* the least since the workers last rested */
+    int64_t resting_until; /* monotonic */
     VEC(struct client *) clients;
     VEC(struct job *) jobs; /* in the order of their arrival */
 };

@@ -26,6 +26,8 @@ def poll(web, first):
     """One client, with a window of its own. Yields each answer's panel, ms and samples."""
     connection = web.connect()
     for turn in range(SECONDS // REFRESH):
+        if time.monotonic() > first + SECONDS:  # far behind, which its times show
+            return
         time.sleep(max(0, first + turn * REFRESH - time.monotonic()))
         now = int(1000 * time.time())
         for panel in PANELS:
@@ -41,10 +43,10 @@ def poll(web, first):
             yield panel, took, head["samples"]
 
 
-def crowd(daemon, *options):
+def crowd(db):
     """All answers, and the CPU that the server took for them, in cores."""
     phases = random.Random(1)
-    with Web(daemon.db, *options) as web, concurrent.futures.ThreadPoolExecutor(CLIENTS) as pool:
+    with Web(db) as web, concurrent.futures.ThreadPoolExecutor(CLIENTS) as pool:
         began = time.monotonic()
         clients = [poll(web, began + phases.uniform(0, REFRESH)) for _ in range(CLIENTS)]
         answers = [answer for each in pool.map(list, clients) for answer in each]
@@ -54,7 +56,7 @@ def crowd(daemon, *options):
 
 
 def p95(times):
-    return statistics.quantiles(times, n=20)[-1]
+    return statistics.quantiles(times, n=20, method="inclusive")[-1]
 
 
 def polling():
@@ -62,7 +64,7 @@ def polling():
     with busy_machine(BUSY_WITH, loops), harness.Daemon() as daemon:
         daemon.record("-a", "-F", HZ, "--detach")
         time.sleep(WINDOW + 1)
-        answers, cores = crowd(daemon)
+        answers, cores = crowd(daemon.db)
         end = daemon.json("stop")
     rows, worst = [], 0
     for panel in PANELS:

@@ -6,6 +6,7 @@ import http.client
 import json
 import os
 import re
+import select
 import shutil
 import socket
 import sqlite3
@@ -394,6 +395,23 @@ def test_a_slow_client_holds_no_transaction(daemon):
             assert writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() == (0, 0, 0)
         assert web.workers() == []
         assert len(json.loads(response.read())["rows"]) == 16
+
+
+def test_workers_rest_when_the_wal_has_grown(directory):
+    path = directory / "pmc.db"
+    subprocess.run(["sqlite3", recorded().db, f"VACUUM INTO '{path}'"], check=True)
+    with Web(path) as web, open(f"{path}-wal", "wb") as wal:
+        running = begin(web, ENDLESS)
+        [worker] = wait_for(web.workers, "the worker")
+        # Only its size is looked at, and an empty one is ignored by SQLite.
+        wal.truncate(65 << 20)
+        waiting = begin(web, "SELECT 1")
+        web.request("/", status=200)
+        assert web.workers() == [worker] and not select.select([waiting.sock], [], [], 0.5)[0]
+        running.close()
+        wait_for(lambda: worker not in web.workers(), "the worker to end")
+        wal.truncate(0)
+        assert waiting.getresponse().status == 200
 
 
 def test_a_database_that_is_missing_foreign_or_replaced(db, directory):
