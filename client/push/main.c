@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <systemd/sd-daemon.h>
@@ -77,7 +78,8 @@ static int run(const struct settings *settings, struct error *error)
     struct pusher pusher = {{.host = settings->host, .most_rows = settings->batch_rows},
                             settings->db_path,
                             settings->labels.at,
-                            settings->once};
+                            settings->once,
+                            settings->resends};
     TRY(clickhouse_open(&settings->server, &pusher.shipper.server, error));
     if (settings->init) {
         const struct address *address = clickhouse_address(pusher.shipper.server);
@@ -101,6 +103,7 @@ int main(int argc, char **argv)
     CLEANUP(settings_release) struct settings settings;
     struct error error;
     signal(SIGPIPE, SIG_IGN);
+    mallopt(M_MMAP_THRESHOLD, 1 << 20); /* or the heap would keep the room of every large batch */
     if (settings_parse(&settings, argc, argv, &error) < 0) {
         log_line("%s; see 'pmcd-push --help'", error.text);
         return EXIT_USAGE;

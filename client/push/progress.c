@@ -1,11 +1,14 @@
 #include "push/progress.h"
 
-#include "base/mem.h"
+#include <inttypes.h>
+
+#include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
 
 struct fetching {
-    struct shipper *shipper;
     struct map *all;
+    int64_t latest;
 };
 
 static int take_progress(void *context, struct cursor *row)
@@ -13,6 +16,7 @@ static int take_progress(void *context, struct cursor *row)
     struct fetching *fetching = context;
     uint64_t key = cursor_u64(row);
     int64_t version = (int64_t)cursor_u64(row), current_ns = (int64_t)cursor_u64(row);
+    bool is_complete = cursor_u8(row);
     struct cursor place = rowbinary_array(row, sizeof(int64_t));
     /* After a cluster has grown there is a row on two shards. The later comes first. */
     if (row->failed || map_get(fetching->all, key, 0))
@@ -20,22 +24,51 @@ static int take_progress(void *context, struct cursor *row)
     struct progress *progress = NEW(struct progress);
     memcpy(&progress->place, place.at, MIN(place.left, sizeof(progress->place)));
     progress->current_ns = current_ns;
+    progress->is_stored = true;
+    progress->is_complete = is_complete;
     map_put_pointer(fetching->all, key, 0, progress);
-    fetching->shipper->version = MAX(fetching->shipper->version, MIN(version, INT64_MAX / 2));
+    fetching->latest = MAX(fetching->latest, MIN(version, INT64_MAX / 2));
     return 0;
 }
 
-int progress_fetch(struct shipper *shipper, struct map *all, struct error *error)
+int progress_fetch(struct shipper *shipper, struct map *all, int64_t *latest, struct error *error)
 {
     AUTO_BUFFER sql = {0};
-    buffer_add_text(
-        &sql, "SELECT recording, version, current_ns, cursor FROM recordings FINAL WHERE host = ");
+    buffer_add_text(&sql, "SELECT recording, version, current_ns, complete, cursor FROM recordings "
+                          "FINAL WHERE host = ");
     clickhouse_quote(&sql, shipper->host);
     buffer_add_text(&sql, " ORDER BY version DESC");
-    return clickhouse_select(
-        shipper->server,
-        &(struct clickhouse_select){sql.at, take_progress, &(struct fetching){shipper, all}},
-        error);
+    struct fetching fetching = {all};
+    TRY(clickhouse_select(shipper->server,
+                          &(struct clickhouse_select){sql.at, take_progress, &fetching}, error));
+    *latest = fetching.latest;
+    shipper->version = MAX(shipper->version, fetching.latest);
+    return 0;
+}
+
+int progress_close_unseen(struct shipper *shipper, const struct map *all, struct error *error)
+{
+    const char *database = clickhouse_address(shipper->server)->database;
+    map_each(slot, all) {
+        const struct progress *progress = slot->pointer;
+        if (progress->is_seen || progress->is_complete)
+            continue;
+        AUTO_BUFFER sql = {0};
+        buffer_printf(&sql,
+                      "INSERT INTO `%s`.recordings (host, recording, version, id, name, kind, "
+                      "state, labels, events, units, "
+                      "started_ns, stopped_ns, current_ns, complete, cursor) SELECT host, "
+                      "recording, version + 1, id, name, kind, 'gone', "
+                      "labels, events, units, started_ns, greatest(started_ns, current_ns), "
+                      "current_ns, 1, cursor FROM `%s`.recordings FINAL "
+                      "WHERE recording = %" PRIu64 " AND host = ",
+                      database, database, slot->a);
+        clickhouse_quote(&sql, shipper->host);
+        TRY(clickhouse_execute(shipper->server, sql.at, error));
+        log_line("a recording was deleted, or lost with its database; it had been shipped up to %s",
+                 units_time(progress->current_ns).text);
+    }
+    return 0;
 }
 
 void progress_free(struct map *all)
@@ -92,7 +125,8 @@ int progress_add_row(struct shipper *shipper, sqlite3 *db, const struct local *l
         buffer_add(out, buffer_text(&lists[i].items), lists[i].items.len);
         buffer_free(&lists[i].items);
     }
-    const int64_t times[] = {local->started_ns, local->stopped_ns, progress->current_ns};
+    const int64_t times[] = {MAX(local->started_ns, progress->place.first_ns), local->stopped_ns,
+                             progress->current_ns};
     buffer_add(out, times, sizeof(times));
     buffer_add_value(out, uint8_t, local->stopped_ns && progress_is_complete(progress, local));
     rowbinary_add_length(out, sizeof(progress->place) / sizeof(int64_t));

@@ -18,13 +18,15 @@ struct place {
     /* Rows after shipped_ns can still change. If they were sent too: how the recording stood then
      * (negative while they are being sent), and how many samples they had. */
     int64_t tail_mark, tail_samples;
+    int64_t first_ns; /* where the host's rows began, when the recording was first seen */
 };
 
 struct progress {
     struct place place;
-    int64_t current_ns; /* the server knows the recording as it was at this time */
-    int64_t tail_ns;    /* while a tail is being sent, how far */
-    bool is_introduced; /* its row has been written since this program started */
+    int64_t current_ns;          /* the server knows the recording as it was at this time */
+    int64_t tail_ns;             /* while a tail is being sent, how far */
+    bool is_stored, is_complete; /* as the server had it when the round began */
+    bool is_seen;                /* on the host, in this round */
 };
 
 /* A recording as the local database has it now. */
@@ -35,8 +37,11 @@ struct local {
     bool is_running, is_departed, is_counting;
 };
 
-/* Fills a map from keys to `struct progress`, and makes the shipper's version later than theirs. */
-int progress_fetch(struct shipper *shipper, struct map *all, struct error *error);
+/* Fills a map from keys to `struct progress`, and makes the shipper's version later than theirs.
+ * `latest` is the latest of their versions. */
+int progress_fetch(struct shipper *shipper, struct map *all, int64_t *latest, struct error *error);
+/* Ends those that were not complete and not seen: deleted, or lost with their database. */
+int progress_close_unseen(struct shipper *shipper, const struct map *all, struct error *error);
 void progress_free(struct map *all);
 /* Adds the recording's row. `labels` are the host's, as KEY=VALUE, and end with NULL. */
 int progress_add_row(struct shipper *shipper, sqlite3 *db, const struct local *local,

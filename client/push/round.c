@@ -12,6 +12,7 @@ struct step {
     struct query query;
     struct local local;
     struct progress *progress;
+    struct progress before;
     struct shipment missed;
     bool has_more;
 };
@@ -66,7 +67,6 @@ static void note_expiry(struct step *step)
     }
     place->tail_samples = MAX(-missed, 0);
     place->accounted += unsettled;
-    place->shipped_ns = local->expired_ns;
 }
 
 static int take_revisions(struct step *step)
@@ -161,10 +161,25 @@ static int read_next(struct step *step)
     return 0;
 }
 
-static bool has_news(const struct step *step, const struct progress *before)
+static bool has_news(const struct step *step)
 {
-    return !before->is_introduced || !step->local.stopped_ns ||
-           memcmp(&before->place, &step->progress->place, sizeof(before->place)) != 0;
+    return step->has_more || !step->before.is_stored || !step->pusher->has_done_a_round ||
+           !step->local.stopped_ns ||
+           memcmp(&step->before.place, &step->progress->place, sizeof(step->before.place)) != 0;
+}
+
+static void meet(struct step *step)
+{
+    struct place *place = &step->progress->place;
+    if (step->pusher->resends && !step->local.is_departed) {
+        place->redo_since_ns = place->tail_mark = 0;
+        place->redo_until_ns = place->shipped_ns;
+    }
+    /* A persistent recording keeps its start when it goes on in a new database, but not its rows.
+     */
+    if (!step->progress->is_stored && !step->local.expired && !step->local.is_departed)
+        place->first_ns = step->local.expired_ns;
+    step->progress->is_seen = true;
 }
 
 /* Returns 0 if there is no recording from that id on. */
@@ -178,22 +193,25 @@ static int prepare(struct step *step, int64_t id)
     if (!map_get(&pusher->progress, local->key, 0))
         map_put_pointer(&pusher->progress, local->key, 0, NEW(struct progress));
     step->progress = map_get_pointer(&pusher->progress, local->key, 0);
-    struct progress before = *step->progress;
+    step->before = *step->progress;
+    if (!step->progress->is_seen)
+        meet(step);
     pusher->shipper.version = MAX(pusher->shipper.version + 1, clock_unix());
     note_expiry(step);
     if (local->is_departed) {
         /* A row that says it was complete has more to tell than the one that would replace it. */
-        if (!step->missed.key && before.place.tail_mark > 0)
+        if (!step->missed.key && step->before.is_complete)
             return 1;
         step->progress->place.tail_mark = local_mark(local);
         step->progress->current_ns = local->stopped_ns;
     } else {
         TRY(read_next(step));
     }
-    if (step->has_more || has_news(step, &before))
-        TRY(progress_add_row(&pusher->shipper, step->query.db, local, step->progress,
-                             pusher->labels, step->query.error));
-    step->progress->is_introduced = true;
+    if (!has_news(step))
+        return 1;
+    pusher->stored_version = pusher->shipper.version;
+    TRY(progress_add_row(&pusher->shipper, step->query.db, local, step->progress, pusher->labels,
+                         step->query.error));
     return 1;
 }
 
@@ -203,9 +221,40 @@ static void log_expiry(const struct step *step)
     log_line("recording %" PRId64 ": %s%s from %s to %s expired before they were shipped; raise "
              "pmcd's max_size or max_age to outlast such an outage",
              step->local.id,
-             missed->samples ? units_count((int64_t)missed->samples).text : "its counts",
+             missed->samples ? units_count((int64_t)missed->samples).text : "any counts",
              missed->samples ? " samples" : "", units_time(missed->since_ns).text,
              units_time(missed->until_ns).text);
+}
+
+/* Rows of recordings alone can wait for others, which saves an insert for each. */
+static int send_if_due(struct step *step, struct error *error)
+{
+    enum { MANY_RECORDINGS = 1 << 20 };
+    struct shipper *shipper = &step->pusher->shipper;
+    bool is_due = shipper->rows[RECORDINGS].len > MANY_RECORDINGS;
+    for (enum table table = 0; table < RECORDINGS; table++)
+        is_due |= shipper->rows[table].len > 0;
+    if (is_due)
+        TRY(shipper_send(shipper, error));
+    if (step->missed.key) {
+        TRY(shipper_wait(shipper, error));
+        log_expiry(step);
+    }
+    return 0;
+}
+
+/* Takes back a step that met damage, so that the other recordings can go on. */
+static void give_up(struct step *step, struct error *damage)
+{
+    struct shipper *shipper = &step->pusher->shipper;
+    error_set(damage, -DB_DAMAGED,
+              "recording %" PRId64 " cannot be shipped, and is best deleted: %s", step->local.id,
+              step->query.error->text);
+    for (enum table table = 0; table < RECORDINGS; table++)
+        buffer_free(&shipper->rows[table]);
+    free(TAKE(shipper->sent));
+    step->has_more = false;
+    step->missed.key = 0;
 }
 
 static int ship_all(struct pusher *pusher, void (*on_step)(const struct pusher *pusher),
@@ -214,41 +263,43 @@ static int ship_all(struct pusher *pusher, void (*on_step)(const struct pusher *
     /* Opened anew, as the daemon may have set a damaged file aside. */
     AUTO_DB *db = NULL;
     struct query_caller caller = {0};
+    struct error damage = {0};
     TRY(db_open_file(pusher->db_path, &db, &caller.writer_is_gone, error));
-    if (!pusher->has_progress)
-        TRY(progress_fetch(&pusher->shipper, &pusher->progress, error));
-    pusher->has_progress = true;
+    int64_t latest;
+    TRY(progress_fetch(&pusher->shipper, &pusher->progress, &latest, error));
+    if (latest < pusher->stored_version) /* its tables were made anew, or restored */
+        shipper_forget(&pusher->shipper);
     for (int64_t id = 0;;) {
         struct step step = {pusher, {db, &caller, NULL, error}};
         TRY(db_script(db, "BEGIN", error));
         int found = prepare(&step, id);
         /* Before sending, so that a slow server never holds up the daemon. */
         sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
-        if (found <= 0)
-            return found;
-        TRY(shipper_send(&pusher->shipper, error));
-        if (step.missed.key)
-            log_expiry(&step);
+        if (!found)
+            break;
+        if (found == -DB_DAMAGED && step.progress)
+            give_up(&step, &damage);
+        else
+            TRY(found);
+        TRY(send_if_due(&step, error));
         pusher->behind_ns = step.has_more ? step.progress->current_ns : 0;
         on_step(pusher);
         id = step.local.id + !step.has_more;
     }
+    TRY(shipper_send(&pusher->shipper, error));
+    TRY(shipper_wait(&pusher->shipper, error));
+    TRY(progress_close_unseen(&pusher->shipper, &pusher->progress, error));
+    pusher->has_done_a_round = true;
+    *error = damage;
+    return damage.code;
 }
 
 int round_run(struct pusher *pusher, void (*on_step)(const struct pusher *pusher),
               struct error *error)
 {
     int result = ship_all(pusher, on_step, error);
-    if (result < 0) {
+    if (result < 0)
         shipper_forget(&pusher->shipper);
-        progress_free(&pusher->progress);
-        pusher->has_progress = false;
-    }
-    return result;
-}
-
-void pusher_release(struct pusher *pusher)
-{
-    shipper_release(&pusher->shipper);
     progress_free(&pusher->progress);
+    return result;
 }

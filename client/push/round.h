@@ -3,21 +3,26 @@
 
 #include "push/progress.h"
 
-/* The caller sets the first four fields, and zeroes the rest. */
+/* The caller sets the first five fields, and zeroes the rest. */
 struct pusher {
     struct shipper shipper;
     const char *db_path;
     char *const *labels;
     bool takes_tails; /* of running recordings too, though the next round sends them again */
+    bool resends;
 
-    bool has_progress;
+    bool has_done_a_round;  /* until then every recording's row is written, as labels may be new */
+    int64_t stored_version; /* the server should have a row of this one */
     struct map progress;
     uint64_t samples;  /* sent in all */
     int64_t behind_ns; /* the time that the round has come to, while it has more to send; else 0 */
 };
 
-/* `on_step` is called after each shipment. After a failure, the next round starts from what the
- * server says. */
+/* `on_step` is called after each shipment. Each round starts from what the server says. */
 int round_run(struct pusher *pusher, void (*on_step)(const struct pusher *pusher),
               struct error *error);
-void pusher_release(struct pusher *pusher);
+
+static inline void pusher_release(struct pusher *pusher)
+{
+    shipper_release(&pusher->shipper);
+}

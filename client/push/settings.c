@@ -24,6 +24,7 @@ static const char usage[] =
     "  --interval TIME     between rounds (30s)\n"
     "  --batch-rows N      the most rows in one insert (100000)\n"
     "  --once              catch up, and exit\n"
+    "  --resend            with that: send again all that the host still has\n"
     "  --init              create the tables on that server, and exit\n"
     "  --print-schema      or only print the statements\n"
     "  --cluster NAME      with those: as Distributed tables over this cluster\n"
@@ -45,6 +46,7 @@ static int apply(struct settings *settings, int option, struct error *error)
     case 'I': return units_parse_duration("--interval", optarg, &settings->interval_ns, error);
     case 'B': return units_parse_number("--batch-rows", optarg, 1, 1000000, &settings->batch_rows, error);
     case 'o': settings->once = true; return 0;
+    case 'r': settings->resends = true; return 0;
     case 'i': settings->init = true; return 0;
     case 's': settings->prints_schema = true; return 0;
     case 'c': settings->cluster = optarg; return address_check_name("--cluster", optarg, error);
@@ -62,6 +64,8 @@ static int check_whole(struct settings *settings, struct error *error)
     if (settings->cluster && !makes_tables)
         return fail(error, EINVAL,
                     "--cluster goes with --init; shipping needs only one server's URL");
+    if (settings->resends && !settings->once)
+        return fail(error, EINVAL, "--resend goes with --once");
     if (settings->interval_ns < 100 * MILLISECOND || settings->interval_ns > DAY)
         return fail(error, EINVAL, "--interval must be from 100ms to 1d");
     struct utsname names;
@@ -75,16 +79,21 @@ static int check_whole(struct settings *settings, struct error *error)
 int settings_parse(struct settings *settings, int argc, char **argv, struct error *error)
 {
     static const struct option known[] = {
-        {"clickhouse", 1, NULL, 'u'}, {"credentials", 1, NULL, 'p'},  {"ca-file", 1, NULL, 'a'},
-        {"db", 1, NULL, 'd'},         {"host", 1, NULL, 'H'},         {"label", 1, NULL, 'l'},
-        {"interval", 1, NULL, 'I'},   {"batch-rows", 1, NULL, 'B'},   {"once", 0, NULL, 'o'},
-        {"init", 0, NULL, 'i'},       {"print-schema", 0, NULL, 's'}, {"cluster", 1, NULL, 'c'},
-        {"help", 0, NULL, 'h'},       {"version", 0, NULL, 'V'},      {0},
+        {"clickhouse", 1, NULL, 'u'}, {"credentials", 1, NULL, 'p'},
+        {"ca-file", 1, NULL, 'a'},    {"db", 1, NULL, 'd'},
+        {"host", 1, NULL, 'H'},       {"label", 1, NULL, 'l'},
+        {"interval", 1, NULL, 'I'},   {"batch-rows", 1, NULL, 'B'},
+        {"once", 0, NULL, 'o'},       {"resend", 0, NULL, 'r'},
+        {"init", 0, NULL, 'i'},       {"print-schema", 0, NULL, 's'},
+        {"cluster", 1, NULL, 'c'},    {"help", 0, NULL, 'h'},
+        {"version", 0, NULL, 'V'},    {0},
     };
     *settings = (struct settings){
         .db_path = "/var/lib/pmcd/pmc.db", .interval_ns = 30 * SECOND, .batch_rows = 100000};
     opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":hV", known, NULL)) != -1;) {
+        if (option == '?' && optopt && !text_starts(argv[optind - 1], "--"))
+            return fail(error, EINVAL, "there is no option -%c", optopt);
         /* Without its value, which could be a password. */
         if (option == '?' || option == ':')
             return fail(error, EINVAL,

@@ -11,7 +11,7 @@ struct settings {
     VEC(char *) labels; /* ends with NULL */
     int64_t interval_ns;
     uint64_t batch_rows;
-    bool once, init, prints_schema;
+    bool once, resends, init, prints_schema;
 };
 
 /* Any failure is wrong usage. Release them in any case. */

@@ -5,7 +5,7 @@
 #include "query/stacks.h"
 
 /* These bound the memory. */
-enum { MOST_BYTES = 8 << 20, MOST_NODES = 200000, MOST_LOCATIONS = 50000 };
+enum { MOST_BYTES = 7 << 20, MOST_NODES = 120000, MOST_LOCATIONS = 50000 };
 
 /* Each has the time first, and in order. ?1 is the channel or the recording. */
 #define WINDOW " = ?1 AND time_ns >= ?2 AND time_ns < ?3 ORDER BY time_ns"

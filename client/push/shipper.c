@@ -1,13 +1,18 @@
 #include "push/shipper.h"
 
+#include <libdeflate.h>
+
 #include "base/mem.h"
 
-enum { REMEMBERED = 1 << 20, WAYS = 4 };
+enum { REMEMBERED = 1 << 19, WAYS = 4 };
 
 int shipper_open(struct shipper *shipper, struct error *error)
 {
     shipper->sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
     shipper->hasher = EVP_MD_CTX_new();
+    shipper->compressor = libdeflate_alloc_compressor(1);
+    if (!shipper->compressor)
+        return fail(error, ENOMEM, "out of memory");
     return shipper->sha256 && shipper->hasher
                ? 0
                : fail(error, ENOTSUP, "OpenSSL offers no SHA-256; check openssl.cnf");
@@ -15,6 +20,7 @@ int shipper_open(struct shipper *shipper, struct error *error)
 
 void shipper_forget(struct shipper *shipper)
 {
+    shipper_wait(shipper, &(struct error){0});
     free(TAKE(shipper->sent));
     for (enum table table = 0; table < TABLES; table++)
         buffer_free(&shipper->rows[table]);
@@ -25,16 +31,56 @@ void shipper_release(struct shipper *shipper)
     shipper_forget(shipper);
     EVP_MD_free(shipper->sha256);
     EVP_MD_CTX_free(shipper->hasher);
+    libdeflate_free_compressor(shipper->compressor);
     clickhouse_closep(&shipper->server);
+}
+
+static void *send_all(void *argument)
+{
+    struct shipper *shipper = argument;
+    for (enum table table = 0; table < TABLES; table++) {
+        if (shipper->gzipped[table].len && !shipper->outcome.code)
+            tables_insert(shipper->server, table, &shipper->gzipped[table], &shipper->outcome);
+        buffer_free(&shipper->gzipped[table]);
+    }
+    return NULL;
+}
+
+int shipper_wait(struct shipper *shipper, struct error *error)
+{
+    if (shipper->is_sending)
+        pthread_join(shipper->thread, NULL);
+    shipper->is_sending = false;
+    int result = shipper->outcome.code;
+    if (result)
+        *error = shipper->outcome;
+    shipper->outcome.code = 0;
+    return result;
 }
 
 int shipper_send(struct shipper *shipper, struct error *error)
 {
+    struct buffer gzipped[TABLES] = {0};
     for (enum table table = 0; table < TABLES; table++) {
-        if (shipper->rows[table].len)
-            TRY(tables_insert(shipper->server, table, &shipper->rows[table], error));
-        buffer_free(&shipper->rows[table]);
+        AUTO_BUFFER rows = shipper->rows[table];
+        shipper->rows[table] = (struct buffer){0};
+        if (!rows.len)
+            continue;
+        size_t most = libdeflate_gzip_compress_bound(shipper->compressor, rows.len);
+        char *room = buffer_extend(&gzipped[table], most);
+        buffer_truncate(&gzipped[table], libdeflate_gzip_compress(shipper->compressor, rows.at,
+                                                                  rows.len, room, most));
     }
+    int result = shipper_wait(shipper, error);
+    for (enum table table = 0; table < TABLES; table++) {
+        if (result < 0)
+            buffer_free(&gzipped[table]);
+        shipper->gzipped[table] = gzipped[table];
+    }
+    TRY(result);
+    shipper->is_sending = pthread_create(&shipper->thread, NULL, send_all, shipper) == 0;
+    if (!shipper->is_sending)
+        send_all(shipper);
     return 0;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <openssl/evp.h>
+#include <pthread.h>
 
 #include "push/tables.h"
 
@@ -14,12 +15,21 @@ struct shipper {
     uint64_t *sent; /* a cache of hashes */
     EVP_MD *sha256;
     EVP_MD_CTX *hasher;
+    struct libdeflate_compressor *compressor;
+
+    /* While `is_sending`, a thread owns the server and these, and the next rows can be read. */
+    bool is_sending;
+    pthread_t thread;
+    struct buffer gzipped[TABLES];
+    struct error outcome;
 };
 
 int shipper_open(struct shipper *shipper, struct error *error);
 void shipper_release(struct shipper *shipper);
-/* Sends the rows, and empties them. After any failure, call shipper_forget. */
+/* Waits for the last sending, and if that worked begins to send the rows, which it empties. */
 int shipper_send(struct shipper *shipper, struct error *error);
+int shipper_wait(struct shipper *shipper, struct error *error);
+/* Drops the rows, and what it takes the server to have. It is needed after any failure. */
 void shipper_forget(struct shipper *shipper);
 
 /* The first 8 bytes of their SHA-256, so that no program can choose a name that collides. */

@@ -1,6 +1,5 @@
 #include "push/tables.h"
 
-#include <libdeflate.h>
 #include <stdio.h>
 
 #include "base/mem.h"
@@ -10,7 +9,8 @@
     "pid Int32, tid Int32, comm String, process String, exe String, cgroup String, " \
     "process_id Int64, thread_id Int64"
 
-/* A row that is sent again has the same key and goes to the same shard, so it replaces itself. */
+/* A row that is sent again has the same key and goes to the same shard, so it replaces itself.
+ * Unless `day` is in the key, FINAL on newer servers opens every day. */
 static const struct definition {
     const char *name, *columns, *key;
 } definitions[TABLES] = {
@@ -22,13 +22,13 @@ static const struct definition {
     [SAMPLES] = {"samples",
                  ORIGIN "event String, cpu Int32, " TASK
                         ", weight UInt64, stack UInt64, leaf UInt64, cut UInt8",
-                 "event, host, recording, time_ns, cpu"},
+                 "day, event, host, recording, time_ns, cpu"},
     [COUNTS] = {"counts",
                 ORIGIN "event String, cpu Int32, " TASK
                        ", task_id Int64, value Nullable(Int64), enabled_ns Int64, running_ns Int64",
-                "event, host, recording, time_ns, cpu, task_id"},
+                "day, event, host, recording, time_ns, cpu, task_id"},
     [LOSSES] = {"losses", ORIGIN "reason String, unit String, count UInt64",
-                "host, recording, time_ns, reason"},
+                "day, host, recording, time_ns, reason"},
     [GAPS] = {"gaps", ORIGIN "reason String, start_ns Int64, end_ns Int64, samples UInt64",
               "host, recording, start_ns, reason"},
     [RECORDINGS] =
@@ -122,7 +122,7 @@ int tables_create(struct clickhouse *server, const char *cluster, struct error *
     return 0;
 }
 
-int tables_insert(struct clickhouse *server, enum table table, const struct buffer *rows,
+int tables_insert(struct clickhouse *server, enum table table, const struct buffer *gzipped,
                   struct error *error)
 {
     /* Named, so that a later version may add columns. */
@@ -133,12 +133,5 @@ int tables_insert(struct clickhouse *server, enum table table, const struct buff
         buffer_printf(&sql, "%.*s%s", (int)strcspn(column, " "), column, next ? "," : ")");
         column = next ? next + 2 : NULL;
     }
-    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(1);
-    if (!compressor)
-        return fail(error, ENOMEM, "out of memory");
-    size_t size = libdeflate_gzip_compress_bound(compressor, rows->len);
-    AUTO_FREE void *gzipped = mem_alloc(size);
-    size = libdeflate_gzip_compress(compressor, rows->at, rows->len, gzipped, size);
-    libdeflate_free_compressor(compressor);
-    return clickhouse_insert(server, sql.at, gzipped, size, error);
+    return clickhouse_insert(server, sql.at, gzipped->at, gzipped->len, error);
 }

@@ -43,10 +43,13 @@ database's group, or failing that the database's owner.
 	The time between rounds, give or take a quarter. The default is 30s.
 
 *--batch-rows* _N_
-	The most rows in one insert. The default is 100000; a batch also ends at 8 MiB.
+	The most rows in one insert. The default is 100000; a batch also ends at 7 MiB.
 
 *--once*
 	Catch up and exit, with 1 at the first failure.
+
+*--resend*
+	With that: send again all that the host still has, after the server has lost rows.
 
 *--init*
 	Create the tables on that server, and exit. It needs no database.

@@ -76,6 +76,7 @@ int clickhouse_open(const struct address_flags *flags, struct clickhouse **serve
     SET(made, USERAGENT, "pmcd/" PMCD_VERSION);
     SET(made, CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     SET(made, TCP_KEEPALIVE, 1L);
+    SET(made, NOSIGNAL, 1L);
     SET(made, WRITEFUNCTION, on_data);
     SET(made, USERNAME, address->user);
     SET(made, PASSWORD, address->password);

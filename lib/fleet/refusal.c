@@ -9,7 +9,7 @@ enum { LONGEST_QUOTE = 240 };
 static const struct refusal {
     const char *meaning, *cure;
     int code;
-    unsigned short numbers[7]; /* ClickHouse's error codes; HTTP's status + 1000 */
+    unsigned short numbers[8]; /* ClickHouse's error codes; HTTP's status + 1000 */
 } refusals[] = {
     {"refused the credentials",
      "check the USER:PASSWORD in the file that --credentials names",
@@ -18,7 +18,7 @@ static const struct refusal {
     {"does not let this user do that",
      "grant it, or use another's credentials",
      EACCES,
-     {164, 291, 497, 1403}},
+     {164, 291, 452, 497, 1403}},
     {"lacks pmcd's tables",
      "run 'pmcd-push --init' with the same URL, on every server of a cluster",
      ENOENT,
@@ -35,7 +35,7 @@ static const struct refusal {
     {"is overloaded",
      "try later, and raise pmcd-push's --interval",
      EBUSY,
-     {201, 202, 252, 1429, 1503}},
+     {159, 201, 202, 242, 252, 1429, 1503}},
     {"cannot reach one of its shards", "bring that server back", EHOSTUNREACH, {32, 209, 210, 279}},
 };
 

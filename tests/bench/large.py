@@ -22,7 +22,7 @@ def run(client, *arguments):
     # A child of this process would start with its peak memory.
     command = ["time", "-f", "%M", "-o", peak, *client.command, *arguments]
     began = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     wall = time.perf_counter() - began
     assert status == 0, command

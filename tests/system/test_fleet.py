@@ -21,10 +21,10 @@ import pytest
 
 from clickhouse import PASSWORD, Cluster, Server, Store, push
 from harness import NOBODY, ROOT, Client, Daemon, as_user, build, new_directory, repeats, wait_for
-from store_support import column, fill, inspector, steady, wait_for_samples
+from store_support import column, fill, inspector, persist, steady, wait_for_samples
 from test_debug_info import CHAIN, install, split
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("fleet")]
 
 HOSTILE = b"'\"\t\\N\\'<b>\xff;"
 HOSTS = ("web-1", "web-2", "db.3 'x'\\")
@@ -432,8 +432,7 @@ def test_an_outage_touches_no_recording_and_is_made_up_for(daemon, spawn):
 
 def age(client, seconds):
     """Makes a stopped recording look as if it had gone on, so that its samples have settled."""
-    with contextlib.closing(sqlite3.connect(client.db, isolation_level=None)) as db:
-        db.execute("UPDATE recording SET updated_ns = updated_ns + ?", [seconds * SECOND])
+    change(client, f"UPDATE recording SET updated_ns = updated_ns + {seconds * SECOND}")
 
 
 def test_names_from_resolve_arrive(store, directory):
@@ -542,9 +541,8 @@ def test_days_are_partitions_that_expire_alone(single, hosts):
     hosts[HOSTS[0]].run("export", "--format", "db", "-o", client.db)
     middle = client.value("SELECT time_ns FROM samples LIMIT 1 OFFSET 400")
     midnight = middle // day * day
-    with contextlib.closing(sqlite3.connect(client.db, isolation_level=None)) as db:
-        db.execute("UPDATE sample SET time_ns = time_ns - ?", [middle - midnight])
-        db.execute("UPDATE recording SET started_ns = started_ns - ?", [middle - midnight])
+    change(client, f"UPDATE sample SET time_ns = time_ns - {middle - midnight}")
+    change(client, f"UPDATE recording SET started_ns = started_ns - {middle - midnight}")
     single.push(client.db, "host")
     today, yesterday = (
         ["--since" if first else "--until", f"@{midnight // SECOND}"] for first in (1, 0)
@@ -588,3 +586,66 @@ def test_it_gives_up_root_and_leaves_users_own_recordings(store):
         assert f"Uid:\t{NOBODY}\t{NOBODY}" in status and f"CapPrm:\t{0:016}" in status
         assert store.sql("SELECT DISTINCT id FROM recordings") == [(2,)]
         assert report([store.client]) == report([daemon], 2)
+
+
+def change(client, script):
+    with contextlib.closing(sqlite3.connect(client.db, isolation_level=None)) as db:
+        db.executescript(script)
+
+
+def test_resend_restores_what_a_server_lost(single, hosts):
+    client = local_client()
+    client.record("--", build("ratio.c"), 100)
+    age(client, 60)
+    single.push(client.db, "host")
+    for table in ("samples", "stacks"):
+        single.servers[0].run(f"DROP TABLE {single.name}.{table}")
+    push("--clickhouse", single.url, "--init")
+    assert "; 0 samples sent" in single.push(client.db, "host")
+    single.push(client.db, "host", "--resend")
+    check_equal(single, [client])
+
+
+def test_a_running_pusher_fills_tables_that_were_made_anew(single, hosts):
+    client = hosts[HOSTS[0]]
+    with pushing(single, client.db) as log:
+        wait_for(lambda: "up to date" in log(), "the first round")
+        single.servers[0].run(f"DROP DATABASE {single.name}")
+        push("--clickhouse", single.url, "--init")
+        wait_until_complete(single)
+    check_equal(single, [client])
+
+
+def test_samples_from_before_what_has_expired_are_shipped(single):
+    """As they are dated after the clock was set back."""
+    client = local_client()
+    client.record("--", build("ratio.c"), 100)
+    age(client, 60)
+    change(client, f"UPDATE recording SET expired_ns = updated_ns + {3600 * SECOND}")
+    single.push(client.db, "host")
+    check_equal(single, [client])
+
+
+def test_a_damaged_recording_holds_up_no_other(single):
+    client = local_client()
+    for _ in range(2):
+        client.record("--", build("ratio.c"), 50)
+    change(client, "DELETE FROM stack WHERE id = (SELECT min(id) FROM stack)")
+    assert "recording 1 cannot be shipped" in single.push(client.db, "host", status=1)
+    assert folded([single.client]) == folded([client], 2)
+
+
+@pytest.mark.root
+def test_a_recording_that_was_lost_with_its_database_is_closed(store, cgroup, daemon, spawn):
+    steady(spawn, cgroup=cgroup)
+    wait_for_samples(daemon, persist(daemon, cgroup, "--name", "always"))
+    store.push(daemon.db, "host")
+    daemon.db.unlink()
+    wait_for(lambda: daemon.log.count("listening on") > 1, "a new database")
+    wait_for_samples(daemon, 1)
+    assert "lost with its database" in store.push(daemon.db, "host")
+    states = "SELECT state FROM recordings FINAL WHERE host = 'host'"
+    wait_for(
+        lambda: sorted(store.sql(states)) == [("gone",), ("running",)], "the row to reach its shard"
+    )
+    assert "at once" not in notices(store)
