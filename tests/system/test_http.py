@@ -33,7 +33,8 @@ def first_sample(stored, function):
     """Its pid, tid, CPU, and the whole millisecond before it."""
     [row] = stored.sql(
         "SELECT pid, tid, cpu, time_ns / 1000000 FROM samples s JOIN stacks k ON k.id = stack_id"
-        " WHERE function = ? AND recording_id = 3 AND event = 'cpu-clock' ORDER BY time_ns LIMIT 1",
+        " WHERE instr(folded, ?) AND recording_id = 3 AND event = 'cpu-clock'"
+        " ORDER BY time_ns LIMIT 1",
         function,
     )
     return row
