@@ -5,14 +5,17 @@ FUZZ_SECONDS ?= 5
 FUZZ_SEED ?= 1
 FUZZERS := $(or $(ONLY),$(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c)))
 
-.PHONY: fuzz fuzz-run
+FUZZ_MAKE = $(MAKE) $(PARALLEL) CC=clang BUILD=build/fuzz SANITIZE=address,undefined \
+	CFLAGS='-O1 -g -fsanitize=fuzzer-no-link'
 
-fuzz:
+.PHONY: fuzz fuzz-programs
+
+fuzz-programs:
 	@.ci/packages build fuzz
-	@$(MAKE) $(PARALLEL) CC=clang BUILD=build/fuzz SANITIZE=address,undefined \
-		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' fuzz-run
+	+@$(FUZZ_MAKE) $(FUZZERS:%=build/fuzz/fuzz_%)
 
-fuzz-run: $(FUZZERS:%=fuzz-run-%)
+fuzz: fuzz-programs
+	+@$(FUZZ_MAKE) $(FUZZERS:%=fuzz-run-%)
 
 $(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/obj/tests/fuzz/support.o \
 		$(BUILD)/obj/daemon.a $(BUILD)/obj/lib.a
