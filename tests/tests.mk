@@ -36,14 +36,16 @@ endif
 
 test-long:
 	@.ci/packages build test long
-	@$(MAKE) $(PARALLEL) all $(if $(shell command -v promtool),,build/promtool)
-	$(PYTEST) tests/system -m long -n $(TEST_JOBS) --dist loadgroup
+		@$(MAKE) $(PARALLEL) all build/promtool build/clickhouse-server
+$(PYTEST) tests/system -m long -n $(TEST_JOBS) --dist loadgroup
 
-# Unpacked from Debian's package, since installing that would start a Prometheus server.
-build/promtool:
+# Unpacked from Debian's packages, since installing those would start their servers.
+build/promtool: PACKAGE := prometheus
+build/clickhouse-server: PACKAGE := clickhouse-server
+build/promtool build/clickhouse-server:
 	@mkdir -p $@.d
-	cd $@.d && { apt-get -qq download prometheus || { apt-get -qq update; apt-get -qq download prometheus; }; }
-	@dpkg-deb --fsys-tarfile $@.d/*.deb | tar -xO ./usr/bin/promtool >$@ && chmod +x $@ && rm -r $@.d
+	cd $@.d && { apt-get -qq download $(PACKAGE) || { apt-get -qq update; apt-get -qq download $(PACKAGE); }; }
+	@dpkg-deb --fsys-tarfile $@.d/*.deb | tar -xO --wildcards './usr/*bin/$(@F)' >$@ && chmod +x $@ && rm -r $@.d
 
 # Between them these tests make every thread of the daemon work beside the others.
 THREAD_TESTS := test_persist.py test_faults.py test_retention.py::test_age_takes_all_that_belongs_to_old_samples \
@@ -70,7 +72,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/obj/daemon
 
 bench:
 	@.ci/packages build test long bench
-	@$(MAKE) $(PARALLEL) all
+	@$(MAKE) $(PARALLEL) all build/clickhouse-server
 	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system $(PYTHON) -B tests/bench/bench.py $(ONLY)
 
 picture:

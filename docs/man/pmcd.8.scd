@@ -71,4 +71,5 @@ _/var/lib/pmcd/pmc.db_
 
 # SEE ALSO
 
-*pmcctl*(1), *pmcd.conf*(5), and _operations.md_ in _/usr/share/doc/pmcd_
+*pmcctl*(1), *pmcd.conf*(5), *pmcd-web*(8), *pmcd-push*(8), and
+_operations.md_ in _/usr/share/doc/pmcd_

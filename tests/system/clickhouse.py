@@ -59,7 +59,7 @@ class Server:
 
     def start(self):
         self.process = subprocess.Popen(
-            ["/usr/sbin/clickhouse-server", f"--config-file={self.home}/config.xml"],
+            [harness.ROOT / "build/clickhouse-server", f"--config-file={self.home}/config.xml"],
             cwd=self.home,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

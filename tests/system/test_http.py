@@ -4,7 +4,6 @@ import collections
 import gzip
 import json
 import re
-import shutil
 import subprocess
 from string import Template
 
@@ -349,7 +348,7 @@ def test_metrics_equal_the_database(web, stored):
 
 @pytest.mark.long
 def test_promtool_accepts_the_metrics(stored, directory):
-    promtool = shutil.which("promtool") or ROOT / "build/promtool"
+    promtool = ROOT / "build/promtool"
     with Web(with_losses(stored, directory)) as web:
         text = web.request("/metrics", status=200).body
     assert b"\npmcd_stored_losses{" in text
