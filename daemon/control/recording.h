@@ -58,5 +58,5 @@ struct recording *recording_new(struct daemon *daemon, Pmcd__Start *request, str
  * before. */
 int recording_launch(struct recording *recording, struct error *error);
 /* Tells whoever waits that it has ended, and frees it. */
-void recording_conclude(struct recording *recording);
+void recording_conclude(struct recording *ended);
 void recording_free(struct recording *recording);

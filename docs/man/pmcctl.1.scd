@@ -82,8 +82,12 @@ its id or its name; left out, it is your latest.
 
 *--clickhouse* _URL_
 	For *report*, *diff* and *export*: read what *pmcd-push*(8) has shipped there.
-	*--credentials* _FILE_ and *--ca-file* _FILE_ are as for that. *--host* _GLOB_
-	and *--label* _KEY_=_VALUE_ select recordings, and *--by host* tells hosts apart.
+
+*--credentials* _FILE_, *--ca-file* _FILE_
+	For that server, as in *pmcd-push*(8).
+
+*--host* _GLOB_, *--label* _KEY_=_VALUE_
+	Select the fleet's recordings. *--by host* tells hosts apart.
 
 *--socket* _PATH_
 	Use the daemon that listens here.

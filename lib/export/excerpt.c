@@ -182,7 +182,8 @@ static int fill(struct excerpt *excerpt, struct export *export)
     struct profile *first = export->profile;
     TRY(add_event(excerpt, first, &filter));
     const Pmcd__Recording *recording = first->summary.recording;
-    AUTO_FREE char *id = filter.recording = mem_printf("%lld", (long long)recording->id);
+    AUTO_FREE char *id = mem_printf("%lld", (long long)recording->id);
+    filter.recording = id;
     size_t events = *filter.event ? 1 : recording->n_events;
     for (size_t i = 1; i < events; i++) {
         AUTO_PROFILE next = {0};

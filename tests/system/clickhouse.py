@@ -27,7 +27,8 @@ USERS = f"""<yandex><quotas><default/></quotas>
 <profiles><default><connect_timeout_with_failover_ms>5000</connect_timeout_with_failover_ms></default>
 <reader><readonly>1</readonly><connect_timeout_with_failover_ms>5000</connect_timeout_with_failover_ms>
 </reader></profiles><users>{USER.format("default", "", "default")}
-{USER.format("writer", PASSWORD, "default")}{USER.format("reader", PASSWORD, "reader")}</users></yandex>"""
+{USER.format("writer", PASSWORD, "default")}{USER.format("reader", PASSWORD, "reader")}
+</users></yandex>"""
 
 
 def reserve_port():

@@ -563,9 +563,9 @@ def test_a_host_that_is_behind_or_measures_another_event_is_named(store, hosts, 
     assert notices(store).startswith("the host other measured only other events")
     assert "not shipped" not in notices(store, "--event", "task-clock")
     store.servers[0].run(
-        f"INSERT INTO recordings_local SELECT host, recording, version + 1, id, name, kind, state, labels, events,"
-        f" units, started_ns, stopped_ns, current_ns - {600 * SECOND}, complete, cursor FROM recordings FINAL"
-        " WHERE host = 'other'",
+        "INSERT INTO recordings_local SELECT host, recording, version + 1, id, name, kind, state,"
+        f" labels, events, units, started_ns, stopped_ns, current_ns - {600 * SECOND}, complete,"
+        " cursor FROM recordings FINAL WHERE host = 'other'",
         store.name,
     )
     assert "the host other had not shipped all" in notices(store, "--event", "task-clock")

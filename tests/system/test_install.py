@@ -85,6 +85,7 @@ def undocumented(prefix, page, words):
 def test_man_pages_have_every_command_option_and_setting(prefix):
     assert undocumented(prefix, "pmcctl.1", commands() + options(program("pmcctl"))) == []
     assert undocumented(prefix, "pmcd.8", options(program("pmcd"))) == []
+    assert undocumented(prefix, "pmcd-push.8", options(program("pmcd-push"))) == []
     settings = output(program("pmcd"), "--config", "/dev/null", "--check-config")
     assert undocumented(prefix, "pmcd.conf.5", re.findall(r"(?m)^(\w+) =", settings)) == []
 

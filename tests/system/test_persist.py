@@ -32,7 +32,9 @@ def test_a_persistent_recording_resumes_as_it_was(daemon, cgroup, spawn, end):
     other = daemon.detach("-p", workload.pid, "-F", 99)
     wait_for_samples(daemon, recording)
     facts = "SELECT id, name, target, started_ns, labels, persistent, events FROM recordings"
-    before = daemon.sql(facts), daemon.sql("SELECT * FROM events")
+    before = daemon.sql(facts), daemon.sql(
+        "SELECT recording_id, event, unit, frequency, period FROM events"
+    )
     end(daemon)
     down = time.time_ns()
     assert [row["state"] for row in Client("--db", daemon.db).json("list")["rows"]] == (
@@ -44,7 +46,10 @@ def test_a_persistent_recording_resumes_as_it_was(daemon, cgroup, spawn, end):
     up = time.time_ns()
     with daemon.again() as second:
         wait_for_samples(second, recording)
-        assert (second.sql(facts), second.sql("SELECT * FROM events")) == before
+        assert (
+            second.sql(facts),
+            second.sql("SELECT recording_id, event, unit, frequency, period FROM events"),
+        ) == before
         assert column(second, recording, "state") == "running"
         assert column(second, other, "state") == (
             "stopped" if end is Daemon.close else "interrupted"

@@ -14,7 +14,8 @@ def test_pmcd_push_is_off_until_enabled_and_then_calls_from_its_sandbox(guest):
         f"""systemd-run -u listener systemd-socket-activate -l 127.0.0.1:8123 -a --inetd \\
             sh -c 'timeout 1 cat >>/run/heard'
         mkdir {DROP_IN}
-        printf '%s\\n' [Service] 'Environment="PMCD_PUSH_OPTIONS=--clickhouse http://127.0.0.1:8123"' \\
+        printf '%s\\n' [Service] \\
+            'Environment="PMCD_PUSH_OPTIONS=--clickhouse http://127.0.0.1:8123"' \\
             'ExecStartPre=sh -c "! pmcctl --socket /run/pmcd/pmcd.sock status"' >{DROP_IN}/try.conf
         systemctl daemon-reload && systemctl start pmcd pmcd-push"""
     )
