@@ -107,10 +107,13 @@ lint-js:
 
 tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
+# The budget of clang's own shallow mode. The full one takes three times as long.
+SHALLOW := -Xclang -analyzer-config -Xclang max-nodes=75000
+
 $(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) $(PROTOS:=.h) .clang-tidy
 	@mkdir -p $(@D)
 	@echo "TIDY $<"
-	@clang-tidy --quiet $< -- $(LANGUAGE) -Idaemon -Iclient -Itests -Ilib/pmcd 2>$@.log || { cat $@.log; exit 1; }
+	@clang-tidy --quiet $< -- $(LANGUAGE) -Idaemon -Iclient -Itests -Ilib/pmcd $(SHALLOW) 2>$@.log || { cat $@.log; exit 1; }
 	@touch $@
 
 -include tests/vm/vm.mk
