@@ -11,7 +11,7 @@ enum {
     LARGEST_SEGMENT = 1 << 21,
     OPEN_SEGMENTS = 3,
     /* Rows are read this many at a time: ids are given out in the order of first use. */
-    BLOCK = 64,
+    BLOCK = 32,
 };
 enum table { STACKS, FRAMES, SYMBOLS, TABLES };
 static const char *const table_names[] = {"stack", "frame", "symbol"};
