@@ -7,6 +7,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -129,6 +130,16 @@ static void set_timer(struct job *job, int64_t ns)
     event_add(job->timer, &(struct timeval){ns / SECOND, ns % SECOND / MICROSECOND});
 }
 
+/* A worker starts with no memory, and would spend a fifth of its time on page faults. */
+static void prepare_heap(void)
+{
+    enum { HUGE_PAGE = 2 << 20, USUAL_HEAP = 24 << 20 };
+    mallopt(M_MMAP_THRESHOLD, USUAL_HEAP + HUGE_PAGE);
+    mallopt(M_TRIM_THRESHOLD, 2 * USUAL_HEAP);
+    AUTO_FREE char *room = mem_alloc(USUAL_HEAP);
+    madvise(room + HUGE_PAGE - (uintptr_t)room % HUGE_PAGE, USUAL_HEAP - HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 __attribute__((noreturn)) static void work(const struct job *job, int fd)
 {
     const struct settings *settings = job->server->settings;
@@ -144,6 +155,7 @@ __attribute__((noreturn)) static void work(const struct job *job, int fd)
                   3 * (rlim_t)ROUTE_LARGEST_BODY;
     setrlimit(RLIMIT_DATA, &(struct rlimit){room, room});
 #endif
+    prepare_heap();
     struct buffer body = {0};
     int status = call_run(job->call, settings, job->server->cache, &body);
     _exit(file_write_all(RESULT_FD, &status, sizeof(status)) < 0 ||

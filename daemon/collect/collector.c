@@ -13,8 +13,9 @@ static const int64_t tick_interval = 250 * MILLISECOND;
 static const int64_t sweep_interval = SECOND;
 /* In a storm of forks we wake this often at most, and still see files while their users live. */
 static const int64_t storm_pause = 4 * MILLISECOND;
-/* While every recording is leisurely. A tick then waits a little for its samples' unwind rules. */
-static const int64_t slow_tick_interval = SECOND, slow_pause = 25 * MILLISECOND,
+/* While every recording is leisurely. A tick then waits a little for its samples' unwind rules.
+ * With that and the wait for names, a sample is still committed within 2 s. */
+static const int64_t slow_tick_interval = 1400 * MILLISECOND, slow_pause = 25 * MILLISECOND,
                      rule_grace = 150 * MILLISECOND;
 
 struct collector {

@@ -35,9 +35,12 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
     va_list arguments, again;
     va_start(arguments, format);
     va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, arguments);
-    if (length >= 0)
+    char small[128]; /* most fit, and so are formatted only once */
+    int length = vsnprintf(small, sizeof(small), format, arguments);
+    if (length >= (int)sizeof(small))
         vsnprintf(buffer_extend(buffer, length), (size_t)length + 1, format, again);
+    else if (length >= 0)
+        buffer_add(buffer, small, length);
     va_end(again);
     va_end(arguments);
 }

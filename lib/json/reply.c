@@ -92,14 +92,28 @@ static json_object *json_of_value(const Pmcd__Value *value)
     return json_object_new_string(text.at);
 }
 
+static bool needs_no_escape(ProtobufCBinaryData text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (text.data[i] < ' ' || text.data[i] > '~' || text.data[i] == '"' || text.data[i] == '\\')
+            return false;
+    return true;
+}
+
+/* The common kinds go without json-c's objects, which would cost a flame graph a tenth of its time.
+ */
 void json_add_value(struct buffer *out, const Pmcd__Value *value)
 {
-    if (value->kind_case == PMCD__VALUE__KIND_INTEGER) { /* most are */
+    if (value->kind_case == PMCD__VALUE__KIND_INTEGER) {
         value_format(value, true, out);
-        return;
+    } else if (value->kind_case == PMCD__VALUE__KIND_TEXT && needs_no_escape(value->text)) {
+        buffer_add_text(out, "\"");
+        buffer_add(out, value->text.data, value->text.len);
+        buffer_add_text(out, "\"");
+    } else {
+        CLEANUP(json_object_putp) json_object *object = json_of_value(value);
+        buffer_add_text(out, json_text(object));
     }
-    CLEANUP(json_object_putp) json_object *object = json_of_value(value);
-    buffer_add_text(out, json_text(object));
 }
 
 json_object *json_of_row(const Pmcd__Columns *columns, const Pmcd__Row *row)

@@ -150,6 +150,8 @@ struct sample_scan {
     struct profile *profile;
     struct stack_reader *stacks;
     bool wants_tasks, wants_cpus;
+    int task; /* of the sample before, or -1 */
+    int64_t task_id;
     size_t count;
     int64_t stack_ids[SAMPLES_AT_ONCE];
     struct entry entries[SAMPLES_AT_ONCE];
@@ -176,7 +178,9 @@ static inline int take_sample(void *context, const struct stored_sample *sample)
 {
     struct sample_scan *scan = context;
     struct selection *selection = &scan->profile->selection;
-    int task = scan->wants_tasks ? selection_task(selection, sample->task_id) : 0;
+    if (scan->wants_tasks && (scan->task < 0 || sample->task_id != scan->task_id))
+        scan->task = selection_task(selection, scan->task_id = sample->task_id);
+    int task = scan->wants_tasks ? scan->task : 0;
     TRY(task);
     if ((scan->wants_tasks && !selection->tasks.at[task].matches) ||
         (selection->cpus.len && !id_list_has(&selection->cpus, sample->cpu)))
@@ -232,7 +236,7 @@ static int scan_samples(struct profile *profile, int64_t since_ns, int64_t until
     TRY(stack_reader_new(profile, &stacks));
     struct sample_scan scan = {
         profile, stacks, (profile->detail & PROFILE_TASKS) || selection_filters_tasks(selection),
-        (profile->detail & PROFILE_CPUS) || selection->cpus.len};
+        (profile->detail & PROFILE_CPUS) || selection->cpus.len, .task = -1};
     int64_t cached_since_ns = since_ns, cached_until_ns = until_ns;
     sample_cache_narrow(selection, profile->step_ns, &cached_since_ns, &cached_until_ns);
     TRY(scan_table(&scan, since_ns, cached_since_ns));
