@@ -176,7 +176,8 @@ def check_begun_anew(daemon, resumes):
             lambda: daemon.sql("SELECT id FROM recordings WHERE name = 'always'"), "it to resume"
         )
         wait_for_samples(daemon, recording)
-        assert "three_parts" in daemon.rows("always")
+        # Samples are committed without their names when the inspector is slow to start.
+        wait_for(lambda: "three_parts" in daemon.rows("always"), "its names")
     daemon.record("--name", "after", "--", build("recursion.c"), 3, 100)
     assert daemon.stacks("after").through("main", *["descend"] * 3, "bottom").count > 25
     assert not daemon.sql("SELECT 1 FROM recordings WHERE name = 'before'")
