@@ -10,6 +10,7 @@ import flame
 import fleet
 import large
 import measure
+import replay
 import sampling
 import service
 import stacks
@@ -27,6 +28,7 @@ BENCHMARKS = {
     "debug": stacks.large_debug_information,
     "always": service.always_on,
     "crowd": service.crowd,
+    "replay": replay.many_cpus,
     "web": web.polling,
     "large": large.reports,
     "push": fleet.catch_up,

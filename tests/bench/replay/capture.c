@@ -1,0 +1,134 @@
+#include "bench/replay/capture.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "base/scope.h"
+#include "bench/replay/board.h"
+#include "pmu/contexts.h"
+#include "pmu/record.h"
+#include "pmu/sysfs.h"
+
+enum { CAPTURE_HZ = 4999, DRAIN_MICROSECONDS = 10000 };
+
+/* The child stops short of its exec, which is what switches its events on. */
+static pid_t launch(const char *command)
+{
+    pid_t child = fork();
+    need(child >= 0, "fork");
+    if (child) {
+        waitpid(child, NULL, WUNTRACED);
+        return child;
+    }
+    setpgid(0, 0);
+    int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+    dup2(nowhere, STDIN_FILENO);
+    dup2(nowhere, STDOUT_FILENO);
+    raise(SIGSTOP);
+    execl("/bin/sh", "sh", "-c", command, NULL);
+    _exit(127);
+}
+
+static void keep(captured_list *list, const struct ring_record *record, size_t body,
+                 struct record_origin origin, uint64_t stack_used)
+{
+    struct perf_event_header *header = mem_alloc(sizeof(*header) + body);
+    *header = record->header;
+    memcpy(header + 1, record->body.at, body);
+    vec_add(list, {header, sizeof(*header) + body, stack_used, origin.pid, origin.time});
+}
+
+static void drain(struct ring *ring, struct program *program)
+{
+    static uint8_t scratch[RING_LARGEST_RECORD];
+    uint64_t head = ring_head(ring);
+    for (struct ring_record record; ring_next(ring, head, scratch, &record) > 0;) {
+        struct sample sample;
+        uint32_t type = record.header.type;
+        bool is_exec = type == PERF_RECORD_COMM && record.header.misc & PERF_RECORD_MISC_COMM_EXEC;
+        if (type == PERF_RECORD_SAMPLE) {
+            need(record_parse_sample(&record, program->attr.sample_type, UINT32_MAX, &sample),
+                 "parse a sample");
+            struct stack_copy stack = sample.user.stack;
+            keep(&program->samples, &record,
+                 stack.bytes ? (size_t)(stack.bytes - record.body.at) + stack.size
+                             : record.body.left,
+                 sample.origin, stack.size);
+        } else if (is_exec || type == PERF_RECORD_MMAP2) {
+            need(record_parse_origin(&record, &sample.origin), "parse a task record");
+            keep(&program->exec, &record, record.body.left, sample.origin, 0);
+        }
+    }
+    ring_release(ring);
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    return COMPARE(((const struct captured *)a)->time, ((const struct captured *)b)->time);
+}
+
+static void keep_only(captured_list *list, uint32_t pid, int64_t since)
+{
+    size_t kept = 0;
+    vec_each(record, list) {
+        if (record->pid == pid && record->time >= since)
+            list->at[kept++] = *record;
+        else
+            free(record->header);
+    }
+    list->len = kept;
+    vec_sort(list, compare_times);
+}
+
+static void keep_busiest(struct program *program)
+{
+    AUTO_MAP counts = {0};
+    uint32_t busiest = 0;
+    vec_each(sample, &program->samples) {
+        map_put(&counts, sample->pid, 0, map_get(&counts, sample->pid, 0) + 1);
+        if (map_get(&counts, sample->pid, 0) > map_get(&counts, busiest, 0))
+            busiest = sample->pid;
+    }
+    int64_t last_exec = 0;
+    vec_each(record, &program->exec)
+        if (record->pid == busiest && record->header->type == PERF_RECORD_COMM)
+            last_exec = MAX(last_exec, record->time);
+    need(last_exec, "find a sampled program's exec");
+    keep_only(&program->exec, busiest, last_exec);
+    keep_only(&program->samples, busiest, last_exec);
+}
+
+struct program capture(const char *command, size_t count)
+{
+    pid_t child = launch(command);
+    CLEANUP(plan_release)
+    struct plan plan = {.method = METHOD_SAMPLE,
+                        .scope = SCOPE_COMMAND,
+                        .frequency = CAPTURE_HZ,
+                        .call_graph = CALL_GRAPH_DWARF,
+                        .stack_bytes = PLAN_DEFAULT_STACK};
+    vec_add(&plan.ids, child);
+    CLEANUP(contexts_close) struct contexts contexts = {0};
+    struct error error = {0};
+    bool is_open = pmu_event_parse("cpu-clock", SYSFS_PMUS, &plan.events, &error) == 0 &&
+                   plan_settle(&plan, &error) == 0 && contexts_open(&contexts, &plan, &error) == 0;
+    kill(child, is_open ? SIGCONT : SIGKILL);
+    need(is_open, error.text);
+
+    struct program program = {plan.events.at->variants.at->attr};
+    bool has_ended = false;
+    while (!has_ended && program.samples.len < count) {
+        usleep(DRAIN_MICROSECONDS);
+        has_ended = waitpid(child, NULL, WNOHANG) == child;
+        vec_each(cpu, &contexts.cpus) {
+            drain(&cpu->samples, &program);
+            drain(&cpu->tasks, &program);
+        }
+    }
+    if (!has_ended && kill(-child, SIGTERM) == 0)
+        waitpid(child, NULL, 0);
+    keep_busiest(&program);
+    need(program.samples.len >= count / 10, "get enough samples from a command");
+    return program;
+}
