@@ -11,14 +11,21 @@ import fleet
 import large
 import measure
 import replay
+import overhead
 import sampling
 import service
 import stacks
-import web
+import strain
 import switches
+import web
 
 BENCHMARKS = {
     "cost": sampling.cost,
+    "warm": sampling.warm,
+    "slowdown": overhead.slowdown,
+    "floor": overhead.floor,
+    "rate": strain.rate,
+    "storm": strain.storm,
     "latency": sampling.latency,
     "forks": counting.forks,
     "read": counting.live_read,

@@ -1,5 +1,7 @@
 """The cost of a sample from record to report, beside perf at its best."""
 
+import math
+import os
 import re
 import shutil
 import statistics
@@ -11,7 +13,17 @@ import programs
 from measure import cost_of, print_table, spread, verdict
 
 HZ = 1999
-RUNS = 3
+RUNS = int(os.environ.get("BENCH_RUNS", 3))
+WARM_SECONDS = 60
+COLUMNS = [
+    "program",
+    "",
+    "samples",
+    "CPU µs a sample",
+    "bytes a sample",
+    "% that reach the entry",
+    "peak MiB",
+]
 PERF_RECORD = [
     "perf",
     "record",
@@ -27,12 +39,29 @@ PERF_RECORD = [
 ]
 
 
+def timed(workload, directory):
+    """The workload, made to leave its CPU seconds and its duration for `times_of`."""
+    return [harness.build("cputime.c"), directory / "times", *workload]
+
+
+def times_of(directory):
+    return [float(word) for word in (directory / "times").read_text().split()]
+
+
 def profile(record, report, workload, directory):
     """The profiler's own CPU seconds and peak memory."""
-    used = directory / "workload-cpu"
-    recording = cost_of([*record, "--", harness.build("cputime.c"), used, *workload])
+    recording = cost_of([*record, "--", *timed(workload, directory)])
     reporting = cost_of(report)
-    return recording[0] + reporting[0] - float(used.read_text()), max(recording[1], reporting[1])
+    return recording[0] + reporting[0] - times_of(directory)[0], max(recording[1], reporting[1])
+
+
+def perf_counts(data):
+    """The samples in a perf.data, and those that it says were lost."""
+    command = ["perf", "report", "--stats", "-i", data]
+    text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    # A later section for each event repeats the names, and has the lost samples themselves.
+    lost = re.findall(r"LOST_SAMPLES events: +(\d+)", text)
+    return int(re.search(r" SAMPLE events: +(\d+)", text)[1]), int(lost[-1]) if lost else 0
 
 
 def figures(cpu, memory, size, samples, whole, lost):
@@ -46,10 +75,10 @@ def figures(cpu, memory, size, samples, whole, lost):
     }
 
 
-def with_pmcd(workload, directory):
+def with_pmcd(workload, directory, options=("-F", HZ)):
     client = harness.Client("--db", directory / "pmc.db", db=directory / "pmc.db")
     cpu, memory = profile(
-        [*client.command, "record", "-e", "cpu-clock", "-F", HZ],
+        [*client.command, "record", "-e", "cpu-clock", *options],
         [*client.command, "report"],
         workload,
         directory,
@@ -66,10 +95,10 @@ def with_pmcd(workload, directory):
     )
 
 
-def with_perf(workload, directory):
+def with_perf(workload, directory, options=("-F", HZ)):
     data = directory / "perf.data"
     cpu, memory = profile(
-        [*PERF_RECORD, "-F", HZ, "-o", data],
+        [*PERF_RECORD, *options, "-o", data],
         ["perf", "report", "--stdio", "--no-inline", "-i", data],
         workload,
         directory,
@@ -98,61 +127,77 @@ def with_perf(workload, directory):
     return figures(cpu, memory, data.stat().st_size, len(samples), whole, 0)
 
 
-def once(profiler, workload):
+def bytes_with_compression(workload, directory, options=("-F", HZ)):
+    data = directory / "perf.data"
+    cost_of([*PERF_RECORD, "-z", *options, "-o", data, "--", *workload])
+    return data.stat().st_size / perf_counts(data)[0]
+
+
+PROFILERS = (with_pmcd, with_perf, bytes_with_compression)
+
+
+def once(profiler, workload, *options):
     directory = harness.new_directory()
     try:
-        return profiler(workload, directory)
+        return profiler(workload, directory, *options)
     finally:
         shutil.rmtree(directory)
+
+
+def compare(name, runs, times_cheaper, most_bytes=math.inf):
+    """Rows for runs of pmcd, perf and perf -z."""
+    ours, theirs, compressed = zip(*runs)
+    forms = {"samples": ",.0f", "cpu": ".1f", "bytes": ",.0f", "whole": ".2f", "memory": ".0f"}
+    rows = [
+        [name, label, *(spread([run[key] for run in each], form) for key, form in forms.items())]
+        for label, each in (("pmcd", ours), ("perf", theirs))
+    ]
+    rows[1][4] += f"; with -z {spread(compressed, ',.0f')}"
+    cheaper = [peer["cpu"] / own["cpu"] for own, peer, _ in runs]
+    smaller = statistics.median(peer["bytes"] / own["bytes"] for own, peer, _ in runs)
+    size, whole = (statistics.median(run[key] for run in ours) for key in ("bytes", "whole"))
+    is_small = smaller >= 150 and size < statistics.median(compressed) and size <= most_bytes
+    return [
+        *rows,
+        [
+            name,
+            "target",
+            f"{sum(run['lost'] for run in ours)} lost",
+            f"{spread(cheaper, '.1f')}× less; {times_cheaper}×: "
+            + verdict(statistics.median(cheaper) >= times_cheaper, f"CPU on {name}"),
+            f"{smaller:,.0f}× less; 150×, under -z"
+            + (f", {most_bytes}: " if most_bytes < math.inf else ": ")
+            + verdict(is_small, f"bytes on {name}"),
+            "99: " + verdict(whole >= 99, f"whole stacks on {name}"),
+            "",
+        ],
+    ]
 
 
 def cost():
     rows = []
     for name, workload in programs.commands(1).items():
-        runs = [(once(with_pmcd, workload), once(with_perf, workload)) for _ in range(RUNS)]
-        for label, results in zip(("pmcd", "perf"), zip(*runs)):
-            rows.append(
-                [
-                    name,
-                    label,
-                    *(
-                        spread([each[key] for each in results], form)
-                        for key, form in (
-                            ("samples", ",.0f"),
-                            ("cpu", ".0f"),
-                            ("bytes", ",.0f"),
-                            ("whole", ".2f"),
-                            ("memory", ".0f"),
-                        )
-                    ),
-                ]
-            )
-        ours = {key: statistics.median(run[0][key] for run in runs) for key in runs[0][0]}
-        ratios = [theirs["cpu"] / mine["cpu"] for mine, theirs in runs]
-        rows.append(
-            [
-                name,
-                "target",
-                f"{sum(run[0]['lost'] for run in runs)} lost",
-                f"{spread(ratios, '.1f')}× less; 3×: "
-                + verdict(statistics.median(ratios) >= 3, f"CPU on {name}"),
-                "250: " + verdict(ours["bytes"] <= 250, f"bytes on {name}"),
-                "99: " + verdict(ours["whole"] >= 99, f"whole stacks on {name}"),
-                "",
-            ]
+        rows += compare(
+            name, [[once(each, workload) for each in PROFILERS] for _ in range(RUNS)], 5
         )
     print_table(
-        f"From record to report at {HZ} Hz, cold, median (range) of {RUNS} runs",
-        [
-            "program",
-            "",
-            "samples",
-            "CPU µs a sample",
-            "bytes a sample",
-            "% that reach the entry",
-            "peak MiB",
-        ],
-        rows,
+        f"From record to report at {HZ} Hz, cold, median (range) of {RUNS} runs", COLUMNS, rows
+    )
+
+
+def warm():
+    runs = []
+    for _ in range(RUNS):
+        runs.append([])
+        # The size of perf's samples does not depend on their number.
+        for profiler, seconds in zip(PROFILERS, (WARM_SECONDS, WARM_SECONDS, 10)):
+            with programs.redis() as (pid, load):
+                loop = ["sh", "-c", f'timeout {seconds} "$@" -l; [ $? = 124 ]', "sh", *load]
+                runs[-1].append(once(profiler, loop, ("-F", 999, "-p", pid)))
+    print_table(
+        f"{WARM_SECONDS} s of a server under load at 999 Hz, median (range) of {RUNS} runs",
+        COLUMNS,
+        compare("redis-server", runs, 10, most_bytes=32),
     )
 
 

@@ -9,33 +9,8 @@ from measure import PeakMemory, print_table, verdict
 
 
 def record_redis(daemon):
-    socket = daemon.directory / "redis"
-    with subprocess.Popen(
-        ["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""],
-        stdout=subprocess.DEVNULL,
-        cwd=daemon.directory,
-    ) as server:
-        try:
-            harness.wait_for(socket.exists, "redis to listen")
-            daemon.record(
-                "-p",
-                server.pid,
-                "--",
-                "redis-benchmark",
-                "-s",
-                socket,
-                "-q",
-                "-n",
-                200000,
-                "-P",
-                8,
-                "-r",
-                100000,
-                "-t",
-                "set,get,lpush,lpop,sadd,hset,zadd,lrange_100,mset",
-            )
-        finally:
-            server.terminate()
+    with programs.redis() as (pid, load):
+        daemon.record("-p", pid, "--", *load)
 
 
 def whole():

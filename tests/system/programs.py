@@ -1,12 +1,13 @@
 """Real programs as Debian ships them, and a judge of stacks that trusts neither profiler."""
 
+import contextlib
 import functools
 import re
 import struct
 import subprocess
 from pathlib import Path
 
-from harness import ROOT, WORKLOADS, environment, new_directory
+from harness import ROOT, WORKLOADS, environment, new_directory, wait_for
 
 ENTRY_NAMES = {
     "_start",
@@ -100,6 +101,20 @@ def go_words(*flags):
         env=environment(GOCACHE=str(ROOT / "build/go-cache"), GOFLAGS="", GO111MODULE="off"),
     )
     return output
+
+
+@contextlib.contextmanager
+def redis():
+    """The pid of a fresh server, and a command that keeps it busy for some seconds."""
+    socket = new_directory() / "redis"
+    command = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""]
+    load = "-q -n 200000 -P 8 -r 100000 -t set,get,lpush,lpop,sadd,hset,zadd,lrange_100,mset"
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=socket.parent) as server:
+        try:
+            wait_for(socket.exists, "redis to listen")
+            yield server.pid, ["redis-benchmark", "-s", socket, *load.split()]
+        finally:
+            server.terminate()
 
 
 def node(ms):

@@ -1,0 +1,106 @@
+"""What sampling costs the program that is sampled, and how much of that is the kernel's."""
+
+import math
+import random
+import statistics
+import subprocess
+
+import harness
+import programs
+from measure import print_table, spread, verdict
+from sampling import PERF_RECORD, timed, times_of
+from service import cpu_seconds
+
+ROUNDS = 21
+FLOOR_HZ = 4999
+FLOOR_RUNS = 5
+WATCH_MS = 1000
+
+
+def output(*command):
+    done = subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True)
+    return done.stdout
+
+
+def interval_of_median(values):
+    """At 95%, by the sign test, which assumes nothing about the noise."""
+    ordered, outside = sorted(values), int((len(values) - 1.96 * math.sqrt(len(values))) / 2)
+    return ordered[outside - 1], ordered[-outside]
+
+
+def slowdown():
+    watcher = [harness.build("interrupted.c"), WATCH_MS // 2]
+    with harness.Daemon() as daemon:
+        data = daemon.directory / "perf.data"
+        ways = {"alone": []}
+        for hz in (99, 999):
+            ways["pmcd", hz] = [*daemon.command, "record", "-e", "cpu-clock", "-F", hz, "--"]
+            ways["perf", hz] = [*PERF_RECORD, "-F", hz, "-o", data, "--"]
+        seconds, stolen = {way: [] for way in ways}, {way: [] for way in ways}
+        shuffler = random.Random(1)
+        for _ in range(ROUNDS):
+            for way in shuffler.sample(list(ways), len(ways)):
+                output(*ways[way], *timed(programs.commands(0.1)["sqlite3"], daemon.directory))
+                seconds[way].append(times_of(daemon.directory)[1])
+                stolen[way].append(int(output(*ways[way], *watcher)) / 10 / watcher[1])
+                data.unlink(missing_ok=True)
+                data.with_suffix(".data.old").unlink(missing_ok=True)
+    rows = []
+    for title, figures, form in (
+        ("sqlite3, seconds", seconds, ".3f"),
+        ("a loop, % of its time interrupted", stolen, ".2f"),
+    ):
+        for hz in (99, 999):
+            ours, theirs = figures["pmcd", hz], figures["perf", hz]
+            ratios = [own / peer for own, peer in zip(ours, theirs)]
+            low, high = interval_of_median(ratios)
+            rows.append(
+                [
+                    title,
+                    hz,
+                    *(spread(each, form) for each in (figures["alone"], theirs, ours)),
+                    f"{statistics.median(ratios):.3f} ({low:.3f}-{high:.3f})",
+                    verdict(low <= 1, f"slowdown at {hz} Hz ({title})"),
+                ]
+            )
+    print_table(
+        f"The profiled program, with 32 KiB stacks, median (range) of {ROUNDS} shuffled rounds",
+        ["", "Hz", "alone", "perf", "pmcd", "pmcd ÷ perf (95% interval)", "target: not above 1"],
+        rows,
+    )
+
+
+def floor_run(daemon, stack_bytes):
+    """In µs a sample: the kernel under a reader that discards, the kernel under pmcd, and pmcd."""
+    watcher = [harness.build("interrupted.c"), WATCH_MS]
+    usual = int(output(*watcher))
+    discarding = output(harness.build("discard.c"), FLOOR_HZ, stack_bytes, *watcher)
+    stolen, samples = map(int, discarding.split())
+
+    pids = [daemon.pid, *daemon.inspectors()]
+    before = cpu_seconds(pids)
+    graph = f"dwarf,{stack_bytes}" if stack_bytes else "none"
+    stolen_by_us = int(daemon.record("-F", FLOOR_HZ, "--call-graph", graph, "--", *watcher))
+    used = 1e6 * (cpu_seconds(pids) - before)
+    ours = daemon.value("SELECT samples FROM recordings ORDER BY id DESC LIMIT 1")
+    return (stolen - usual) / samples, (stolen_by_us - usual) / ours, used / ours
+
+
+def floor():
+    rows = []
+    with harness.Daemon() as daemon:
+        floor_run(daemon, 8192)  # starts the inspectors
+        for stack_bytes in (0, 8192, 16384, 32768, 65528):
+            runs = [floor_run(daemon, stack_bytes) for _ in range(FLOOR_RUNS)]
+            rows.append(
+                [
+                    f"{stack_bytes:,}",
+                    *(spread(column, ".1f") for column in zip(*runs)),
+                    spread([(kernel + own) / least for least, kernel, own in runs], ".1f"),
+                ]
+            )
+    print_table(
+        f"The floor at {FLOOR_HZ} Hz, in µs a sample, median (range) of {FLOOR_RUNS} runs",
+        ["stack bytes", "kernel, all discarded", "kernel, under pmcd", "pmcd", "both ÷ the floor"],
+        rows,
+    )

@@ -1,0 +1,130 @@
+"""How far the daemon can be driven: the highest rate, and a storm of execs."""
+
+import statistics
+import subprocess
+import time
+
+import harness
+from measure import cost_of, print_table, spread, verdict
+from sampling import PERF_RECORD, RUNS, perf_counts, timed, times_of
+from service import busy_machine, cpu_seconds
+
+RATES = (5000, 10000, 15000, 20000, 30000, 40000)
+RATE_SECONDS = 5
+EXECS = 1000
+STORM_SECONDS = 10
+
+
+def pmcd_keeps_up(hz):
+    """The share of whole stacks, or None if anything was lost, throttled or cut for lack of time."""
+    with harness.Daemon() as daemon:
+        daemon.record("-a", "-F", hz, "--duration", f"{RATE_SECONDS}s")
+        [(samples, truncated)] = daemon.sql("SELECT samples, truncated FROM recordings")
+        # A late timer is the host's doing: the kernel took no sample then, and weighs the next more.
+        losses = daemon.sql("SELECT 1 FROM losses WHERE reason != 'timer-late'")
+        hurried = daemon.sql("SELECT 1 FROM stacks WHERE truncation = 'overload'")
+    return None if losses or hurried else (samples, 100 - 100 * truncated / samples)
+
+
+def perf_keeps_up(hz):
+    data = harness.new_directory() / "perf.data"
+    # With rings as large as pmcd's largest.
+    cost_of([*PERF_RECORD, "-m", "64M", "-a", "-F", hz, "-o", data, "sleep", RATE_SECONDS])
+    samples, lost = perf_counts(data)
+    data.unlink()
+    return None if lost else (samples, None)
+
+
+def highest(keeps_up):
+    best = 0, 0, 0
+    for hz in RATES:
+        if not (result := keeps_up(hz)):
+            break
+        best = hz, *result
+    return best
+
+
+def rate():
+    with busy_machine():
+        runs = [(highest(pmcd_keeps_up), highest(perf_keeps_up)) for _ in range(RUNS)]
+    (hz, samples, whole), (perf_hz, perf_samples, _) = (zip(*each) for each in zip(*runs))
+    print_table(
+        f"The highest of {', '.join(f'{each:,}' for each in RATES)} Hz at which nothing is lost in "
+        f"{RATE_SECONDS} s, from cold, with every CPU busy; median (range) of {RUNS} runs",
+        ["", "Hz a CPU", "samples", "% whole", "target: 10,000"],
+        [
+            [
+                "pmcd",
+                spread(hz, ",.0f"),
+                spread(samples, ",.0f"),
+                spread(whole, ".2f"),
+                verdict(statistics.median(hz) >= 10000, "the highest rate"),
+            ],
+            ["perf record alone", spread(perf_hz, ",.0f"), spread(perf_samples, ",.0f"), "", ""],
+        ],
+    )
+
+
+def storm_command():
+    return [harness.build("storm.c"), str(EXECS), str(STORM_SECONDS), "/usr/bin/true"]
+
+
+def storm_under_pmcd():
+    """The share of a core, the execs a second, and how many of them are not stored in full."""
+    command = storm_command()
+    with harness.Daemon() as daemon:
+        daemon.detach("-a")
+        harness.wait_for(lambda: len(daemon.inspectors()) == 2, "the inspectors")
+        pids = [daemon.pid, *daemon.inspectors()]
+        before, began = cpu_seconds(pids), time.monotonic()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as parent:
+            children = sorted(map(int, parent.communicate()[0].split()))
+        seconds = time.monotonic() - began
+        daemon.run("stop")
+        used = cpu_seconds(pids) - before
+        stored = daemon.sql(
+            """SELECT c.pid FROM processes c JOIN processes p ON p.id = c.parent_id
+               WHERE p.pid = ? AND c.exe = ? AND c.exit_code = 0 ORDER BY 1""",
+            parent.pid,
+            command[-1],
+        )
+    assert len(stored) <= len(children) and {pid for (pid,) in stored} <= set(children)
+    return 100 * used / seconds, len(children) / seconds, len(children) - len(stored)
+
+
+def storm_under_perf():
+    directory = harness.new_directory()
+    data = directory / "perf.data"
+    used, _ = cost_of(
+        [*PERF_RECORD, "-a", "-F", 99, "-o", data, *timed(storm_command(), directory)]
+    )
+    storms_own, seconds = times_of(directory)
+    reporting, _ = cost_of(["perf", "report", "--stdio", "--no-inline", "-i", data])
+    data.unlink()
+    return 100 * (used - storms_own) / seconds, 100 * (used - storms_own + reporting) / seconds
+
+
+def storm():
+    runs = [(*storm_under_pmcd(), *storm_under_perf()) for _ in range(RUNS)]
+    share, achieved, missing, recording, reporting = zip(*runs)
+    is_met = statistics.median(share) < 5 and min(achieved) > 0.98 * EXECS and not any(missing)
+    print_table(
+        f"{EXECS:,} execs a second for {STORM_SECONDS} s under `record -a` at 99 Hz, in % of a core; "
+        f"median (range) of {RUNS} runs",
+        [
+            "execs a second",
+            "perf record",
+            "and report",
+            "pmcd",
+            "processes missing",
+            "target: 5, none",
+        ],
+        [
+            [
+                spread(achieved, ",.0f"),
+                *(spread(each, ".1f") for each in (recording, reporting, share)),
+                sum(missing),
+                verdict(is_met, "a storm of execs"),
+            ]
+        ],
+    )
