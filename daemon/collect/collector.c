@@ -13,10 +13,12 @@ static const int64_t tick_interval = 250 * MILLISECOND;
 static const int64_t sweep_interval = SECOND;
 /* In a storm of forks we wake this often at most, and still see files while their users live. */
 static const int64_t storm_pause = 4 * MILLISECOND;
-/* While every recording is leisurely. A tick then waits a little for its samples' unwind rules.
- * With that and the wait for names, a sample is still committed within 2 s. */
-static const int64_t slow_tick_interval = 1400 * MILLISECOND, slow_pause = 25 * MILLISECOND,
-                     rule_grace = 150 * MILLISECOND;
+/* While every recording is leisurely. With the waits for rules and for names, a sample is still
+ * committed within 2 s. */
+static const int64_t slow_tick_interval = 1400 * MILLISECOND, slow_pause = 25 * MILLISECOND;
+/* Asking for rules costs more than finding them, so they are asked for at a tick, which then waits
+ * this long for them. */
+static const int64_t rule_grace = 150 * MILLISECOND;
 
 struct collector {
     pthread_t thread;
@@ -31,7 +33,7 @@ struct collector {
     int64_t next_tick, next_sweep; /* 0 while there is nothing to do */
     int64_t last_lively, paused_until;
     int64_t tick_began; /* if it is waiting for rules */
-    bool is_leisurely, quitting;
+    bool is_leisurely, heeds_connector, quitting;
     struct workbench bench;
 };
 
@@ -69,16 +71,18 @@ static void follow_wall_clock(struct collector *collector)
         run_set_clock(*run, collector->clock.offset, gap);
 }
 
-/* Unless some recording is in a hurry, its messages wait for the next tick. */
-static void heed_connector(struct collector *collector)
+/* Unless some recording is in a hurry, the connector's messages wait for the next turn. */
+static void set_pace(struct collector *collector)
 {
     bool is_urgent = false;
     collector->is_leisurely = true;
     vec_each(run, &collector->runs) {
-        is_urgent |= plan_is_urgent(&(*run)->plan) && !plan_is_leisurely(&(*run)->plan);
+        is_urgent |= run_awaits_connector(*run);
         collector->is_leisurely &= plan_is_leisurely(&(*run)->plan);
     }
-    watch(collector, is_urgent ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, collector->connector);
+    if (is_urgent != collector->heeds_connector)
+        watch(collector, is_urgent ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, collector->connector);
+    collector->heeds_connector = is_urgent;
 }
 
 static void add_run(void *argument)
@@ -103,7 +107,7 @@ static void add_run(void *argument)
               &collector->bench);
     watch_rings(collector, EPOLL_CTL_ADD, order->run);
     vec_add(&collector->runs, order->run);
-    heed_connector(collector);
+    set_pace(collector);
 }
 
 static void drop_inquiry(void *argument)
@@ -220,10 +224,8 @@ static void end_finished_runs(struct collector *collector)
         watch_rings(collector, EPOLL_CTL_DEL, *run);
         run_end(*run);
     }
-    bool some_ended = kept < collector->runs.len;
     collector->runs.len = kept;
-    if (some_ended)
-        heed_connector(collector);
+    set_pace(collector);
     if (!kept) {
         connector_close(take_fd(&collector->connector));
         kernel_code_unwatch(&collector->bench.kernel);
@@ -298,7 +300,7 @@ static bool unpark(struct collector *collector)
 static void tick_if_due(struct collector *collector, int64_t now, bool has_parked)
 {
     bool is_due = collector->next_tick && now >= collector->next_tick;
-    if (is_due && collector->is_leisurely && has_parked && !collector->tick_began) {
+    if (is_due && has_parked && !collector->tick_began) {
         collector->tick_began = now;
         collector->next_tick = now + rule_grace;
     } else if (is_due || (collector->tick_began && !has_parked)) {
@@ -312,8 +314,8 @@ static void tick_if_due(struct collector *collector, int64_t now, bool has_parke
 
 static bool wants_rules_now(const struct collector *collector, int64_t now)
 {
-    bool is_wanted =
-        !collector->is_leisurely || collector->tick_began || now >= collector->next_tick;
+    bool is_wanted = collector->tick_began || now >= collector->next_tick ||
+                     workbench_is_crowded(&collector->bench);
     vec_each(run, &collector->runs)
         is_wanted |= (*run)->phase != RUN_MEASURING;
     return is_wanted;

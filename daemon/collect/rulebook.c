@@ -10,11 +10,31 @@ struct fetch {
     struct rulebook *book;
 };
 
-void rulebook_want(struct rulebook *book, struct code_address at)
+bool rulebook_want(struct rulebook *book, struct code_address at)
 {
-    uint64_t block = rule_block_of(at.offset);
-    if (!map_get(&book->wanted, at.module->serial, block))
-        map_put_pointer(&book->wanted, at.module->serial, block, module_ref(at.module));
+    uint64_t serial = at.module->serial, block = rule_block_of(at.offset);
+    if (map_get(&book->wanted, serial, block) || map_get(&book->cache.blocks, serial, block))
+        return false;
+    map_put_pointer(&book->wanted, serial, block, module_ref(at.module));
+    return true;
+}
+
+static void want_callers(struct rulebook *book, const struct mapping *mapping,
+                         const struct stack_copy *stack)
+{
+    uint64_t word;
+    for (uint64_t at = stack->base; stack_copy_read(stack, at, 8, &word) == RULE_OK; at += 8)
+        if (word > mapping->start && word <= mapping->end)
+            rulebook_want(book, mapping_locate(mapping, word - 1));
+}
+
+void rulebook_want_likely(struct rulebook *book, struct code_address at, const struct space *space,
+                          const struct stack_copy *stack)
+{
+    vec_each(mapping, &space->live)
+        if (mapping->module == at.module &&
+            at.offset - mapping->offset < mapping->end - mapping->start)
+            want_callers(book, mapping, stack);
 }
 
 static void take_rules(void *argument)

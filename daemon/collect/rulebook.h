@@ -5,6 +5,7 @@
 #pragma once
 
 #include "inspect/inspector.h"
+#include "track/space.h"
 #include "unwind/rule_cache.h"
 
 /* The caller sets the first two fields, and zeroes the rest. */
@@ -19,7 +20,14 @@ struct rulebook {
     int64_t resting_until; /* after the inspector could not be reached */
 };
 
-void rulebook_want(struct rulebook *book, struct code_address at);
+/* Returns whether that is news. */
+bool rulebook_want(struct rulebook *book, struct code_address at);
+/*
+ * Also wants the rules for every word on the stack that points into the same code as `at`. A wrong
+ * guess wastes a little time, and without guessing a round gains only one frame of each stack.
+ */
+void rulebook_want_likely(struct rulebook *book, struct code_address at, const struct space *space,
+                          const struct stack_copy *stack);
 /* Starts a round if blocks are wanted and none is under way. */
 void rulebook_fetch(struct rulebook *book);
 /* Empties it. No round may be under way. */

@@ -69,6 +69,18 @@ void run_hear_connector(struct run *run, const task_event_list *events, bool ove
     }
 }
 
+/*
+ * The connector speaks of the whole machine, and perf's task rings wake us for all that is sampled.
+ * Only the connector follows a task beyond a set-uid exec, though, which perf announces last.
+ */
+bool run_awaits_connector(const struct run *run)
+{
+    if (run->plan.method != METHOD_SAMPLE)
+        return plan_is_urgent(&run->plan);
+    return !run->tracker.table.whole_machine &&
+           (run->has_detached || run->heads_noted - run->last_news < SECOND);
+}
+
 static void settle_task_losses(struct run *run, uint64_t total)
 {
     if (total > run->lost_task_records)
@@ -88,7 +100,7 @@ static int64_t drain_task_ring(struct run *run, struct ring *ring)
             settle_task_losses(run, run->lost_task_records + record_lost_count(&record));
         if (!record_parse_task(&record, &event))
             continue;
-        latest = event.time;
+        run->last_news = latest = event.time;
         bool is_new_process = event.type == TASK_FORK && event.pid == event.tid;
         if (is_new_process && run->plan.follow != FOLLOW_ALL)
             continue;
@@ -234,6 +246,7 @@ bool run_pump(struct run *run, int64_t cutoff)
     }
     bool was_lively = run->tracker.queue.len;
     tracker_advance(&run->tracker, cutoff);
+    run->has_detached |= run->tracker.detached > 0;
     if (gap != INT64_MAX) {
         tracker_note_gap(&run->tracker, SOURCE_PERF, gap);
         run->task_counts.missed_some = true;

@@ -39,9 +39,10 @@ struct run {
     int64_t heads_noted, stopped;
     int64_t deadline;      /* 0 for none */
     int64_t drained_until; /* every sample before this has been read */
+    int64_t last_news;     /* when perf last told of one of its tasks */
     int command_exit_code;
     uint64_t lost_task_records;
-    bool is_scanning;
+    bool is_scanning, has_detached;
 };
 
 /* `table` gives the fields that all recordings share. */
@@ -53,6 +54,8 @@ void run_note_heads(struct run *run);
 bool run_pump(struct run *run, int64_t cutoff);
 
 void run_hear_connector(struct run *run, const task_event_list *events, bool overflowed);
+/* Whether the connector should wake the collector. */
+bool run_awaits_connector(const struct run *run);
 /* `gap` may be empty. */
 void run_set_clock(struct run *run, int64_t wall_offset, struct gap_row gap);
 /* Hands the rows so far to the store, and sees whether the targets still live. */

@@ -71,7 +71,10 @@ static bool store_sample(struct sampler *sampler, const struct sample *sample,
         !sample->in_guest && census_find_code(table, thread->image, sample->ip, origin->time))
         is_done = build_trace(sampler, sample, &thread->image->space, trace);
     if (!is_done) {
-        rulebook_want(&sampler->bench->rules, trace->frames[trace->count - 1]);
+        struct code_address at = trace->frames[trace->count - 1];
+        if (rulebook_want(&sampler->bench->rules, at) && workbench_is_crowded(sampler->bench))
+            rulebook_want_likely(&sampler->bench->rules, at, &thread->image->space,
+                                 &sample->user.stack);
         if (may_wait)
             return false;
         trace->cut = CUT_OVERLOAD;

@@ -19,6 +19,12 @@ struct workbench {
     uint8_t scratch[RING_LARGEST_RECORD];
 };
 
+/* Whether so many samples wait for rules that they should have them as fast as can be. */
+static inline bool workbench_is_crowded(const struct workbench *bench)
+{
+    return bench->parked_bytes > 4 << 20;
+}
+
 /* The caller sets the first four fields, and zeroes the rest. */
 struct sampler {
     struct workbench *bench;

@@ -34,6 +34,7 @@ struct entry {
     struct identity identity;
     uint64_t key;
     int64_t last_used;
+    int64_t verified; /* when the file was last seen unchanged */
 };
 
 struct catalog {
@@ -104,15 +105,21 @@ void catalog_free(struct catalog *catalog)
 
 /*
  * A file reached by two paths is two modules, so that each process shows the path it used. So is
- * one in two user namespaces: in their own, anyone can mount debug files of their choosing.
+ * one that is first met in another user namespace, where anyone can mount debug files of their
+ * choosing; and one for a confined user, who may be unable to read others' debug files.
  */
-static uint64_t hash_setting(const struct catalog *catalog, const char *path, uint32_t tid)
+static uint64_t hash_setting(const char *path, uint64_t users, const struct user *viewer)
+{
+    uint64_t setting = map_hash(users, intern_hash(path, strlen(path)));
+    return viewer ? map_hash(setting, (uint64_t)viewer->uid << 32 | viewer->gid) : setting;
+}
+
+static uint64_t user_namespace(const struct catalog *catalog, uint32_t tid)
 {
     char link[32];
     snprintf(link, sizeof(link), "%u/ns/user", tid);
     struct stat status;
-    uint64_t users = fstatat(catalog->proc, link, &status, 0) == 0 ? status.st_ino : catalog->users;
-    return map_hash(users, intern_hash(path, strlen(path)));
+    return fstatat(catalog->proc, link, &status, 0) == 0 ? status.st_ino : catalog->users;
 }
 
 static bool may_read(const struct user *viewer, const struct identity *file)
@@ -202,14 +209,19 @@ static bool same_version(const struct identity *a, const struct identity *b)
 /* Our descriptor keeps the inode number from being reused, but not the file from being rewritten.
  */
 static struct entry *find_current(struct catalog *catalog, uint64_t device, uint64_t inode,
-                                  uint64_t setting)
+                                  uint64_t setting, int64_t mapped)
 {
     struct entry *entry = map_get_pointer(&catalog->current, device, map_hash(inode, setting));
+    if (!entry || entry->identity.inode != inode)
+        return NULL;
+    if (mapped && mapped < entry->verified)
+        return entry;
+    int64_t time = clock_monotonic();
     struct identity now;
-    return entry && entry->identity.inode == inode && identify(entry->module->fd, "", &now) &&
-                   same_version(&now, &entry->identity)
-               ? entry
-               : NULL;
+    if (!identify(entry->module->fd, "", &now) || !same_version(&now, &entry->identity))
+        return NULL;
+    entry->verified = time;
+    return entry;
 }
 
 static struct entry *add_entry(struct catalog *catalog, const struct map_record *record,
@@ -219,7 +231,7 @@ static struct entry *add_entry(struct catalog *catalog, const struct map_record 
     AUTO_CLOSE int fd = open_mapped(catalog->proc, record, mapper, &identity);
     if (fd < 0)
         return NULL;
-    struct entry *entry = find_current(catalog, identity.device, identity.inode, setting);
+    struct entry *entry = find_current(catalog, identity.device, identity.inode, setting, 0);
     if (entry)
         return entry;
     if (catalog->entries.len >= catalog->capacity &&
@@ -248,11 +260,15 @@ static struct entry *add_entry(struct catalog *catalog, const struct map_record 
 struct module *catalog_file(struct catalog *catalog, const struct map_record *record,
                             struct mapper mapper)
 {
-    uint64_t setting = hash_setting(catalog, record->path, mapper.tid);
-    if (mapper.viewer) /* others' names may come from debug files that this user cannot read */
-        setting = map_hash(setting, (uint64_t)mapper.viewer->uid << 32 | mapper.viewer->gid);
-    struct entry *entry = find_current(catalog, record->device, record->inode, setting)
-                              ?: add_entry(catalog, record, mapper, setting);
+    /* What our own namespace has met serves all, which saves most mappings a look at /proc. */
+    uint64_t setting = hash_setting(record->path, catalog->users, mapper.viewer);
+    struct entry *entry =
+        find_current(catalog, record->device, record->inode, setting, mapper.time);
+    if (!entry) {
+        setting = hash_setting(record->path, user_namespace(catalog, mapper.tid), mapper.viewer);
+        entry = find_current(catalog, record->device, record->inode, setting, mapper.time)
+                    ?: add_entry(catalog, record, mapper, setting);
+    }
     /* Written since it was mapped, the file is no longer what ran. ctime alone is mere renaming. */
     const struct identity *identity = entry ? &entry->identity : NULL;
     if (!identity ||

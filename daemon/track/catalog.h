@@ -19,6 +19,7 @@ struct mapper {
     uint32_t parent_pid;       /* whose root may serve once the task is gone; or 0 */
     int64_t unix_ns;           /* 0 if it is mapped right now */
     const struct user *viewer; /* if set, the module is for this user alone, and has their rights */
+    int64_t time;              /* as unix_ns, by the monotonic clock */
 };
 
 /* Returns a new reference. If the file cannot be reached, the module has no descriptor. */

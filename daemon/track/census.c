@@ -160,16 +160,25 @@ struct image *census_check(struct table *table, uint32_t pid, int64_t since)
     return check(table, pid, since, 0);
 }
 
+static bool read_uid(const struct table *table, struct image *image, uint32_t tid)
+{
+    if (image->uid_is_followed && image->row.uid != UNKNOWN)
+        return true;
+    struct proc_status status;
+    if (procfs_status(table->proc, tid, &status) < 0 || status.pid != image->row.pid ||
+        !table_may_see(table, tid))
+        return false;
+    image->row.uid = status.uid;
+    return true;
+}
+
 /* Returns false if exec has not got far enough yet. */
 static bool read_details(struct table *table, struct image *image)
 {
     uint32_t tid = live_tid(table, image);
-    struct proc_status status;
     if (image->replaced_by_exec || table_image(table, image->row.pid) != image ||
-        procfs_status(table->proc, tid, &status) < 0 || status.pid != image->row.pid ||
-        !table_may_see(table, tid))
+        !read_uid(table, image, tid))
         return true;
-    image->row.uid = status.uid;
     char *cgroup = image->ended && image->row.cgroup ? NULL : procfs_cgroup(table->proc, tid);
     if (cgroup) {
         free(image->row.cgroup);

@@ -106,6 +106,8 @@ void kernel_code_unwatch(struct kernel_code *code)
         ring_close(ring);
     vec_free(&code->rings);
     space_free(&code->programs);
+    if (code->uevent_file > 0)
+        scope_close(&code->uevent_file);
 }
 
 void kernel_code_release(struct kernel_code *code)
@@ -176,12 +178,20 @@ static uint64_t hash_modules(void)
     return hash;
 }
 
+/* Loading or removing a module sends a uevent, and their number is far cheaper to read. */
+static int64_t count_uevents(struct kernel_code *code)
+{
+    if (code->uevent_file <= 0)
+        code->uevent_file = open("/sys/kernel/uevent_seqnum", O_RDONLY | O_CLOEXEC);
+    char text[32] = "";
+    return pread(code->uevent_file, text, sizeof(text) - 1, 0) > 0 ? strtoll(text, NULL, 10) : -1;
+}
+
 struct module *kernel_code_loadable(struct kernel_code *code)
 {
     if (code->modules_checked)
         return code->loadable;
-    /* Loading or removing one sends a uevent, and their number is far cheaper to read. */
-    int64_t uevents = file_read_number("/sys/kernel/uevent_seqnum", -1);
+    int64_t uevents = count_uevents(code);
     uint64_t hash = code->loadable && uevents >= 0 && uevents == code->uevents ? code->modules_hash
                                                                                : hash_modules();
     if (!code->loadable || hash != code->modules_hash) {

@@ -285,7 +285,7 @@ void table_map(struct table *table, struct image *image, uint32_t tid, struct ma
         return;
     procfs_trim_path(table->proc, tid, record->path);
     struct mapper mapper = {tid, image->parent_pid, is_news ? time + table->wall_offset : 0,
-                            table->viewer};
+                            table->viewer, is_news ? time : 0};
     CLEANUP(module_unrefp) struct module *module = find_module(table, image, record, mapper);
     /* exec maps the program before its loader. */
     if (is_news && !image->row.exe && module->kind == MODULE_FILE && !image->space.live.len) {

@@ -43,7 +43,8 @@ struct image {
     int64_t next_search; /* for code that no record told of */
     unsigned generation; /* behind the table's, it may have missed events */
     bool awaits_connector_exec, replaced_by_exec, exit_confirmed;
-    bool of_command; /* the launched command, or a descendant */
+    bool uid_is_followed; /* the connector has missed no change of it */
+    bool of_command;      /* the launched command, or a descendant */
     bool sampled, lists_mappings, is_listed;
     bool changed, wants_details;
 };

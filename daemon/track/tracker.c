@@ -126,6 +126,7 @@ static void apply_connector_exec(struct tracker *tracker, const struct task_even
     if (image && (image->awaits_connector_exec || image->scanned >= event->time)) {
         if (image->awaits_connector_exec)
             undo_false_exit(tracker, image, event->time);
+        image->uid_is_followed = image->awaits_connector_exec && !tracker->gap_since;
         image->awaits_connector_exec = false;
         return;
     }
