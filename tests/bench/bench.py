@@ -10,8 +10,8 @@ import flame
 import fleet
 import large
 import measure
-import replay
 import overhead
+import replay
 import sampling
 import service
 import stacks
