@@ -1,7 +1,6 @@
 /* The commands about the daemon and its recordings as wholes. */
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "pmcctl/commands.h"
 #include "pmcctl/grid.h"
 #include "pmcctl/json.h"

@@ -1,4 +1,3 @@
-#include "base/text.h"
 #include "pmcctl/commands.h"
 #include "pmcctl/grid.h"
 #include "pmcctl/json.h"

@@ -1,6 +1,5 @@
 #include <ctype.h>
 
-#include "base/log.h"
 #include "base/name.h"
 #include "base/text.h"
 #include "db/schema.h"

@@ -3,7 +3,6 @@
 
 #include "base/file.h"
 #include "base/intern.h"
-#include "base/log.h"
 #include "pmcctl/commands.h"
 #include "pmcctl/grid.h"
 #include "pmcctl/json.h"

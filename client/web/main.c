@@ -11,13 +11,12 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "db/privilege.h"
 #include "query/sample_cache.h"
 #include "web/clients.h"
 #include "web/jobs.h"
 
-enum { BACKLOG = 1024, NOBODY = 65534, IDLE_SECONDS = 3600 };
+enum { BACKLOG = 1024, IDLE_SECONDS = 3600 };
 
 DEFINE_CLEANUP(struct addrinfo *, freeaddrinfo)
 

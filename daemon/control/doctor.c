@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "pmu/ring_set.h"
 #include "pmu/sysfs.h"
 #include "query/rows.h"

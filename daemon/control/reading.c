@@ -246,7 +246,7 @@ static void on_aged(evutil_socket_t unused, short what, void *argument)
 static void run_waiting(struct daemon *daemon)
 {
     size_t kept = 0;
-    int64_t now_ns = clock_read(CLOCK_MONOTONIC);
+    int64_t now_ns = clock_monotonic();
     vec_each(next, &daemon->waiting_readings) {
         if (is_crowded(daemon, now_ns) || !may_run(*next)) {
             daemon->waiting_readings.at[kept++] = *next;

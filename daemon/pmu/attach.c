@@ -7,10 +7,10 @@
  */
 #include "pmu/attach.h"
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "pmu/record.h"
 #include "track/procfs.h"
 

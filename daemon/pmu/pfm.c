@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include "base/scope.h"
-#include "base/text.h"
 #include "pmu/pfm.h"
 
 /* pfm_perf_encode_arg_t, declared over the kernel's struct. */

@@ -3,7 +3,6 @@
 #include <ctype.h>
 
 #include "base/mem.h"
-#include "base/text.h"
 #include "base/version.h"
 #include "fleet/curl.h"
 #include "fleet/refusal.h"

@@ -37,7 +37,7 @@ static void add_bytes(struct rows_writer *table, Pmcd__Value__KindCase kind, con
     buffer_add(&table->bytes, bytes, size);
 }
 
-void rows_add_null(struct rows_writer *table)
+static void add_null(struct rows_writer *table)
 {
     add(table, PMCD__VALUE__KIND__NOT_SET);
 }
@@ -63,10 +63,10 @@ void rows_add_text(struct rows_writer *table, const char *text)
     if (text)
         add_bytes(table, PMCD__VALUE__KIND_TEXT, text, strlen(text));
     else
-        rows_add_null(table);
+        add_null(table);
 }
 
-void rows_add_column(struct rows_writer *table, sqlite3_stmt *statement, int column)
+static void add_column(struct rows_writer *table, sqlite3_stmt *statement, int column)
 {
     int type = sqlite3_column_type(statement, column);
     if (type == SQLITE_INTEGER) {
@@ -74,7 +74,7 @@ void rows_add_column(struct rows_writer *table, sqlite3_stmt *statement, int col
     } else if (type == SQLITE_FLOAT) {
         rows_add_real(table, sqlite3_column_double(statement, column));
     } else if (type == SQLITE_NULL) {
-        rows_add_null(table);
+        add_null(table);
     } else {
         const void *bytes = sqlite3_column_blob(statement, column);
         add_bytes(table, type == SQLITE_TEXT ? PMCD__VALUE__KIND_TEXT : PMCD__VALUE__KIND_BLOB,
@@ -143,7 +143,7 @@ int rows_send_statement(const struct query *query, sqlite3_stmt *statement)
 
     for (; found > 0; found = db_step(statement, query->error)) {
         for (int i = 0; i < width && table.bytes.len <= WIRE_MAX_REPLY / 2; i++)
-            rows_add_column(&table, statement, i);
+            add_column(&table, statement, i);
         TRY(rows_end_row(&table));
     }
     return found ?: rows_end(&table);

@@ -16,12 +16,10 @@ struct rows_writer {
 
 /* `columns` holds the names with a space between them. */
 int rows_begin(struct rows_writer *table, const struct query *query, const char *columns);
-void rows_add_null(struct rows_writer *table);
 void rows_add_integer(struct rows_writer *table, int64_t integer);
 void rows_add_optional(struct rows_writer *table, bool is_known, int64_t integer);
 void rows_add_real(struct rows_writer *table, double real);
 void rows_add_text(struct rows_writer *table, const char *text); /* may be NULL */
-void rows_add_column(struct rows_writer *table, sqlite3_stmt *statement, int column);
 /* Call after each row. */
 int rows_end_row(struct rows_writer *table);
 int rows_end(struct rows_writer *table);
