@@ -5,9 +5,10 @@
 #include <sys/statfs.h>
 
 #include "base/file.h"
+#include "base/mem.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "pmu/sysfs.h"
+#include "pmu/directory.h"
 
 enum { MAX_DEPTH = 12 };
 

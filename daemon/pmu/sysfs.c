@@ -1,56 +1,11 @@
 #include "pmu/sysfs.h"
 
-#include <strings.h>
-
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/scope.h"
+#include "pmu/directory.h"
 
 enum { LARGEST_FILE = 4096 };
-
-static int is_visible(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.';
-}
-
-void directory_each(int parent, const char *path,
-                    void (*visit)(void *context, int directory, const char *name), void *context)
-{
-    AUTO_CLOSE int directory = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_FREE struct dirent **entries = NULL;
-    int count = directory < 0 ? 0 : scandirat(directory, ".", &entries, is_visible, alphasort);
-    for (int i = 0; i < count; i++) {
-        visit(context, directory, entries[i]->d_name);
-        free(entries[i]);
-    }
-}
-
-struct search {
-    const char *wanted;
-    char *found;
-    unsigned matches;
-};
-
-static void match_any_case(void *context, int directory, const char *name)
-{
-    (void)directory;
-    struct search *search = context;
-    if (strcasecmp(name, search->wanted) == 0 && !search->matches++)
-        search->found = mem_strdup(name);
-}
-
-int directory_open_any_case(int directory, const char *name)
-{
-    if (!*name || *name == '.' || strchr(name, '/'))
-        return -1;
-    int fd = openat(directory, name, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 || errno != ENOENT)
-        return fd;
-    struct search search = {.wanted = name};
-    directory_each(directory, ".", match_any_case, &search);
-    AUTO_FREE char *found = search.found;
-    return search.matches == 1 ? openat(directory, found, O_RDONLY | O_CLOEXEC) : -1;
-}
 
 static bool read_entry(int pmu, const char *folder, const char *name, struct buffer *text)
 {

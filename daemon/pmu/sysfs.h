@@ -19,9 +19,3 @@ void sysfs_free_pmus(sysfs_pmu_list *pmus);
 int sysfs_encode(const char *root, const char *pmu, const char *terms, struct perf_event_attr *attr,
                  struct error *error);
 void sysfs_each_event(const char *root, event_visitor *visit, void *context);
-
-/* Opens the entry with this name, or else the only one that differs from it just in case. */
-int directory_open_any_case(int directory, const char *name);
-/* Calls `visit` for each entry of a directory whose name does not start with a dot. */
-void directory_each(int parent, const char *path,
-                    void (*visit)(void *context, int directory, const char *name), void *context);

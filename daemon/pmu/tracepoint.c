@@ -3,8 +3,9 @@
 #include <sys/mount.h>
 
 #include "base/file.h"
+#include "base/mem.h"
 #include "base/scope.h"
-#include "pmu/sysfs.h"
+#include "pmu/directory.h"
 
 static int open_events(void)
 {

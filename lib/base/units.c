@@ -231,11 +231,6 @@ int units_choose(const char *what, const char *text, const char *words, struct e
     return fail(error, EINVAL, "%s takes %s, not '%s'", what, words, text);
 }
 
-int id_compare(const void *a, const void *b)
-{
-    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
-}
-
 int units_parse_list(const char *what, const char *text, uint32_t most, id_list *list,
                      struct error *error)
 {
@@ -256,16 +251,6 @@ int units_parse_list(const char *what, const char *text, uint32_t most, id_list 
     }
     id_list_sort(list);
     return 0;
-}
-
-void id_list_sort(id_list *list)
-{
-    vec_sort(list, id_compare);
-    size_t kept = 0;
-    vec_each(id, list)
-        if (!kept || list->at[kept - 1] != *id)
-            list->at[kept++] = *id;
-    list->len = kept;
 }
 
 struct short_text units_duration(int64_t ns)

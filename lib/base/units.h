@@ -5,9 +5,8 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "base/mem.h"
+#include "base/id_list.h"
 
-typedef VEC(uint32_t) id_list;
 struct short_text {
     char text[48];
 };
@@ -34,18 +33,3 @@ struct short_text units_duration(int64_t ns);
 struct short_text units_bytes(uint64_t bytes);
 struct short_text units_count(int64_t count);  /* 1,234,567 */
 struct short_text units_time(int64_t unix_ns); /* local, to the second */
-
-int id_compare(const void *a, const void *b);
-/* Also removes repeats. */
-void id_list_sort(id_list *list);
-
-/* The list must be sorted. */
-static inline bool id_list_has(const id_list *list, uint32_t id)
-{
-    return list->len && bsearch(&id, list->at, list->len, sizeof(id), id_compare);
-}
-
-static inline void id_list_free(id_list *list)
-{
-    vec_free(list);
-}
