@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdbool.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -101,19 +100,4 @@ void mailbox_wait(struct mailbox *mailbox, int64_t deadline)
     struct pollfd bell = {.fd = mailbox->bell, .events = POLLIN};
     if (poll(&bell, 1, clock_timeout_ms(deadline)) > 0)
         mailbox_run(mailbox);
-}
-
-int thread_start(pthread_t *thread, const char *name, void *(*body)(void *), void *argument,
-                 struct error *error)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int result = pthread_create(thread, NULL, body, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (result)
-        return fail(error, result, "cannot start a thread (%s); raise the limit on tasks",
-                    strerror(result));
-    pthread_setname_np(*thread, name);
-    return 0;
 }

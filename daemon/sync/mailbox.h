@@ -4,10 +4,9 @@
  */
 #pragma once
 
-#include <pthread.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/thread.h"
 
 typedef void mailbox_call(void *argument);
 struct mailbox;
@@ -38,7 +37,3 @@ static inline void completion_post(struct completion completion)
     else if (completion.call)
         completion.call(completion.argument);
 }
-
-/* Starts a named thread that takes no signals. */
-int thread_start(pthread_t *thread, const char *name, void *(*body)(void *), void *argument,
-                 struct error *error);

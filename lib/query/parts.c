@@ -1,8 +1,8 @@
 #include "query/parts.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
+
+#include "base/thread.h"
 
 enum { MOST_PARTS = 3, LEAST_SAMPLES = 400000 /* in a part, to be worth its thread */ };
 
@@ -59,11 +59,7 @@ static void start(struct part *part, const struct profile *whole, const Pmcd__Fi
         seen->id != recording->id || seen->started_ns != recording->started_ns ||
         seen->samples != recording->samples || seen->expired_ns != recording->expired_ns)
         return;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    part->has_thread = pthread_create(&part->thread, NULL, read_part, part) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    part->has_thread = thread_start(&part->thread, "pmcd-part", read_part, part, &part->error) == 0;
 }
 
 /* For each of the part's locations, its index in the whole. */
