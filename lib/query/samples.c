@@ -1,0 +1,124 @@
+#include "query/samples.h"
+
+#include "db/scan.h"
+#include "query/parts.h"
+#include "query/sample_cache.h"
+#include "query/stacks.h"
+
+enum { SAMPLES_AT_ONCE = 128 };
+
+struct sample_scan {
+    struct profile *profile;
+    struct stack_reader *stacks;
+    bool wants_tasks, wants_cpus;
+    int task; /* of the sample before, or -1 */
+    int64_t task_id;
+    size_t count;
+    int64_t stack_ids[SAMPLES_AT_ONCE];
+    struct entry entries[SAMPLES_AT_ONCE];
+};
+
+/* In short loops of their own, the CPU waits for the memory of several samples at once. */
+static int add_samples(struct sample_scan *scan)
+{
+    for (size_t i = 0; i < scan->count; i++)
+        TRY(stack_reader_find(scan->stacks, scan->stack_ids[i], &scan->entries[i]));
+    const struct profile *profile = scan->profile;
+    for (size_t i = 0; i < scan->count; i++) {
+        uint32_t first = profile->nodes.at[scan->entries[i].node].first_entry;
+        if (first)
+            __builtin_prefetch(&profile->entries.at[first - 1]);
+    }
+    for (size_t i = 0; i < scan->count; i++)
+        TRY(profile_add(scan->profile, scan->entries[i]));
+    scan->count = 0;
+    return 0;
+}
+
+static inline int take_sample(void *context, const struct stored_sample *sample)
+{
+    struct sample_scan *scan = context;
+    struct selection *selection = &scan->profile->selection;
+    if (scan->wants_tasks && (scan->task < 0 || sample->task_id != scan->task_id))
+        scan->task = selection_task(selection, scan->task_id = sample->task_id);
+    int task = scan->wants_tasks ? scan->task : 0;
+    TRY(task);
+    if ((scan->wants_tasks && !selection->tasks.at[task].matches) ||
+        (selection->cpus.len && !id_list_has(&selection->cpus, sample->cpu)))
+        return 0;
+    scan->stack_ids[scan->count] = sample->stack_id;
+    scan->entries[scan->count++] =
+        (struct entry){sample->time_ns, .samples = sample->count,
+                       .weight = sample->weight * sample->count, .task = task, .cpu = sample->cpu};
+    return scan->count < SAMPLES_AT_ONCE ? 0 : add_samples(scan);
+}
+
+static int take_row(void *context, sqlite3_value **columns)
+{
+    const struct sample_scan *scan = context;
+    const struct profile *profile = scan->profile;
+    return take_sample(
+        context,
+        &(struct stored_sample){.time_ns = profile->step_ns ? sqlite3_value_int64(columns[4]) : 0,
+                                .stack_id = sqlite3_value_int64(columns[0]),
+                                .task_id = scan->wants_tasks ? sqlite3_value_int64(columns[2]) : 0,
+                                .weight = sqlite3_value_type(columns[1]) == SQLITE_NULL
+                                              ? profile->selection.period
+                                              : (uint64_t)sqlite3_value_int64(columns[1]),
+                                .cpu = scan->wants_cpus ? sqlite3_value_int(columns[3]) : 0,
+                                .count = 1});
+}
+
+static int scan_table(struct sample_scan *scan, int64_t since_ns, int64_t until_ns)
+{
+    const struct selection *selection = &scan->profile->selection;
+    struct error *error = selection->query->error;
+    if (since_ns == until_ns)
+        return 0;
+    /* Each column costs its share of the time, even if it is not looked at. */
+    AUTO_FREE char *sql = mem_printf("SELECT each_row(stack_id, weight%s) FROM sample "
+                                     "WHERE channel_id = ? AND time_ns >= ? AND time_ns < ?",
+                                     scan->profile->step_ns ? ", task_id, cpu, time_ns"
+                                     : scan->wants_cpus     ? ", task_id, cpu"
+                                     : scan->wants_tasks    ? ", task_id"
+                                                            : "");
+    AUTO_STATEMENT *statement = NULL;
+    TRY(scan_prepare(selection->query->db, sql, &statement, error));
+    return scan_run(
+        statement,
+        DB_VALUES(db_integer(selection->channel_id), db_integer(since_ns), db_integer(until_ns)),
+        take_row, scan, error);
+}
+
+static int scan_samples(struct profile *profile, int64_t since_ns, int64_t until_ns)
+{
+    struct selection *selection = &profile->selection;
+    CLEANUP(stack_reader_freep) struct stack_reader *stacks = NULL;
+    TRY(stack_reader_new(profile, &stacks));
+    struct sample_scan scan = {
+        profile, stacks, (profile->detail & PROFILE_TASKS) || selection_filters_tasks(selection),
+        (profile->detail & PROFILE_CPUS) || selection->cpus.len, .task = -1};
+    int64_t cached_since_ns = since_ns, cached_until_ns = until_ns;
+    sample_cache_narrow(selection, profile->step_ns, &cached_since_ns, &cached_until_ns);
+    TRY(scan_table(&scan, since_ns, cached_since_ns));
+    TRY(sample_cache_read(selection, cached_since_ns, cached_until_ns, take_sample, &scan));
+    TRY(scan_table(&scan, cached_until_ns, until_ns));
+    return add_samples(&scan);
+}
+
+int samples_fill_profile(struct profile *profile, const struct query *query,
+                         const Pmcd__Filter *filter)
+{
+    struct selection *selection = &profile->selection;
+    TRY(selection_open(selection, query, filter));
+    TRY(parts_read(profile, filter, scan_samples));
+    int64_t lost;
+    TRY(db_get_integer(query->db,
+                       "SELECT sum(count) FROM loss WHERE recording_id = ? AND time_ns >= ? AND "
+                       "time_ns < ? AND unit = 'samples'",
+                       DB_VALUES(db_integer(selection->recording.message.id),
+                                 db_integer(selection->since_ns), db_integer(selection->until_ns)),
+                       &lost, query->error));
+    profile->summary.lost = lost;
+    return selection_measure_gaps(selection, &profile->summary.gap_ns);
+}
