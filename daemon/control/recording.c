@@ -5,10 +5,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "control/access.h"
+#include "control/contention.h"
 #include "control/persist.h"
 #include "control/start.h"
-
-enum { MAX_NOTICES = 32 };
 
 Pmcd__Recording *recording_describe(struct recording *recording)
 {
@@ -78,50 +77,6 @@ void recording_free(struct recording *recording)
 }
 DEFINE_CLEANUP(struct recording *, recording_free)
 
-static void add_notice(struct recording *recording, const char *text)
-{
-    size_t before = recording->run.plan.notices.len;
-    if (before < MAX_NOTICES)
-        plan_notice(&recording->run.plan, "%s", text);
-    if (recording->run.plan.notices.len > before)
-        store_add_notice(recording->daemon->store, recording->totals.recording_id, text);
-}
-
-static void note_competition(struct recording *recording)
-{
-    vec_each(other, &recording->daemon->recordings) {
-        if (*other == recording || !(*other)->is_with_collector ||
-            !plan_competes(&recording->run.plan, &(*other)->run.plan))
-            continue;
-        struct recording *pair[] = {recording, *other};
-        for (size_t i = 0; i < LENGTH(pair); i++) {
-            AUTO_FREE char *which =
-                pair[i]->is_confined
-                    ? mem_strdup("another recording")
-                    : mem_printf("recording %" PRId64, pair[1 - i]->totals.recording_id);
-            AUTO_FREE char *text = mem_printf("%s also uses the PMU; the two compete for its "
-                                              "counters, and take turns if those are too few",
-                                              which);
-            add_notice(pair[i], text);
-        }
-    }
-}
-
-/* Counts carry their own times, but samples would hide that some are missing. */
-static void note_multiplexing(struct recording *recording)
-{
-    const struct plan *plan = &recording->run.plan;
-    for (size_t i = 0; i < plan->events.len; i++) {
-        struct tally tally = recording->last_totals[i];
-        if ((double)tally.running_ns >= 0.99 * (double)tally.enabled_ns)
-            continue;
-        AUTO_FREE char *text = mem_printf(
-            "%s had a counter for only %.0f%% of the time, and its weights are not scaled",
-            plan->events.at[i].name, 100.0 * (double)tally.running_ns / (double)tally.enabled_ns);
-        add_notice(recording, text);
-    }
-}
-
 static void close_events(void *argument)
 {
     struct recording *recording = argument;
@@ -160,7 +115,7 @@ void recording_conclude(struct recording *ended)
 static void on_closed(void *argument)
 {
     struct recording *recording = argument;
-    note_multiplexing(recording);
+    contention_note_multiplexing(recording);
     recording->stopped_ns = recording->run.stopped_ns;
     if (recording->request->persist) {
         persist_pause(recording, recording->run.end_reason);
@@ -240,7 +195,7 @@ static void on_opened(void *argument)
     }
     recording->run.started = (struct completion){daemon->mailbox, on_started, recording};
     recording->run.finished = (struct completion){daemon->mailbox, on_finished, recording};
-    note_competition(recording);
+    contention_note_others(recording);
     recording->is_with_collector = true;
     collector_add(daemon->collector, &recording->run);
     if (recording->early_stop)
