@@ -15,6 +15,7 @@
 #include "control/listener.h"
 #include "control/loop.h"
 #include "db/budget.h"
+#include "db/schema.h"
 #include "inspect/child/main.h"
 #include "track/connector.h"
 #include "wire/wire.h"
@@ -37,7 +38,7 @@ static const char usage[] =
     "  --config FILE   read settings from here (default: " CONFIG_DEFAULT_PATH ", if it exists)\n"
     "  --check-config  check the settings, print them, and exit\n"
     "  --socket PATH   listen here (default: $PMCD_SOCKET, or " WIRE_DEFAULT_SOCKET ")\n"
-    "  --db PATH       store here (default: " CONFIG_DEFAULT_DATABASE ")\n"
+    "  --db PATH       store here (default: " SCHEMA_DEFAULT_PATH ")\n"
     "  --help          show this text\n"
     "  --version       show the version\n";
 
@@ -83,9 +84,7 @@ static int prepare_process(struct error *error)
         return fail(error, ENOTSUP,
                     "/proc does not show this pid namespace; mount one that does, "
                     "as 'unshare --mount-proc' would");
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    file_raise_limit();
     /* Our memory holds other processes' stacks. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 
@@ -141,10 +140,9 @@ static int serve_database(struct daemon daemon, struct store_place *place,
 static int open_places(const struct options *options, const struct config *config,
                        const char *db_path, struct listener *listener, struct error *error)
 {
-    if (strcmp(db_path, CONFIG_DEFAULT_DATABASE) == 0 &&
-        mkdir(CONFIG_DEFAULT_DIRECTORY, 0750) == 0 &&
-        chown(CONFIG_DEFAULT_DIRECTORY, -1, config->gid) < 0)
-        log_line("cannot give " CONFIG_DEFAULT_DIRECTORY " to the group %s: %m", config->group);
+    if (strcmp(db_path, SCHEMA_DEFAULT_PATH) == 0 && mkdir(SCHEMA_DEFAULT_DIRECTORY, 0750) == 0 &&
+        chown(SCHEMA_DEFAULT_DIRECTORY, -1, config->gid) < 0)
+        log_line("cannot give " SCHEMA_DEFAULT_DIRECTORY " to the group %s: %m", config->group);
     /* A copy for the loop to close, so that main() can still tell the client of a failure. */
     if (options->client_fd >= 0) {
         listener->fd = dup(options->client_fd);

@@ -51,7 +51,7 @@ static int list_part(struct part *part, const char *copy, struct error *error)
         if (is_same_binary(answer, *row, part->first))
             vec_add(&part->spots,
                     {answer_integer(answer, *row, "address"),
-                     *file ? intern_get(&part->files, intern_text(&part->files, file)) : NULL,
+                     *file ? intern_keep(&part->files, file) : NULL,
                      answer_integer(answer, *row, "line"), answer_integer(answer, *row, "self"),
                      answer_integer(answer, *row, "total")});
     }

@@ -3,7 +3,7 @@
 int answer_keep(void *context, const Pmcd__Reply *reply)
 {
     struct answer *answer = context;
-    Pmcd__Reply *copy = wire_copy_reply(reply);
+    Pmcd__Reply *copy = wire_copy(&reply->base);
     if (!copy)
         return -ENOMEM;
     vec_add(&answer->replies, copy);

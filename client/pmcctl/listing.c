@@ -47,8 +47,7 @@ static bool read_source(const char *file, int64_t built_ns, struct buffer *text)
     if (result < 0)
         log_line("cannot read %s (%s), so its lines have only their numbers", file,
                  strerror(-result));
-    else if (built_ns &&
-             clock_of_timespec(status.st_mtim.tv_sec, status.st_mtim.tv_nsec) > built_ns)
+    else if (built_ns && file_mtime_ns(&status) > built_ns)
         log_line("%s is newer than the binary, so its lines may have moved", file);
     return result >= 0;
 }

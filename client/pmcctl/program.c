@@ -57,7 +57,7 @@ int program_open(struct program *program, const struct answer *answer, const Pmc
         return fail(error, -fd, "cannot read %s (%s); name a copy of it with --program", path,
                     strerror(-fd));
     TRY(read_elf(program, path, &fd, error));
-    program->mtime_ns = clock_of_timespec(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    program->mtime_ns = file_mtime_ns(&status);
     AUTO_FREE char *found = build_id_of(program);
     if (*wanted && strcmp(found, wanted) != 0)
         return fail(error, ESTALE,

@@ -132,7 +132,7 @@ static int relay_reply(void *context, const Pmcd__Reply *reply)
 {
     const struct relay *relay = context;
     if (reply->kind_case == PMCD__REPLY__KIND_ENDED && !relay->source->ended)
-        relay->source->ended = wire_copy_reply(reply);
+        relay->source->ended = wire_copy(&reply->base);
     return relay->sink ? reply_send(relay->sink, reply) : 0;
 }
 

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/version.h"
+#include "db/schema.h"
 
 static const char usage[] =
     "Usage: pmcd-push --clickhouse URL [OPTION]...\n"
@@ -18,7 +19,7 @@ static const char usage[] =
     "  --clickhouse URL    the server, such as http://db:8123 or https://db:8443/?database=pmcd\n"
     "  --credentials FILE  holds the line USER:PASSWORD\n"
     "  --ca-file FILE      trust these PEM certificates, in place of the system's\n"
-    "  --db PATH           the database (/var/lib/pmcd/pmc.db)\n"
+    "  --db PATH           the database (" SCHEMA_DEFAULT_PATH ")\n"
     "  --host NAME         this host's name in the fleet (its host name)\n"
     "  --label KEY=VALUE   added to each of its recordings; may be repeated\n"
     "  --interval TIME     between rounds (30s)\n"
@@ -89,7 +90,7 @@ int settings_parse(struct settings *settings, int argc, char **argv, struct erro
         {"version", 0, NULL, 'V'},    {0},
     };
     *settings = (struct settings){
-        .db_path = "/var/lib/pmcd/pmc.db", .interval_ns = 30 * SECOND, .batch_rows = 100000};
+        .db_path = SCHEMA_DEFAULT_PATH, .interval_ns = 30 * SECOND, .batch_rows = 100000};
     opterr = 0;
     for (int option; (option = getopt_long(argc, argv, ":hV", known, NULL)) != -1;) {
         if (option == '?' && optopt && !text_starts(argv[optind - 1], "--"))

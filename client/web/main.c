@@ -7,9 +7,9 @@
 #include <openssl/ssl.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "db/privilege.h"
 #include "query/sample_cache.h"
@@ -155,9 +155,7 @@ static int serve(struct server *server, struct error *error)
     TRY(load_tls(server, error));
     if (settings->cache_bytes && !(server->cache = sample_cache_new(settings->cache_bytes)))
         return fail(error, errno, "cannot set aside memory for the cache: %m; lower --cache");
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    file_raise_limit();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     TRY(db_become_reader(settings->db_path, error));

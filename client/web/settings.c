@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/version.h"
+#include "db/schema.h"
 
 static const char usage[] =
     "Usage: pmcd-web --token-file FILE [OPTION]...\n"
@@ -15,7 +16,7 @@ static const char usage[] =
     "Serves a pmcd database over HTTP, read-only: a page at /, and JSON, pprof and metrics for\n"
     "dashboards. Every request needs the token, as a bearer token or as the Basic password.\n"
     "\n"
-    "  --db PATH             the database (/var/lib/pmcd/pmc.db)\n"
+    "  --db PATH             the database (" SCHEMA_DEFAULT_PATH ")\n"
     "  --listen ADDR:PORT    where to listen (127.0.0.1:7117); [::1]:7117 for IPv6\n"
     "  --token-file FILE     holds the token\n"
     "  --create-token        put a random one there, if there is no such file\n"
@@ -92,7 +93,7 @@ int settings_parse(struct settings *settings, int argc, char **argv, struct erro
         {"version", 0, NULL, 'V'},
         {0},
     };
-    *settings = (struct settings){"/var/lib/pmcd/pmc.db",  "127.0.0.1:7117",
+    *settings = (struct settings){SCHEMA_DEFAULT_PATH,     "127.0.0.1:7117",
                                   .query_ns = 30 * SECOND, .query_bytes = 512 << 20,
                                   .cache_bytes = 64 << 20, .most_connections = 256,
                                   .most_rows = 200000,     .workers = 4};

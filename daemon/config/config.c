@@ -12,6 +12,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "config/value.h"
+#include "db/schema.h"
 #include "wire/wire.h"
 
 enum { LARGEST_FILE = 1 << 20, MIB = 1 << 20, LONGEST_LINE = PATH_MAX + 256 };
@@ -38,7 +39,7 @@ static const struct setting settings[] = {
 struct config config_defaults(void)
 {
     struct config config = {.socket = WIRE_DEFAULT_SOCKET,
-                            .database = CONFIG_DEFAULT_DATABASE,
+                            .database = SCHEMA_DEFAULT_PATH,
                             .gid = CONFIG_NO_GROUP,
                             .retention = {7 * DAY, UINT64_C(2048) * MIB, {.percent = 5}},
                             .user_recordings = 4,

@@ -10,8 +10,6 @@
 #include "base/error.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/pmcd/pmcd.conf"
-#define CONFIG_DEFAULT_DIRECTORY "/var/lib/pmcd"
-#define CONFIG_DEFAULT_DATABASE CONFIG_DEFAULT_DIRECTORY "/pmc.db"
 #define CONFIG_NO_GROUP ((gid_t)-1)
 
 /* Whose command lines are stored. */

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "pmu/ring_set.h"
 #include "pmu/sysfs.h"
 #include "query/rows.h"
@@ -124,7 +125,7 @@ static void check_names(struct doctor *doctor)
                               .module = module_new(MODULE_FILE, library.dli_fname ?: "libc", fd)};
     if (fd >= 0 && fstat(fd, &status) == 0) {
         inquiry.module->size = status.st_size;
-        inquiry.module->mtime_ns = clock_of_timespec(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+        inquiry.module->mtime_ns = file_mtime_ns(&status);
     }
     vec_add(&inquiry.offsets, (char *)gnu_get_libc_version - (char *)library.dli_fbase);
     struct inspector *inspector = store_names(doctor->daemon->store);

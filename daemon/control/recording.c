@@ -221,13 +221,6 @@ int recording_launch(struct recording *recording, struct error *error)
     return 0;
 }
 
-static Pmcd__Start *copy_request(const Pmcd__Start *request)
-{
-    size_t size;
-    AUTO_FREE uint8_t *bytes = wire_pack(&request->base, &size);
-    return bytes ? pmcd__start__unpack(NULL, size - WIRE_HEADER, bytes + WIRE_HEADER) : NULL;
-}
-
 int recording_start(struct connection *connection, struct error *error)
 {
     struct daemon *daemon = connection->daemon;
@@ -242,7 +235,7 @@ int recording_start(struct connection *connection, struct error *error)
                         "a recording named '%s' is running; stop it, or choose another name",
                         request->name);
 
-    Pmcd__Start *copy = copy_request(request);
+    Pmcd__Start *copy = wire_copy(&request->base);
     if (!copy)
         return fail(error, ENOMEM, "out of memory");
     CLEANUP(recording_freep)

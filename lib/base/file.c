@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include <limits.h>
+#include <sys/resource.h>
 
 #include "base/error.h"
 #include "base/mem.h"
@@ -71,4 +72,11 @@ int file_write_all(int fd, const void *bytes, size_t size)
         done += MAX(written, 0);
     }
     return 0;
+}
+
+void file_raise_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
+#include "base/clock.h"
 
 /* Replaces `out` with the file's content; -EFBIG beyond `limit` bytes. */
 int file_read(int directory, const char *path, size_t limit, struct buffer *out);
@@ -21,3 +22,10 @@ int file_open_regular(const char *path, struct stat *status);
 /* Where a symbolic link points, as a new string, or NULL. */
 char *file_read_link(int directory, const char *path);
 int file_write_all(int fd, const void *bytes, size_t size);
+/* Lets the process have as many descriptors as its hard limit allows. */
+void file_raise_limit(void);
+
+static inline int64_t file_mtime_ns(const struct stat *status)
+{
+    return clock_of_timespec(status->st_mtim.tv_sec, status->st_mtim.tv_nsec);
+}

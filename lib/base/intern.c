@@ -1,5 +1,8 @@
 #include "base/intern.h"
 
+#include "base/scope.h"
+#include "base/text.h"
+
 uint64_t intern_hash(const char *bytes, size_t size)
 {
     uint64_t hash = size;
@@ -25,6 +28,12 @@ uint32_t intern_bytes(struct intern *intern, const void *bytes, size_t size)
     intern->bytes += size + 64; /* with what malloc and the tables add */
     map_put(&intern->numbers, hash, attempt, intern->items.len);
     return intern->items.len;
+}
+
+uint32_t intern_clean(struct intern *intern, const char *text)
+{
+    AUTO_FREE char *cleaned = text_is_clean(text) ? NULL : text_clean(text);
+    return intern_text(intern, cleaned ?: text);
 }
 
 void intern_free(struct intern *intern)

@@ -1,6 +1,9 @@
 /* What marks a file as ours, and the values that writers and readers of schema.sql agree on. */
 #pragma once
 
+#define SCHEMA_DEFAULT_DIRECTORY "/var/lib/pmcd"
+#define SCHEMA_DEFAULT_PATH SCHEMA_DEFAULT_DIRECTORY "/pmc.db"
+
 #define SCHEMA_OFF_CPU "off-cpu"        /* the event whose samples are waits */
 #define SCHEMA_SETTLING_NS 5000000000LL /* see the table `revision` */
 

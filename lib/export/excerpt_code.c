@@ -40,7 +40,7 @@ static struct db_value id_of(const struct coder *coder, uint64_t number)
 
 static struct db_value text_of(const struct coder *coder, uint32_t text)
 {
-    return db_text(text ? profile_text(coder->profile, text) : NULL);
+    return db_text(profile_text_or_null(coder->profile, text));
 }
 
 static struct db_value module_id(struct coder *coder, uint32_t index)

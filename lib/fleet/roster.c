@@ -48,8 +48,7 @@ static int take_member(void *context, struct cursor *row)
 
 static char *keep(struct selection *selection, const char *text)
 {
-    struct intern *texts = &selection->recording.texts;
-    return (char *)intern_get(texts, intern_text(texts, text));
+    return (char *)intern_keep(&selection->recording.texts, text);
 }
 
 /* Takes over the text. */

@@ -5,7 +5,7 @@
 
 static const char *keep(struct calltree *tree, const char *text)
 {
-    return text ? intern_get(&tree->texts, intern_text(&tree->texts, text)) : NULL;
+    return text ? intern_keep(&tree->texts, text) : NULL;
 }
 
 /* Two builds may call the same module differently, so when comparing it is no part of the key. */

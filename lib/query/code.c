@@ -21,7 +21,7 @@ struct code {
 
 static void add_text(struct code *code, uint32_t text)
 {
-    rows_add_text(&code->rows, text ? profile_text(&code->profile, text) : NULL);
+    rows_add_text(&code->rows, profile_text_or_null(&code->profile, text));
 }
 
 static int send_row(struct code *code, const struct rank *rank, const struct location *caller)

@@ -107,5 +107,10 @@ static inline const char *profile_text(const struct profile *profile, uint32_t n
     return selection_text(&profile->selection, number);
 }
 
+static inline const char *profile_text_or_null(const struct profile *profile, uint32_t number)
+{
+    return number ? profile_text(profile, number) : NULL;
+}
+
 /* The binary that is the program with the most weight, with PROFILE_TASKS; or NULL. */
 const struct binary *profile_main_program(const struct profile *profile);

@@ -112,9 +112,7 @@ static int send_image(const struct tree *tree, const struct image *image, uint32
     for (int i = 0; i < INTEGERS; i++)
         rows_add_optional(table, image->integers[i] != null, image->integers[i]);
     for (int i = 0; i < TEXTS; i++)
-        rows_add_text(table, image->texts[i]
-                                 ? selection_text(&tree->profile.selection, image->texts[i])
-                                 : NULL);
+        rows_add_text(table, profile_text_or_null(&tree->profile, image->texts[i]));
     rows_add_integer(table, depth);
     rows_add_integer(table, (int64_t)image->samples);
     rows_add_integer(table, (int64_t)image->weight);

@@ -24,7 +24,7 @@ static struct rank *find_rank(struct ranking *ranking, uint64_t a, uint64_t b, s
 
 static const char *text_or_null(const struct ranking *ranking, uint32_t number)
 {
-    return number ? selection_text(&ranking->profile->selection, number) : NULL;
+    return profile_text_or_null(ranking->profile, number);
 }
 
 /* Code without lines has one row for each function. */

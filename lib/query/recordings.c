@@ -12,8 +12,8 @@
 
 static char *keep(struct stored_recording *recording, sqlite3_stmt *row, int column)
 {
-    AUTO_FREE char *clean = text_clean(db_column_text(row, column));
-    return (char *)intern_get(&recording->texts, intern_text(&recording->texts, clean));
+    return (char *)intern_get(&recording->texts,
+                              intern_clean(&recording->texts, db_column_text(row, column)));
 }
 
 static int read_lists(sqlite3 *db, struct stored_recording *recording, struct error *error)

@@ -25,8 +25,7 @@ static int send_ranks(const struct profile *profile, Pmcd__Report__By by, const 
         if (by == PMCD__REPORT__BY__LINE) {
             const struct location *location = rank->location;
             rows_add_text(&table, profile_text(profile, location->function));
-            rows_add_text(&table,
-                          location->source ? profile_text(profile, location->source) : NULL);
+            rows_add_text(&table, profile_text_or_null(profile, location->source));
             rows_add_optional(&table, location->source, location->line);
         }
         if (has_pid)

@@ -8,10 +8,7 @@
 uint32_t selection_keep(struct selection *selection, sqlite3_stmt *row, int column)
 {
     const char *text = (const char *)sqlite3_column_text(row, column);
-    if (!text)
-        return 0;
-    AUTO_FREE char *cleaned = text_is_clean(text) ? NULL : text_clean(text);
-    return intern_text(&selection->texts, cleaned ?: text);
+    return text ? intern_clean(&selection->texts, text) : 0;
 }
 
 static int find_channel(struct selection *selection, const char *event)

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/buffer.h"
 #include "base/cursor.h"
-#include "base/text.h"
 #include "db/scan.h"
 
 enum {
@@ -236,8 +236,7 @@ static int find_symbol(struct stack_reader *reader, int64_t id, struct symbol **
         if (!symbol->name)
             return damaged(reader, table_names[SYMBOLS], id);
         const char *name = segment->names.at + symbol->name - 1;
-        AUTO_FREE char *cleaned = text_is_clean(name) ? NULL : text_clean(name);
-        symbol->text = intern_text(&reader->profile->selection.texts, cleaned ?: name);
+        symbol->text = intern_clean(&reader->profile->selection.texts, name);
     }
     *found = symbol;
     return 0;

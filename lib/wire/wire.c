@@ -31,11 +31,13 @@ uint8_t *wire_pack(const ProtobufCMessage *message, size_t *size)
     return bytes;
 }
 
-Pmcd__Reply *wire_copy_reply(const Pmcd__Reply *reply)
+void *wire_copy(const ProtobufCMessage *message)
 {
     size_t size;
-    AUTO_FREE uint8_t *bytes = wire_pack(&reply->base, &size);
-    return bytes ? pmcd__reply__unpack(NULL, size - WIRE_HEADER, bytes + WIRE_HEADER) : NULL;
+    AUTO_FREE uint8_t *bytes = wire_pack(message, &size);
+    return bytes ? protobuf_c_message_unpack(message->descriptor, NULL, size - WIRE_HEADER,
+                                             bytes + WIRE_HEADER)
+                 : NULL;
 }
 
 uint32_t wire_length(const uint8_t header[WIRE_HEADER])

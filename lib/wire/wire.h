@@ -35,8 +35,8 @@ int wire_address(const char *path, struct sockaddr_un *address, struct error *er
 /* Identifies the caller's pid namespace; 0 if /proc cannot tell. */
 uint64_t wire_pid_namespace(void);
 
-/* NULL without memory. */
-Pmcd__Reply *wire_copy_reply(const Pmcd__Reply *reply);
+/* A message of the same type, freed as an unpacked one is; or NULL without memory. */
+void *wire_copy(const ProtobufCMessage *message);
 
 static inline void wire_free_reply(Pmcd__Reply *reply)
 {
