@@ -9,7 +9,6 @@
 #include "pmcctl/summary.h"
 #include "query/matching.h"
 
-enum { DEFAULT_LIMIT = 25 };
 static const double least_share_to_fail = 0.01;
 
 static double growth_of(double before, double after)
@@ -49,11 +48,8 @@ static void print_side(const char *which, const Pmcd__Summary *summary)
                                          : mem_strdup(recording->target);
     print_line("%s %s%s%s, %s", which, what, *recording->name ? " " : "", recording->name,
                summary_span(summary).text);
-    print_line("        %s: %s in %s samples, %s lost, %s truncated", summary->event,
-               summary_weight(summary, (int64_t)summary->total).text,
-               units_count((int64_t)summary->samples).text,
-               units_count((int64_t)summary->lost).text,
-               units_count((int64_t)summary->truncated).text);
+    AUTO_FREE char *totals = describe_totals(summary);
+    print_line("        %s", totals);
 }
 
 static bool have_same_notices(const Pmcd__Summary *a, const Pmcd__Summary *b)
@@ -75,7 +71,8 @@ static void add_row(struct grid *grid, const struct answer *answer, const Pmcd__
     grid_add_share(grid, after, answer->summary->total);
     grid_add(grid, "%s%+.1f", answer_integer(answer, row, "significant") ? "" : "~",
              100 * answer_real(answer, row, "share_change"));
-    grid_add(grid, "%s%s", gain < 0 ? "-" : "+", summary_weight(answer->summary, llabs(gain)).text);
+    grid_add(grid, "%s%s", gain < 0 ? "-" : "+",
+             describe_weight(answer->summary, llabs(gain)).text);
     grid_add(grid, !before ? "new" : !after ? "gone" : "%+.0f%%", row_growth(answer, row));
     grid_take(grid, answer_text(answer, row, "name"));
 }
@@ -104,9 +101,7 @@ static void print_diff(const struct answer *answer, size_t shown, size_t width)
             add_row(&grid, answer, answer->rows.at[i]);
     }
     grid_print(&grid, stdout);
-    if (answer->rows.len > shown)
-        printf("(%s more; --limit 0 shows all)\n",
-               units_count((int64_t)(answer->rows.len - shown)).text);
+    summary_print_more(answer->rows.len, shown);
     puts(flagged ? "~ marks a change of share that is within sampling noise."
                  : "Every change of share is within sampling noise (~).");
 }
@@ -208,9 +203,7 @@ int command_diff(struct options *options, struct error *error)
                           "window with --base-until",
                           (long long)answer.summary->recording->id);
 
-    size_t all = answer.rows.len, limit = options->limit >= 0 ? (size_t)options->limit
-                                          : options->json     ? 0
-                                                              : DEFAULT_LIMIT;
+    size_t all = answer.rows.len, limit = options_row_limit(options);
     if (options->json) {
         json_object *object = json_of_summary(answer.summary);
         json_object_object_add(object, "base", json_of_summary(answer.base_summary));

@@ -127,6 +127,12 @@ void options_print(unsigned groups)
     }
 }
 
+uint32_t options_row_limit(const struct options *options)
+{
+    enum { USUAL_ROWS = 25 };
+    return options->limit >= 0 ? options->limit : options->json ? 0 : USUAL_ROWS;
+}
+
 int options_choose(const char *flag, const char *text, const char *words, struct error *error)
 {
     int place = units_choose(flag, text, words, error);

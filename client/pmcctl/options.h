@@ -71,6 +71,8 @@ int options_parse(struct options *options, const struct command *commands, int a
 void options_release(struct options *options);
 void options_print(unsigned groups);
 
+/* How many rows a table shows; 0 for all. */
+uint32_t options_row_limit(const struct options *options);
 /* units_choose, with a failure being wrong usage. */
 int options_choose(const char *flag, const char *text, const char *words, struct error *error);
 

@@ -9,7 +9,7 @@
 #include "pmcctl/json.h"
 #include "pmcctl/summary.h"
 
-enum { DEFAULT_LIMIT = 25, BESIDE_MODULE = 60, NARROWEST_MODULE = 10 };
+enum { BESIDE_MODULE = 60, NARROWEST_MODULE = 10 };
 
 static void print_report(const struct answer *answer, Pmcd__Report__By by, const char *by_name,
                          bool is_wide)
@@ -55,9 +55,7 @@ static void print_report(const struct answer *answer, Pmcd__Report__By by, const
         return;
     putchar('\n');
     grid_print(&grid, stdout);
-    if (summary->rows > answer->rows.len)
-        printf("(%s more; --limit 0 shows all)\n",
-               units_count((int64_t)(summary->rows - answer->rows.len)).text);
+    summary_print_more(summary->rows, answer->rows.len);
     if (has_total && strcmp(summary->event, SCHEMA_OFF_CPU) == 0)
         puts("(TOTAL is the time spent waiting in a function; --event off-cpu --tree shows why)");
 }
@@ -75,7 +73,7 @@ int command_report(struct options *options, struct error *error)
     Pmcd__Report request = PMCD__REPORT__INIT;
     request.filter = &filter;
     request.by = by;
-    request.limit = options->limit >= 0 ? options->limit : options->json ? 0 : DEFAULT_LIMIT;
+    request.limit = options_row_limit(options);
 
     AUTO_SOURCE source = {0};
     AUTO_ANSWER first = {0};

@@ -13,11 +13,6 @@ static double percent(uint64_t part, uint64_t whole)
     return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
-struct short_text summary_weight(const Pmcd__Summary *summary, int64_t weight)
-{
-    return strcmp(summary->unit, "nanoseconds") == 0 ? units_duration(weight) : units_count(weight);
-}
-
 struct short_text summary_span(const Pmcd__Summary *summary)
 {
     struct short_text span = {"none of its time"};
@@ -72,13 +67,15 @@ void summary_print(const Pmcd__Summary *summary)
     if (!recording->id || summary->since_ns != recording->started_ns ||
         summary->until_ns != recording->stopped_ns)
         print_line("Showing %s", summary_span(summary).text);
-    print_line("%s: %s in %s samples, %s lost, %s truncated (%.1f%%)", summary->event,
-               summary_weight(summary, (int64_t)summary->total).text,
-               units_count((int64_t)summary->samples).text,
-               units_count((int64_t)summary->lost).text,
-               units_count((int64_t)summary->truncated).text,
-               percent(summary->truncated, summary->samples));
+    AUTO_FREE char *totals = describe_totals(summary);
+    print_line("%s (%.1f%%)", totals, percent(summary->truncated, summary->samples));
     summary_print_notices(summary);
+}
+
+void summary_print_more(uint64_t all, uint64_t shown)
+{
+    if (all > shown)
+        printf("(%s more; --limit 0 shows all)\n", units_count((int64_t)(all - shown)).text);
 }
 
 void summary_advise(const Pmcd__Summary *summary)

@@ -1,17 +1,17 @@
 /* What a view of samples says about itself. */
 #pragma once
 
-#include "base/units.h"
-#include "wire/wire.h"
+#include "wire/describe.h"
 
-/* A weight in the summary's unit, and the time that it covers. */
-struct short_text summary_weight(const Pmcd__Summary *summary, int64_t weight);
+/* The time that it covers. */
 struct short_text summary_span(const Pmcd__Summary *summary);
 
 /* The lines above a table: the recording, the event, and what is lost or cut. */
 void summary_print(const Pmcd__Summary *summary);
 void summary_print_recording(const Pmcd__Recording *recording);
 void summary_print_notices(const Pmcd__Summary *summary);
+/* The line below a table, if --limit has left rows out. */
+void summary_print_more(uint64_t all, uint64_t shown);
 /* On stderr: why it is empty, and what would give better stacks. */
 void summary_advise(const Pmcd__Summary *summary);
 /* On stderr: that there are events other than the one shown. */

@@ -75,11 +75,8 @@ static void draw_head(const struct top_view *view, const struct top_state *state
             state->is_paused                                    ? " [paused]"
             : strcmp(summary->recording->state, "running") == 0 ? ""
                                                                 : " [not running]");
-        draw_line(1, A_NORMAL, "%s: %s in %s samples, %s lost, %s truncated", summary->event,
-                  summary_weight(summary, (int64_t)summary->total).text,
-                  units_count((int64_t)summary->samples).text,
-                  units_count((int64_t)summary->lost).text,
-                  units_count((int64_t)summary->truncated).text);
+        AUTO_FREE char *totals = describe_totals(summary);
+        draw_line(1, A_NORMAL, "%s", totals);
     }
     AUTO_FREE char *function = name_shorten(view->function ?: "", MAX(COLS - 48, 16));
     draw_line(2, A_NORMAL, "%s%s%s%s%s%s%s",

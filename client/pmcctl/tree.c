@@ -52,10 +52,8 @@ int report_tree(struct options *options, struct error *error)
         if (answer.rows.len > 1)
             print_tree(&answer, options->wide ? SIZE_MAX / 2 : screen_width(USUAL_WIDTH),
                        options->callers);
-        if (answer.summary->rows > answer.rows.len)
-            printf("(%s more; --limit 0 shows all)\n",
-                   units_count((int64_t)(answer.summary->rows - answer.rows.len)).text);
-        else if (percent && answer.summary->samples)
+        summary_print_more(answer.summary->rows, answer.rows.len);
+        if (answer.summary->rows <= answer.rows.len && percent && answer.summary->samples)
             printf("(branches under %.3g%%%s are left out; --min 0 shows all)\n", percent,
                    options->callers ? " of its total" : "");
     }

@@ -5,6 +5,7 @@
 #include "base/name.h"
 #include "export/export.h"
 #include "query/calltree.h"
+#include "wire/describe.h"
 
 EMBED(svg_script, "lib/export/svg.js");
 
@@ -73,9 +74,7 @@ static void add_colour(const struct flame *flame, const struct twig *twig, struc
 
 static struct short_text weight_of(const struct flame *flame, uint64_t weight)
 {
-    return (strcmp(flame->export->profile->summary.unit, "nanoseconds") == 0
-                ? units_duration
-                : units_count)((int64_t)weight);
+    return describe_weight(&flame->export->profile->summary, (int64_t)weight);
 }
 
 static int measure(void *context, const struct twig *twig, uint32_t level)
@@ -122,12 +121,10 @@ static void add_description(const struct flame *flame, const Pmcd__Summary *summ
                             const char *lead, int y)
 {
     struct buffer *out = &flame->export->pending;
-    AUTO_FREE char *text = mem_printf(
-        "%s%s from %s; %s: %s in %s samples, %s lost, %s truncated", lead,
-        units_duration(summary->until_ns - summary->since_ns).text,
-        units_time(summary->since_ns).text, summary->event, weight_of(flame, summary->total).text,
-        units_count((int64_t)summary->samples).text, units_count((int64_t)summary->lost).text,
-        units_count((int64_t)summary->truncated).text);
+    AUTO_FREE char *totals = describe_totals(summary);
+    AUTO_FREE char *text = mem_printf("%s%s from %s; %s", lead,
+                                      units_duration(summary->until_ns - summary->since_ns).text,
+                                      units_time(summary->since_ns).text, totals);
     buffer_printf(out, "<text class=\"note\" x=\"8\" y=\"%d\">", y);
     add_escaped(out, text);
     buffer_add_text(out, "</text>\n");

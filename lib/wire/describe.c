@@ -1,0 +1,15 @@
+#include "wire/describe.h"
+
+struct short_text describe_weight(const Pmcd__Summary *summary, int64_t weight)
+{
+    return strcmp(summary->unit, "nanoseconds") == 0 ? units_duration(weight) : units_count(weight);
+}
+
+char *describe_totals(const Pmcd__Summary *summary)
+{
+    return mem_printf("%s: %s in %s samples, %s lost, %s truncated", summary->event,
+                      describe_weight(summary, (int64_t)summary->total).text,
+                      units_count((int64_t)summary->samples).text,
+                      units_count((int64_t)summary->lost).text,
+                      units_count((int64_t)summary->truncated).text);
+}
