@@ -1,10 +1,10 @@
 #include "push/settings.h"
 
-#include <getopt.h>
 #include <stdio.h>
 #include <sys/utsname.h>
 
 #include "base/clock.h"
+#include "base/flags.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "base/version.h"
@@ -32,8 +32,9 @@ static const char usage[] =
     "  --help              show this text\n"
     "  --version           show the version\n";
 
-static int apply(struct settings *settings, int option, struct error *error)
+static int apply(void *context, int option, struct error *error)
 {
+    struct settings *settings = context;
     if (option == 'l' && (*optarg == '=' || !strchr(optarg, '=')))
         return fail(error, EINVAL, "--label wants KEY=VALUE, not '%s'", optarg);
     /* clang-format off */
@@ -91,19 +92,7 @@ int settings_parse(struct settings *settings, int argc, char **argv, struct erro
     };
     *settings = (struct settings){
         .db_path = SCHEMA_DEFAULT_PATH, .interval_ns = 30 * SECOND, .batch_rows = 100000};
-    opterr = 0;
-    for (int option; (option = getopt_long(argc, argv, ":hV", known, NULL)) != -1;) {
-        if (option == '?' && optopt && !text_starts(argv[optind - 1], "--"))
-            return fail(error, EINVAL, "there is no option -%c", optopt);
-        /* Without its value, which could be a password. */
-        if (option == '?' || option == ':')
-            return fail(error, EINVAL,
-                        option == '?' ? "there is no option %.*s" : "%.*s needs a value",
-                        (int)strcspn(argv[optind - 1], "="), argv[optind - 1]);
-        TRY(apply(settings, option, error));
-    }
-    if (optind < argc)
-        return fail(error, EINVAL, "it takes no arguments, only options");
+    TRY(flags_parse(argc, argv, known, apply, settings, error));
     vec_add(&settings->labels, NULL);
     return check_whole(settings, error);
 }

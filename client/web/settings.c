@@ -1,10 +1,10 @@
 #include "web/settings.h"
 
-#include <getopt.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/flags.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "base/version.h"
@@ -48,8 +48,9 @@ static int add_origin(struct settings *settings, char *origin, struct error *err
     return 0;
 }
 
-static int apply(struct settings *settings, int option, struct error *error)
+static int apply(void *context, int option, struct error *error)
 {
+    struct settings *settings = context;
     /* clang-format off */
     switch (option) {
     case 'd': settings->db_path = optarg; return 0;
@@ -97,15 +98,7 @@ int settings_parse(struct settings *settings, int argc, char **argv, struct erro
                                   .query_ns = 30 * SECOND, .query_bytes = 512 << 20,
                                   .cache_bytes = 64 << 20, .most_connections = 256,
                                   .most_rows = 200000,     .workers = 4};
-    opterr = 0;
-    for (int option; (option = getopt_long(argc, argv, ":hV", known, NULL)) != -1;) {
-        if (option == '?' || option == ':')
-            return fail(error, EINVAL, option == '?' ? "there is no option %s" : "%s needs a value",
-                        argv[optind - 1]);
-        TRY(apply(settings, option, error));
-    }
-    if (optind < argc)
-        return fail(error, EINVAL, "it takes no arguments, only options");
+    TRY(flags_parse(argc, argv, known, apply, settings, error));
     if (!settings->token_path)
         return fail(error, EINVAL, "it needs --token-file FILE, which --create-token fills");
     if (!settings->certificate_path != !settings->key_path)

@@ -139,6 +139,8 @@ def test_it_does_not_start_with_bad_settings(db, directory, web, certificate):
     token = directory / "token"
     usual = ("--db", db, "--token-file", token, "--listen", "127.0.0.1:0")
     assert "--token-file" in failure("--db", db, status=2)
+    assert "no option -x;" in failure("-xy", status=2)
+    assert "no option --tokn;" in failure("--tokn=secret", status=2)
     assert "--create-token" in failure(*usual)
     for text in ("", "\n", "two words"):
         token.write_text(text)
