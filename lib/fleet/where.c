@@ -21,19 +21,54 @@ static const char *end_of_set(const char *set)
     return *at ? at : NULL;
 }
 
+static bool is_class(const char *at)
+{
+    static const char *const classes[] = {"[:alnum:]", "[:alpha:]", "[:blank:]", "[:cntrl:]",
+                                          "[:digit:]", "[:graph:]", "[:lower:]", "[:print:]",
+                                          "[:punct:]", "[:space:]", "[:upper:]", "[:xdigit:]"};
+    for (size_t i = 0; i < LENGTH(classes); i++)
+        if (text_starts(at, classes[i]))
+            return true;
+    return false;
+}
+
+static const char *after_character(const char *at)
+{
+    for (at++; (*at & 0xc0) == 0x80;)
+        at++;
+    return at;
+}
+
+static void add_character(struct buffer *pattern, const char *at)
+{
+    for (const char *end = after_character(at); at < end; at++)
+        add_literal(pattern, *at);
+}
+
+/* A range such as z-a, or an unknown class, has no members in a glob. The server would refuse it.
+ */
 static void add_set(struct buffer *pattern, const char *at, const char *end)
 {
     bool is_negated = *at == '!' || *at == '^';
-    buffer_add_text(pattern, is_negated ? "[^" : "[");
-    for (at += is_negated; at < end; at++) {
-        size_t plain = text_starts(at, "[:") && strstr(at, ":]")
-                           ? (size_t)(strstr(at, ":]") + 2 - at)
-                           : *at == '-';
-        if (plain)
-            buffer_add(pattern, at, plain);
-        else
-            add_literal(pattern, *at);
-        at += plain ? plain - 1 : 0;
+    /* No name has a NUL, and with it the set is never empty. */
+    buffer_add_text(pattern, is_negated ? "[^\\x00" : "[\\x00");
+    for (at += is_negated; at < end;) {
+        const char *next = after_character(at);
+        if (text_starts(at, "[:") && strstr(at, ":]")) {
+            next = strstr(at, ":]") + 2;
+            buffer_add(pattern, at, is_class(at) ? next - at : 0);
+        } else if (*next == '-' && next + 1 < end) {
+            const char *last = next + 1;
+            if (strncmp(at, last, next - at) <= 0) { /* UTF-8 sorts as its characters do */
+                add_character(pattern, at);
+                buffer_add_text(pattern, "-");
+                add_character(pattern, last);
+            }
+            next = after_character(last);
+        } else {
+            add_character(pattern, at);
+        }
+        at = next;
     }
     buffer_add_text(pattern, "]");
 }

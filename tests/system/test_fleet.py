@@ -138,6 +138,8 @@ def test_filters_select_what_they_do_on_a_host(fleet, hosts):
         ["--cpu", cpu],
         ["--comm", "ratio"],
         ["--comm", "[!a-q]?[[:alpha:]]*"],
+        ["--comm", "[z-ar]atio"],
+        ["--comm", "[!z-a][a-a-]t[é-ài-é]o"],
         ["--comm", HOSTILE],
         ["--comm", "*\\N*"],
         ["--cgroup", "/*", "--event", "CPU-Clock", "always"],
@@ -196,6 +198,8 @@ def test_the_other_views_work_on_a_fleet(fleet, hosts):
 def test_what_a_fleet_cannot_answer(fleet, hosts):
     for arguments, status, words in (
         (["report", "--host", "nowhere"], 1, "has no recording with that"),
+        (["report", "--host", "[z-a]"], 1, "has no recording with that"),
+        (["report", "--host", "[[:word:]]*"], 1, "has no recording with that"),
         (["report", "--event", "cycles"], 1, "they have cpu-clock"),
         (["report", "--under", 1], 1, "use --cgroup"),
         (["report", "--label", "odd"], 2, "KEY=VALUE"),
