@@ -18,7 +18,8 @@ struct place {
     /* Rows after shipped_ns can still change. If they were sent too: how the recording stood then
      * (negative while they are being sent), and how many samples they had. */
     int64_t tail_mark, tail_samples;
-    int64_t first_ns; /* where the host's rows began, when the recording was first seen */
+    int64_t first_ns;   /* where the host's rows began, when the recording was first seen */
+    int64_t counted_ns; /* all counts before this were sent in a tail, or reported as expired */
 };
 
 struct progress {
@@ -35,6 +36,7 @@ struct local {
     int64_t id, started_ns, stopped_ns, updated_ns, expired_ns;
     int64_t samples, expired, lost;
     bool is_running, is_departed, is_counting;
+    bool is_heir; /* `expired_ns` is only when it went on in a new database */
 };
 
 /* Fills a map from keys to `struct progress`, and makes the shipper's version later than theirs.

@@ -25,9 +25,11 @@ static int find_local(sqlite3 *db, int64_t id, struct local *local, struct error
     TRY(db_prepare(
         db,
         "SELECT key, id, started_ns, stopped_ns, updated_ns, expired_ns, samples, expired,"
-        " lost, state, kind FROM recording WHERE id >= ?1 AND state != 'deleting'"
+        " lost, state, kind, expired_ns = updated_ns OR expired_ns IN (SELECT start_ns FROM gap"
+        " WHERE recording_id = id AND reason = 'paused')"
+        " FROM recording WHERE id >= ?1 AND state != 'deleting'"
         " AND NOT is_confined UNION ALL SELECT key, recording_id, started_ns, stopped_ns,"
-        " stopped_ns, stopped_ns, 0, expired, 0, 'expired', kind FROM departed"
+        " stopped_ns, stopped_ns, 0, expired, 0, 'expired', kind, 0 FROM departed"
         " WHERE recording_id >= ?1 ORDER BY 2 LIMIT 1",
         DB_VALUES(db_integer(id)), &row, error));
     int found = db_step(row, error);
@@ -47,8 +49,17 @@ static int find_local(sqlite3 *db, int64_t id, struct local *local, struct error
                             at[8],
                             .is_running = strcmp(db_column_text(row, 9), "running") == 0,
                             .is_departed = strcmp(db_column_text(row, 9), "expired") == 0,
-                            .is_counting = strcmp(db_column_text(row, 10), "stat") == 0};
+                            .is_counting = strcmp(db_column_text(row, 10), "stat") == 0,
+                            .is_heir = sqlite3_column_int(row, 11)};
     return 1;
+}
+
+/* Counts that expire are not tallied as samples are, so only times can tell. */
+static bool may_have_missed_counts(const struct local *local, const struct progress *progress)
+{
+    int64_t sent_ns = MAX(progress->place.counted_ns, progress->current_ns - SCHEMA_SETTLING_NS);
+    return local->is_counting && !local->is_heir && progress->current_ns < local->updated_ns &&
+           local->expired_ns > MAX(sent_ns, local->started_ns);
 }
 
 static void note_expiry(struct step *step)
@@ -59,11 +70,13 @@ static void note_expiry(struct step *step)
         return;
     int64_t unsettled = MAX(local->expired - place->accounted, 0);
     int64_t missed = unsettled - place->tail_samples;
-    bool had_all = place->tail_mark > 0 && step->progress->current_ns >= local->updated_ns;
-    if (missed > 0 || (local->is_counting && !had_all)) {
-        step->missed = (struct shipment){local->key, MAX(place->shipped_ns, local->started_ns),
-                                         MIN(local->expired_ns, local->updated_ns), MAX(missed, 0)};
+    if (missed > 0 || may_have_missed_counts(local, step->progress)) {
+        step->missed = (struct shipment){
+            local->key, MAX(MAX(place->shipped_ns, place->counted_ns), local->started_ns),
+            MIN(local->expired_ns, local->updated_ns), MAX(missed, 0)};
         shipment_add_expiry(&step->pusher->shipper, &step->missed);
+        if (local->is_counting)
+            place->counted_ns = local->expired_ns;
     }
     place->tail_samples = MAX(-missed, 0);
     place->accounted += unsettled;
@@ -118,6 +131,16 @@ static int count_unsettled(struct step *step, int64_t *samples)
     return 0;
 }
 
+static int note_last_count(struct step *step)
+{
+    return db_get_integer(
+        step->query.db,
+        "SELECT max((SELECT max(time_ns) + 1 FROM increment WHERE channel_id = c.id))"
+        " FROM channel c WHERE recording_id = ?",
+        DB_VALUES(db_integer(step->local.id)), &step->progress->place.counted_ns,
+        step->query.error);
+}
+
 static int read_next(struct step *step)
 {
     const struct local *local = &step->local;
@@ -156,6 +179,7 @@ static int read_next(struct step *step)
         progress->tail_ns = 0;
         place->tail_mark = -place->tail_mark;
         place->tail_samples = unsettled;
+        TRY(note_last_count(step));
     }
     progress->current_ns = MAX(now_ns, local->updated_ns);
     return 0;

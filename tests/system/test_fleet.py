@@ -505,6 +505,46 @@ def test_what_expired_unshipped_is_reported(store, spawn):
     assert "had recordings running at once" in notices(store) and notices(store, "shipped") == ""
 
 
+def test_counts_are_reported_as_expired_only_if_they_were_not_shipped(single, daemon, spawn):
+    def last_count():
+        return daemon.sql("SELECT max(time_ns) FROM counts")[0][0] or 0
+
+    def expire(until):
+        """Pushes with no counts left before that time, and returns whether that was reported."""
+        wait_for(lambda: last_count() > until, "later counts")
+        change(
+            daemon,
+            f"PRAGMA busy_timeout = 5000; DELETE FROM increment WHERE time_ns < {until};"
+            f"UPDATE recording SET expired_ns = {until}",
+        )
+        return "expired before they were shipped" in single.push(daemon.db, "host")
+
+    def last_shipped():
+        return single.sql("SELECT max(time_ns) FROM counts")[0][0]
+
+    daemon.run("stat", "--detach", "-I", "100ms", "-e", "task-clock", "-p", steady(spawn).pid)
+    wait_for(last_count, "counts")
+    single.push(daemon.db, "host")
+    assert not expire(last_shipped() + 1)
+    assert expire(last_shipped() + SECOND)
+    daemon.run("stop")
+    single.push(daemon.db, "host")
+    assert "expired" not in single.push(daemon.db, "host", "--resend")
+    assert single.sql("SELECT count() FROM gaps FINAL WHERE reason = 'expired'") == [(1,)]
+
+
+@pytest.mark.root
+def test_counting_that_goes_on_in_a_new_database_has_not_expired(single, cgroup, daemon, spawn):
+    steady(spawn, cgroup=cgroup)
+    daemon.run("stat", "--persist", "-G", cgroup, "-I", "100ms", "-e", "cpu-clock")
+    single.push(daemon.db, "host")
+    daemon.db.unlink()
+    wait_for(lambda: daemon.log.count("listening on") > 1, "a new database")
+    wait_for(lambda: daemon.sql("SELECT 1 FROM counts"), "counts")
+    said = single.push(daemon.db, "host")
+    assert "lost with its database" in said and "expired" not in said
+
+
 def test_counts_losses_and_several_events(store, daemon, spawn):
     daemon.run(
         "stat",
