@@ -103,7 +103,7 @@ static inline bool plan_is_urgent(const struct plan *plan)
     return plan->method == METHOD_SAMPLE || plan->splits_tasks;
 }
 
-/* At so low a rate, waking up costs more than the samples do, so all is done once a second. */
+/* At so low a rate, waking up costs more than the samples do, so the work is bunched. */
 static inline bool plan_is_leisurely(const struct plan *plan)
 {
     enum { MOST_HZ = 50 };
