@@ -77,11 +77,15 @@ def floor_run(daemon, stack_bytes):
     discarding = output(harness.build("discard.c"), FLOOR_HZ, stack_bytes, *watcher)
     stolen, samples = map(int, discarding.split())
 
+    graph = f"dwarf,{stack_bytes}" if stack_bytes else "none"
+    options = "-F", FLOOR_HZ, "--call-graph", graph, "--"
     pids = [daemon.pid, *daemon.inspectors()]
     before = cpu_seconds(pids)
-    graph = f"dwarf,{stack_bytes}" if stack_bytes else "none"
-    stolen_by_us = int(daemon.record("-F", FLOOR_HZ, "--call-graph", graph, "--", *watcher))
-    used = 1e6 * (cpu_seconds(pids) - before)
+    daemon.record(*options, "true")
+    between = cpu_seconds(pids)
+    stolen_by_us = int(daemon.record(*options, *watcher))
+    # Less what it takes to start and stop.
+    used = 1e6 * (cpu_seconds(pids) - between - (between - before))
     ours = daemon.value("SELECT samples FROM recordings ORDER BY id DESC LIMIT 1")
     return (stolen - usual) / samples, (stolen_by_us - usual) / ours, used / ours
 
