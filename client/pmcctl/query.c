@@ -7,6 +7,7 @@ struct printer {
     const struct options *options;
     struct answer header;
     size_t rows;
+    struct error refusal;
 };
 
 static void print_csv_field(const Pmcd__Value *value, bool is_first)
@@ -55,6 +56,8 @@ static int print_reply(void *context, const Pmcd__Reply *reply)
 {
     struct printer *printer = context;
     if (reply->kind_case == PMCD__REPLY__KIND_COLUMNS) {
+        if (printer->options->json)
+            TRY(json_check_columns(reply->columns, &printer->refusal));
         print_header(printer, reply->columns);
         return answer_keep(&printer->header, reply);
     }
@@ -105,5 +108,7 @@ int command_query(struct options *options, struct error *error)
     if (result == 0 && options->json)
         puts("]}");
     answer_release(&printer.header);
+    if (printer.refusal.code)
+        *error = printer.refusal;
     return result;
 }

@@ -22,17 +22,6 @@ static char *key_of(const char *name)
     return mem_printf("%s:", json_text(text));
 }
 
-/* Of two equal keys, a reader of JSON would see only one. */
-static int check_names(struct table *table, const Pmcd__Columns *columns)
-{
-    for (size_t i = 0; i < columns->n_names; i++)
-        for (size_t j = 0; j < i; j++)
-            if (strcmp(columns->names[i], columns->names[j]) == 0)
-                return fail(&table->refusal, EINVAL,
-                            "two columns are named '%.40s'; rename one with AS", columns->names[i]);
-    return 0;
-}
-
 static void begin_rows(struct table *table, const Pmcd__Columns *columns)
 {
     const struct response *response = table->response;
@@ -97,7 +86,7 @@ static int take_reply(void *context, const Pmcd__Reply *reply)
     struct table *table = context;
     const struct response *response = table->response;
     if (reply->kind_case == PMCD__REPLY__KIND_COLUMNS)
-        TRY(check_names(table, reply->columns));
+        TRY(json_check_columns(reply->columns, &table->refusal));
     if (reply->kind_case == PMCD__REPLY__KIND_SUMMARY)
         table->head = head_of(reply->summary);
     else if (reply->kind_case == PMCD__REPLY__KIND_BASE_SUMMARY)

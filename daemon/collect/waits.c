@@ -267,8 +267,7 @@ static bool has_left(const struct table *table, uint32_t tid)
     if (!table->cgroup || strcmp(table->cgroup, "/") == 0)
         return false;
     AUTO_FREE char *cgroup = procfs_cgroup(table->proc, tid);
-    return cgroup &&
-           !(text_starts(cgroup, table->cgroup) && strchr("/", cgroup[strlen(table->cgroup)]));
+    return cgroup && !table_covers_cgroup(table, cgroup);
 }
 
 /* Stores what is known of a wait, and returns the one that goes on in its place, or NULL. */

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/mem.h"
 #include "inspect/protocol.h"
 
@@ -75,7 +76,7 @@ bool module_is_unchanged(const struct module *module)
     struct stat status;
     return module->kind != MODULE_FILE ||
            (fstat(module->fd, &status) == 0 && status.st_size == module->size &&
-            clock_of_timespec(status.st_mtim.tv_sec, status.st_mtim.tv_nsec) == module->mtime_ns);
+            file_mtime_ns(&status) == module->mtime_ns);
 }
 
 int module_find_perf_map(const struct module *module, unsigned reach_flags, int64_t *size,

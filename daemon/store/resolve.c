@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "query/recordings.h"
 #include "query/rows.h"
@@ -153,7 +154,7 @@ static struct module *open_module(const struct stored_module *stored, struct use
         return NULL;
     struct module *module = module_new(MODULE_FILE, stored->path, take_fd(&fd));
     module->size = status.st_size;
-    module->mtime_ns = clock_of_timespec(status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    module->mtime_ns = file_mtime_ns(&status);
     module->user =
         status.st_uid && !is_confined ? (struct user){status.st_uid, status.st_gid} : caller;
     module->caller = caller;

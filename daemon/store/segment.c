@@ -143,8 +143,7 @@ uint32_t segment_add_symbol(struct segment *segment, const char *raw_name)
     if (!*raw_name || segment->symbols.items.len >= ID_RANGE ||
         segment->symbols.bytes > 4 * (size_t)MAX_SYMBOL_BYTES)
         return 0;
-    AUTO_FREE char *cleaned = text_is_clean(raw_name) ? NULL : text_clean(raw_name);
-    return intern_text(&segment->symbols, cleaned ?: raw_name);
+    return intern_clean(&segment->symbols, raw_name);
 }
 
 void segment_touch_frame(struct segment *segment, uint32_t frame)

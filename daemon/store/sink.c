@@ -1,9 +1,7 @@
 #include "store/sink.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "store/naming.h"
-#include "store/revision.h"
 #include "store/trim.h"
 
 enum { MAX_SEGMENTS = 4, MAX_GAPS = 1024, RECORDING_BYTES = 4096 };
@@ -209,95 +207,9 @@ bool sink_awaits_names(const struct sink *sink)
     return false;
 }
 
-static void write_process(struct sink *sink, const struct process_row *row)
+struct sink_pending sink_count_pending(const struct sink *sink)
 {
-    AUTO_FREE char *comm = text_clean(row->comm), *exe = text_clean(row->exe);
-    AUTO_FREE char *args = text_clean(row->args), *cgroup = text_clean(row->cgroup);
-    writer_add(
-        sink->writer, "REPLACE INTO process VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        DB_VALUES(db_integer(row->id), db_integer(sink->recording_id),
-                  db_integer((int32_t)row->pid), db_optional(row->parent_id, 0),
-                  db_optional(row->previous_id, 0), db_text(row->origin), db_text(comm),
-                  db_text(exe), db_text(args), db_optional(row->uid, UNKNOWN), db_text(cgroup),
-                  db_optional(row->started_ns, 0), db_optional(row->ended_ns, 0),
-                  db_optional(row->exit_code, UNKNOWN), db_optional(row->used_ns, 0)));
-}
-
-static void write_metadata(struct sink *sink, const struct batch *batch)
-{
-    struct writer *writer = sink->writer;
-    /* Ends may have been among the rows that were shed. */
-    if (batch->renews_all)
-        trim_close_lives(writer, sink->recording_id, sink->stored_until);
-    vec_each(row, &batch->processes)
-        write_process(sink, row);
-    vec_each(row, &batch->threads) {
-        AUTO_FREE char *comm = text_clean(row->comm);
-        writer_add(writer, "REPLACE INTO thread VALUES (?, ?, ?, ?, ?, ?, ?)",
-                   DB_VALUES(db_integer(row->id), db_integer(row->process_id),
-                             db_integer((int32_t)row->tid), db_text(comm),
-                             db_optional(row->started_ns, 0), db_optional(row->ended_ns, 0),
-                             db_optional(row->used_ns, 0)));
-    }
-    vec_each(row, &batch->tasks) {
-        AUTO_FREE char *comm = text_clean(row->comm);
-        writer_add(writer, "REPLACE INTO task VALUES (?, ?, ?, ?, ?, ?, ?)",
-                   DB_VALUES(db_integer(row->id), db_integer(row->process_id),
-                             db_integer(row->thread_id), db_integer((int32_t)row->pid),
-                             db_integer((int32_t)row->tid), db_text(comm),
-                             db_optional(row->used_ns, 0)));
-    }
-    vec_each(row, &batch->mappings)
-        writer_add(writer, "REPLACE INTO mapping VALUES (?, ?, ?, ?, ?, ?)",
-                   DB_VALUES(db_integer(row->process_id), db_integer((int64_t)row->start),
-                             db_integer(row->mapped_ns), db_integer((int64_t)row->size),
-                             db_integer((int64_t)row->offset), db_integer(row->module_id)));
-}
-
-static void write_count(struct sink *sink, const struct count_row *row)
-{
-    bool has_run = row->running_ns || row->value;
-    /* If its task's row was shed, the count stays in the total only. */
-    writer_add(
-        sink->writer,
-        "INSERT INTO increment VALUES (?, ?, ?, coalesce((SELECT id FROM task WHERE id = ?), 0),"
-        " ?, ?, ?) ON CONFLICT DO UPDATE SET"
-        " value = coalesce(value + excluded.value, value, excluded.value),"
-        " enabled_ns = enabled_ns + excluded.enabled_ns, running_ns = running_ns + "
-        "excluded.running_ns",
-        DB_VALUES(db_integer(sink->channels.at[row->channel].id), db_integer(row->time_ns),
-                  db_integer(row->cpu), db_integer(row->task_id),
-                  has_run ? db_integer(row->value) : db_text(NULL), db_integer(row->enabled_ns),
-                  db_integer(row->running_ns)));
-}
-
-static int compare_samples(const void *a, const void *b)
-{
-    const struct sample_row *first = a, *second = b;
-    return COMPARE(first->channel, second->channel) ?: COMPARE(first->time_ns, second->time_ns);
-}
-
-static void write_sample(struct sink *sink, const struct sample_row *sample)
-{
-    const struct sink_channel *channel = &sink->channels.at[sample->channel];
-    struct db_value weight =
-        db_optional((int64_t)sample->weight, channel->period ? (int64_t)channel->period : -1);
-    /* A coarse clock, or one that was set back, can repeat a key. The next nanosecond serves. */
-    for (int64_t time = sample->time_ns; !sink->writer->error.code; time++)
-        if (writer_add(sink->writer, "INSERT OR IGNORE INTO sample VALUES (?, ?, ?, ?, ?, ?)",
-                       DB_VALUES(db_integer(channel->id), db_integer(time), db_integer(sample->cpu),
-                                 db_integer(sample->task_id), db_integer(sample->stack_id),
-                                 weight)))
-            return;
-}
-
-struct increments {
-    int64_t samples, lost, truncated;
-};
-
-static struct increments count_pending(const struct sink *sink)
-{
-    struct increments pending = {0};
+    struct sink_pending pending = {0};
     vec_each(batch, &sink->batches) {
         pending.samples += (int64_t)(*batch)->samples.len;
         vec_each(sample, &(*batch)->samples)
@@ -308,93 +220,10 @@ static struct increments count_pending(const struct sink *sink)
     return pending;
 }
 
-static void write_channel_total(struct sink *sink, size_t channel)
-{
-    uint64_t total = 0;
-    vec_each(batch, &sink->batches) {
-        vec_each(sample, &(*batch)->samples)
-            total += sample->channel == channel ? sample->weight : 0;
-        vec_each(row, &(*batch)->counts)
-            total += row->channel == channel ? row->value : 0;
-    }
-    if (total)
-        writer_run(
-            sink->writer, "UPDATE channel SET total = total + ? WHERE id = ?",
-            DB_VALUES(db_integer((int64_t)total), db_integer(sink->channels.at[channel].id)));
-}
-
-static int64_t oldest_change(const struct sink *sink)
-{
-    int64_t oldest = INT64_MAX;
-    vec_each(segment, &sink->segments)
-        oldest = MIN(oldest, segment_oldest_change(*segment));
-    vec_each(gap, &sink->gaps)
-        oldest = MIN(oldest, MAX(gap->start_ns, gap->end_ns));
-    vec_each(batch, &sink->batches) {
-        vec_each(sample, &(*batch)->samples)
-            oldest = MIN(oldest, sample->time_ns);
-        vec_each(row, &(*batch)->counts)
-            oldest = MIN(oldest, row->time_ns);
-    }
-    return oldest;
-}
-
-static void write_totals(struct sink *sink, uint64_t bytes)
-{
-    struct db_value id = db_integer(sink->recording_id),
-                    now = db_integer(sink->stopped_ns ?: clock_unix());
-    for (int loss = 0; loss < LOSS_KINDS; loss++)
-        if (sink->tally.losses[loss])
-            writer_run(sink->writer,
-                       "INSERT INTO loss VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET count = "
-                       "count + excluded.count",
-                       DB_VALUES(id, now, db_text(loss_reason(loss)), db_text(loss_unit(loss)),
-                                 db_integer((int64_t)sink->tally.losses[loss])));
-    vec_each(gap, &sink->gaps)
-        writer_run(sink->writer, "REPLACE INTO gap VALUES (?, ?, ?, ?)",
-                   DB_VALUES(id, db_integer(gap->start_ns), db_text(gap->reason),
-                             db_integer(gap->end_ns)));
-    revision_note_commit(sink->writer, id.integer, oldest_change(sink), now.integer);
-    struct increments pending = count_pending(sink);
-    writer_run(sink->writer,
-               "UPDATE recording SET updated_ns = ?2, taken = taken + ?, samples = samples + ?,"
-               " lost = lost + ?, truncated = truncated + ?, started_ns = coalesce(?, started_ns),"
-               " bytes = bytes + ? WHERE id = ?1",
-               DB_VALUES(id, now, db_integer((int64_t)sink->tally.taken),
-                         db_integer(pending.samples), db_integer(pending.lost),
-                         db_integer(pending.truncated), db_optional(sink->tally.started_ns, 0),
-                         db_integer((int64_t)bytes)));
-    if (sink_is_ready_to_end(sink))
-        writer_run(sink->writer,
-                   "UPDATE recording SET state = ?, stopped_ns = ?, end_reason = ? WHERE id = ?",
-                   DB_VALUES(db_text(sink->is_persistent ? "paused" : "stopped"),
-                             sink->is_persistent ? db_text(NULL) : now, db_text(sink->end_reason),
-                             id));
-}
-
-void sink_write(struct sink *sink)
-{
-    uint64_t before = sink->writer->bytes;
-    vec_each(segment, &sink->segments)
-        segment_write(*segment);
-    vec_each(batch, &sink->batches) {
-        write_metadata(sink, *batch);
-        vec_each(row, &(*batch)->counts)
-            write_count(sink, row);
-        /* In key order, pages fill up instead of splitting in half. */
-        vec_sort(&(*batch)->samples, compare_samples);
-        vec_each(sample, &(*batch)->samples)
-            write_sample(sink, sample);
-    }
-    for (size_t channel = 0; channel < sink->channels.len; channel++)
-        write_channel_total(sink, channel);
-    write_totals(sink, sink->writer->bytes - before);
-}
-
 void sink_committed(struct sink *sink)
 {
     if (sink->totals) {
-        struct increments done = count_pending(sink);
+        struct sink_pending done = sink_count_pending(sink);
         sink->totals->samples += done.samples;
         sink->totals->truncated += done.truncated;
     }

@@ -49,6 +49,10 @@ void sink_close(struct sink *sink);
 
 bool sink_has_changes(const struct sink *sink);
 bool sink_awaits_names(const struct sink *sink);
+struct sink_pending {
+    int64_t samples, lost, truncated;
+};
+struct sink_pending sink_count_pending(const struct sink *sink);
 /* Until sink_committed, a later call writes it all again. */
 void sink_write(struct sink *sink);
 void sink_committed(struct sink *sink);

@@ -6,13 +6,17 @@
 
 enum { MAX_NAMES = 1024 };
 
-bool table_lists(const struct table *table, const struct image *image)
+bool table_covers_cgroup(const struct table *table, const char *cgroup)
 {
-    const char *cgroup = image->row.cgroup;
-    if (!table->cgroup || image->sampled || image->is_listed || strcmp(table->cgroup, "/") == 0)
+    if (!table->cgroup || strcmp(table->cgroup, "/") == 0)
         return true;
     return cgroup && text_starts(cgroup, table->cgroup) &&
            strchr("/", cgroup[strlen(table->cgroup)]);
+}
+
+bool table_lists(const struct table *table, const struct image *image)
+{
+    return image->sampled || image->is_listed || table_covers_cgroup(table, image->row.cgroup);
 }
 
 bool table_may_see(const struct table *table, uint32_t tid)

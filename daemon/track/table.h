@@ -85,6 +85,8 @@ static inline struct thread *table_thread(const struct table *table, uint32_t ti
 
 /* Whether /proc may be asked about the task as it is now. */
 bool table_may_see(const struct table *table, uint32_t tid);
+/* `cgroup` may be NULL. */
+bool table_covers_cgroup(const struct table *table, const char *cgroup);
 /* Whether the image gets rows. */
 bool table_lists(const struct table *table, const struct image *image);
 

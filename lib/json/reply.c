@@ -116,6 +116,16 @@ void json_add_value(struct buffer *out, const Pmcd__Value *value)
     }
 }
 
+int json_check_columns(const Pmcd__Columns *columns, struct error *error)
+{
+    for (size_t i = 0; i < columns->n_names; i++)
+        for (size_t j = 0; j < i; j++)
+            if (strcmp(columns->names[i], columns->names[j]) == 0)
+                return fail(error, EINVAL, "two columns are named '%.40s'; rename one with AS",
+                            columns->names[i]);
+    return 0;
+}
+
 json_object *json_of_row(const Pmcd__Columns *columns, const Pmcd__Row *row)
 {
     json_object *object = json_object_new_object();

@@ -13,6 +13,8 @@ json_object *json_of_texts(char *const *texts, size_t count);
 json_object *json_of_recording(const Pmcd__Recording *recording);
 void json_put_gaps(json_object *object, const Pmcd__Summary *summary);
 json_object *json_of_summary(const Pmcd__Summary *summary);
+/* Fails if two have one name: of two equal keys, a reader of JSON would see only one. */
+int json_check_columns(const Pmcd__Columns *columns, struct error *error);
 json_object *json_of_row(const Pmcd__Columns *columns, const Pmcd__Row *row);
 
 /* Appends a value as JSON. */

@@ -135,6 +135,12 @@ def test_export_to_a_file_and_by_weight(recorded, directory):
     assert "No space left" in recorded.refusal("export", "--format", "folded", "-o", "/dev/full")
 
 
+def test_json_drops_no_column_for_its_name(recorded):
+    statement = "SELECT 1 AS id, 2 AS id"
+    assert "rename one with AS" in recorded.refusal("query", "--json", statement)
+    assert recorded.run("query", "--csv", statement).stdout == "id,id\n1,2\n"
+
+
 def test_query_formats(recorded):
     statement = (
         "SELECT 1 AS i, 2.5 AS r, NULL AS n, 'a,\"b\"' || char(10, 27) AS t, x'00ff' AS b,"

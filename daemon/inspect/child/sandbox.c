@@ -44,13 +44,19 @@ static void lower_limit(int resource, rlim_t value)
         setrlimit(resource, &(struct rlimit){value, value});
 }
 
+/* An ordinary user cannot change ids, nor can root where a user namespace maps no others. */
+static bool has_failed(int result)
+{
+    return result < 0 && errno != EPERM && errno != EINVAL;
+}
+
 static int drop_privilege(void)
 {
-    /* These fail for an ordinary user, and where a user namespace maps no other uid. */
     for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0; capability++) {
     }
-    if (setgroups(0, NULL) == 0 && setresgid(USER_NOBODY, USER_NOBODY, USER_NOBODY) == 0 &&
-        setresuid(USER_NOBODY, USER_NOBODY, USER_NOBODY) < 0 && errno != EPERM && errno != EINVAL)
+    if (has_failed(setgroups(0, NULL)) ||
+        has_failed(setresgid(USER_NOBODY, USER_NOBODY, USER_NOBODY)) ||
+        has_failed(setresuid(USER_NOBODY, USER_NOBODY, USER_NOBODY)))
         return negative_errno();
 
     cap_t none = cap_init();
