@@ -21,6 +21,8 @@ CHURN = 100  # processes replaced each second from then on
 CAPTURED = 20000  # samples of each program
 SECONDS = 30
 RUNS = 3
+# The bounds add up to 400: sample rings 256, rows for the writer 64, waiting samples 48 and rules
+# 32. The rest is for the other rings, the process table, interned stacks and the inspectors.
 BUDGET_MIB = 512
 MIB = 2**20
 
@@ -59,6 +61,10 @@ def stored(daemon, first_pid):
         "SELECT count(*), count(DISTINCT pid) FROM samples WHERE pid >= ?", first_pid
     )
     assert samples == stacks.count
+    overloaded = daemon.value(
+        """SELECT count(*) FROM samples
+           WHERE stack_id IN (SELECT id FROM stacks WHERE truncation = 'overload')"""
+    )
     return {
         "stored": samples,
         "lost": daemon.value("SELECT lost FROM recordings"),
@@ -68,6 +74,7 @@ def stored(daemon, first_pid):
             first_pid,
         ),
         "whole": 100 * programs.reaching_entry(daemon, stacks.whole()).count / samples,
+        "overload": 100 * overloaded / samples,
         "named": 100 - 100 * unnamed.count / samples,
         "depth": sum((len(frames) - 1) * count for frames, count in stacks) / samples,
         "troubles": daemon.value("SELECT count(*) FROM losses"),
@@ -127,6 +134,7 @@ def table_rows(runs):
         row("processes stored", "listed", ",", "all", lambda r: r["listed"] == r["processes"]),
         row("processes sampled", "sampled", ",", "10,000", lambda r: r["sampled"] >= PROCESSES),
         row("% of stacks whole", "whole", ".2f", "99", lambda run: run["whole"] >= 99),
+        row("% cut while too many waited for rules", "overload", ".2f"),
         row("% of leaves named (the programs are stripped)", "named", ".1f"),
         row("frames a stack", "depth", ".1f"),
         row("% of one core", "share", ".1f"),
