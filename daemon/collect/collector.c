@@ -13,6 +13,8 @@ static const int64_t tick_interval = 250 * MILLISECOND;
 static const int64_t sweep_interval = SECOND;
 /* In a storm of forks we wake this often at most, and still see files while their users live. */
 static const int64_t storm_pause = 4 * MILLISECOND;
+/* So it is with this many CPUs' rings: each wakes us by itself, and a turn visits them all. */
+enum { MANY_CPUS = 64 };
 /* While every recording is leisurely. With the waits for rules and for names, a sample is still
  * committed within 2 s. */
 static const int64_t slow_tick_interval = 1400 * MILLISECOND, slow_pause = 25 * MILLISECOND;
@@ -201,6 +203,7 @@ static void pump(struct collector *collector)
     vec_each(run, &collector->runs) {
         run_hear_connector(*run, &collector->heard, overflowed);
         was_lively |= run_pump(*run, cutoff);
+        was_lively |= (*run)->contexts.cpus.len >= MANY_CPUS && !collector->is_leisurely;
     }
     /* Only now: a jump wakes us at once, so what was waiting in the rings came before it. */
     follow_wall_clock(collector);

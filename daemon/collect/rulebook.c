@@ -10,31 +10,24 @@ struct fetch {
     struct rulebook *book;
 };
 
-bool rulebook_want(struct rulebook *book, struct code_address at)
+void rulebook_want(struct rulebook *book, struct code_address at)
 {
     uint64_t serial = at.module->serial, block = rule_block_of(at.offset);
-    if (map_get(&book->wanted, serial, block) || map_get(&book->cache.blocks, serial, block))
-        return false;
-    map_put_pointer(&book->wanted, serial, block, module_ref(at.module));
-    return true;
+    if (!map_get(&book->wanted, serial, block) && !map_get(&book->cache.blocks, serial, block))
+        map_put_pointer(&book->wanted, serial, block, module_ref(at.module));
 }
 
-static void want_callers(struct rulebook *book, const struct mapping *mapping,
-                         const struct stack_copy *stack)
+void rulebook_want_likely(struct rulebook *book, const struct stack_copy *stack,
+                          const struct space *space, int64_t time)
 {
     uint64_t word;
-    for (uint64_t at = stack->base; stack_copy_read(stack, at, 8, &word) == RULE_OK; at += 8)
-        if (word > mapping->start && word <= mapping->end)
-            rulebook_want(book, mapping_locate(mapping, word - 1));
-}
-
-void rulebook_want_likely(struct rulebook *book, struct code_address at, const struct space *space,
-                          const struct stack_copy *stack)
-{
-    vec_each(mapping, &space->live)
-        if (mapping->module == at.module &&
-            at.offset - mapping->offset < mapping->end - mapping->start)
-            want_callers(book, mapping, stack);
+    for (uint64_t at = stack->base; stack_copy_read(stack, at, 8, &word) == RULE_OK; at += 8) {
+        uint64_t address = arch_code_address(word) - 1;
+        const struct mapping *mapping = space_find(space, address, time);
+        const struct module *module = mapping ? mapping->module : NULL;
+        if (module && module->kind == MODULE_FILE && module->fd >= 0 && !module->unreadable)
+            rulebook_want(book, mapping_locate(mapping, address));
+    }
 }
 
 static void take_rules(void *argument)
@@ -54,7 +47,6 @@ static void take_rules(void *argument)
         book->resting_until = clock_monotonic() + SECOND;
     }
     inquiry_release(inquiry);
-    /* Samples try again once a round, unless one file is holding up the others. */
     book->has_news |= --book->awaited == 0;
 }
 

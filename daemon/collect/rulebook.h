@@ -20,14 +20,13 @@ struct rulebook {
     int64_t resting_until; /* after the inspector could not be reached */
 };
 
-/* Returns whether that is news. */
-bool rulebook_want(struct rulebook *book, struct code_address at);
+void rulebook_want(struct rulebook *book, struct code_address at);
 /*
- * Also wants the rules for every word on the stack that points into the same code as `at`. A wrong
- * guess wastes a little time, and without guessing a round gains only one frame of each stack.
+ * Wants the rules for all code that the stack points to, callers or not. A wrong guess wastes a
+ * little time, and without guessing a round gains only one frame of each stack.
  */
-void rulebook_want_likely(struct rulebook *book, struct code_address at, const struct space *space,
-                          const struct stack_copy *stack);
+void rulebook_want_likely(struct rulebook *book, const struct stack_copy *stack,
+                          const struct space *space, int64_t time);
 /* Starts a round if blocks are wanted and none is under way. */
 void rulebook_fetch(struct rulebook *book);
 /* Empties it. No round may be under way. */

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "track/census.h"
 
-enum { MAX_PARKED_BYTES = 48 << 20, LARGEST_CHAIN = 4096 };
+enum { MAX_PARKED_BYTES = 48 << 20, LARGEST_CHAIN = 4096, GUESS_EVERY = 8 };
 
 struct parked {
     struct sample sample;
@@ -71,10 +71,7 @@ static bool store_sample(struct sampler *sampler, const struct sample *sample,
         !sample->in_guest && census_find_code(table, thread->image, sample->ip, origin->time))
         is_done = build_trace(sampler, sample, &thread->image->space, trace);
     if (!is_done) {
-        struct code_address at = trace->frames[trace->count - 1];
-        if (rulebook_want(&sampler->bench->rules, at) && workbench_is_crowded(sampler->bench))
-            rulebook_want_likely(&sampler->bench->rules, at, &thread->image->space,
-                                 &sample->user.stack);
+        rulebook_want(&sampler->bench->rules, trace->frames[trace->count - 1]);
         if (may_wait)
             return false;
         trace->cut = CUT_OVERLOAD;
@@ -109,6 +106,12 @@ static void park(struct sampler *sampler, const struct sample *sample, struct sa
     parked->sample.user.stack.bytes = parked->bytes + chain;
     sampler->bench->parked_bytes += parked->size;
     vec_add(&sampler->parked, parked);
+    if (!workbench_is_crowded(sampler->bench) || sampler->parked.len % GUESS_EVERY)
+        return;
+    const struct record_origin *who = &sample->origin;
+    const struct thread *thread = tracker_find(sampler->tracker, who->pid, who->tid, who->time);
+    rulebook_want_likely(&sampler->bench->rules, &sample->user.stack, &thread->image->space,
+                         who->time);
 }
 
 static void count_lost(struct sampler *sampler, enum loss reason, uint64_t count)
