@@ -26,7 +26,7 @@ its id or its name; left out, it is your latest.
 	*--off-cpu* adds the time that threads wait.
 
 *stat* [*--* _PROGRAM_ _ARG_...]
-	Count events in any of those.
+	Count events, in the same targets as *record*.
 
 *stop* [_REC_]
 	End a recording, and wait until all of it is stored.
@@ -96,7 +96,7 @@ its id or its name; left out, it is your latest.
 	Use this file, with no daemon.
 
 *--json*
-	Print JSON.
+	Print JSON, for all commands but *export* and *top*.
 
 *--help*, *--version*
 	Print that and exit.

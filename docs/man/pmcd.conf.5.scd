@@ -68,7 +68,7 @@ Each is shown with its default.
 
 ## Queries
 
-*query_time* = 60s, *query_memory* = 256 MiB
+*query_time* = 1min, *query_memory* = 256 MiB
 	Limits for one *pmcctl query* through the daemon.
 
 # SEE ALSO
