@@ -36,9 +36,12 @@ class Terminal:
         self.tmux("new-session", "-d", "-x", 80, "-y", 24, "sh", "-c", script)
         self.is_open = True
 
+        def programs(self):
+        return children(int(self.tmux("display-message", "-p", "#{pane_pid}")))
+
     @property
     def pid(self):
-        [pid] = children(int(self.tmux("display-message", "-p", "#{pane_pid}")))
+        [pid] = self.programs()
         return pid
 
     def lines(self):
@@ -81,6 +84,10 @@ class Terminal:
 def terminal():
     opened = Terminal()
     yield opened
+    # A hang-up in the middle of LeakSanitizer's last look would leave it spinning for ever.
+    if opened.is_open and opened.programs():
+        opened.press("C-c")
+        wait_for(lambda: not opened.programs(), "top to end")
     opened.close()
 
 
