@@ -36,7 +36,7 @@ class Terminal:
         self.tmux("new-session", "-d", "-x", 80, "-y", 24, "sh", "-c", script)
         self.is_open = True
 
-        def programs(self):
+    def programs(self):
         return children(int(self.tmux("display-message", "-p", "#{pane_pid}")))
 
     @property
