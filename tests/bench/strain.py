@@ -9,7 +9,7 @@ from measure import cost_of, print_table, spread, verdict
 from sampling import PERF_RECORD, RUNS, perf_counts, timed, times_of
 from service import busy_machine, cpu_seconds
 
-RATES = (5000, 10000, 15000, 20000, 30000, 40000)
+RATES = (1000, 2500, 5000, 10000, 15000, 20000, 30000, 40000)
 RATE_SECONDS = 5
 EXECS = 1000
 STORM_SECONDS = 10
