@@ -128,7 +128,7 @@ def test_a_foreign_or_newer_file_is_left_untouched(directory, make, words):
 def test_the_files_group_can_read_it_running_or_stopped(directory):
     os.chown(directory, 0, NOBODY)
     directory.chmod(0o2755)
-    with Daemon(directory=directory) as daemon:
+    with Daemon(directory=directory, config=f"group = {NOBODY}") as daemon:
         daemon.record("--", build("ratio.c"))
         assert shell(daemon.db, TOP, as_user(NOBODY)).startswith("three_parts|")
     assert shell(daemon.db, TOP, as_user(NOBODY)).startswith("three_parts|")

@@ -458,7 +458,7 @@ def test_a_member_of_the_group_serves_it_running_killed_and_stopped(spawn):
         assert web.rows("top", recording=1)[0]["name"] == "three_parts"
         return int(up), web.rows("recordings")[-1]["state"]
 
-    with Daemon(directory=directory) as daemon:
+    with Daemon(directory=directory, config=f"group = {group}") as daemon:
         daemon.record("--", build("ratio.c"), 1)
         daemon.detach("-p", spawn("sh", "-c", "echo; exec cat").pid)
         with Web(daemon.db, prefix=[*user, "--clear-groups"]) as stranger:
