@@ -150,7 +150,8 @@ install: all install-service
 		install -D -m 644 /dev/stdin $(DESTDIR)$(LIBDIR)/pkgconfig/pmcd.pc
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd/examples docs/examples/*
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/pmcd proto/pmcd.proto
-	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd README.md docs/*.md docs/*.png
+	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd docs/*.md docs/*.png
+	sed 's|](docs/|](|g' README.md | install -m 644 /dev/stdin $(DESTDIR)$(DATADIR)/doc/pmcd/README.md
 	$(foreach page,$(MAN_PAGES),install -D -m 644 $(page) $(call man_place,$(page)) &&) true
 	$(foreach file,$(COMPLETIONS),install -D -m 644 $(file) $(call completion_place,$(file)) &&) true
 ifeq ($(DESTDIR),)

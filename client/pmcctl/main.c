@@ -10,7 +10,7 @@ static const struct command commands[] = {
      "It runs until COMMAND, the targets or the duration end, or Ctrl-C, and exits with\n"
      "COMMAND's status. Beside a target option, COMMAND only sets how long to measure.\n"
      "The default event is cycles, or cpu-clock where there is no PMU.\n"},
-    {"stat", "[-- COMMAND ARG...]", "count events in any of those",
+    {"stat", "[-- COMMAND ARG...]", "count events in a command, tasks, CPUs or a cgroup",
      OPTIONS_TARGET | OPTIONS_COUNTING, 0, -1, command_stat,
      "It ends as record does. 'pmcctl report' shows the counts again, also of a running\n"
      "recording. The default events are a clock, context switches, migrations, page\n"

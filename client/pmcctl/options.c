@@ -119,7 +119,8 @@ static const struct flag {
 void options_print(unsigned groups)
 {
     for (const struct flag *flag = flags; flag < flags + LENGTH(flags); flag++) {
-        if (!(flag->groups & (groups | OPTIONS_GLOBAL)))
+        if (!(flag->groups & (groups | OPTIONS_GLOBAL)) ||
+            (flag->id == JSON && groups & (OPTIONS_TOP | OPTIONS_EXPORT)))
             continue;
         AUTO_FREE char *name = mem_printf("--%s %s", flag->name, flag->argument ?: "");
         printf(flag->id < SOCKET ? "  -%c, " : "      ", (int)flag->id);

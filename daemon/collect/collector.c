@@ -11,13 +11,13 @@
 
 static const int64_t tick_interval = 250 * MILLISECOND;
 static const int64_t sweep_interval = SECOND;
-/* In a storm of forks we wake this often at most, and still see files while their users live. */
-static const int64_t storm_pause = 4 * MILLISECOND;
-/* So it is with this many CPUs' rings: each wakes us by itself, and a turn visits them all. */
+/* In a storm of forks we rest between turns, but should still see files while their users live. */
+static const int64_t shortest_pause = 4 * MILLISECOND, longest_pause = 25 * MILLISECOND;
+/* So we do with this many CPUs' rings: each wakes us by itself, and a turn visits them all. */
 enum { MANY_CPUS = 64 };
 /* While every recording is leisurely. With the waits for rules and for names, a sample is still
  * committed within 2 s. */
-static const int64_t slow_tick_interval = 1400 * MILLISECOND, slow_pause = 25 * MILLISECOND;
+static const int64_t slow_tick_interval = 1400 * MILLISECOND;
 /* Asking for rules costs more than finding them, so they are asked for at a tick, which then waits
  * this long for them. */
 static const int64_t rule_grace = 150 * MILLISECOND;
@@ -33,7 +33,7 @@ struct collector {
     task_event_list heard;
     struct wall_clock clock;
     int64_t next_tick, next_sweep; /* 0 while there is nothing to do */
-    int64_t last_lively, paused_until;
+    int64_t pause, last_lively, paused_until;
     int64_t tick_began; /* if it is waiting for rules */
     bool is_leisurely, heeds_connector, quitting;
     struct workbench bench;
@@ -73,12 +73,23 @@ static void follow_wall_clock(struct collector *collector)
         run_set_clock(*run, collector->clock.offset, gap);
 }
 
+/* What lives for less than a sampling period leaves a sample at most, and often none. */
+static int64_t pause_for(const struct plan *plan)
+{
+    if (plan_is_leisurely(plan))
+        return longest_pause;
+    bool is_timed = plan->method == METHOD_SAMPLE && plan_is_per_cpu(plan);
+    return MAX(is_timed ? SECOND / (int64_t)plan_hz(plan) : 0, shortest_pause);
+}
+
 /* Unless some recording is in a hurry, the connector's messages wait for the next turn. */
 static void set_pace(struct collector *collector)
 {
     bool is_urgent = false;
     collector->is_leisurely = true;
+    collector->pause = longest_pause;
     vec_each(run, &collector->runs) {
+        collector->pause = MIN(collector->pause, pause_for(&(*run)->plan));
         is_urgent |= run_awaits_connector(*run);
         collector->is_leisurely &= plan_is_leisurely(&(*run)->plan);
     }
@@ -209,10 +220,9 @@ static void pump(struct collector *collector)
     follow_wall_clock(collector);
     if (!was_lively)
         return;
-    if (collector->is_leisurely)
-        collector->paused_until = cutoff + slow_pause;
-    else if (cutoff - collector->last_lively < 2 * storm_pause)
-        collector->paused_until = cutoff + storm_pause;
+    if (collector->is_leisurely ||
+        cutoff - collector->last_lively < collector->pause + shortest_pause)
+        collector->paused_until = cutoff + collector->pause;
     collector->last_lively = cutoff;
 }
 

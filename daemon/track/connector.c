@@ -148,6 +148,8 @@ bool connector_drain(int fd, task_event_list *events)
                 connector_parse(cursor_over(bytes[i], messages[i].msg_len), &event))
                 vec_add(events, event);
         }
+        if (count >= 0 && count < BURST)
+            break;
     }
     return overflowed;
 }

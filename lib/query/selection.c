@@ -67,8 +67,10 @@ int selection_take_filter(struct selection *selection, const struct query *query
     copy_ids(&selection->under, filter->under, filter->n_under);
     copy_ids(&selection->cpus, filter->cpus, filter->n_cpus);
     if (selection->since_ns > selection->until_ns)
-        return fail(query->error, EINVAL,
-                    "--since is later than --until; swap them (a duration means that long ago)");
+        return fail(
+            query->error, EINVAL,
+            "--since is later than --until; swap them, or leave out an end that has not come "
+            "yet (5m means that long ago, and 03:12 the latest such time)");
     return 0;
 }
 

@@ -69,27 +69,33 @@ def storm_command():
     return [harness.build("storm.c"), str(EXECS), str(STORM_SECONDS), "/usr/bin/true"]
 
 
-def storm_under_pmcd():
-    """The share of a core, the execs a second, and how many of them are not stored in full."""
-    command = storm_command()
+def one_storm(daemon):
+    """The daemon's share of a core, the execs a second, and how many are not stored in full."""
+    command, pids = storm_command(), [daemon.pid, *daemon.inspectors()]
+    before, began = cpu_seconds(pids), time.monotonic()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as parent:
+        children = sorted(map(int, parent.communicate()[0].split()))
+    seconds = time.monotonic() - began
+    time.sleep(2)  # for the last commit, whose CPU counts
+    used = cpu_seconds(pids) - before
+    stored = daemon.sql(
+        """SELECT pid FROM processes WHERE exe = ? AND exit_code = 0 AND parent_id =
+               (SELECT max(id) FROM processes WHERE pid = ? AND exe = ?)""",
+        command[-1],
+        parent.pid,
+        command[0],
+    )
+    assert len(stored) <= len(children) and {pid for (pid,) in stored} <= set(children)
+    return 100 * used / seconds, len(children) / seconds, len(children) - len(stored)
+
+
+def storms_under_pmcd():
+    """In the first it also meets libc and the loader, and reads their debug files."""
     with harness.Daemon() as daemon:
         daemon.detach("-a")
         harness.wait_for(lambda: len(daemon.inspectors()) == 2, "the inspectors")
-        pids = [daemon.pid, *daemon.inspectors()]
-        before, began = cpu_seconds(pids), time.monotonic()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as parent:
-            children = sorted(map(int, parent.communicate()[0].split()))
-        seconds = time.monotonic() - began
-        daemon.run("stop")
-        used = cpu_seconds(pids) - before
-        stored = daemon.sql(
-            """SELECT c.pid FROM processes c JOIN processes p ON p.id = c.parent_id
-               WHERE p.pid = ? AND c.exe = ? AND c.exit_code = 0 ORDER BY 1""",
-            parent.pid,
-            command[-1],
-        )
-    assert len(stored) <= len(children) and {pid for (pid,) in stored} <= set(children)
-    return 100 * used / seconds, len(children) / seconds, len(children) - len(stored)
+        shares, rates, missing = zip(one_storm(daemon), one_storm(daemon))
+    return *shares, min(rates), sum(missing)
 
 
 def storm_under_perf():
@@ -105,8 +111,8 @@ def storm_under_perf():
 
 
 def storm():
-    runs = [(*storm_under_pmcd(), *storm_under_perf()) for _ in range(RUNS)]
-    share, achieved, missing, recording, reporting = zip(*runs)
+    runs = [(*storms_under_pmcd(), *storm_under_perf()) for _ in range(RUNS)]
+    cold, share, achieved, missing, recording, reporting = zip(*runs)
     is_met = statistics.median(share) < 5 and min(achieved) > 0.98 * EXECS and not any(missing)
     print_table(
         f"{EXECS:,} execs a second for {STORM_SECONDS} s under `record -a` at 99 Hz, in % of a core; "
@@ -115,14 +121,15 @@ def storm():
             "execs a second",
             "perf record",
             "and report",
-            "pmcd",
+            "pmcd, from cold",
+            "pmcd, a second storm",
             "processes missing",
             "target: 5, none",
         ],
         [
             [
                 spread(achieved, ",.0f"),
-                *(spread(each, ".1f") for each in (recording, reporting, share)),
+                *(spread(each, ".1f") for each in (recording, reporting, cold, share)),
                 sum(missing),
                 verdict(is_met, "a storm of execs"),
             ]
