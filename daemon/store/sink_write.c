@@ -9,14 +9,14 @@ static void write_process(struct sink *sink, const struct process_row *row)
 {
     AUTO_FREE char *comm = text_clean(row->comm), *exe = text_clean(row->exe);
     AUTO_FREE char *args = text_clean(row->args), *cgroup = text_clean(row->cgroup);
-    writer_add(
-        sink->writer, "REPLACE INTO process VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        DB_VALUES(db_integer(row->id), db_integer(sink->recording_id),
-                  db_integer((int32_t)row->pid), db_optional(row->parent_id, 0),
-                  db_optional(row->previous_id, 0), db_text(row->origin), db_text(comm),
-                  db_text(exe), db_text(args), db_optional(row->uid, UNKNOWN), db_text(cgroup),
-                  db_optional(row->started_ns, 0), db_optional(row->ended_ns, 0),
-                  db_optional(row->exit_code, UNKNOWN), db_optional(row->used_ns, 0)));
+    WRITER_PUT(sink->writer, "process VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+               DB_VALUES(db_integer(row->id), db_integer(sink->recording_id),
+                         db_integer((int32_t)row->pid), db_optional(row->parent_id, 0),
+                         db_optional(row->previous_id, 0), db_text(row->origin), db_text(comm),
+                         db_text(exe), db_text(args), db_optional(row->uid, UNKNOWN),
+                         db_text(cgroup), db_optional(row->started_ns, 0),
+                         db_optional(row->ended_ns, 0), db_optional(row->exit_code, UNKNOWN),
+                         db_optional(row->used_ns, 0)));
 }
 
 static void write_metadata(struct sink *sink, const struct batch *batch)
@@ -29,7 +29,7 @@ static void write_metadata(struct sink *sink, const struct batch *batch)
         write_process(sink, row);
     vec_each(row, &batch->threads) {
         AUTO_FREE char *comm = text_clean(row->comm);
-        writer_add(writer, "REPLACE INTO thread VALUES (?, ?, ?, ?, ?, ?, ?)",
+        WRITER_PUT(writer, "thread VALUES (?, ?, ?, ?, ?, ?, ?)",
                    DB_VALUES(db_integer(row->id), db_integer(row->process_id),
                              db_integer((int32_t)row->tid), db_text(comm),
                              db_optional(row->started_ns, 0), db_optional(row->ended_ns, 0),
@@ -37,14 +37,14 @@ static void write_metadata(struct sink *sink, const struct batch *batch)
     }
     vec_each(row, &batch->tasks) {
         AUTO_FREE char *comm = text_clean(row->comm);
-        writer_add(writer, "REPLACE INTO task VALUES (?, ?, ?, ?, ?, ?, ?)",
+        WRITER_PUT(writer, "task VALUES (?, ?, ?, ?, ?, ?, ?)",
                    DB_VALUES(db_integer(row->id), db_integer(row->process_id),
                              db_integer(row->thread_id), db_integer((int32_t)row->pid),
                              db_integer((int32_t)row->tid), db_text(comm),
                              db_optional(row->used_ns, 0)));
     }
     vec_each(row, &batch->mappings)
-        writer_add(writer, "REPLACE INTO mapping VALUES (?, ?, ?, ?, ?, ?)",
+        WRITER_PUT(writer, "mapping VALUES (?, ?, ?, ?, ?, ?)",
                    DB_VALUES(db_integer(row->process_id), db_integer((int64_t)row->start),
                              db_integer(row->mapped_ns), db_integer((int64_t)row->size),
                              db_integer((int64_t)row->offset), db_integer(row->module_id)));

@@ -29,6 +29,13 @@ int writer_add(struct writer *writer, const char *sql, struct db_values values)
     return writer_run(writer, sql, values);
 }
 
+void writer_put(struct writer *writer, const char *insert, const char *replace,
+                struct db_values values)
+{
+    if (!writer_add(writer, insert, values))
+        writer_run(writer, replace, values);
+}
+
 int64_t writer_get(struct writer *writer, const char *sql, struct db_values values)
 {
     sqlite3_stmt *statement = prepared(writer, sql, values);

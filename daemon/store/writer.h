@@ -30,6 +30,12 @@ void writer_begin(struct writer *writer);
 int writer_run(struct writer *writer, const char *sql, struct db_values values);
 /* Likewise, for a statement whose values become a row. */
 int writer_add(struct writer *writer, const char *sql, struct db_values values);
+/* As REPLACE, for rows that are mostly new. In a table with an index, SQLite keeps a copy of each
+ * page that a REPLACE touches, in case it has to undo that one statement. */
+#define WRITER_PUT(writer, into, values) \
+    writer_put(writer, "INSERT OR IGNORE INTO " into, "REPLACE INTO " into, values)
+void writer_put(struct writer *writer, const char *insert, const char *replace,
+                struct db_values values);
 /* The first column of the first row, or 0. */
 int64_t writer_get(struct writer *writer, const char *sql, struct db_values values);
 /* Commits, or rolls back if anything failed; `error` then says what. */
