@@ -10,6 +10,9 @@
 #include "track/connector.h"
 
 static const int64_t tick_interval = 250 * MILLISECOND;
+/* Each tick wakes five threads. While no task comes or goes, no file is about to, and they can
+ * wait. */
+static const int64_t calm_tick_interval = 500 * MILLISECOND, calm_after = 2 * SECOND;
 static const int64_t sweep_interval = SECOND;
 /* In a storm of forks we rest between turns, but should still see files while their users live. */
 static const int64_t shortest_pause = 4 * MILLISECOND, longest_pause = 25 * MILLISECOND;
@@ -310,6 +313,16 @@ static bool unpark(struct collector *collector)
     return has_parked;
 }
 
+static int64_t choose_tick_interval(const struct collector *collector, int64_t now)
+{
+    bool is_calm = true;
+    vec_each(run, &collector->runs)
+        is_calm &= (*run)->plan.method == METHOD_SAMPLE && now - (*run)->last_news > calm_after;
+    return collector->is_leisurely ? slow_tick_interval
+           : is_calm               ? calm_tick_interval
+                                   : tick_interval;
+}
+
 static void tick_if_due(struct collector *collector, int64_t now, bool has_parked)
 {
     bool is_due = collector->next_tick && now >= collector->next_tick;
@@ -319,8 +332,8 @@ static void tick_if_due(struct collector *collector, int64_t now, bool has_parke
     } else if (is_due || (collector->tick_began && !has_parked)) {
         vec_each(run, &collector->runs)
             run_tick(*run);
-        collector->next_tick = (collector->tick_began ?: now) +
-                               (collector->is_leisurely ? slow_tick_interval : tick_interval);
+        collector->next_tick =
+            (collector->tick_began ?: now) + choose_tick_interval(collector, now);
         collector->tick_began = 0;
     }
 }

@@ -44,7 +44,7 @@ void run_begin(struct run *run, struct table table, struct workbench *bench)
     run->sampler.began = INT64_MAX;
     run->command_exit_code = UNKNOWN;
     run->is_scanning = true;
-    run->drained_until = clock_monotonic();
+    run->last_news = run->drained_until = clock_monotonic();
 }
 
 void run_note_heads(struct run *run)

@@ -39,7 +39,7 @@ struct run {
     int64_t heads_noted, stopped;
     int64_t deadline;      /* 0 for none */
     int64_t drained_until; /* every sample before this has been read */
-    int64_t last_news;     /* when perf last told of one of its tasks */
+    int64_t last_news;     /* when perf last told of one of its tasks, or it began */
     int command_exit_code;
     uint64_t lost_task_records;
     bool is_scanning, has_detached;

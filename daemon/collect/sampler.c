@@ -157,6 +157,15 @@ static void take_sample(struct sampler *sampler, const struct ring_record *recor
         park(sampler, &sample, row, wait);
 }
 
+/* Samples lie far apart and have left the caches, but the next is likely of the same size. */
+static void prefetch_next(const struct ring *ring, size_t size)
+{
+    enum { LINE = 64, MOST_USED = 1024 };
+    for (size_t at = 0; at < MIN(size, MOST_USED); at += LINE)
+        __builtin_prefetch(ring->data + ((ring->tail + at) & (ring->size - 1)));
+    __builtin_prefetch(ring->data + ((ring->tail + size - 1) & (ring->size - 1)));
+}
+
 void sampler_drain(struct sampler *sampler, struct ring *ring, uint64_t head)
 {
     struct ring_record record = {0};
@@ -165,6 +174,7 @@ void sampler_drain(struct sampler *sampler, struct ring *ring, uint64_t head)
         if (result < 0) {
             count_lost(sampler, LOSS_MALFORMED, 1);
         } else if (record.header.type == PERF_RECORD_SAMPLE) {
+            prefetch_next(ring, record.header.size);
             take_sample(sampler, &record, ring->cpu);
         } else if (record.header.type == PERF_RECORD_LOST) {
             sampler_settle_losses(sampler, sampler->reported_lost + record_lost_count(&record));

@@ -14,7 +14,7 @@ from measure import cost_of, print_table, spread, verdict
 
 HZ = 1999
 RUNS = int(os.environ.get("BENCH_RUNS", 3))
-WARM_SECONDS = 60
+WARM_UP, WARM_SECONDS = 5, 60
 COLUMNS = [
     "program",
     "",
@@ -185,19 +185,34 @@ def cost():
     )
 
 
+def serve_for(seconds, profiler):
+    with programs.redis() as (pid, load):
+        loop = ["sh", "-c", f'timeout {seconds} "$@" -l; [ $? = 124 ]', "sh", *load]
+        return once(profiler, loop, ("-F", 999, "-p", pid))
+
+
+def once_warm(profiler):
+    """A long run, whose CPU is less that of a short one. Its bytes include the start's."""
+    short, long = serve_for(WARM_UP, profiler), serve_for(WARM_UP + WARM_SECONDS, profiler)
+    added = long["cpu"] * long["samples"] - short["cpu"] * short["samples"]
+    return {**long, "cpu": added / (long["samples"] - short["samples"]), "with start": long["cpu"]}
+
+
 def warm():
-    runs = []
-    for _ in range(RUNS):
-        runs.append([])
-        # The size of perf's samples does not depend on their number.
-        for profiler, seconds in zip(PROFILERS, (WARM_SECONDS, WARM_SECONDS, 10)):
-            with programs.redis() as (pid, load):
-                loop = ["sh", "-c", f'timeout {seconds} "$@" -l; [ $? = 124 ]', "sh", *load]
-                runs[-1].append(once(profiler, loop, ("-F", 999, "-p", pid)))
+    runs = [
+        (once_warm(with_pmcd), once_warm(with_perf), serve_for(WARM_UP, bytes_with_compression))
+        for _ in range(RUNS)
+    ]
+    rows = compare("redis-server", runs, 10, most_bytes=32)
+    for index in (0, 1):
+        rows[index][
+            3
+        ] += f"; with the start {spread([run[index]['with start'] for run in runs], '.1f')}"
     print_table(
-        f"{WARM_SECONDS} s of a server under load at 999 Hz, median (range) of {RUNS} runs",
+        f"A server under load at 999 Hz, for {WARM_SECONDS} s after the first {WARM_UP}; "
+        f"median (range) of {RUNS} runs",
         COLUMNS,
-        compare("redis-server", runs, 10, most_bytes=32),
+        rows,
     )
 
 
