@@ -10,8 +10,7 @@
 #include "track/connector.h"
 
 static const int64_t tick_interval = 250 * MILLISECOND;
-/* Each tick wakes five threads. While no task comes or goes, no file is about to, and they can
- * wait. */
+/* A tick wakes three threads and an inspector, so it is rarer while no task comes or goes. */
 static const int64_t calm_tick_interval = 500 * MILLISECOND, calm_after = 2 * SECOND;
 static const int64_t sweep_interval = SECOND;
 /* In a storm of forks we rest between turns, but should still see files while their users live. */

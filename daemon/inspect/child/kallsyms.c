@@ -1,11 +1,12 @@
 #include "inspect/child/kallsyms.h"
 
+#include <unistd.h>
+
 #include "base/cursor.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "inspect/child/answer.h"
 
-enum { LARGEST_FILE = 256 << 20, LONGEST_FUNCTION = 128 << 10 };
+enum { LARGEST_FILE = 256 << 20, PIECE = 16 << 10, LONGEST_FUNCTION = 128 << 10 };
 
 static uint32_t add_string(struct kallsyms *table, struct cursor text)
 {
@@ -34,6 +35,8 @@ static void add_line(struct kallsyms *table, struct cursor line)
     const struct kernel_symbol *last = table->symbols.len ? vec_last(&table->symbols) : NULL;
     if (is_end && last && !last->name && !line.left && last->address <= address)
         return;
+    if (is_end && last && last->address == address)
+        return;
     uint32_t same_owner = last && last->owner &&
                                   line.left == strlen(table->strings.at + last->owner) &&
                                   memcmp(line.at, table->strings.at + last->owner, line.left) == 0
@@ -50,22 +53,45 @@ static int compare_symbols(const void *a, const void *b)
     return COMPARE(first->address, second->address) ?: COMPARE(first->name, second->name);
 }
 
+/* A piece at a time, since the pages for all of it would cost more than parsing it does. */
+static int read_lines(struct kallsyms *table, int fd)
+{
+    char text[PIECE];
+    for (size_t kept = 0, total = 0; total < LARGEST_FILE;) {
+        ssize_t got = read(fd, text + kept, sizeof(text) - kept);
+        if (got <= 0)
+            return got < 0 ? negative_errno() : 0;
+        total += got;
+        kept += got;
+        const char *last = memrchr(text, '\n', kept);
+        size_t whole = last ? (size_t)(last + 1 - text) : 0;
+        for (struct cursor in = cursor_over(text, whole); in.left;)
+            add_line(table, cursor_until(&in, '\n'));
+        memmove(text, text + whole, kept -= whole);
+    }
+    return -EFBIG;
+}
+
 static int load(struct kallsyms *table, int fd)
 {
-    AUTO_BUFFER text = {0};
-    TRY(file_read_fd(fd, LARGEST_FILE, &text));
     table->symbols.len = table->strings.len = 0;
     buffer_add_value(&table->strings, char, 0);
-    for (struct cursor in = cursor_over(text.at, text.len); in.left;)
-        add_line(table, cursor_until(&in, '\n'));
-    vec_sort(&table->symbols, compare_symbols);
-    return 0;
+    int result = read_lines(table, fd);
+    /* Without modules they are in order already. */
+    size_t sorted = 1;
+    while (sorted < table->symbols.len &&
+           compare_symbols(&table->symbols.at[sorted - 1], &table->symbols.at[sorted]) <= 0)
+        sorted++;
+    if (sorted < table->symbols.len)
+        vec_sort(&table->symbols, compare_symbols);
+    return result;
 }
 
 int kallsyms_answer(struct kallsyms *table, const struct inspect_request *request, int fd,
                     const uint64_t *addresses, struct buffer *reply)
 {
     if (request->serial > table->serial && request->count) {
+        table->serial = 0; /* if it fails half way, the next request tries again */
         TRY(load(table, fd));
         table->serial = request->newest_serial;
     }

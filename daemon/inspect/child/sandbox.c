@@ -83,6 +83,8 @@ static int add_rules(scmp_filter_ctx filter)
     };
     for (size_t i = 0; i < LENGTH(allowed); i++)
         TRY(seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0));
+    /* glibc's qsort chooses its method by the size of memory, and does not expect a refusal. */
+    TRY(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(sysinfo), 0));
     if (sanitized)
         TRY(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(sigaltstack), 0));
     struct scmp_arg_cmp no_code = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
