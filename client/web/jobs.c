@@ -87,7 +87,7 @@ static void on_output(evutil_socket_t fd, short what, void *argument)
     (void)what;
     struct job *job = argument;
     ssize_t got;
-    char bytes[1 << 16];
+    static char bytes[1 << 16]; /* the next worker is forked from here, and inherits the stack */
     while ((got = read(fd, bytes, sizeof(bytes))) > 0)
         evbuffer_add(job->result, bytes, got);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
