@@ -253,6 +253,19 @@ class Daemon(Client):
     def inspectors(self):
         return children(self.pid)
 
+    def freeze(self):
+        """Until SIGCONT. Its other threads run on until one of them has met the signal."""
+
+        def has_stopped(task):
+            try:
+                return (task / "stat").read_text().rpartition(") ")[2][:1] in "TtZX"
+            except OSError:
+                return True
+
+        os.kill(self.pid, signal.SIGSTOP)
+        tasks = Path(f"/proc/{self.pid}/task")
+        wait_for(lambda: all(map(has_stopped, tasks.iterdir())), "the daemon to stop")
+
     def kill(self):
         os.kill(self.pid, signal.SIGKILL)
         self.process.wait()

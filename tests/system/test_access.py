@@ -261,7 +261,7 @@ def test_a_file_is_not_taken_for_one_that_its_user_cannot_read(mode, own_mounts,
         assert int(target.words[0]) == (place / "ratio").stat().st_ino
         alice = client(daemon, ALICE)
         recording = alice.detach("-p", target.pid)
-        os.kill(daemon.pid, signal.SIGSTOP)
+        daemon.freeze()
         target.communicate("\n")
         os.kill(daemon.pid, signal.SIGCONT)
         ending(daemon, recording)

@@ -138,7 +138,7 @@ def test_status_adds_up_losses(daemon, spawn):
     assert "losses:     none" in daemon.run("status").stdout
     workload = spawn(build("ratio.c"), 400, "wait")
     recording = daemon.detach("-p", workload.pid, "-F", 10000, "--call-graph", "dwarf,65000")
-    os.kill(daemon.pid, signal.SIGSTOP)
+    daemon.freeze()
     workload.communicate("\n")
     os.kill(daemon.pid, signal.SIGCONT)
     wait_for(lambda: not daemon.json("status")["running"], "the end")

@@ -264,7 +264,7 @@ def test_overload_is_shed_and_counted_while_the_socket_answers(daemon, spawn):
     pids = ",".join(str(workload.pid) for workload in workloads)
     recording = daemon.detach("-p", pids, "-e", "page-faults", "-c", 1)
     # However fast the machine, a daemon that gets no CPU at all falls behind.
-    daemon.process.send_signal(signal.SIGSTOP)
+    daemon.freeze()
     release(workloads[0])
     for workload in workloads[1:]:
         workload.stdin.write("\n")

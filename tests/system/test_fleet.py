@@ -559,7 +559,7 @@ def test_counts_losses_and_several_events(store, daemon, spawn):
         250,
     )
     recording = daemon.detach("-e", "cpu-clock,task-clock", "-F", 5000, "-p", steady(spawn).pid)
-    os.kill(daemon.pid, signal.SIGSTOP)
+    daemon.freeze()
     time.sleep(1.5)
     os.kill(daemon.pid, signal.SIGCONT)
     wait_for(lambda: column(daemon, recording, "lost"), "a full ring")

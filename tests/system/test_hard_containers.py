@@ -65,7 +65,7 @@ def test_a_container_that_was_missed_never_gets_the_decoys_names(daemon, spawn, 
     command, _ = container(kind, directory)
     workload = spawn("sh", "-c", 'echo; read line; "$@"; echo; read line', "sh", *command, 100)
     daemon.detach("-p", workload.pid)
-    os.kill(daemon.pid, signal.SIGSTOP)
+    daemon.freeze()
     release(workload)
     os.kill(daemon.pid, signal.SIGCONT)
     daemon.run("stop")

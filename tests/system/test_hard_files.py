@@ -245,7 +245,7 @@ def test_a_file_that_is_damaged_under_the_daemon(spawn, directory, how, is_open)
         if is_open:
             release(workload)
             wait_for(lambda: "spin_a" in daemon.rows(), "the file to be read")
-        os.kill(daemon.pid, signal.SIGSTOP)
+        daemon.freeze()
         release(workload)
         damage(library, how)
         os.kill(daemon.pid, signal.SIGCONT)

@@ -166,7 +166,7 @@ def test_the_table_is_repaired_after_an_overflow(tracking, spawn):
     workload = spawn(lives(), "storm", other(), 100, "wait")
     victim = int(workload.words[0])
     tracking.detach("-p", f"{workload.pid},{victim}")
-    os.kill(tracking.pid, signal.SIGSTOP)
+    tracking.freeze()
     survivor = int(release(workload))
     os.kill(tracking.pid, signal.SIGCONT)
     wait_for(

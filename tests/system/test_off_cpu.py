@@ -147,7 +147,7 @@ def test_lost_switches_invent_no_time(daemon, waits, then):
     recording = daemon.detach("-e", "off-cpu", "--call-graph", "dwarf,2048", "-p", workload.pid)
     step(workload)
     await_rest(workload)
-    os.kill(daemon.pid, signal.SIGSTOP)
+    daemon.freeze()
     step(workload, lines=2)
     await_rest(workload)
     os.kill(daemon.pid, signal.SIGCONT)

@@ -430,7 +430,7 @@ def test_a_recording_whose_daemon_died_ends_where_it_did(visit, daemon, spawn):
 def test_lost_samples_are_in_plain_sight(visit, daemon, spawn):
     workload = spawn(build("faults.c"), 30000, "wait")
     daemon.detach("-p", workload.pid, "-e", "page-faults", "-c", 1)
-    daemon.process.send_signal(signal.SIGSTOP)
+    daemon.freeze()
     workload.communicate("\n")
     daemon.process.send_signal(signal.SIGCONT)
     wait_for(lambda: not daemon.json("status")["running"], "the recording to end")

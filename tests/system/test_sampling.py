@@ -73,7 +73,7 @@ def test_every_event_is_stored_or_counted_as_lost(daemon, spawn, stopped):
     workload = spawn(build("faults.c"), 20000, "wait")
     daemon.detach("-p", workload.pid, "-e", "page-faults", "-c", 1)
     if stopped:
-        os.kill(daemon.pid, signal.SIGSTOP)
+        daemon.freeze()
     workload.communicate("\n")
     os.kill(daemon.pid, signal.SIGCONT)
     wait_for(lambda: daemon.value("SELECT state FROM recordings") == "stopped", "the end")
