@@ -16,11 +16,11 @@ STORM_SECONDS = 10
 
 
 def pmcd_keeps_up(hz):
-    """The share of whole stacks, or None if anything was lost, throttled or cut for lack of time."""
+    """The samples and the share of whole stacks, or None if any were lost or cut in haste."""
     with harness.Daemon() as daemon:
         daemon.record("-a", "-F", hz, "--duration", f"{RATE_SECONDS}s")
         [(samples, truncated)] = daemon.sql("SELECT samples, truncated FROM recordings")
-        # A late timer is the host's doing: the kernel took no sample then, and weighs the next more.
+        # A late timer is the host's doing: the kernel takes no sample, and weighs the next more.
         losses = daemon.sql("SELECT 1 FROM losses WHERE reason != 'timer-late'")
         hurried = daemon.sql("SELECT 1 FROM stacks WHERE truncation = 'overload'")
     return None if losses or hurried else (samples, 100 - 100 * truncated / samples)
@@ -115,8 +115,8 @@ def storm():
     cold, share, achieved, missing, recording, reporting = zip(*runs)
     is_met = statistics.median(share) < 5 and min(achieved) > 0.98 * EXECS and not any(missing)
     print_table(
-        f"{EXECS:,} execs a second for {STORM_SECONDS} s under `record -a` at 99 Hz, in % of a core; "
-        f"median (range) of {RUNS} runs",
+        f"{EXECS:,} execs a second for {STORM_SECONDS} s under `record -a` at 99 Hz, "
+        f"in % of a core; median (range) of {RUNS} runs",
         [
             "execs a second",
             "perf record",
