@@ -6,20 +6,11 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "collect/pace.h"
 #include "collect/wall_clock.h"
 #include "track/connector.h"
 
-static const int64_t tick_interval = 250 * MILLISECOND;
-/* A tick wakes three threads and an inspector, so it is rarer while no task comes or goes. */
-static const int64_t calm_tick_interval = 500 * MILLISECOND, calm_after = 2 * SECOND;
 static const int64_t sweep_interval = SECOND;
-/* In a storm of forks we rest between turns, but should still see files while their users live. */
-static const int64_t shortest_pause = 4 * MILLISECOND, longest_pause = 25 * MILLISECOND;
-/* So we do with this many CPUs' rings: each wakes us by itself, and a turn visits them all. */
-enum { MANY_CPUS = 64 };
-/* While every recording is leisurely. With the waits for rules and for names, a sample is still
- * committed within 2 s. */
-static const int64_t slow_tick_interval = 1400 * MILLISECOND;
 /* Asking for rules costs more than finding them, so they are asked for at a tick, which then waits
  * this long for them. */
 static const int64_t rule_grace = 150 * MILLISECOND;
@@ -29,15 +20,15 @@ struct collector {
     struct mailbox *mailbox;
     struct inspector *names;
     int epoll, proc, connector;
-    VEC(struct run *) runs;
+    run_list runs;
     struct catalog *catalog;
     struct row_ids ids;
     task_event_list heard;
     struct wall_clock clock;
     int64_t next_tick, next_sweep; /* 0 while there is nothing to do */
-    int64_t pause, last_lively, paused_until;
+    struct pace pace;
     int64_t tick_began; /* if it is waiting for rules */
-    bool is_leisurely, heeds_connector, quitting;
+    bool heeds_connector, quitting;
     struct workbench bench;
 };
 
@@ -71,30 +62,22 @@ static void watch_rings(struct collector *collector, int operation, const struct
 static void follow_wall_clock(struct collector *collector)
 {
     struct gap_row gap = wall_clock_follow(&collector->clock);
-    vec_each(run, &collector->runs)
+    /* A suspend takes all CPUs but one offline. */
+    bool has_slept = gap.reason == wall_clock_suspend;
+    collector->bench.kernel.rings_are_dead |= has_slept;
+    vec_each(run, &collector->runs) {
         run_set_clock(*run, collector->clock.offset, gap);
-}
-
-/* What lives for less than a sampling period leaves a sample at most, and often none. */
-static int64_t pause_for(const struct plan *plan)
-{
-    if (plan_is_leisurely(plan))
-        return longest_pause;
-    bool is_timed = plan->method == METHOD_SAMPLE && plan_is_per_cpu(plan);
-    return MAX(is_timed ? SECOND / (int64_t)plan_hz(plan) : 0, shortest_pause);
+        if (has_slept)
+            run_follow_hotplug(*run, SIZE_MAX);
+    }
 }
 
 /* Unless some recording is in a hurry, the connector's messages wait for the next turn. */
-static void set_pace(struct collector *collector)
+static void heed_connector(struct collector *collector)
 {
     bool is_urgent = false;
-    collector->is_leisurely = true;
-    collector->pause = longest_pause;
-    vec_each(run, &collector->runs) {
-        collector->pause = MIN(collector->pause, pause_for(&(*run)->plan));
+    vec_each(run, &collector->runs)
         is_urgent |= run_awaits_connector(*run);
-        collector->is_leisurely &= plan_is_leisurely(&(*run)->plan);
-    }
     if (is_urgent != collector->heeds_connector)
         watch(collector, is_urgent ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, collector->connector);
     collector->heeds_connector = is_urgent;
@@ -108,8 +91,7 @@ static void add_run(void *argument)
         struct error ignored;
         collector->connector = connector_open(&ignored);
     }
-    collector->next_tick =
-        MIN(collector->next_tick ?: INT64_MAX, clock_monotonic() + tick_interval);
+    collector->next_tick = MIN(collector->next_tick ?: INT64_MAX, clock_monotonic() + PACE_TICK);
     if (order->run->plan.method == METHOD_SAMPLE && !order->run->plan.kernel_is_hidden)
         kernel_code_watch(&collector->bench.kernel);
     collector->next_sweep = 0;
@@ -122,7 +104,7 @@ static void add_run(void *argument)
               &collector->bench);
     watch_rings(collector, EPOLL_CTL_ADD, order->run);
     vec_add(&collector->runs, order->run);
-    set_pace(collector);
+    pace_set(&collector->pace, &collector->runs);
 }
 
 static void drop_inquiry(void *argument)
@@ -216,16 +198,10 @@ static void pump(struct collector *collector)
     vec_each(run, &collector->runs) {
         run_hear_connector(*run, &collector->heard, overflowed);
         was_lively |= run_pump(*run, cutoff);
-        was_lively |= (*run)->contexts.cpus.len >= MANY_CPUS && !collector->is_leisurely;
     }
     /* Only now: a jump wakes us at once, so what was waiting in the rings came before it. */
     follow_wall_clock(collector);
-    if (!was_lively)
-        return;
-    if (collector->is_leisurely ||
-        cutoff - collector->last_lively < collector->pause + shortest_pause)
-        collector->paused_until = cutoff + collector->pause;
-    collector->last_lively = cutoff;
+    pace_note_turn(&collector->pace, cutoff, was_lively);
 }
 
 static void end_finished_runs(struct collector *collector)
@@ -239,8 +215,11 @@ static void end_finished_runs(struct collector *collector)
         watch_rings(collector, EPOLL_CTL_DEL, *run);
         run_end(*run);
     }
+    bool some_ended = kept < collector->runs.len;
     collector->runs.len = kept;
-    set_pace(collector);
+    if (some_ended)
+        pace_set(&collector->pace, &collector->runs);
+    heed_connector(collector);
     if (!kept) {
         connector_close(take_fd(&collector->connector));
         kernel_code_unwatch(&collector->bench.kernel);
@@ -278,9 +257,9 @@ static int64_t next_turn(const struct collector *collector)
 static bool await_work(struct collector *collector)
 {
     int64_t due = next_turn(collector), now = clock_monotonic();
-    if (now < collector->paused_until && due != 1) {
+    if (now < collector->pace.paused_until && due != 1) {
         mailbox_wait(collector->mailbox,
-                     due ? MIN(due, collector->paused_until) : collector->paused_until);
+                     due ? MIN(due, collector->pace.paused_until) : collector->pace.paused_until);
         return false;
     }
     struct epoll_event ready[64];
@@ -312,16 +291,6 @@ static bool unpark(struct collector *collector)
     return has_parked;
 }
 
-static int64_t choose_tick_interval(const struct collector *collector, int64_t now)
-{
-    bool is_calm = true;
-    vec_each(run, &collector->runs)
-        is_calm &= (*run)->plan.method == METHOD_SAMPLE && now - (*run)->last_news > calm_after;
-    return collector->is_leisurely ? slow_tick_interval
-           : is_calm               ? calm_tick_interval
-                                   : tick_interval;
-}
-
 static void tick_if_due(struct collector *collector, int64_t now, bool has_parked)
 {
     bool is_due = collector->next_tick && now >= collector->next_tick;
@@ -331,8 +300,8 @@ static void tick_if_due(struct collector *collector, int64_t now, bool has_parke
     } else if (is_due || (collector->tick_began && !has_parked)) {
         vec_each(run, &collector->runs)
             run_tick(*run);
-        collector->next_tick =
-            (collector->tick_began ?: now) + choose_tick_interval(collector, now);
+        collector->next_tick = (collector->tick_began ?: now) +
+                               pace_tick_interval(&collector->pace, &collector->runs, now);
         collector->tick_began = 0;
     }
 }
@@ -364,7 +333,7 @@ static void take_turn(struct collector *collector, bool has_records)
     bool was_busy = collector->runs.len;
     end_finished_runs(collector);
     if (was_busy && !collector->runs.len) /* soon: open files keep filesystems from unmounting */
-        collector->next_sweep = now + tick_interval;
+        collector->next_sweep = now + PACE_TICK;
     if (collector->next_sweep && now >= collector->next_sweep)
         collector->next_sweep = sweep(collector, now);
 }

@@ -11,7 +11,7 @@ static const int64_t census_slice = 5 * MILLISECOND;
 static const int64_t usual_interval = SECOND;
 static const int64_t rule_patience = 25 * SECOND; /* outlasts an inspector that hangs on one file */
 static const int64_t memory_grace = 500 * MILLISECOND; /* a task runs on a little after its exit */
-enum { LARGEST_TASK_RECORD = 4096 + 256, LARGEST_BATCH = 4 << 20 };
+enum { LARGEST_TASK_RECORD = 4096 + 256, LARGEST_BATCH = 4 << 20, CPUS_PER_TICK = 32 };
 
 void run_begin(struct run *run, struct table table, struct workbench *bench)
 {
@@ -275,11 +275,8 @@ static bool target_lives(const struct run *run, const struct target *target)
            (!stat.dead || (!target->is_thread && stat.threads > 1));
 }
 
-static void follow_hotplug(struct run *run)
+static void reopen_cpu(struct run *run, const struct cpu_rings *cpu)
 {
-    const struct cpu_rings *cpu = contexts_find_returned_cpu(&run->contexts);
-    if (!cpu)
-        return;
     if (run->plan.method == METHOD_COUNT_CPUS)
         cpu_counts_read(&run->ledger, true);
     /* If it is not quite up yet, the next tick tries again. */
@@ -287,15 +284,27 @@ static void follow_hotplug(struct run *run)
     if (contexts_reopen_cpu(&run->contexts, cpu, &ignored) < 0)
         return;
     run->sampler.batch->losses[LOSS_CPU_RETURNED]++;
+    run->sampler.bench->kernel.rings_are_dead = true;
     tracker_note_gap(&run->tracker, SOURCE_PERF, run->drained_until);
+}
+
+void run_follow_hotplug(struct run *run, size_t cpus)
+{
+    if (run->phase != RUN_MEASURING || !plan_opens_cpus(&run->plan))
+        return;
+    const ring_set *all = &run->contexts.cpus;
+    for (size_t i = 0; i < MIN(cpus, all->len); i++) {
+        const struct cpu_rings *cpu = &all->at[run->next_cpu_to_check++ % all->len];
+        if (contexts_cpu_has_returned(&run->contexts, cpu))
+            reopen_cpu(run, cpu);
+    }
 }
 
 void run_tick(struct run *run)
 {
-    if (run->phase == RUN_MEASURING) {
-        follow_hotplug(run);
+    run_follow_hotplug(run, CPUS_PER_TICK);
+    if (run->phase == RUN_MEASURING)
         task_counts_tick(&run->task_counts);
-    }
     if (run->plan.cgroup.path && !cgroup_exists(&run->plan.cgroup))
         run_stop(run, "its cgroup was removed");
     if (store_is_over_quota(run->sink))

@@ -42,8 +42,11 @@ struct run {
     int64_t last_news;     /* when perf last told of one of its tasks, or it began */
     int command_exit_code;
     uint64_t lost_task_records;
+    size_t next_cpu_to_check;
     bool is_scanning, has_detached;
 };
+
+typedef VEC(struct run *) run_list;
 
 /* `table` gives the fields that all recordings share. */
 void run_begin(struct run *run, struct table table, struct workbench *bench);
@@ -58,6 +61,8 @@ void run_hear_connector(struct run *run, const task_event_list *events, bool ove
 bool run_awaits_connector(const struct run *run);
 /* `gap` may be empty. */
 void run_set_clock(struct run *run, int64_t wall_offset, struct gap_row gap);
+/* Looks at so many CPUs, in turn, and measures again those that have been offline. */
+void run_follow_hotplug(struct run *run, size_t cpus);
 /* Hands the rows so far to the store, and sees whether the targets still live. */
 void run_tick(struct run *run);
 /* `reason` is a constant. It takes effect in the next turn. */

@@ -4,12 +4,36 @@
 
 #include "base/clock.h"
 
-static const int64_t least_gap = 100 * MILLISECOND;
+static const int64_t least_gap = 100 * MILLISECOND, least_step = MILLISECOND;
+enum { MOST_LOOKS = 8 };
+
+const char wall_clock_suspend[] = "suspend";
+
+struct look {
+    int64_t monotonic, wall, uptime;
+    int64_t blur; /* how long it took, and so how wrong it may be */
+};
+
+/* Being preempted spoils a look. The alarm rings only once, so we cannot leave it for later. */
+static struct look look_sharply(void)
+{
+    struct look best = {.blur = INT64_MAX};
+    for (int i = 0; i < MOST_LOOKS && best.blur > least_step / 2; i++) {
+        struct look look = {.monotonic = clock_monotonic()};
+        look.wall = clock_unix();
+        look.uptime = clock_read(CLOCK_BOOTTIME);
+        look.blur = clock_monotonic() - look.monotonic;
+        best = look.blur < best.blur ? look : best;
+    }
+    return best;
+}
 
 void wall_clock_open(struct wall_clock *clock)
 {
+    struct look now = look_sharply();
     *clock =
-        (struct wall_clock){.offset = clock_unix() - clock_monotonic(),
+        (struct wall_clock){.offset = now.wall - now.monotonic,
+                            .slept = now.uptime - now.monotonic,
                             .alarm = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK)};
     wall_clock_rearm(clock);
 }
@@ -23,14 +47,14 @@ void wall_clock_rearm(const struct wall_clock *clock)
 
 struct gap_row wall_clock_follow(struct wall_clock *clock)
 {
-    int64_t before = clock_monotonic(), wall = clock_unix(), uptime = clock_read(CLOCK_BOOTTIME),
-            after = clock_monotonic();
-    if (after - before > MILLISECOND) /* we were preempted; the next look will be sharper */
+    struct look now = look_sharply();
+    int64_t slept = now.uptime - now.monotonic;
+    struct gap_row gap = {slept - clock->slept > least_gap ? wall_clock_suspend : "clock-step",
+                          now.monotonic + clock->offset, now.wall};
+    clock->slept = slept;
+    int64_t jump = llabs(gap.end_ns - gap.start_ns);
+    if (jump <= MAX(least_step, now.blur))
         return (struct gap_row){0};
-    bool has_slept = uptime - before - clock->slept > least_gap;
-    struct gap_row gap = {has_slept ? "suspend" : "clock-step", before + clock->offset, wall};
-    clock->slept = uptime - before;
-    if (llabs(gap.end_ns - gap.start_ns) > MILLISECOND)
-        clock->offset = wall - before;
-    return llabs(gap.end_ns - gap.start_ns) >= least_gap ? gap : (struct gap_row){0};
+    clock->offset = now.wall - now.monotonic;
+    return jump >= least_gap ? gap : (struct gap_row){0};
 }

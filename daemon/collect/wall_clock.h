@@ -12,6 +12,8 @@ struct wall_clock {
     int alarm; /* readable as soon as the two part; may be -1 */
 };
 
+extern const char wall_clock_suspend[]; /* the reason of a gap that was slept through */
+
 void wall_clock_open(struct wall_clock *clock);
 /* Call when `alarm` is readable. */
 void wall_clock_rearm(const struct wall_clock *clock);

@@ -6,12 +6,7 @@
 #include "base/scope.h"
 #include "pmu/attach.h"
 
-enum {
-    LARGEST_EXIT_RING = 256 << 10,
-    EXIT_BYTES_PER_SITE = 16 << 20,
-    MAX_EXIT_RINGS = 2048,
-    CPUS_PER_CHECK = 32
-};
+enum { LARGEST_EXIT_RING = 256 << 10, EXIT_BYTES_PER_SITE = 16 << 20, MAX_EXIT_RINGS = 2048 };
 
 DEFINE_CLEANUP(struct site *, site_free)
 
@@ -148,18 +143,11 @@ struct site *contexts_site_of_cpu(const struct contexts *contexts, int cpu)
     return NULL;
 }
 
-const struct cpu_rings *contexts_find_returned_cpu(struct contexts *contexts)
+bool contexts_cpu_has_returned(const struct contexts *contexts, const struct cpu_rings *cpu)
 {
-    for (size_t i = 0;
-         plan_opens_cpus(contexts->plan) && i < MIN(CPUS_PER_CHECK, contexts->cpus.len); i++) {
-        const struct cpu_rings *cpu =
-            &contexts->cpus.at[contexts->next_cpu_to_check++ % contexts->cpus.len];
-        const struct site *site = contexts_site_of_cpu(contexts, cpu->tasks.cpu);
-        uint64_t generation = cpu_generation(cpu->tasks.cpu);
-        if (generation && (!site || site->cpu_generation != generation))
-            return cpu;
-    }
-    return NULL;
+    const struct site *site = contexts_site_of_cpu(contexts, cpu->tasks.cpu);
+    uint64_t generation = cpu_generation(cpu->tasks.cpu);
+    return generation && (!site || site->cpu_generation != generation);
 }
 
 int contexts_reopen_cpu(struct contexts *contexts, const struct cpu_rings *cpu, struct error *error)

@@ -9,7 +9,6 @@ struct contexts {
     ring_set cpus;
     VEC(struct site *) sites; /* those of threads do not change once they are open */
     struct map channels;      /* a sampling event's id -> its channel + 1 */
-    size_t next_cpu_to_check;
 };
 
 /* Events on CPUs wait for contexts_enable, and those on a command for its exec. The rest are on. */
@@ -26,10 +25,10 @@ void contexts_count_lost(const struct contexts *contexts, uint64_t *samples,
 void contexts_read(const struct contexts *contexts, struct tally totals[EVENT_MAX]);
 
 /*
- * The kernel drops a CPU's events for good when it goes offline. This returns a CPU that has come
- * online since its events were opened, or NULL; it looks at a few in each call.
+ * The kernel drops a CPU's events for good when it goes offline. This tells whether it has come
+ * online since they were opened.
  */
-const struct cpu_rings *contexts_find_returned_cpu(struct contexts *contexts);
+bool contexts_cpu_has_returned(const struct contexts *contexts, const struct cpu_rings *cpu);
 /* Replaces that CPU's site with one that is switched on. */
 int contexts_reopen_cpu(struct contexts *contexts, const struct cpu_rings *cpu,
                         struct error *error);

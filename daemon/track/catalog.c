@@ -264,11 +264,12 @@ struct module *catalog_file(struct catalog *catalog, const struct map_record *re
     uint64_t setting = hash_setting(record->path, catalog->users, mapper.viewer);
     struct entry *entry =
         find_current(catalog, record->device, record->inode, setting, mapper.time);
-    if (!entry) {
-        setting = hash_setting(record->path, user_namespace(catalog, mapper.tid), mapper.viewer);
-        entry = find_current(catalog, record->device, record->inode, setting, mapper.time)
-                    ?: add_entry(catalog, record, mapper, setting);
+    uint64_t users = entry ? catalog->users : user_namespace(catalog, mapper.tid);
+    if (users != catalog->users) {
+        setting = hash_setting(record->path, users, mapper.viewer);
+        entry = find_current(catalog, record->device, record->inode, setting, mapper.time);
     }
+    entry = entry ?: add_entry(catalog, record, mapper, setting);
     /* Written since it was mapped, the file is no longer what ran. ctime alone is mere renaming. */
     const struct identity *identity = entry ? &entry->identity : NULL;
     if (!identity ||

@@ -80,11 +80,9 @@ static void add_loaded_programs(struct kernel_code *code)
         add_program(code, request.start_id = request.next_id);
 }
 
-void kernel_code_watch(struct kernel_code *code)
+/* With no word of changes, a program's name could not be trusted. */
+static bool open_rings(struct kernel_code *code)
 {
-    if (code->rings.len)
-        return;
-    code->text_start = kernel_text_start();
     CLEANUP(id_list_free) id_list cpus = {0};
     struct error ignored;
     perf_cpus("online", &cpus, &ignored);
@@ -94,20 +92,32 @@ void kernel_code_watch(struct kernel_code *code)
         attr.sample_type = RECORD_BASE_TYPE;
         struct ring ring = {0};
         if (ring_open_event(&ring, attr, (struct perf_place){-1, (int)*cpu, false}, RING_SIZE) < 0)
-            return; /* with no word of changes, a program's name could not be trusted */
+            return false;
         vec_add(&code->rings, ring);
     }
-    add_loaded_programs(code);
+    return true;
 }
 
-void kernel_code_unwatch(struct kernel_code *code)
+static void close_rings(struct kernel_code *code)
 {
     vec_each(ring, &code->rings)
         ring_close(ring);
     vec_free(&code->rings);
+}
+
+void kernel_code_watch(struct kernel_code *code)
+{
+    if (code->rings.len)
+        return;
+    code->text_start = kernel_text_start();
+    if (open_rings(code))
+        add_loaded_programs(code);
+}
+
+void kernel_code_unwatch(struct kernel_code *code)
+{
+    close_rings(code);
     space_free(&code->programs);
-    if (code->uevent_file > 0)
-        scope_close(&code->uevent_file);
 }
 
 void kernel_code_release(struct kernel_code *code)
@@ -155,10 +165,17 @@ void kernel_code_update(struct kernel_code *code, uint8_t scratch[RING_LARGEST_R
         free(change->name);
     }
     vec_free(&changes);
-    if (has_gap) {
-        space_free(&code->programs);
-        add_loaded_programs(code);
+    bool is_watching = true;
+    if (code->rings_are_dead && code->rings.len) {
+        close_rings(code);
+        is_watching = open_rings(code);
+        has_gap = true;
     }
+    code->rings_are_dead = false;
+    if (has_gap)
+        space_free(&code->programs);
+    if (has_gap && is_watching)
+        add_loaded_programs(code);
 }
 
 /* Of names and addresses only: use counts and states change all the time. */
@@ -178,20 +195,12 @@ static uint64_t hash_modules(void)
     return hash;
 }
 
-/* Loading or removing a module sends a uevent, and their number is far cheaper to read. */
-static int64_t count_uevents(struct kernel_code *code)
-{
-    if (code->uevent_file <= 0)
-        code->uevent_file = open("/sys/kernel/uevent_seqnum", O_RDONLY | O_CLOEXEC);
-    char text[32] = "";
-    return pread(code->uevent_file, text, sizeof(text) - 1, 0) > 0 ? strtoll(text, NULL, 10) : -1;
-}
-
 struct module *kernel_code_loadable(struct kernel_code *code)
 {
     if (code->modules_checked)
         return code->loadable;
-    int64_t uevents = count_uevents(code);
+    /* Loading or removing a module sends a uevent, and their number is far cheaper to read. */
+    int64_t uevents = file_read_number("/sys/kernel/uevent_seqnum", -1);
     uint64_t hash = code->loadable && uevents >= 0 && uevents == code->uevents ? code->modules_hash
                                                                                : hash_modules();
     if (!code->loadable || hash != code->modules_hash) {

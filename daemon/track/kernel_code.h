@@ -14,7 +14,7 @@ struct kernel_code {
     struct module *loadable;
     uint64_t modules_hash;
     int64_t uevents;
-    int uevent_file;      /* if positive */
+    bool rings_are_dead;  /* for the caller to set, when a CPU has been offline */
     bool modules_checked; /* in this turn */
     struct space programs;
     VEC(struct ring) rings;

@@ -5,11 +5,17 @@ import re
 import statistics
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import harness
 
 missed = []
+
+
+def cpu_seconds(pids):
+    """By each process's own clock, which is exact and includes the threads that have ended."""
+    return sum(time.clock_gettime((~pid << 3) | 2) for pid in pids)
 
 
 def memory_of(pid):

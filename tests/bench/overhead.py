@@ -7,9 +7,8 @@ import subprocess
 
 import harness
 import programs
-from measure import print_table, spread, verdict
+from measure import cpu_seconds, print_table, spread, verdict
 from sampling import PERF_RECORD, timed, times_of
-from service import cpu_seconds
 
 ROUNDS = 21
 FLOOR_HZ = 4999

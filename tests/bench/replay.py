@@ -11,8 +11,8 @@ from pathlib import Path
 
 import harness
 import programs
-from measure import print_table, spread, verdict
-from service import BUSY_WITH, cpu_seconds
+from measure import cpu_seconds, print_table, spread, verdict
+from service import BUSY_WITH
 
 HZ = 99
 PROCESSES = 10000

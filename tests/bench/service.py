@@ -11,7 +11,7 @@ from pathlib import Path
 import harness
 import programs
 from crowd import Crowd
-from measure import PeakMemory, print_table, spread, verdict
+from measure import PeakMemory, cpu_seconds, print_table, spread, verdict
 from sampling import milliseconds
 
 HZ = 19
@@ -19,11 +19,6 @@ WARM_UP = 20
 SECONDS = int(os.environ.get("BENCH_SECONDS", 60))
 MINUTES = 4  # of SECONDS each. Most of the early cost is for code that it meets for the first time.
 BUSY_WITH = ("sqlite3", "g++", "python3")
-
-
-def cpu_seconds(pids):
-    """By each process's own clock, which is exact and includes the threads that have ended."""
-    return sum(time.clock_gettime((~pid << 3) | 2) for pid in pids)
 
 
 @contextlib.contextmanager

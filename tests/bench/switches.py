@@ -5,8 +5,7 @@ import statistics
 import subprocess
 
 import harness
-from measure import print_table, spread
-from service import cpu_seconds
+from measure import cpu_seconds, print_table, spread
 
 RUNS = 3
 SECONDS = 1.5

@@ -124,8 +124,10 @@ class History:
         self.id = int(guest.run("pmcctl record -a -F 49 --no-idle --detach --persist").out)
 
     def phase(self, name):
+        """On the second CPU, which a suspend takes offline."""
+        spin = f"taskset -c 1 ./{name} 400 >/dev/null"
         self.windows[name] = self.guest.run(
-            f"cp /usr/local/bin/ratio {name}; date +%s.%N; ./{name} 400 >/dev/null; date +%s.%N"
+            f"cp /usr/local/bin/ratio {name}; date +%s.%N; {spin}; date +%s.%N"
         ).out.split()
 
     def check(self):
