@@ -54,9 +54,9 @@ WEB_LIBS := -levent_extra -levent_openssl -levent_core -lssl -lcrypto -lcap -lsq
 	-ljson-c -lz -lm
 PUSH_OBJECTS := $(call objects,$(call sources,client/push))
 PUSH_LIBS := -lsqlite3 -lprotobuf-c -lcrypto -ldeflate -lsystemd -lcap -liberty -lz -lm
-DAEMON_LIBS := -levent_core -lpfm -ldw -lelf -liberty -lsqlite3 -lprotobuf-c -lseccomp -lcap \
+DAEMON_LIBS := -levent_core -ldw -lelf -liberty -lsqlite3 -lprotobuf-c -lseccomp -lcap \
 	-lsystemd -linih -lm -lz -ldeflate -lzstd -llzma
-PMCCTL_LIBS := -lsqlite3 -lprotobuf-c -ljson-c -lz -lm -lncursesw -ltinfo -lcapstone -ldw -lelf -liberty
+PMCCTL_LIBS := -lsqlite3 -lprotobuf-c -ljson-c -lz -lm -lncursesw -ltinfo -ldw -lelf -liberty
 PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl $(BUILD)/pmcd-web $(BUILD)/pmcd-push
 VERSION := $(shell sed -n 's/.*PMCD_VERSION "\(.*\)"/\1/p' lib/base/version.h)
 SONAME := libpmcd.so.1

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "base/file.h"
+#include "base/late.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -103,6 +104,13 @@ void listing_of_addresses(spot_list *spots, listed_list *instructions)
         vec_add(instructions, {mem_strdup(""), 0, spot->address, NULL, spot->self, spot->total});
 }
 
+/* Its tables take longer to relocate than most commands take to run. */
+#define CAPSTONE_FUNCTIONS(X) \
+    X(cs_open) X(cs_option) X(cs_malloc) X(cs_disasm_iter) X(cs_free) X(cs_close)
+static struct {
+    CAPSTONE_FUNCTIONS(LATE_POINTER)
+} capstone;
+
 struct lister {
     const struct program *program;
     csh handle;
@@ -196,7 +204,7 @@ static void list_range(struct lister *lister, const char *symbol, uint64_t addre
     const uint8_t *code = program_code(lister->program, address, &left);
     for (left = code ? MIN(left, size) : 0; left;) {
         struct listed row = {mem_strdup(symbol), .address = address};
-        if (!cs_disasm_iter(lister->handle, &code, &left, &address, lister->instruction)) {
+        if (!capstone.cs_disasm_iter(lister->handle, &code, &left, &address, lister->instruction)) {
             free(row.place);
             return;
         }
@@ -226,21 +234,24 @@ static void list_range(struct lister *lister, const char *symbol, uint64_t addre
 int listing_of_code(const struct program *program, spot_list *spots, uint64_t start,
                     listed_list *instructions, struct error *error)
 {
+    AUTO_FREE char *file = mem_printf("libcapstone.so.%d", CS_API_MAJOR),
+                   *package = mem_printf("libcapstone%d", CS_API_MAJOR);
+    TRY(LATE_LOAD(capstone, CAPSTONE_FUNCTIONS, file, package, error));
     bool is_arm = program->machine == EM_AARCH64;
     struct lister lister = {program, .list = instructions};
     if ((!is_arm && program->machine != EM_X86_64 && program->machine != EM_386) ||
-        cs_open(is_arm ? CS_ARCH_ARM64 : CS_ARCH_X86,
-                is_arm               ? CS_MODE_ARM
-                : program->is_64_bit ? CS_MODE_64
-                                     : CS_MODE_32,
-                &lister.handle) != CS_ERR_OK)
+        capstone.cs_open(is_arm ? CS_ARCH_ARM64 : CS_ARCH_X86,
+                         is_arm               ? CS_MODE_ARM
+                         : program->is_64_bit ? CS_MODE_64
+                                              : CS_MODE_32,
+                         &lister.handle) != CS_ERR_OK)
         return fail(
             error, ENOTSUP,
             "only x86 and arm64 code can be disassembled; 'pmcctl report --by line' works for any");
-    cs_option(lister.handle, CS_OPT_SKIPDATA, CS_OPT_ON);
+    capstone.cs_option(lister.handle, CS_OPT_SKIPDATA, CS_OPT_ON);
     if (!is_arm) /* as objdump, gdb and perf show it */
-        cs_option(lister.handle, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);
-    lister.instruction = cs_malloc(lister.handle);
+        capstone.cs_option(lister.handle, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);
+    lister.instruction = capstone.cs_malloc(lister.handle);
     vec_sort(spots, compare_addresses);
     for (lister.next = spots->at, lister.end = spots->at + spots->len;
          lister.next < lister.end && lister.instruction;) {
@@ -258,8 +269,8 @@ int listing_of_code(const struct program *program, spot_list *spots, uint64_t st
         lister.next += lister.next == first;
     }
     if (lister.instruction)
-        cs_free(lister.instruction, 1);
-    cs_close(&lister.handle);
+        capstone.cs_free(lister.instruction, 1);
+    capstone.cs_close(&lister.handle);
     return 0;
 }
 

@@ -2,6 +2,8 @@
 #include <perfmon/pfmlib.h>
 #include <pthread.h>
 
+#include "base/late.h"
+#include "base/log.h"
 #include "base/scope.h"
 #include "pmu/pfm.h"
 
@@ -13,26 +15,46 @@ struct encode_argument {
     int index, cpu, flags, padding;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* The inspectors are the same program, and should not pay for relocating its tables. */
+/* clang-format off */
+#define PFM_FUNCTIONS(X) \
+    X(pfm_initialize) X(pfm_strerror) X(pfm_get_os_event_encoding) X(pfm_get_pmu_info) \
+    X(pfm_get_event_next) X(pfm_get_event_info) X(pfm_get_event_attr_info)
+/* clang-format on */
+static struct {
+    PFM_FUNCTIONS(LATE_POINTER)
+} libpfm;
 
-static void enter(void)
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct error load_error;
+
+static void load(void)
 {
-    static bool initialized;
-    pthread_mutex_lock(&lock);
-    if (!initialized)
-        pfm_initialize();
-    initialized = true;
+    if (LATE_LOAD(libpfm, PFM_FUNCTIONS, "libpfm.so.4", "libpfm4", &load_error) == 0)
+        libpfm.pfm_initialize();
+    else
+        log_line("%s and restart pmcd, for native event names", load_error.text);
+}
+
+/* Takes the lock, if the library is there. */
+static bool enter(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return !load_error.code && pthread_mutex_lock(&lock) == 0;
 }
 
 int pfm_encode(const char *name, struct perf_event_attr *attr, const char **reason)
 {
     struct perf_event_attr encoded = {0};
     struct encode_argument argument = {.attr = &encoded};
-    enter();
-    int result =
-        pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT_EXT, &argument);
+    *reason = load_error.text;
+    if (!enter())
+        return -ENOENT;
+    int result = libpfm.pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT_EXT,
+                                                  &argument);
     pthread_mutex_unlock(&lock);
-    *reason = pfm_strerror(result);
+    *reason = libpfm.pfm_strerror(result);
     if (result != PFM_SUCCESS)
         return result == PFM_ERR_NOTFOUND || result == PFM_ERR_NOINIT ? -ENOENT : -EINVAL;
     *attr = encoded;
@@ -57,7 +79,7 @@ static void visit_event(const pfm_pmu_info_t *pmu, const pfm_event_info_t *event
     bool has_masks = false;
     for (int i = 0; i < event->nattrs; i++) {
         pfm_event_attr_info_t mask = {.size = sizeof(mask)};
-        if (pfm_get_event_attr_info(event->idx, i, PFM_OS_NONE, &mask) != PFM_SUCCESS ||
+        if (libpfm.pfm_get_event_attr_info(event->idx, i, PFM_OS_NONE, &mask) != PFM_SUCCESS ||
             mask.type != PFM_ATTR_UMASK)
             continue;
         AUTO_FREE char *masked = mem_printf("%s:%s", name, mask.name);
@@ -70,15 +92,16 @@ static void visit_event(const pfm_pmu_info_t *pmu, const pfm_event_info_t *event
 
 void pfm_each_event(event_visitor *visit, void *context)
 {
-    enter();
+    if (!enter())
+        return;
     for (int id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
         pfm_pmu_info_t pmu = {.size = sizeof(pmu)};
-        if (pfm_get_pmu_info(id, &pmu) != PFM_SUCCESS || !pmu.is_present ||
+        if (libpfm.pfm_get_pmu_info(id, &pmu) != PFM_SUCCESS || !pmu.is_present ||
             pmu.type == PFM_PMU_TYPE_OS_GENERIC)
             continue;
-        for (int index = pmu.first_event; index >= 0; index = pfm_get_event_next(index)) {
+        for (int index = pmu.first_event; index >= 0; index = libpfm.pfm_get_event_next(index)) {
             pfm_event_info_t event = {.size = sizeof(event)};
-            if (pfm_get_event_info(index, PFM_OS_NONE, &event) == PFM_SUCCESS)
+            if (libpfm.pfm_get_event_info(index, PFM_OS_NONE, &event) == PFM_SUCCESS)
                 visit_event(&pmu, &event, visit, context);
         }
     }

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "store/bulk.h"
 
 enum {
     ID_RANGE = 1 << 20,
@@ -278,29 +279,27 @@ void segment_write(struct segment *segment)
                                  db_text(module->path), db_text(module->build_id),
                                  db_optional(module->size, 0), db_optional(module->mtime_ns, 0),
                                  db_integer(segment->first_id)));
+    AUTO_BULK symbols = {writer, "symbol"}, frames = {writer, "frame"}, stacks = {writer, "stack"};
     for (size_t number = segment->symbols_written + 1; number <= segment->symbols.items.len;
          number++)
-        writer_add(
-            writer, "REPLACE INTO symbol VALUES (?, ?)",
-            DB_VALUES(reference(segment, number), db_text(intern_get(&segment->symbols, number))));
+        bulk_add(&symbols, DB_VALUES(reference(segment, number),
+                                     db_text(intern_get(&segment->symbols, number))));
     vec_each(number, &segment->changed_frames) {
         const struct segment_frame *frame = &segment->frames.at[*number - 1];
-        writer_add(writer, "REPLACE INTO frame VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                   DB_VALUES(db_integer(frame->foreign_id ?: id_of(segment, *number)),
-                             db_integer(segment->modules.at[frame->module - 1].id),
-                             db_integer((int64_t)frame->address),
-                             reference(segment, frame->function), reference(segment, frame->source),
-                             db_optional(frame->line, 0), reference(segment, frame->outer),
-                             db_integer(frame->is_outer)));
+        bulk_add(&frames,
+                 DB_VALUES(db_integer(frame->foreign_id ?: id_of(segment, *number)),
+                           db_integer(segment->modules.at[frame->module - 1].id),
+                           db_integer((int64_t)frame->address), reference(segment, frame->function),
+                           reference(segment, frame->source), db_optional(frame->line, 0),
+                           reference(segment, frame->outer), db_integer(frame->is_outer)));
     }
     uint32_t number = segment->stack_count - segment->new_stacks.len;
     vec_each(stack, &segment->new_stacks) {
         const char *callers = segment->callers.at + stack->callers;
         number++;
-        writer_add(writer, "REPLACE INTO stack VALUES (?, ?, ?, ?, ?, ?)",
-                   DB_VALUES(reference(segment, number), reference(segment, stack->leaf),
-                             db_integer(stack->cut), reference(segment, stack->base),
-                             db_integer(stack->shared), db_text(*callers ? callers : NULL)));
+        bulk_add(&stacks, DB_VALUES(reference(segment, number), reference(segment, stack->leaf),
+                                    db_integer(stack->cut), reference(segment, stack->base),
+                                    db_integer(stack->shared), db_text(*callers ? callers : NULL)));
     }
     segment->written_bytes = writer->bytes - before;
 }

@@ -1,22 +1,23 @@
 /* The SQL that turns a sink's pending rows into the tables' own. */
 #include "base/clock.h"
-#include "base/text.h"
+#include "store/bulk.h"
 #include "store/revision.h"
 #include "store/sink.h"
 #include "store/trim.h"
 
-static void write_process(struct sink *sink, const struct process_row *row)
+static void write_processes(struct sink *sink, const struct batch *batch)
 {
-    AUTO_FREE char *comm = text_clean(row->comm), *exe = text_clean(row->exe);
-    AUTO_FREE char *args = text_clean(row->args), *cgroup = text_clean(row->cgroup);
-    WRITER_PUT(sink->writer, "process VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-               DB_VALUES(db_integer(row->id), db_integer(sink->recording_id),
-                         db_integer((int32_t)row->pid), db_optional(row->parent_id, 0),
-                         db_optional(row->previous_id, 0), db_text(row->origin), db_text(comm),
-                         db_text(exe), db_text(args), db_optional(row->uid, UNKNOWN),
-                         db_text(cgroup), db_optional(row->started_ns, 0),
-                         db_optional(row->ended_ns, 0), db_optional(row->exit_code, UNKNOWN),
-                         db_optional(row->used_ns, 0)));
+    AUTO_BULK bulk = {sink->writer, "process"};
+    vec_each(row, &batch->processes)
+        bulk_add(&bulk,
+                 DB_VALUES(db_integer(row->id), db_integer(sink->recording_id),
+                           db_integer((int32_t)row->pid), db_optional(row->parent_id, 0),
+                           db_optional(row->previous_id, 0), db_text(row->origin),
+                           bulk_name(&bulk, row->comm), bulk_name(&bulk, row->exe),
+                           bulk_name(&bulk, row->args), db_optional(row->uid, UNKNOWN),
+                           bulk_name(&bulk, row->cgroup), db_optional(row->started_ns, 0),
+                           db_optional(row->ended_ns, 0), db_optional(row->exit_code, UNKNOWN),
+                           db_optional(row->used_ns, 0)));
 }
 
 static void write_metadata(struct sink *sink, const struct batch *batch)
@@ -25,29 +26,24 @@ static void write_metadata(struct sink *sink, const struct batch *batch)
     /* Ends may have been among the rows that were shed. */
     if (batch->renews_all)
         trim_close_lives(writer, sink->recording_id, sink->stored_until);
-    vec_each(row, &batch->processes)
-        write_process(sink, row);
-    vec_each(row, &batch->threads) {
-        AUTO_FREE char *comm = text_clean(row->comm);
-        WRITER_PUT(writer, "thread VALUES (?, ?, ?, ?, ?, ?, ?)",
-                   DB_VALUES(db_integer(row->id), db_integer(row->process_id),
-                             db_integer((int32_t)row->tid), db_text(comm),
-                             db_optional(row->started_ns, 0), db_optional(row->ended_ns, 0),
-                             db_optional(row->used_ns, 0)));
-    }
-    vec_each(row, &batch->tasks) {
-        AUTO_FREE char *comm = text_clean(row->comm);
-        WRITER_PUT(writer, "task VALUES (?, ?, ?, ?, ?, ?, ?)",
-                   DB_VALUES(db_integer(row->id), db_integer(row->process_id),
-                             db_integer(row->thread_id), db_integer((int32_t)row->pid),
-                             db_integer((int32_t)row->tid), db_text(comm),
-                             db_optional(row->used_ns, 0)));
-    }
+    write_processes(sink, batch);
+    AUTO_BULK threads = {writer, "thread"}, tasks = {writer, "task"},
+              mappings = {writer, "mapping"};
+    vec_each(row, &batch->threads)
+        bulk_add(&threads, DB_VALUES(db_integer(row->id), db_integer(row->process_id),
+                                     db_integer((int32_t)row->tid), bulk_name(&threads, row->comm),
+                                     db_optional(row->started_ns, 0), db_optional(row->ended_ns, 0),
+                                     db_optional(row->used_ns, 0)));
+    vec_each(row, &batch->tasks)
+        bulk_add(&tasks, DB_VALUES(db_integer(row->id), db_integer(row->process_id),
+                                   db_integer(row->thread_id), db_integer((int32_t)row->pid),
+                                   db_integer((int32_t)row->tid), bulk_name(&tasks, row->comm),
+                                   db_optional(row->used_ns, 0)));
     vec_each(row, &batch->mappings)
-        WRITER_PUT(writer, "mapping VALUES (?, ?, ?, ?, ?, ?)",
-                   DB_VALUES(db_integer(row->process_id), db_integer((int64_t)row->start),
-                             db_integer(row->mapped_ns), db_integer((int64_t)row->size),
-                             db_integer((int64_t)row->offset), db_integer(row->module_id)));
+        bulk_add(&mappings,
+                 DB_VALUES(db_integer(row->process_id), db_integer((int64_t)row->start),
+                           db_integer(row->mapped_ns), db_integer((int64_t)row->size),
+                           db_integer((int64_t)row->offset), db_integer(row->module_id)));
 }
 
 static void write_count(struct sink *sink, const struct count_row *row)
@@ -73,18 +69,20 @@ static int compare_samples(const void *a, const void *b)
     return COMPARE(first->channel, second->channel) ?: COMPARE(first->time_ns, second->time_ns);
 }
 
-static void write_sample(struct sink *sink, const struct sample_row *sample)
+static void write_samples(struct sink *sink, struct batch *batch)
 {
-    const struct sink_channel *channel = &sink->channels.at[sample->channel];
-    struct db_value weight =
-        db_optional((int64_t)sample->weight, channel->period ? (int64_t)channel->period : -1);
-    /* A coarse clock, or one that was set back, can repeat a key. The next nanosecond serves. */
-    for (int64_t time = sample->time_ns; !sink->writer->error.code; time++)
-        if (writer_add(sink->writer, "INSERT OR IGNORE INTO sample VALUES (?, ?, ?, ?, ?, ?)",
-                       DB_VALUES(db_integer(channel->id), db_integer(time), db_integer(sample->cpu),
-                                 db_integer(sample->task_id), db_integer(sample->stack_id),
-                                 weight)))
-            return;
+    /* In key order, pages fill up instead of splitting in half. */
+    vec_sort(&batch->samples, compare_samples);
+    /* A coarse clock, or one that was set back, can repeat a key. */
+    AUTO_BULK bulk = {sink->writer, "sample", .time_column = 1};
+    vec_each(sample, &batch->samples) {
+        const struct sink_channel *channel = &sink->channels.at[sample->channel];
+        int64_t usual_weight = channel->period ? (int64_t)channel->period : -1;
+        bulk_add(&bulk, DB_VALUES(db_integer(channel->id), db_integer(sample->time_ns),
+                                  db_integer(sample->cpu), db_integer(sample->task_id),
+                                  db_integer(sample->stack_id),
+                                  db_optional((int64_t)sample->weight, usual_weight)));
+    }
 }
 
 static void write_channel_total(struct sink *sink, size_t channel)
@@ -160,10 +158,7 @@ void sink_write(struct sink *sink)
         write_metadata(sink, *batch);
         vec_each(row, &(*batch)->counts)
             write_count(sink, row);
-        /* In key order, pages fill up instead of splitting in half. */
-        vec_sort(&(*batch)->samples, compare_samples);
-        vec_each(sample, &(*batch)->samples)
-            write_sample(sink, sample);
+        write_samples(sink, *batch);
     }
     for (size_t channel = 0; channel < sink->channels.len; channel++)
         write_channel_total(sink, channel);

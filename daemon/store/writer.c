@@ -20,20 +20,17 @@ int writer_run(struct writer *writer, const char *sql, struct db_values values)
     return writer->error.code ? 0 : sqlite3_changes(writer->db);
 }
 
-int writer_add(struct writer *writer, const char *sql, struct db_values values)
+void writer_count_bytes(struct writer *writer, struct db_values row)
 {
     enum { TYPICAL_VALUE = 5 };
-    for (size_t i = 0; i < values.count; i++)
-        writer->bytes +=
-            TYPICAL_VALUE + (values.at[i].type == DB_TEXT ? strlen(values.at[i].text) : 0);
-    return writer_run(writer, sql, values);
+    for (size_t i = 0; i < row.count; i++)
+        writer->bytes += TYPICAL_VALUE + (row.at[i].type == DB_TEXT ? strlen(row.at[i].text) : 0);
 }
 
-void writer_put(struct writer *writer, const char *insert, const char *replace,
-                struct db_values values)
+void writer_add(struct writer *writer, const char *sql, struct db_values values)
 {
-    if (!writer_add(writer, insert, values))
-        writer_run(writer, replace, values);
+    writer_count_bytes(writer, values);
+    writer_run(writer, sql, values);
 }
 
 int64_t writer_get(struct writer *writer, const char *sql, struct db_values values)

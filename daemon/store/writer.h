@@ -10,7 +10,7 @@ enum { WRITER_STEP_ROWS = 8000 };
 
 struct writer {
     sqlite3 *db;
-    struct map statements; /* address of the SQL -> sqlite3_stmt */
+    struct map statements; /* address of the SQL, or of a table's name -> sqlite3_stmt */
     struct error error;    /* the first failure of this transaction; later writes are skipped */
     int64_t next_id;       /* for the next segment */
     int64_t last_module_id, last_process_id;
@@ -29,13 +29,8 @@ void writer_begin(struct writer *writer);
 /* `sql` must be a constant. Returns the number of rows changed. */
 int writer_run(struct writer *writer, const char *sql, struct db_values values);
 /* Likewise, for a statement whose values become a row. */
-int writer_add(struct writer *writer, const char *sql, struct db_values values);
-/* As REPLACE, for rows that are mostly new. In a table with an index, SQLite keeps a copy of each
- * page that a REPLACE touches, in case it has to undo that one statement. */
-#define WRITER_PUT(writer, into, values) \
-    writer_put(writer, "INSERT OR IGNORE INTO " into, "REPLACE INTO " into, values)
-void writer_put(struct writer *writer, const char *insert, const char *replace,
-                struct db_values values);
+void writer_add(struct writer *writer, const char *sql, struct db_values values);
+void writer_count_bytes(struct writer *writer, struct db_values row);
 /* The first column of the first row, or 0. */
 int64_t writer_get(struct writer *writer, const char *sql, struct db_values values);
 /* Commits, or rolls back if anything failed; `error` then says what. */

@@ -27,6 +27,22 @@ uint64_t kernel_text_start(void)
     return 0;
 }
 
+/* /proc/iomem has the size of the image's code, for those who may see addresses. */
+static uint64_t core_size(void)
+{
+    AUTO_BUFFER text = {0};
+    file_read(AT_FDCWD, "/proc/iomem", 1 << 20, &text);
+    for (struct cursor in = cursor_over(text.at, text.len); in.left;) {
+        struct cursor line = cursor_until(&in, '\n');
+        uint64_t first = cursor_number(&line, 16);
+        cursor_accept(&line, "-");
+        uint64_t last = cursor_number(&line, 16);
+        if (cursor_accept(&line, " : Kernel code") && last > first)
+            return MAX(last - first, CERTAINLY_CORE);
+    }
+    return CERTAINLY_CORE;
+}
+
 /* `name` is NULL for code that has gone. */
 static void map_program(struct kernel_code *code, uint64_t start, uint64_t size, const char *name,
                         int64_t time)
@@ -110,6 +126,7 @@ void kernel_code_watch(struct kernel_code *code)
     if (code->rings.len)
         return;
     code->text_start = kernel_text_start();
+    code->core_size = core_size();
     if (open_rings(code))
         add_loaded_programs(code);
 }
@@ -215,7 +232,7 @@ struct module *kernel_code_loadable(struct kernel_code *code)
 
 struct code_address kernel_code_locate(struct kernel_code *code, uint64_t address, int64_t time)
 {
-    if (address - code->text_start < CERTAINLY_CORE)
+    if (address - code->text_start < code->core_size)
         return (struct code_address){module_kernel(), address};
     const struct mapping *program = space_find(&code->programs, address, time);
     if (program && program->module->symbol)

@@ -11,6 +11,7 @@
 /* Not watching when zeroed. */
 struct kernel_code {
     uint64_t text_start; /* 0 if hidden */
+    uint64_t core_size;
     struct module *loadable;
     uint64_t modules_hash;
     int64_t uevents;

@@ -2,6 +2,7 @@
 
 /* A frame this far above the copy is on some other stack, and a larger copy would not help. */
 enum { LARGEST_STACK = 64 << 20 };
+enum { SAVED_REGISTERS = 48 }; /* bytes, below the return address */
 
 struct walk {
     const struct user_state *state;
@@ -94,6 +95,20 @@ static bool end_trace(struct trace *trace, size_t first, enum cut cut)
     return true;
 }
 
+/* The copy has left the caches, and each frame would wait for the one before. Most are where they
+ * were in the last sample. As a function of its own, gcc finds it has no effect and drops it. */
+static inline __attribute__((always_inline)) void prefetch_frames(const struct stack_copy *stack,
+                                                                  const struct trace *trace)
+{
+    for (size_t i = 0; i < TRACE_HINTS; i++) {
+        uint64_t offset = trace->frame_ends[i] - sizeof(uint64_t) - stack->base;
+        if (offset < stack->size) {
+            __builtin_prefetch(stack->bytes + offset);
+            __builtin_prefetch(stack->bytes + offset - MIN(offset, SAVED_REGISTERS));
+        }
+    }
+}
+
 bool unwind_stack(const struct user_state *state, const struct space *space, int64_t time,
                   const struct rule_cache *cache, struct trace *trace)
 {
@@ -101,6 +116,7 @@ bool unwind_stack(const struct user_state *state, const struct space *space, int
     memcpy(walk.registers, state->registers, sizeof(walk.registers));
     const struct mapping *mapping = NULL;
     bool interrupted = true;
+    prefetch_frames(&state->stack, trace);
 
     for (size_t first = trace->count; trace->count - first < SCHEMA_MAX_FRAMES;) {
         /* A call can be a function's last instruction, so its return address is not inside it. */
@@ -126,6 +142,7 @@ bool unwind_stack(const struct user_state *state, const struct space *space, int
         if (cut)
             return end_trace(trace, first, cut);
         walk.registers[ARCH_PC] = arch_code_address(walk.registers[ARCH_PC]);
+        trace->frame_ends[(trace->count - first) % TRACE_HINTS] = walk.registers[ARCH_SP];
         interrupted = rule->kind == RULE_SIGNAL;
     }
     trace->cut = CUT_DEPTH;

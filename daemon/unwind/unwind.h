@@ -5,13 +5,14 @@
 #include "track/space.h"
 #include "unwind/rule_cache.h"
 
-enum { TRACE_MAX_KERNEL = 256 };
+enum { TRACE_MAX_KERNEL = 256, TRACE_HINTS = 32 };
 
 /* Leaf first. A caller's address is inside its call instruction, not the return address. */
 struct trace {
     size_t count;
     enum cut cut;
     struct code_address frames[TRACE_MAX_KERNEL + SCHEMA_MAX_FRAMES];
+    uint64_t frame_ends[TRACE_HINTS]; /* stack addresses, kept from one sample to the next */
 };
 
 struct user_state {

@@ -99,8 +99,13 @@ static inline uint64_t cursor_number(struct cursor *cursor, unsigned base)
     size_t digits = 0;
     cursor_skip_blanks(cursor);
     for (; digits < cursor->left; digits++) {
-        unsigned byte = cursor->at[digits], letter = (byte | 0x20) - 'a';
-        unsigned digit = byte - '0' < 10 ? byte - '0' : letter < 6 ? letter + 10 : base;
+        /* A table, since digits and letters follow each other too randomly for a branch. */
+        /* clang-format off */
+        static const uint8_t one_more[256] = {['0'] = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10,
+                                              ['A'] = 11, 12, 13, 14, 15, 16,
+                                              ['a'] = 11, 12, 13, 14, 15, 16};
+        /* clang-format on */
+        unsigned digit = one_more[cursor->at[digits]] - 1U;
         if (digit >= base)
             break;
         if (__builtin_mul_overflow(value, base, &value) ||

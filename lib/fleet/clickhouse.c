@@ -29,12 +29,12 @@ struct exchange {
     int result; /* of taking rows */
 };
 
-#define SET(server, option, value) libcurl.easy_setopt((server)->curl, CURLOPT_##option, value)
+#define SET(server, option, value) libcurl.curl_easy_setopt((server)->curl, CURLOPT_##option, value)
 
 static long status_of(const struct clickhouse *server)
 {
     long status = 0;
-    libcurl.easy_getinfo(server->curl, CURLINFO_RESPONSE_CODE, &status);
+    libcurl.curl_easy_getinfo(server->curl, CURLINFO_RESPONSE_CODE, &status);
     return status;
 }
 
@@ -66,11 +66,11 @@ int clickhouse_open(const struct address_flags *flags, struct clickhouse **serve
     const struct address *address = &made->address;
     TRY(address_read(&made->address, flags, error));
     TRY(libcurl_load(error));
-    made->curl = libcurl.easy_init();
-    made->plain = libcurl.slist_append(NULL, "Expect:");
-    made->gzipped = libcurl.slist_append(NULL, "Content-Encoding: gzip");
+    made->curl = libcurl.curl_easy_init();
+    made->plain = libcurl.curl_slist_append(NULL, "Expect:");
+    made->gzipped = libcurl.curl_slist_append(NULL, "Content-Encoding: gzip");
     if (!made->curl || !made->plain || !made->gzipped ||
-        !libcurl.slist_append(made->gzipped, "Expect:"))
+        !libcurl.curl_slist_append(made->gzipped, "Expect:"))
         return fail(error, ENOMEM, "cannot set up libcurl");
     SET(made, USERAGENT, "pmcd/" PMCD_VERSION);
     SET(made, CONNECTTIMEOUT, (long)CONNECT_SECONDS);
@@ -92,11 +92,11 @@ int clickhouse_open(const struct address_flags *flags, struct clickhouse **serve
 void clickhouse_close(struct clickhouse *server)
 {
     if (server->curl)
-        libcurl.easy_cleanup(server->curl);
+        libcurl.curl_easy_cleanup(server->curl);
     if (server->plain)
-        libcurl.slist_free_all(server->plain);
+        libcurl.curl_slist_free_all(server->plain);
     if (server->gzipped)
-        libcurl.slist_free_all(server->gzipped);
+        libcurl.curl_slist_free_all(server->gzipped);
     address_release(&server->address);
     free(server);
 }
@@ -136,7 +136,7 @@ static int perform(struct clickhouse *server, const char *url, struct curl_slist
     SET(server, TIMEOUT, (long)(select ? SELECT_SECONDS : INSERT_SECONDS));
     SET(server, WRITEDATA, &exchange);
     SET(server, ERRORBUFFER, reason);
-    CURLcode code = libcurl.easy_perform(server->curl);
+    CURLcode code = libcurl.curl_easy_perform(server->curl);
     SET(server, ERRORBUFFER, NULL);
     AUTO_BUFFER rest = exchange.pending;
     TRY(exchange.result);
@@ -151,7 +151,7 @@ static int perform(struct clickhouse *server, const char *url, struct curl_slist
             error, ECONNREFUSED,
             "no answer from %s (%s); check that ClickHouse runs there, and that this is its "
             "HTTP port",
-            server->address.url, *reason ? reason : libcurl.easy_strerror(code));
+            server->address.url, *reason ? reason : libcurl.curl_easy_strerror(code));
     if (rest.len)
         return fail(error, EPROTO,
                     "%s gave an answer that is not ClickHouse's, or its tables are not pmcd's; "
@@ -192,15 +192,16 @@ int clickhouse_select(struct clickhouse *server, const struct clickhouse_select 
     }
     buffer_add_text(&url, "&wanted_format=RowBinary&wanted_structure=hash%20UInt64");
     add_query(&url, select->sql);
-    curl_mime *form = libcurl.mime_init(server->curl);
-    curl_mimepart *part = libcurl.mime_addpart(form);
-    bool is_made = !libcurl.mime_name(part, "wanted") && !libcurl.mime_filename(part, "wanted") &&
-                   !libcurl.mime_data(part, buffer_text(select->wanted), select->wanted->len) &&
-                   !SET(server, MIMEPOST, form);
+    curl_mime *form = libcurl.curl_mime_init(server->curl);
+    curl_mimepart *part = libcurl.curl_mime_addpart(form);
+    bool is_made =
+        !libcurl.curl_mime_name(part, "wanted") && !libcurl.curl_mime_filename(part, "wanted") &&
+        !libcurl.curl_mime_data(part, buffer_text(select->wanted), select->wanted->len) &&
+        !SET(server, MIMEPOST, form);
     int result = is_made ? perform(server, url.at, server->plain, select, error)
                          : fail(error, ENOMEM, "too many stacks; narrow it with --since");
     SET(server, MIMEPOST, NULL);
-    libcurl.mime_free(form);
+    libcurl.curl_mime_free(form);
     return result;
 }
 

@@ -2,21 +2,22 @@
  * every pmcctl command takes to start. */
 #pragma once
 
+#define CURL_DISABLE_TYPECHECK /* its macros cannot follow a dot */
 #include <curl/curl.h>
 
-#include "base/error.h"
+#include "base/late.h"
 
 /* clang-format off */
 #define CURL_FUNCTIONS(X) \
-    X(easy_init) X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) \
-    X(slist_append) X(slist_free_all) \
-    X(mime_init) X(mime_addpart) X(mime_name) X(mime_filename) X(mime_data) X(mime_free)
+    X(curl_easy_init) X(curl_easy_setopt) X(curl_easy_perform) X(curl_easy_getinfo) \
+    X(curl_easy_strerror) X(curl_easy_cleanup) \
+    X(curl_slist_append) X(curl_slist_free_all) \
+    X(curl_mime_init) X(curl_mime_addpart) X(curl_mime_name) X(curl_mime_filename) \
+    X(curl_mime_data) X(curl_mime_free)
 /* clang-format on */
 
 extern struct libcurl {
-#define X(name) __typeof__ (&curl_##name)(name);
-    CURL_FUNCTIONS(X)
-#undef X
+    CURL_FUNCTIONS(LATE_POINTER)
 } libcurl;
 
 int libcurl_load(struct error *error);

@@ -11,8 +11,8 @@ enum { LARGEST_FILE = 256 << 20, PIECE = 16 << 10, LONGEST_FUNCTION = 128 << 10 
 static uint32_t add_string(struct kallsyms *table, struct cursor text)
 {
     size_t offset = table->strings.len;
-    buffer_add(&table->strings, text.at, text.left);
-    buffer_add_value(&table->strings, char, 0);
+    char *copy = buffer_extend(&table->strings, text.left + 1);
+    *(char *)mempcpy(copy, text.at, text.left) = '\0';
     return offset;
 }
 

@@ -2,13 +2,15 @@
 
 #include <libdeflate.h>
 #include <lzma.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <zstd.h>
 
 #include "base/buffer.h"
 #include "base/scope.h"
 #include "base/text.h"
 
-enum { COMPRESS_ZSTD = 2, LARGEST_MINI_DEBUG = 256 << 20, STEP = 256 << 10 };
+enum { COMPRESS_ZSTD = 2, LARGEST_MINI_DEBUG = 256 << 20, STEP = 256 << 10, BELIEVABLE_RATIO = 32 };
 
 static bool is_unused(const char *name)
 {
@@ -32,6 +34,13 @@ static bool inflate_bytes(unsigned type, struct cursor in, void *out, size_t siz
     return inflated;
 }
 
+/* One call for all the pages is cheaper than a fault for each. Older kernels refuse it. */
+static void populate(char *bytes, size_t size)
+{
+    size_t before = (uintptr_t)bytes % sysconf(_SC_PAGESIZE);
+    madvise(bytes - before, before + size, MADV_POPULATE_WRITE);
+}
+
 static bool inflate_section(struct elf_file *file, Elf_Scn *section, GElf_Shdr *header)
 {
     GElf_Chdr compression;
@@ -42,6 +51,8 @@ static bool inflate_section(struct elf_file *file, Elf_Scn *section, GElf_Shdr *
     cursor_take(&in, gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT));
     /* The size is the file's claim, so failing to get it must not be fatal. */
     AUTO_FREE void *bytes = malloc(compression.ch_size ?: 1);
+    if (bytes && compression.ch_size / BELIEVABLE_RATIO < in.left)
+        populate(bytes, compression.ch_size);
     if (!bytes || in.failed || !inflate_bytes(compression.ch_type, in, bytes, compression.ch_size))
         return false;
     for (size_t i = 0; i < LENGTH(views); i++) {
