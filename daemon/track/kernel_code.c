@@ -27,20 +27,25 @@ uint64_t kernel_text_start(void)
     return 0;
 }
 
-/* /proc/iomem has the size of the image's code, for those who may see addresses. */
+/*
+ * /proc/iomem shows the parts of the image, to those who may see addresses. The last holds no code,
+ * and all before it counts: the first idle task's stack leads back into the code that booted.
+ */
 static uint64_t core_size(void)
 {
     AUTO_BUFFER text = {0};
     file_read(AT_FDCWD, "/proc/iomem", 1 << 20, &text);
+    uint64_t first = 0, last = 0;
     for (struct cursor in = cursor_over(text.at, text.len); in.left;) {
         struct cursor line = cursor_until(&in, '\n');
-        uint64_t first = cursor_number(&line, 16);
-        cursor_accept(&line, "-");
-        uint64_t last = cursor_number(&line, 16);
-        if (cursor_accept(&line, " : Kernel code") && last > first)
-            return MAX(last - first, CERTAINLY_CORE);
+        uint64_t start = cursor_number(&line, 16);
+        cursor_until(&line, ':');
+        if (cursor_accept(&line, " Kernel code"))
+            first = last = start;
+        else if (first && cursor_accept(&line, " Kernel "))
+            last = MAX(last, start);
     }
-    return CERTAINLY_CORE;
+    return MAX(last - first, CERTAINLY_CORE);
 }
 
 /* `name` is NULL for code that has gone. */
