@@ -141,6 +141,9 @@ demo:
 man_place = $(DESTDIR)$(MANDIR)/man$(subst .,,$(suffix $(1)))/$(notdir $(1))
 completion_place = $(DESTDIR)$(COMPLETIONDIR)/$(basename $(notdir $(1)))
 
+# The installed docs lie side by side, and links to sources become plain text.
+INSTALLED_LINKS := s,\]\(docs/,](,g; s,\[([^][]*)\]\((\.\.|man)/[^)]*\),\1,g
+
 install: all install-service
 	install -D -m 755 -t $(DESTDIR)$(BINDIR) $(PROGRAMS)
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(BUILD)/$(SONAME)
@@ -150,8 +153,8 @@ install: all install-service
 		install -D -m 644 /dev/stdin $(DESTDIR)$(LIBDIR)/pkgconfig/pmcd.pc
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd/examples docs/examples/*
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/pmcd proto/pmcd.proto
-	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd docs/*.md docs/*.png
-	sed 's|](docs/|](|g' README.md | install -m 644 /dev/stdin $(DESTDIR)$(DATADIR)/doc/pmcd/README.md
+	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/pmcd README.md docs/*.md docs/*.png
+	sed -i -E '$(INSTALLED_LINKS)' $(DESTDIR)$(DATADIR)/doc/pmcd/*.md
 	$(foreach page,$(MAN_PAGES),install -D -m 644 $(page) $(call man_place,$(page)) &&) true
 	$(foreach file,$(COMPLETIONS),install -D -m 644 $(file) $(call completion_place,$(file)) &&) true
 ifeq ($(DESTDIR),)

@@ -46,6 +46,14 @@ def test_the_installed_programs_work(prefix, directory):
     output(prefix / "bin/pmcctl", "--db", directory / "db", "record", "true")
 
 
+def test_links_in_the_installed_docs_lead_somewhere(prefix):
+    docs = prefix / "share/doc/pmcd"
+    text = "".join(page.read_text() for page in docs.glob("*.md"))
+    targets = set(re.findall(r"\]\(([\w./-]+)(?:#[^)]*)?\)", text))
+    assert "performance.md" in targets
+    assert [target for target in targets if not (docs / target).exists()] == []
+
+
 def test_the_units_are_sound_and_name_what_was_installed(prefix):
     units = prefix / "lib/systemd/system"
     start = f"{prefix}/bin/pmcd --config {prefix}/etc/pmcd/pmcd.conf"

@@ -4,6 +4,7 @@
 #include <wchar.h>
 
 #include "base/intern.h"
+#include "base/late.h"
 #include "base/text.h"
 
 TEST(map_agrees_with_an_array)
@@ -160,6 +161,22 @@ TEST(distance_counts_edits)
     assert_int_equal(text_distance("", "abc"), 3);
 }
 
+TEST(a_late_library_is_loaded_or_its_package_is_named)
+{
+#define SOME(X) X(strlen) X(abs)
+#define MORE(X) X(strlen) X(no_such_function)
+    struct {
+        SOME(LATE_POINTER)
+    } libc;
+    struct error error;
+    assert_int_equal(LATE_LOAD(libc, SOME, "libc.so.6", "libc6", &error), 0);
+    assert_int_equal(libc.strlen("four") + libc.abs(-3), 7);
+    assert_int_equal(LATE_LOAD(libc, MORE, "libc.so.6", "libc6", &error), -ENOENT);
+    assert_non_null(strstr(error.text, "no_such_function"));
+    assert_int_equal(LATE_LOAD(libc, SOME, "libnone.so.1", "libnone1", &error), -ENOENT);
+    assert_non_null(strstr(error.text, "install libnone1"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -171,6 +188,7 @@ int main(void)
         cmocka_unit_test(cleaning_escapes_only_what_it_must),
         cmocka_unit_test(cleaning_is_idempotent_and_gives_utf8),
         cmocka_unit_test(distance_counts_edits),
+        cmocka_unit_test(a_late_library_is_loaded_or_its_package_is_named),
     };
     return cmocka_run_group_tests_name("base", tests, NULL, NULL);
 }

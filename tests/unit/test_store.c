@@ -5,6 +5,7 @@
 
 #include "inspect/protocol.h"
 #include "query/query.h"
+#include "store/bulk.h"
 #include "store/file.h"
 #include "store/naming.h"
 #include "store/purge.h"
@@ -456,6 +457,45 @@ TEST(a_purge_removes_one_recording_entirely)
     assert_int_equal(number_from("PRAGMA freelist_count"), 0);
 }
 
+/* The taken keys fall in every place of a statement, and among the rows that are left over. */
+static void bulk_rows_replace_or_move_on_wherever_a_key_is_taken(void **state)
+{
+    (void)state;
+    enum { ROWS = 300, TAKEN_EVERY = 17 };
+    writer_begin(&writer);
+    for (int step = TAKEN_EVERY; step; step = step > 1) {
+        AUTO_BULK symbols = {&writer, "symbol"}, samples = {&writer, "sample", .time_column = 1};
+        for (int64_t id = 0; id < ROWS; id += step) {
+            AUTO_FREE char *name = mem_printf("%d\n", step);
+            bulk_add(&symbols, DB_VALUES(db_integer(id), bulk_name(&symbols, name)));
+            bulk_add(&samples, DB_VALUES(db_integer(1), db_integer(10 * id), db_integer(0),
+                                         db_integer(step), db_integer(id), db_text(NULL)));
+        }
+    }
+    assert_int_equal(writer_commit(&writer), 0);
+    int64_t taken = (ROWS + TAKEN_EVERY - 1) / TAKEN_EVERY;
+    assert_int_equal(number_from("SELECT count(*) FROM symbol WHERE name = '1\\x0a'"), ROWS);
+    assert_int_equal(number_from("SELECT count(*) FROM sample"), ROWS + taken);
+    assert_int_equal(number_from("SELECT count(*) FROM sample WHERE time_ns != 10 * stack_id"),
+                     taken);
+    assert_int_equal(
+        number_from(
+            "SELECT count(*) FROM sample WHERE time_ns = 10 * stack_id + 1 AND task_id = 1"),
+        taken);
+}
+
+static void a_bulk_row_that_is_wrong_fails_the_commit(void **state)
+{
+    (void)state;
+    writer_begin(&writer);
+    struct bulk symbols = {&writer, "symbol"};
+    for (int64_t id = 0; id < 40; id++)
+        bulk_add(&symbols, DB_VALUES(db_integer(id), db_text(id == 20 ? NULL : "name")));
+    bulk_end(&symbols);
+    assert_int_equal(writer_commit(&writer), -EIO);
+    assert_int_equal(number_from("SELECT count(*) FROM symbol"), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -467,6 +507,10 @@ int main(void)
         cmocka_unit_test_setup_teardown(late_names_reach_stored_stacks, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_malformed_answer_changes_nothing, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_purge_removes_one_recording_entirely, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(bulk_rows_replace_or_move_on_wherever_a_key_is_taken,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_bulk_row_that_is_wrong_fails_the_commit, set_up,
+                                        tear_down),
     };
     return cmocka_run_group_tests_name("store", tests, NULL, NULL);
 }

@@ -87,6 +87,16 @@ def test_a_cpu_is_sampled_whenever_it_is_online(guest):
     assert min(found.values()) >= 20, found
 
 
+def test_bpf_programs_loaded_on_a_cpu_that_was_offline_are_named(guest):
+    switch = "/sys/devices/system/cpu/cpu1/online"
+    guest.run(f"pmcctl record -a -F 499 --detach; echo 0 >{switch}; echo 1 >{switch}")
+    noticed = """SELECT reason FROM losses WHERE reason = 'cpu-came-online'
+                 AND recording_id = (SELECT max(id) FROM recordings)"""
+    guest.run(f'until [[ $(pmcctl query "{noticed}") == *online* ]]; do sleep 0.2; done')
+    guest.run("taskset -c 1 bpf_filter late late late; pmcctl stop")
+    assert guest.stacks("--comm bpf_filter").matching(r"bpf_prog_\w+_late").total() >= 3
+
+
 def test_a_module_loaded_during_a_recording_is_named(guest):
     guest.run("pmcctl record -a --detach")
     # Once a kernel frame has its name, the daemon has read the symbols without the module.
