@@ -11,6 +11,8 @@ static const int64_t census_slice = 5 * MILLISECOND;
 static const int64_t usual_interval = SECOND;
 static const int64_t rule_patience = 25 * SECOND; /* outlasts an inspector that hangs on one file */
 static const int64_t memory_grace = 500 * MILLISECOND; /* a task runs on a little after its exit */
+static const int64_t ring_delay =
+    10 * MILLISECOND; /* from a sample's time until its ring shows it */
 enum { LARGEST_TASK_RECORD = 4096 + 256, LARGEST_BATCH = 4 << 20, CPUS_PER_TICK = 32 };
 
 void run_begin(struct run *run, struct table table, struct workbench *bench)
@@ -117,13 +119,15 @@ static int64_t drain_task_ring(struct run *run, struct ring *ring)
 static void publish(struct run *run)
 {
     struct batch *batch = run->sampler.batch;
-    int64_t horizon = MIN(run->drained_until, sampler_oldest(&run->sampler)) - memory_grace;
-    table_publish(&run->tracker.table, horizon, batch);
+    int64_t oldest_to_come = MIN(run->drained_until, sampler_oldest(&run->sampler));
+    table_publish(&run->tracker.table, oldest_to_come - memory_grace, batch);
     batch->losses[LOSS_DETACHED] += run->tracker.detached;
     run->tracker.detached = 0;
     if (batch_is_empty(batch))
         return;
     run->sampler.batch = NEW(struct batch);
+    batch->closed_ns = clock_unix();
+    batch->complete_ns = oldest_to_come - ring_delay + run->tracker.table.wall_offset;
     batch->is_awaited |= plan_is_leisurely(&run->plan);
     struct tally counted[EVENT_MAX] = {{0}};
     vec_each(row, &batch->counts)

@@ -1,7 +1,5 @@
 #include "store/batch.h"
 
-#include "base/clock.h"
-
 static const struct {
     const char *reason, *unit;
 } losses[LOSS_KINDS] = {
@@ -73,7 +71,7 @@ void batch_free(struct batch *batch)
 
 void batch_shed(struct batch *batch, enum loss reason)
 {
-    batch->shed_ns = clock_unix();
+    batch->is_shed = true;
     batch->losses[reason] += batch->samples.len;
     batch->losses[LOSS_METADATA] += batch_metadata_rows(batch);
     free_rows(batch);

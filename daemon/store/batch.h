@@ -102,7 +102,9 @@ struct batch {
     VEC(struct code_address) frames;
     VEC(struct count_row) counts;
     struct gap_row gap;
-    int64_t shed_ns;    /* when its rows were shed, if they were */
+    int64_t closed_ns;   /* it holds no later sample */
+    int64_t complete_ns; /* no later batch holds an earlier sample */
+    bool is_shed;
     bool renews_all;    /* it lists every process and thread that lives */
     bool is_awaited;    /* it is to be committed without the usual delay */
     struct map modules; /* a reference to each that the rows mention */

@@ -22,7 +22,7 @@ struct sink {
     VEC(struct gap_row) gaps;
     size_t bytes;
     int64_t paused_ns;     /* if it was resumed, when it had left off */
-    int64_t stored_until;  /* when the latest batch came */
+    int64_t stored_until;  /* where the latest batch ends, or the gap that it left */
     int64_t pending_since; /* `batches` hold nothing much older */
 
     uint32_t owner_uid;
