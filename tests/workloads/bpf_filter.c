@@ -10,14 +10,14 @@
 
 #include "spin.h"
 
-enum { LENGTH = 4000 };
+enum { LENGTH = 2000 }; /* within the 20 KiB that older kernels allow a socket's options */
 
 static int load(const char *name)
 {
     static struct bpf_insn program[LENGTH];
     program[0] = (struct bpf_insn){.code = BPF_LDX | BPF_MEM | BPF_W, .src_reg = 1};
     for (int i = 1; i < LENGTH - 2; i++)
-        program[i] = (struct bpf_insn){.code = BPF_ALU64 | BPF_MUL, .imm = 12345};
+        program[i] = (struct bpf_insn){.code = BPF_ALU64 | BPF_DIV, .imm = 12345};
     program[LENGTH - 2] = (struct bpf_insn){.code = BPF_ALU64 | BPF_MOV};
     program[LENGTH - 1] = (struct bpf_insn){.code = BPF_JMP | BPF_EXIT};
     union bpf_attr request;
