@@ -37,7 +37,8 @@ endif
 test-long:
 	@.ci/packages build test long
 	@$(MAKE) $(PARALLEL) all build/promtool build/clickhouse-server
-	$(PYTEST) tests/system -m long -n $(TEST_JOBS) --dist loadgroup
+	$(PYTEST) tests/system -m 'long and not alone' -n $(TEST_JOBS) --dist loadgroup
+	$(PYTEST) tests/system -m 'long and alone'
 
 # Unpacked from Debian's packages, since installing those would start their servers.
 build/promtool: PACKAGE := prometheus

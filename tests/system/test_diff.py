@@ -46,11 +46,15 @@ def test_a_planted_regression_of_a_tenth_comes_first(daemon, rounds):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_the_same_program_twice_flags_nothing(daemon, rounds):
-    """With the same work and sampling that find the regression."""
-    for _ in range(21):
+    """With the same work and sampling that find the regression.
+
+    Each try has runs of its own, so that one which the machine disturbed spoils only one.
+    """
+    for _ in range(40):
         daemon.record(*FINE, build("stages.c"), rounds)
-    tries = [daemon.json("diff", number, number + 1)["rows"] for number in range(1, 21)]
+    tries = [daemon.json("diff", number, number + 1)["rows"] for number in range(1, 41, 2)]
     alarms = [[row for row in rows if row["significant"]] for rows in tries]
     assert alarms.count([]) >= 19, str(alarms)
 
