@@ -48,7 +48,9 @@ def test_hidden_kernel_symbols_give_one_frame_and_one_notice(guest, sysctl):
     assert "kernel.kptr_restrict" in notice
     assert said.count(notice) == 1
     stacks = guest.stacks("--weight")
-    assert stacks.share(r";__libc_start_main;.*;read;\[kernel\]_\[k\]$") > 0.5
+    # Of those in the kernel: the emulated PMU often interrupts only once the call has returned.
+    in_kernel = stacks.matching(r"_\[k\]$")
+    assert in_kernel.share(r";__libc_start_main;.*;read;\[kernel\]_\[k\]$") > 0.5
     kernel_parts = {tuple(re.findall(r"[^;]*_\[k\]", stack)) for stack in stacks}
     assert kernel_parts - {()} == {("[kernel]_[k]",)}
 
