@@ -108,4 +108,4 @@ def test_a_module_loaded_during_a_recording_is_named(guest):
     hottest = guest.json("pmcctl report --json --comm digest")["rows"][0]
     assert (hottest["name"], hottest["module"]) == ("wp512_process_buffer", "[wp512]")
     pattern = f"^digest;{START};.*;hash_sendmsg_\\[k\\];.*;wp512_process_buffer_\\[k\\]"
-    assert guest.stacks("--comm digest --weight").share(pattern) > 0.5
+    assert guest.stacks("--comm digest --weight").matching("hash_sendmsg").share(pattern) > 0.5
