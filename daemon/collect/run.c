@@ -11,8 +11,8 @@ static const int64_t census_slice = 5 * MILLISECOND;
 static const int64_t usual_interval = SECOND;
 static const int64_t rule_patience = 25 * SECOND; /* outlasts an inspector that hangs on one file */
 static const int64_t memory_grace = 500 * MILLISECOND; /* a task runs on a little after its exit */
-static const int64_t ring_delay =
-    10 * MILLISECOND; /* from a sample's time until its ring shows it */
+/* From a sample's time until its ring shows it. */
+static const int64_t ring_delay = 10 * MILLISECOND;
 enum { LARGEST_TASK_RECORD = 4096 + 256, LARGEST_BATCH = 4 << 20, CPUS_PER_TICK = 32 };
 
 void run_begin(struct run *run, struct table table, struct workbench *bench)
