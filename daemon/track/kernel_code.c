@@ -101,9 +101,13 @@ static void add_loaded_programs(struct kernel_code *code)
         add_program(code, request.start_id = request.next_id);
 }
 
-/* With no word of changes, a program's name could not be trusted. */
-static bool open_rings(struct kernel_code *code)
+void kernel_code_watch(struct kernel_code *code)
 {
+    if (code->rings.len)
+        return;
+    /* The image does not move, though its address may have been hidden since. */
+    code->text_start = code->text_start ?: kernel_text_start();
+    code->core_size = core_size();
     CLEANUP(id_list_free) id_list cpus = {0};
     struct error ignored;
     perf_cpus("online", &cpus, &ignored);
@@ -113,32 +117,17 @@ static bool open_rings(struct kernel_code *code)
         attr.sample_type = RECORD_BASE_TYPE;
         struct ring ring = {0};
         if (ring_open_event(&ring, attr, (struct perf_place){-1, (int)*cpu, false}, RING_SIZE) < 0)
-            return false;
+            return; /* with no word of changes, a program's name could not be trusted */
         vec_add(&code->rings, ring);
     }
-    return true;
-}
-
-static void close_rings(struct kernel_code *code)
-{
-    vec_each(ring, &code->rings)
-        ring_close(ring);
-    vec_free(&code->rings);
-}
-
-void kernel_code_watch(struct kernel_code *code)
-{
-    if (code->rings.len)
-        return;
-    code->text_start = kernel_text_start();
-    code->core_size = core_size();
-    if (open_rings(code))
-        add_loaded_programs(code);
+    add_loaded_programs(code);
 }
 
 void kernel_code_unwatch(struct kernel_code *code)
 {
-    close_rings(code);
+    vec_each(ring, &code->rings)
+        ring_close(ring);
+    vec_free(&code->rings);
     space_free(&code->programs);
 }
 
@@ -187,17 +176,14 @@ void kernel_code_update(struct kernel_code *code, uint8_t scratch[RING_LARGEST_R
         free(change->name);
     }
     vec_free(&changes);
-    bool is_watching = true;
     if (code->rings_are_dead && code->rings.len) {
-        close_rings(code);
-        is_watching = open_rings(code);
-        has_gap = true;
+        kernel_code_unwatch(code);
+        kernel_code_watch(code);
+    } else if (has_gap) {
+        space_free(&code->programs);
+        add_loaded_programs(code);
     }
     code->rings_are_dead = false;
-    if (has_gap)
-        space_free(&code->programs);
-    if (has_gap && is_watching)
-        add_loaded_programs(code);
 }
 
 /* Of names and addresses only: use counts and states change all the time. */

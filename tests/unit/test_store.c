@@ -458,9 +458,8 @@ TEST(a_purge_removes_one_recording_entirely)
 }
 
 /* The taken keys fall in every place of a statement, and among the rows that are left over. */
-static void bulk_rows_replace_or_move_on_wherever_a_key_is_taken(void **state)
+TEST(bulk_rows_replace_or_move_on_wherever_a_key_is_taken)
 {
-    (void)state;
     enum { ROWS = 300, TAKEN_EVERY = 17 };
     writer_begin(&writer);
     for (int step = TAKEN_EVERY; step; step = step > 1) {
@@ -484,9 +483,8 @@ static void bulk_rows_replace_or_move_on_wherever_a_key_is_taken(void **state)
         taken);
 }
 
-static void a_bulk_row_that_is_wrong_fails_the_commit(void **state)
+TEST(a_bulk_row_that_is_wrong_fails_the_commit)
 {
-    (void)state;
     writer_begin(&writer);
     struct bulk symbols = {&writer, "symbol"};
     for (int64_t id = 0; id < 40; id++)
