@@ -9,6 +9,7 @@ enum { MAX_ANCESTORS = 64 };
 static const int64_t birth_slack = 5 * MILLISECOND;
 static const int64_t exec_patience = 100 * MILLISECOND;
 static const int64_t search_pause = 250 * MILLISECOND;
+static const int64_t min_cgroup_pause = 100 * MILLISECOND, max_cgroup_pause = 10 * SECOND;
 
 /* A thread through which /proc shows the process. */
 static uint32_t live_tid(const struct table *table, const struct image *image)
@@ -172,6 +173,28 @@ static bool read_uid(const struct table *table, struct image *image, uint32_t ti
     return true;
 }
 
+static void read_cgroup(struct table *table, struct image *image)
+{
+    AUTO_FREE char *cgroup = procfs_cgroup(table->proc, live_tid(table, image));
+    image->cgroup_read = clock_monotonic();
+    free(image->former_cgroup);
+    image->former_cgroup = mem_strdup(image->row.cgroup);
+    table_set_cgroup(table, image, cgroup);
+}
+
+void census_follow_cgroup(struct table *table, struct image *image, int64_t time)
+{
+    /* Most moves come soon after the start, so the pause grows with age. */
+    int64_t last = MAX(image->cgroup_read, image->started);
+    int64_t pause = MIN(MAX(last - image->started, min_cgroup_pause), max_cgroup_pause);
+    bool is_due = time > last + pause || !table_covers_cgroup(table, image->row.cgroup);
+    if (is_due && !image->ended && image->row.pid && table_may_see(table, live_tid(table, image)))
+        read_cgroup(table, image);
+    /* A cgroup's events see nothing outside it, wherever the process is by now. */
+    if (!table_covers_cgroup(table, image->row.cgroup))
+        table_set_cgroup(table, image, table->cgroup);
+}
+
 /* Returns false if exec has not got far enough yet. */
 static bool read_details(struct table *table, struct image *image)
 {
@@ -179,11 +202,8 @@ static bool read_details(struct table *table, struct image *image)
     if (image->replaced_by_exec || table_image(table, image->row.pid) != image ||
         !read_uid(table, image, tid))
         return true;
-    char *cgroup = image->ended && image->row.cgroup ? NULL : procfs_cgroup(table->proc, tid);
-    if (cgroup) {
-        free(image->row.cgroup);
-        image->row.cgroup = cgroup;
-    }
+    if (!image->ended || !image->row.cgroup)
+        read_cgroup(table, image);
     table_touch(table, image);
 
     /* Without records of mappings, only /proc can tell the program. The name shows a later exec. */

@@ -13,5 +13,7 @@ struct image *census_check(struct table *table, uint32_t pid, int64_t since);
 void census_read_maps(struct table *table, struct image *image, int64_t since);
 /* Looks for code that ran at an unknown address: mremap leaves no record. True if it is found. */
 bool census_find_code(struct table *table, struct image *image, uint64_t address, int64_t time);
+/* Keeps up with moves between cgroups, which no event tells of. The image was seen at `time`. */
+void census_follow_cgroup(struct table *table, struct image *image, int64_t time);
 /* Reads the uid, cgroup and arguments of the images that want them. */
 void census_read_details(struct table *table);

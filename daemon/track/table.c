@@ -144,6 +144,16 @@ static void replace(char **field, const char *text)
     *field = copy;
 }
 
+void table_set_cgroup(struct table *table, struct image *image, const char *cgroup)
+{
+    /* One that has left the recorded cgroup stays where it was measured. */
+    if (!cgroup || text_equal(cgroup, image->row.cgroup) ||
+        (image->sampled && !table_covers_cgroup(table, cgroup)))
+        return;
+    replace(&image->row.cgroup, cgroup);
+    table_touch(table, image);
+}
+
 static void inherit_attributes(struct image *image, const struct image *from)
 {
     image->row.uid = from->row.uid;
@@ -192,6 +202,9 @@ struct image *table_exec(struct table *table, uint32_t pid, const char *comm, in
         image->parent_pid = before->parent_pid;
         image->born = before->born;
         before->replaced_by_exec = true;
+        /* /proc runs ahead of events, so what it said after the exec was about the new image. */
+        if (before->cgroup_read > time)
+            table_set_cgroup(table, before, before->former_cgroup);
     }
     image->of_command |= pid == table->command_pid;
     struct thread *thread = table_add_thread(table, image, pid, comm, time);
@@ -379,6 +392,7 @@ static void free_thread(struct table *table, struct thread *thread)
     if (table_image(table, image->row.pid) == image)
         map_remove(&table->images, image->row.pid, 0);
     process_row_release(&image->row);
+    free(image->former_cgroup);
     space_free(&image->space);
     module_unref(image->anonymous);
     free(image);

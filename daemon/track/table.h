@@ -41,6 +41,8 @@ struct image {
     int64_t last_use_ns;
     int64_t scanned;     /* when it was found in /proc, if it was */
     int64_t next_search; /* for code that no record told of */
+    int64_t cgroup_read; /* when /proc was last asked for it */
+    char *former_cgroup; /* what the row said until then */
     unsigned generation; /* behind the table's, it may have missed events */
     bool awaits_connector_exec, replaced_by_exec, exit_confirmed;
     bool uid_is_followed; /* the connector has missed no change of it */
@@ -99,6 +101,8 @@ struct image *table_exec(struct table *table, uint32_t pid, const char *comm, in
 void table_redate_exec(struct table *table, struct image *image, int64_t time);
 /* Gives a forked image its parent's memory and attributes. */
 void table_inherit(const struct table *table, struct image *child, const struct image *parent);
+/* `cgroup` may be NULL, which changes nothing. */
+void table_set_cgroup(struct table *table, struct image *image, const char *cgroup);
 void table_rename(struct table *table, struct thread *thread, const char *comm, int64_t time);
 /* `is_news` tells a record of the mmap itself from a line of /proc. */
 void table_map(struct table *table, struct image *image, uint32_t tid, struct map_record *record,

@@ -354,6 +354,7 @@ struct thread *tracker_find(struct tracker *tracker, uint32_t pid, uint32_t tid,
         if (!image->ended && !image->row.previous_id && !image->scanned)
             table_want_details(table, image);
     }
+    census_follow_cgroup(table, image, time);
     return thread;
 }
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import Client, Daemon, build, new_directory
+from harness import Client, Daemon, build, new_directory, wait_for
 
 SCRIPT = "{ratio} 100 >/dev/null; (exit 3); sh -c 'kill -9 $$'; exec {ratio} 100 >/dev/null"
 
@@ -116,3 +116,17 @@ def test_no_environment_or_stack_bytes_are_stored(daemon):
     daemon.close()
     stored = b"".join(path.read_bytes() for path in daemon.directory.glob("pmc.db*"))
     assert b"three_parts" in stored and secret.encode() not in stored
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("target", ["-G", "-p"])
+def test_a_process_that_is_moved_shows_its_new_cgroup(daemon, cgroup, spawn, target):
+    workload = spawn(build("ratio.c"), -1, "wait")
+    daemon.detach("-F", 999, target, cgroup if target == "-G" else workload.pid)
+    (cgroup / "cgroup.procs").write_text(str(workload.pid))
+    workload.stdin.write("\n")
+    sampled = "SELECT DISTINCT cgroup FROM processes p JOIN samples ON process_id = p.id"
+    inside = [(f"/{cgroup.parent.name}/{cgroup.name}",)]
+    first = wait_for(lambda: daemon.sql(sampled), "samples")
+    assert first == inside or target == "-p"
+    wait_for(lambda: daemon.sql(sampled) == inside, "the move to be noticed")

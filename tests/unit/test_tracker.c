@@ -305,6 +305,39 @@ TEST(arguments_are_kept_only_for_the_command)
     assert_int_equal(other->uid, 1000);
 }
 
+TEST(a_move_is_noticed_unless_it_came_with_an_exec)
+{
+    show_in_proc(CHILD, SHELL, "/none/cc", 0);
+    fork_by_both(SHELL, CHILD, CHILD);
+    exec_by_both(CHILD, "/none/cc");
+    const struct image *first = image_at(CHILD, now);
+    write_proc(CHILD, "cgroup", "0::/moved\n");
+    assert_string_equal(image_at(CHILD, now)->row.cgroup, "/test");
+    assert_string_equal(image_at(CHILD, now + 60 * SECOND)->row.cgroup, "/moved");
+
+    write_proc(CHILD, "cgroup", "0::/next\n");
+    image_at(CHILD, now + 120 * SECOND);
+    exec_by_both(CHILD, "/none/ld");
+    assert_string_equal(image_at(CHILD, now)->row.cgroup, "/next");
+    assert_string_equal(first->row.cgroup, "/moved");
+}
+
+TEST(what_a_cgroup_measured_was_in_it)
+{
+    tracker.table.cgroup = "/unit";
+    for (uint32_t pid = CHILD; pid <= CHILD + 1; pid++) {
+        show_in_proc(pid, SHELL, "/none/cc", 0);
+        fork_by_both(SHELL, pid, pid);
+        exec_by_both(pid, "/none/cc");
+    }
+    tracker_advance(&tracker, now);
+    write_proc(CHILD, "cgroup", "0::/unit/below\n");
+    assert_string_equal(image_at(CHILD, now)->row.cgroup, "/unit/below");
+    assert_string_equal(image_at(CHILD + 1, now)->row.cgroup, "/unit");
+    write_proc(CHILD, "cgroup", "0::/united\n");
+    assert_string_equal(image_at(CHILD, now + 60 * SECOND)->row.cgroup, "/unit/below");
+}
+
 TEST(a_gap_is_repaired_from_proc)
 {
     enum { GONE = 300, REUSED = 400, NEW_ONE = 500 };
@@ -362,6 +395,9 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_setuid_exec_is_no_exit, set_up, tear_down),
         cmocka_unit_test_setup_teardown(samples_keep_the_name_of_their_time, set_up, tear_down),
         cmocka_unit_test_setup_teardown(arguments_are_kept_only_for_the_command, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_move_is_noticed_unless_it_came_with_an_exec, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(what_a_cgroup_measured_was_in_it, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_gap_is_repaired_from_proc, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_ended_are_forgotten, set_up, tear_down),
     };
