@@ -81,7 +81,8 @@ def test_preemption_is_told_from_sleep(daemon, waits):
     assert {frames[-1] for frames, _ in daemon.stacks(*OFF, "--comm", "echo")} == {"[sleeping]"}
 
 
-@pytest.mark.parametrize("target", ["-p", "-a", "-G"])
+# Other tests make floods of switches on purpose, which would fill the rings of -a.
+@pytest.mark.parametrize("target", ["-p", pytest.param("-a", marks=pytest.mark.alone), "-G"])
 def test_each_target_and_a_thread_that_never_runs(daemon, cgroup, waits, target):
     workload, outsider = waits("sleep", 10), waits("sleep", 10)
     (cgroup / "cgroup.procs").write_text(str(workload.pid))
