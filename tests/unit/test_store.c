@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "inspect/protocol.h"
 #include "query/query.h"
 #include "store/bulk.h"
@@ -73,6 +74,7 @@ static struct batch *new_batch(void)
 {
     struct batch *batch = NEW(struct batch);
     int64_t id = ++last_task;
+    batch->closed_ns = clock_unix();
     batch_add_process(batch, &(struct process_row){.id = id, .origin = "exec", .comm = "app"});
     vec_add(&batch->threads, {.id = id, .process_id = id, .comm = "app"});
     vec_add(&batch->tasks, {.id = id, .process_id = id, .thread_id = id, .comm = "app"});
@@ -269,6 +271,29 @@ TEST(a_segment_can_fill_up_within_a_batch)
     assert_int_equal(sink->segments.len, 1);
     sink_free(sink);
     assert_reads_back();
+}
+
+/* Each batch closes while the sample of the next one has been taken, and is still in its ring. */
+TEST(a_gap_holds_no_sample_that_was_stored)
+{
+    struct sink *sink = begin();
+    for (int64_t round = 1; round <= 4; round++) {
+        struct batch *batch = new_batch();
+        add_sample(batch, &(struct code_address){modules[0], 1}, 1, CUT_NONE);
+        batch->samples.at[0].time_ns = 100 * round;
+        batch->closed_ns = 100 * round + 150;
+        batch->complete_ns = 100 * round + 90;
+        if (round == 2 || round == 3)
+            batch_shed(batch, LOSS_STORE_FAILED);
+        sink_take(sink, batch);
+        assert_true(commit(sink));
+    }
+    sink_free(sink);
+    assert_int_equal(number_from("SELECT sum(time_ns) FROM samples"), 100 + 400);
+    assert_int_equal(number_from("SELECT lost FROM recordings"), 2);
+    assert_int_equal(number_from("SELECT min(start_ns) FROM gaps WHERE reason = 'not-stored'"),
+                     250);
+    assert_int_equal(number_from("SELECT max(end_ns) FROM gaps WHERE reason = 'not-stored'"), 390);
 }
 
 static int writes_left;
@@ -500,6 +525,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(stacks_come_back_from_the_writer_thread, set_up, tear_down),
         cmocka_unit_test_setup_teardown(stacks_come_back_across_segments, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_segment_can_fill_up_within_a_batch, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_gap_holds_no_sample_that_was_stored, set_up, tear_down),
         cmocka_unit_test_setup_teardown(each_write_can_fail_without_loss_or_doubling, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(late_names_reach_stored_stacks, set_up, tear_down),
