@@ -81,7 +81,7 @@ def test_preemption_is_told_from_sleep(daemon, waits):
     assert {frames[-1] for frames, _ in daemon.stacks(*OFF, "--comm", "echo")} == {"[sleeping]"}
 
 
-# Other tests make floods of switches on purpose, which would fill the rings of -a.
+# With -a, each switch of every other test would compete for the rings and for unwind rules.
 @pytest.mark.parametrize("target", ["-p", pytest.param("-a", marks=pytest.mark.alone), "-G"])
 def test_each_target_and_a_thread_that_never_runs(daemon, cgroup, waits, target):
     workload, outsider = waits("sleep", 10), waits("sleep", 10)

@@ -17,13 +17,14 @@ static long wall_us(void)
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-/* Returns for how long the thread did not run. */
-#define SLEEPER(name)                        \
-    SEPARATE long name(long us)              \
-    {                                        \
-        long began = wall_us() - cpu_us();   \
-        usleep(us);                          \
-        return wall_us() - cpu_us() - began; \
+/* Returns how long it took. Reading the CPU clock here would invite a preemption that is not timed.
+ */
+#define SLEEPER(name)             \
+    SEPARATE long name(long us)   \
+    {                             \
+        long began = wall_us();   \
+        usleep(us);               \
+        return wall_us() - began; \
     }
 
 SLEEPER(sleep_long)
