@@ -179,7 +179,8 @@ static void read_cgroup(struct table *table, struct image *image)
     image->cgroup_read = clock_monotonic();
     free(image->former_cgroup);
     image->former_cgroup = mem_strdup(image->row.cgroup);
-    table_set_cgroup(table, image, cgroup);
+    if (cgroup)
+        table_set_cgroup(table, image, cgroup);
 }
 
 void census_follow_cgroup(struct table *table, struct image *image, int64_t time)

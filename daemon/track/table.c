@@ -147,7 +147,7 @@ static void replace(char **field, const char *text)
 void table_set_cgroup(struct table *table, struct image *image, const char *cgroup)
 {
     /* One that has left the recorded cgroup stays where it was measured. */
-    if (!cgroup || text_equal(cgroup, image->row.cgroup) ||
+    if (text_equal(cgroup, image->row.cgroup) ||
         (image->sampled && !table_covers_cgroup(table, cgroup)))
         return;
     replace(&image->row.cgroup, cgroup);

@@ -101,7 +101,7 @@ struct image *table_exec(struct table *table, uint32_t pid, const char *comm, in
 void table_redate_exec(struct table *table, struct image *image, int64_t time);
 /* Gives a forked image its parent's memory and attributes. */
 void table_inherit(const struct table *table, struct image *child, const struct image *parent);
-/* `cgroup` may be NULL, which changes nothing. */
+/* `cgroup` is NULL if it is unknown. */
 void table_set_cgroup(struct table *table, struct image *image, const char *cgroup);
 void table_rename(struct table *table, struct thread *thread, const char *comm, int64_t time);
 /* `is_news` tells a record of the mmap itself from a line of /proc. */

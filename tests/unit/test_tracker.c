@@ -322,6 +322,16 @@ TEST(a_move_is_noticed_unless_it_came_with_an_exec)
     assert_string_equal(first->row.cgroup, "/moved");
 }
 
+TEST(a_cgroup_that_was_read_too_late_is_unknown)
+{
+    show_in_proc(CHILD, SHELL, "/none/ld", 0);
+    exec_by_both(CHILD, "/none/cc");
+    const struct image *first = image_at(CHILD, now);
+    exec_by_both(CHILD, "/none/ld");
+    assert_string_equal(image_at(CHILD, now)->row.cgroup, "/test");
+    assert_null(first->row.cgroup);
+}
+
 TEST(what_a_cgroup_measured_was_in_it)
 {
     tracker.table.cgroup = "/unit";
@@ -396,6 +406,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(samples_keep_the_name_of_their_time, set_up, tear_down),
         cmocka_unit_test_setup_teardown(arguments_are_kept_only_for_the_command, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_move_is_noticed_unless_it_came_with_an_exec, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_cgroup_that_was_read_too_late_is_unknown, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(what_a_cgroup_measured_was_in_it, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_gap_is_repaired_from_proc, set_up, tear_down),
