@@ -69,10 +69,17 @@ void batch_free(struct batch *batch)
     free(batch);
 }
 
+void batch_shed_samples(struct batch *batch, enum loss reason)
+{
+    batch->is_shed |= batch->samples.len > 0;
+    batch->losses[reason] += batch->samples.len;
+    batch->samples.len = 0;
+}
+
 void batch_shed(struct batch *batch, enum loss reason)
 {
+    batch_shed_samples(batch, reason);
     batch->is_shed = true;
-    batch->losses[reason] += batch->samples.len;
     batch->losses[LOSS_METADATA] += batch_metadata_rows(batch);
     free_rows(batch);
 }

@@ -125,4 +125,6 @@ size_t batch_bytes(const struct batch *batch);
 bool batch_is_empty(const struct batch *batch);
 /* Empties the batch of rows, and counts them as lost. */
 void batch_shed(struct batch *batch, enum loss reason);
+/* Likewise, but the other rows stay. */
+void batch_shed_samples(struct batch *batch, enum loss reason);
 void process_row_release(struct process_row *row);

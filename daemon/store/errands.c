@@ -117,11 +117,9 @@ static void take(void *argument)
     struct sink *sink = errand->sink;
     bool has_room = can_take_samples(sink);
     size_t before = sink->bytes + batch_bytes(errand->batch);
-    if (!has_room) {
-        errand->batch->losses[sink->store->trouble_since ? LOSS_STORE_FAILED : LOSS_STORE_BEHIND] +=
-            errand->batch->samples.len;
-        errand->batch->samples.len = 0;
-    }
+    if (!has_room)
+        batch_shed_samples(errand->batch,
+                           sink->store->trouble_since ? LOSS_STORE_FAILED : LOSS_STORE_BEHIND);
     if (errand->batch->is_awaited && !sink->store->trouble_since)
         sink->store->commit_due = clock_monotonic();
     sink_take(sink, errand->batch);

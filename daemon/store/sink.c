@@ -148,11 +148,9 @@ static void note_times(struct sink *sink, struct batch *batch)
 void sink_take(struct sink *sink, struct batch *batch)
 {
     int64_t now = clock_monotonic();
+    if (sink->segments.len > MAX_SEGMENTS) /* names are far behind */
+        batch_shed_samples(batch, LOSS_STORE_BEHIND);
     note_times(sink, batch);
-    if (sink->segments.len > MAX_SEGMENTS) { /* names are far behind */
-        batch->losses[LOSS_STORE_BEHIND] += batch->samples.len;
-        batch->samples.len = 0;
-    }
     vec_each(mapping, &batch->mappings) {
         mapping->module_id = segment_add_module(open_segment(sink, now), mapping->module);
         sink->writer->last_process_id = MAX(sink->writer->last_process_id, mapping->process_id);

@@ -296,6 +296,22 @@ TEST(a_gap_holds_no_sample_that_was_stored)
     assert_int_equal(number_from("SELECT max(end_ns) FROM gaps WHERE reason = 'not-stored'"), 390);
 }
 
+TEST(samples_that_names_cannot_keep_up_with_leave_a_gap)
+{
+    struct sink *sink = begin();
+    while (sink->segments.len < 5)
+        vec_add(&sink->segments, segment_new(&writer, sink->recording_id));
+    struct batch *batch = random_batch(7, 8, 2);
+    batch->complete_ns = 900;
+    sink_take(sink, batch);
+    assert_true(commit(sink));
+    sink_free(sink);
+    assert_int_equal(number_from("SELECT count(*) FROM samples"), 0);
+    assert_int_equal(number_from("SELECT count(*) FROM processes"), 1);
+    assert_int_equal(number_from("SELECT count FROM losses WHERE reason = 'store-behind'"), 7);
+    assert_int_equal(number_from("SELECT end_ns FROM gaps WHERE reason = 'not-stored'"), 900);
+}
+
 static int writes_left;
 
 static void count_write(sqlite3_context *context, int count, sqlite3_value **values)
@@ -526,6 +542,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(stacks_come_back_across_segments, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_segment_can_fill_up_within_a_batch, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_gap_holds_no_sample_that_was_stored, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(samples_that_names_cannot_keep_up_with_leave_a_gap, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(each_write_can_fail_without_loss_or_doubling, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(late_names_reach_stored_stacks, set_up, tear_down),
