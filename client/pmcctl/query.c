@@ -17,8 +17,9 @@ static void print_csv_field(const Pmcd__Value *value, bool is_first)
     bool is_text = value->kind_case == PMCD__VALUE__KIND_TEXT;
     /* A spreadsheet would run a name such as =cmd() as a formula. */
     bool looks_like_formula = is_text && text.len && strchr("=+-@\t\r", text.at[0]);
+    /* It may also split at a tab or a space, and so find one further in. */
     bool needs_quotes =
-        is_text && (!text.len || looks_like_formula || strpbrk(text.at, ",;\"\r\n"));
+        is_text && (!text.len || looks_like_formula || strpbrk(text.at, ",;\"\r\n\t="));
     printf("%s%s%s", is_first ? "" : ",", needs_quotes ? "\"" : "", looks_like_formula ? "'" : "");
     for (const char *letter = text.at; *letter; letter++)
         fputs(*letter == '"' ? "\"\"" : (char[]){*letter, '\0'}, stdout);

@@ -374,6 +374,8 @@ def test_csv_gives_a_spreadsheet_no_formula(recorded):
     shown = {*THREADS.values(), *(shown for _, shown in FUNCTIONS.values())}
     assert {"'" + name if name.startswith("=") else name for name in shown} <= cells
     assert not any(cell.startswith(tuple("=+-@\t\r")) for cell in cells)
+    for name in ("a;+1", "a\t+1", "a =1"):  # whatever it takes for the separator
+        assert recorded.run("query", "--csv", f"SELECT '{name}' AS a").stdout == f'a\n"{name}"\n'
 
 
 @pytest.fixture(scope="module")
