@@ -10,7 +10,7 @@ BLACK = $(PYTHON) -m black --quiet --line-length 100
 ESLINT = NODE_PATH=/usr/share/nodejs eslint --format unix --no-eslintrc --config .ci/eslint.json
 SHELL_FILES = .ci/run .ci/packages debian/postrm $(COMPLETIONS) $(shell find tests -name '*.sh')
 
-.PHONY: test test-programs test-unit test-system test-long test-threads soak bench picture lint lint-js format tidy
+.PHONY: test test-programs test-unit test-system test-long test-chdb test-threads soak bench picture lint lint-js format tidy
 .SECONDARY:
 
 test:
@@ -47,6 +47,17 @@ build/promtool build/clickhouse-server:
 	@mkdir -p $@.d
 	cd $@.d && { apt-get -qq download $(PACKAGE) || { apt-get -qq update; apt-get -qq download $(PACKAGE); }; }
 	@dpkg-deb --fsys-tarfile $@.d/*.deb | tar -xO --wildcards './usr/*bin/$(@F)' >$@ && chmod +x $@ && rm -r $@.d
+
+# Without the kills, since chDB aborts when a peer resets a connection.
+test-chdb:
+	@.ci/packages build test
+	@$(MAKE) $(PARALLEL) all build/libchdb.so
+	CLICKHOUSE_SERVER=tests/system/chdb_server.py $(PYTEST) tests/system/test_fleet.py -k 'not kills'
+
+build/libchdb.so:
+	@mkdir -p $@.d
+	cd $@.d && npm pack --silent @chdb/lib-linux-x64-gnu@26.7.3-stable.1
+	@tar -xOf $@.d/*.tgz package/$(@F) >$@ && rm -r $@.d
 
 # Between them these tests make every thread of the daemon work beside the others.
 THREAD_TESTS := test_persist.py test_faults.py test_retention.py::test_age_takes_all_that_belongs_to_old_samples \

@@ -1,6 +1,7 @@
 """Real ClickHouse servers on loopback, and pmcd-push."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -11,6 +12,7 @@ import harness
 
 PASSWORD = "a 'pass:word\\"
 CLUSTER = "fleet"
+SERVER = harness.ROOT / os.environ.get("CLICKHOUSE_SERVER", "build/clickhouse-server")
 
 CONFIG = """<yandex>
 <logger><level>warning</level><log>{home}/log</log></logger>
@@ -60,7 +62,7 @@ class Server:
 
     def start(self):
         self.process = subprocess.Popen(
-            [harness.ROOT / "build/clickhouse-server", f"--config-file={self.home}/config.xml"],
+            [SERVER, f"--config-file={self.home}/config.xml"],
             cwd=self.home,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

@@ -29,6 +29,7 @@ pytestmark = [pytest.mark.long, pytest.mark.xdist_group("fleet")]
 HOSTILE = b"'\"\t\\N\\'<b>\xff;"
 HOSTS = ("web-1", "web-2", "db.3 'x'\\")
 SECOND = 10**9
+DAY = 86400 * SECOND
 
 
 def local_client():
@@ -580,13 +581,18 @@ def test_counts_losses_and_several_events(store, daemon, spawn):
         )
 
 
+def backdated(original, by_ns):
+    client = local_client()
+    original.run("export", "--format", "db", "-o", client.db)
+    change(client, f"UPDATE sample SET time_ns = time_ns - {by_ns}")
+    change(client, f"UPDATE recording SET started_ns = started_ns - {by_ns}")
+    return client
+
+
 def test_days_are_partitions_that_expire_alone(single, hosts):
-    client, day = local_client(), 86400 * SECOND
-    hosts[HOSTS[0]].run("export", "--format", "db", "-o", client.db)
-    middle = client.value("SELECT time_ns FROM samples LIMIT 1 OFFSET 400")
-    midnight = middle // day * day
-    change(client, f"UPDATE sample SET time_ns = time_ns - {middle - midnight}")
-    change(client, f"UPDATE recording SET started_ns = started_ns - {middle - midnight}")
+    middle = hosts[HOSTS[0]].value("SELECT time_ns FROM samples LIMIT 1 OFFSET 400")
+    midnight = middle // DAY * DAY
+    client = backdated(hosts[HOSTS[0]], middle - midnight)
     single.push(client.db, "host")
     today, yesterday = (
         ["--since" if first else "--until", f"@{midnight // SECOND}"] for first in (1, 0)
@@ -597,6 +603,22 @@ def test_days_are_partitions_that_expire_alone(single, hosts):
         single.servers[0].run(f"ALTER TABLE {single.name}.{table} DROP PARTITION '{old}'")
         check_equal(single, [client], *today)
     assert folded([single.client]) == folded([client], *today)
+
+
+def test_the_manuals_expiry_takes_old_days_for_good(single, hosts):
+    old, new = backdated(hosts[HOSTS[0]], 40 * DAY), hosts[HOSTS[1]]
+    single.push(old.db, "old")
+    single.push(new.db, "new")
+    day = single.value("SELECT min(day) FROM samples")
+    by_ttl, by_hand = re.findall(r"ALTER TABLE samples (.*);", (ROOT / "docs/fleet.md").read_text())
+    has_ttl = not single.value("SELECT version()").startswith("18.")
+    how = by_ttl if has_ttl else re.sub("'.*'", f"'{day}'", by_hand)
+    for table in ("samples", "counts", "losses", "gaps", "stacks", "frames"):
+        single.servers[0].run(f"ALTER TABLE {table} {how}", single.name)
+        left = f"SELECT day FROM {table} WHERE day = '{day}'"
+        wait_for(lambda: not single.sql(left), f"{table} to expire")
+    assert "; 0 samples sent" in single.push(old.db, "old")
+    check_equal(single, [new], "--since", "30d")
 
 
 def test_a_host_that_is_behind_or_measures_another_event_is_named(store, hosts, daemon, spawn):
