@@ -392,6 +392,31 @@ def test_the_quotas_on_connections_and_requests(shared):
     assert listed(client(shared, ALICE)) == []
 
 
+def test_users_together_get_half_of_the_connections(shared):
+    theirs = [UserWire(shared, ALICE + number // 16) for number in range(257)]
+    assert [wire.greeting.hello.protocol for wire in theirs] == [1] * 256 + [0]
+    assert "256 clients already" in theirs[-1].greeting.error.message
+    ours = [Wire(shared) for _ in range(256)]
+    assert "512 clients already" in shared.refusal("status")
+    ours[0].close()
+    wait_for(lambda: shared.run("status", status=None).returncode == 0, "room for a client")
+
+
+def test_users_together_get_half_of_the_recordings(sleeper):
+    start = {"target": "THREADS", "ids": [sleeper(ALICE).pid], "count": True}
+    start["events"] = ["task-clock"]
+    with Daemon(config=OPEN + "user_recordings = 32\n") as daemon:
+        for uid, limit in ((ALICE, 32), (0, 64)):
+            wire = UserWire(daemon, uid)
+            assert all(
+                wire.call(start={**start, "detach": True})[0].recording.id for _ in range(32)
+            )
+            code, message = wire.error(start=start)
+            assert code == "BUSY" and f"{limit} recordings are running" in message
+        daemon.run("stop", 1)
+        assert wire.call(start=start)[0].recording.id
+
+
 def make_a_long_list(wire, pid):
     labels = [{"key": f"k{number}", "value": "v" * 1000} for number in range(64)]
     start = {"target": "THREADS", "ids": [pid], "count": True, "events": ["task-clock"]}
