@@ -3,7 +3,7 @@
 import pytest
 
 pytest.register_assert_rewrite("guest")
-from guest import ARM64, Guest  # noqa: E402
+from guest import ARM64, AS_NOBODY, Guest, wait_until  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -26,3 +26,11 @@ def guest(booted):
     for recording in status["running"]:
         guest.run(f"pmcctl stop {recording['id']}")
     assert guest.perf_events_held(pid) == 0
+
+
+@pytest.fixture
+def allow_users(guest):
+    guest.run("echo 'allow_users = yes' >/etc/pmcd/pmcd.conf; systemctl reload pmcd")
+    wait_until(guest, f"{AS_NOBODY} pmcctl list")
+    yield
+    guest.run(": >/etc/pmcd/pmcd.conf; systemctl reload pmcd")

@@ -29,6 +29,7 @@ KERNEL_ARGUMENTS = [
     "sysctl.kernel.perf_cpu_time_max_percent=0",
 ]
 
+AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 # From the entry point to main. libc has no symbol for the function that calls main.
 START = r"_start;__libc_start_main;[^;]+;main"
 
@@ -150,3 +151,7 @@ class Guest:
         """Descriptors and rings. A client's descriptor can close while they are being listed."""
         listing = f"readlink /proc/{pid}/fd/* || true; cat /proc/{pid}/maps"
         return int(self.run(f"{{ {listing}; }} | grep -c perf_event", status=None).out)
+
+
+def wait_until(guest, condition):
+    guest.run(f"for _ in {{1..150}}; do if {condition}; then exit; fi; sleep 0.2; done; exit 1")

@@ -4,20 +4,18 @@ import re
 
 import pytest
 
-from guest import START
+from guest import AS_NOBODY, START
 
 QEMU_OPTIONS = ["-smp", "2"]
-
-AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 
 
 @pytest.fixture
 def sysctl(guest):
-    """Sets kernel.NAME until the test ends."""
+    """Sets one until the test ends."""
     undo = []
 
-    def change(name, value):
-        path = f"/proc/sys/kernel/{name}"
+    def change(name, value, group="kernel"):
+        path = f"/proc/sys/{group}/{name}"
         before = guest.run(f"cat {path}; echo {value} >{path}").out
         undo.append(f"echo {before} >{path}")
 
@@ -66,6 +64,15 @@ def test_an_ordinary_user_is_told_of_debians_paranoid_level(guest, sysctl):
     guest.run(record)
     stacks = guest.stacks("--db /tmp/nobody.db")
     assert stacks.matching(f"^loop;{START};count_down$").total() >= 10
+
+
+def test_users_are_refused_where_a_setuid_exec_would_be_followed(guest, sysctl, allow_users):
+    record = f"{AS_NOBODY} pmcctl record -- loop 1"
+    sysctl("suid_dumpable", 1, "fs")
+    refused = guest.run(record, status=1)
+    assert re.search("fs.suid_dumpable at 1.*set to 0 or 2", refused.err) and refused.out == ""
+    sysctl("suid_dumpable", 2, "fs")
+    guest.run(record)
 
 
 def test_a_cpu_is_sampled_whenever_it_is_online(guest):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from guest import START
+from guest import AS_NOBODY, START
 
 # QEMU counts instructions only so. Each then takes one cycle, and one nanosecond.
 QEMU_OPTIONS = ["-smp", "1", "-icount", "shift=0"]
@@ -219,3 +219,14 @@ def test_where_children_cannot_be_credited_in_full_it_is_said(guest):
     [notice] = stat["notices"]
     assert "miss their first moments" in notice
     assert totals(stat)["instructions:u"]["value"] == pytest.approx(100 * MILLION, rel=0.08)
+
+
+def test_a_confined_user_counts_generic_events_in_user_space_only(guest, allow_users):
+    stat, in_kernel = "pmcctl stat --json -e", "dd if=/dev/zero of=/dev/null bs=1M count=50"
+    theirs, ours = (
+        guest.json(f"{who} {stat} cycles -- {in_kernel}")["totals"][0]["value"]
+        for who in (AS_NOBODY, "")
+    )
+    assert 0 < theirs < ours / 10
+    for event in ("cycles:k", "r11", "arm_ac57::INST_RETIRED"):
+        assert "no permission" in guest.run(f"{AS_NOBODY} {stat} {event} -- loop 1", status=1).err

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from guest import START
+from guest import START, wait_until
 
 CONFIG = "/etc/pmcd/pmcd.conf"
 DB = "/var/lib/pmcd/pmc.db"
@@ -22,10 +22,6 @@ ALICE, BOB, MEMBER = map(as_user, ("alice", "bob", "carol"))
 
 def unit(guest, name="pmcd"):
     return dict(line.split("=", 1) for line in guest.run(f"systemctl show {name}").out.splitlines())
-
-
-def wait_until(guest, condition):
-    guest.run(f"for _ in {{1..150}}; do if {condition}; then exit; fi; sleep 0.2; done; exit 1")
 
 
 @pytest.fixture
