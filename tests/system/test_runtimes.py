@@ -35,6 +35,13 @@ def test_a_reused_address_gets_the_name_that_was_current(daemon):
     check_current_names(daemon)
 
 
+def test_annotate_gives_only_the_addresses_of_generated_code(daemon):
+    daemon.record("--", build("jit.c"), "now")
+    assert "only its sampled addresses" in daemon.run("annotate", "second").stderr
+    [found], whole = daemon.json("annotate", "second")["rows"], daemon.rows()["second"]
+    assert sum(row["total"] for row in found["instructions"]) == whole["total"] > 0
+
+
 @pytest.mark.root
 def test_a_map_in_a_container_under_its_inner_pid(daemon, directory):
     output = daemon.record(

@@ -230,3 +230,11 @@ def test_a_confined_user_counts_generic_events_in_user_space_only(guest, allow_u
     assert 0 < theirs < ours / 10
     for event in ("cycles:k", "r11", "arm_ac57::INST_RETIRED"):
         assert "no permission" in guest.run(f"{AS_NOBODY} {stat} {event} -- loop 1", status=1).err
+
+
+def test_annotate_disassembles_arm64(guest):
+    guest.run("pmcctl record -F 999 -- loop 100")
+    [found] = guest.json("pmcctl annotate --json count_down")["rows"]
+    code = [(row["text"].split()[0], row["self"]) for row in found["instructions"]]
+    in_loop = sum(weight for name, weight in code if name in ("subs", "b.gt"))
+    assert in_loop == pytest.approx(100 * MILLION, rel=0.1) and "ret" in dict(code)
