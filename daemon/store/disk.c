@@ -83,7 +83,9 @@ void disk_measure(struct disk *disk, struct writer *writer)
 
 int disk_check_wal(const struct disk *disk, struct error *error)
 {
-    if (!disk->is_pinned || (disk->files <= disk->cap && disk->files <= disk->pages + LARGEST_WAL))
+    /* The next commit must fit too. */
+    bool has_room = disk->files + disk->wal_allowance <= disk->cap;
+    if (!disk->is_pinned || (has_room && disk->files <= disk->pages + LARGEST_WAL))
         return 0;
     return fail(error, EBUSY,
                 "a reader holds a transaction open, so the WAL cannot be reused and the files have "
