@@ -110,9 +110,9 @@ def test_frame_pointer_chains(daemon):
 
 def test_no_call_graph_gives_leaves_only(daemon):
     daemon.record("--call-graph", "none", "--", build("ratio.c"))
-    stacks = daemon.stacks()
-    assert stacks.through("ratio", "three_parts").count > 100
-    assert all(len(frames) == 2 for frames, _ in stacks.whole())
+    assert daemon.stacks().through("ratio", "three_parts").count > 100
+    # The one address can still be in an inlined function.
+    assert daemon.sql("SELECT DISTINCT depth FROM frames WHERE NOT inlined") == [(0,)]
 
 
 @pytest.mark.root
