@@ -36,7 +36,7 @@ endif
 
 test-long:
 	@.ci/packages build test long
-	@$(MAKE) $(PARALLEL) all build/promtool build/clickhouse-server
+	@$(MAKE) $(PARALLEL) all build/promtool build/clickhouse-server build/release-1
 	$(PYTEST) tests/system -m 'long and not alone' -n $(TEST_JOBS) --dist loadgroup
 	$(PYTEST) tests/system -m 'long and alone'
 
@@ -47,6 +47,15 @@ build/promtool build/clickhouse-server:
 	@mkdir -p $@.d
 	cd $@.d && { apt-get -qq download $(PACKAGE) || { apt-get -qq update; apt-get -qq download $(PACKAGE); }; }
 	@dpkg-deb --fsys-tarfile $@.d/*.deb | tar -xO --wildcards './usr/*bin/$(@F)' >$@ && chmod +x $@ && rm -r $@.d
+
+# The programs of an earlier release, for the tests that mix them with today's.
+build/release-1: COMMIT := 71ad16ba67d41601fa4104acbf83b6347c2bcafe
+build/release-%:
+	@git cat-file -e $(COMMIT) || { echo "$@ is built from git: use a clone with all its history"; exit 1; }
+	@rm -rf $@.d && mkdir -p $@.d && git archive $(COMMIT) | tar -xC $@.d
+	@echo "MAKE $@"
+	@$(MAKE) -s -C $@.d BUILD=build SANITIZE= WERROR= CFLAGS=-O0 CPPFLAGS=-w all >/dev/null
+	@rm -r $@.d/build/obj && mv $@.d/build $@ && rm -r $@.d
 
 # Without the kills, since chDB aborts when a peer resets a connection.
 test-chdb:

@@ -1,6 +1,7 @@
 """Runs the real programs, for the system tests and the benchmarks."""
 
 import atexit
+import fcntl
 import functools
 import json
 import os
@@ -295,3 +296,15 @@ class Daemon(Client):
 def children(pid):
     found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True)
     return [int(word) for word in found.stdout.split()]
+
+
+def release(number):
+    """The directory of an earlier release's programs, which are built from git on first use."""
+    path = ROOT / "build" / f"release-{number}"
+    path.parent.mkdir(exist_ok=True)
+    with open(path.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        # Our own make's variables must not reach this one.
+        plain = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "SANITIZE"))}
+        subprocess.run(["make", "-s", "-C", ROOT, path.relative_to(ROOT)], check=True, env=plain)
+    return path
