@@ -19,7 +19,8 @@ struct pprof {
     struct map string_numbers; /* by the profile's text */
     struct map mappings;       /* a binary's index -> id */
     struct map functions;      /* (name, file) -> id */
-    struct map locations;      /* the innermost one's index, and the next one's -> id */
+    struct map locations;      /* inner_key, and the outermost location -> id */
+    struct intern inner_chains;
     VEC(uint64_t) stack;
     uint32_t truncated; /* a text */
 };
@@ -126,6 +127,14 @@ static uint64_t put_location(struct pprof *pprof, const struct location *const *
     return location.id;
 }
 
+/* Stands for all of a chain but its outermost location. The innermost alone would not do: a fleet's
+ * locations have no addresses, so different chains can have the same ends. */
+static uint64_t inner_key(struct pprof *pprof, const struct location *const *chain, size_t count)
+{
+    return count > 2 ? intern_bytes(&pprof->inner_chains, chain, (count - 1) * sizeof(void *))
+                     : (uintptr_t)chain[0];
+}
+
 static void find_stack(struct pprof *pprof, const struct entry *entry)
 {
     const struct profile *profile = pprof->profile;
@@ -137,11 +146,11 @@ static void find_stack(struct pprof *pprof, const struct entry *entry)
             chain[count++] = profile_location(profile, node);
             node = profile->nodes.at[node].parent;
         } while (node && chain[count - 1]->is_inlined && count < LENGTH(chain));
-        if (!map_get(&pprof->locations, (uintptr_t)chain[0], (uintptr_t)chain[count - 1]))
-            map_put(&pprof->locations, (uintptr_t)chain[0], (uintptr_t)chain[count - 1],
-                    put_location(pprof, chain, count, true));
-        vec_add(&pprof->stack,
-                map_get(&pprof->locations, (uintptr_t)chain[0], (uintptr_t)chain[count - 1]));
+        uint64_t inner = inner_key(pprof, chain, count), outer = (uintptr_t)chain[count - 1],
+                 id = map_get(&pprof->locations, inner, outer);
+        if (!id)
+            map_put(&pprof->locations, inner, outer, id = put_location(pprof, chain, count, true));
+        vec_add(&pprof->stack, id);
     }
     if (!entry->cut)
         return;
@@ -160,11 +169,8 @@ static void put_sample(struct pprof *pprof, const struct entry *entry)
         const char *key;
         uint32_t text;
         int64_t number;
-    } facts[] = {{"thread", task->comm},
-                 {"process", process->comm},
-                 {"cgroup", process->cgroup},
-                 {"pid", 0, process->pid},
-                 {"tid", 0, task->tid}};
+    } facts[] = {{"thread", task->comm},      {"process", process->comm}, {"host", process->host},
+                 {"cgroup", process->cgroup}, {"pid", 0, process->pid},   {"tid", 0, task->tid}};
     Pprof__Label labels[LENGTH(facts)], *pointers[LENGTH(facts)];
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     for (size_t i = 0; i < LENGTH(facts); i++) {
@@ -246,6 +252,7 @@ int pprof_write(struct export *export)
     map_free(&pprof.mappings);
     map_free(&pprof.functions);
     map_free(&pprof.locations);
+    intern_free(&pprof.inner_chains);
     vec_free(&pprof.stack);
     return result;
 }
