@@ -3,6 +3,12 @@
 
 #include "wire/wire.h"
 
+/*
+ * If set, it is called before each read, to wait for the socket in place of the read. If it fails,
+ * so does the call, and the connection is out of step from then on.
+ */
+extern int (*link_await)(int fd, struct error *error);
+
 /* Returns a connected socket, or the negative errno of connect(). */
 int link_connect(const char *path, struct error *error);
 /* Exchanges versions, which must come first. */
