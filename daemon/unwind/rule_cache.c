@@ -31,6 +31,15 @@ void rule_cache_add(struct rule_cache *cache, uint64_t serial, uint64_t offset,
     map_put_pointer(&cache->blocks, serial, offset, TAKE(block));
 }
 
+void rule_cache_remove(struct rule_cache *cache, uint64_t serial, uint64_t offset)
+{
+    AUTO_FREE struct rule_block *block = map_get_pointer(&cache->blocks, serial, offset);
+    if (!block)
+        return;
+    cache->block_bytes -= sizeof(*block) + block->count * sizeof(*block->rows);
+    map_remove(&cache->blocks, serial, offset);
+}
+
 size_t rule_cache_bytes(const struct rule_cache *cache)
 {
     return cache->block_bytes + cache->rules.bytes + cache->blocks.size * sizeof(struct map_slot);

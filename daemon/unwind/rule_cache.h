@@ -44,5 +44,6 @@ static inline const struct rule *rule_cache_find(const struct rule_cache *cache,
 /* Reads one block from an inspector's reply. If that is malformed, it fails the cursor. */
 void rule_cache_add(struct rule_cache *cache, uint64_t serial, uint64_t offset,
                     struct cursor *reply);
+void rule_cache_remove(struct rule_cache *cache, uint64_t serial, uint64_t offset);
 size_t rule_cache_bytes(const struct rule_cache *cache);
 void rule_cache_clear(struct rule_cache *cache);
