@@ -5,6 +5,8 @@
 
 #include "base/version.h"
 
+int (*link_await)(int fd, struct error *error);
+
 int link_connect(const char *path, struct error *error)
 {
     struct sockaddr_un address;
@@ -37,6 +39,8 @@ static int send_all(int fd, const uint8_t *bytes, size_t size)
 static int receive_all(int fd, uint8_t *bytes, size_t size, struct error *error)
 {
     for (size_t done = 0; done < size;) {
+        if (link_await)
+            TRY(link_await(fd, error));
         ssize_t got = recv(fd, bytes + done, size - done, 0);
         if (got == 0 || (got < 0 && errno != EINTR))
             return fail(error, ECONNRESET, "the daemon closed the connection; its log says why");
