@@ -78,8 +78,13 @@ static int run(const struct query *query, const char *sql)
         return fail(query->error, EINVAL,
                     "a query is exactly one SQL statement; send each by itself");
     result = rows_send_statement(query, statement);
-    /* Such as bad JSON, or an overflow: the statement's fault, and not the database's. */
     int code = sqlite3_errcode(query->db);
+    /* A pragma that is used as a table is prepared, and so refused, only when it is read. */
+    if (result == -EIO && code == SQLITE_AUTH)
+        return fail(query->error, EACCES,
+                    "a query can only read, and of the pragmas only those that describe the "
+                    "tables, such as table_info; 'pmcctl query --help' lists the views");
+    /* Such as bad JSON, or an overflow: the statement's fault, and not the database's. */
     if (result == -EIO &&
         (code == SQLITE_ERROR || code == SQLITE_TOOBIG || code == SQLITE_MISMATCH))
         return fail(query->error, EINVAL, "SQL error: %s", sqlite3_errmsg(query->db));
@@ -106,7 +111,8 @@ int sql_serve(const struct query *query, const char *sql)
     budget_limit(caller->memory_bytes);
     int result = run(query, sql);
     budget_limit(0);
-    sqlite3_progress_handler(query->db, 0, NULL, NULL);
+    query_watch(query->db, caller);
+    sqlite3_set_authorizer(query->db, NULL, NULL);
     if (result != -EINTR && (result != -ENOMEM || !caller->memory_bytes))
         return result;
     return fail(query->error, EBUSY,
