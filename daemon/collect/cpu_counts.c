@@ -125,7 +125,7 @@ void cpu_counts_drain_switches(struct ledger *ledger, struct ring *ring, uint64_
         if (record.header.type == PERF_RECORD_SAMPLE) {
             take_reading(ledger, site, &record);
         } else if (record.header.type == PERF_RECORD_LOST) {
-            (*ledger->batch)->losses[LOSS_COUNT_RECORDS] += record_lost_count(&record);
+            ledger_note_lost(ledger, &record);
             state->has_gap = true;
         } else if (record.header.type == PERF_RECORD_SWITCH_CPU_WIDE &&
                    !(record.header.misc & PERF_RECORD_MISC_SWITCH_OUT)) {

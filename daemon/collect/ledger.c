@@ -1,5 +1,7 @@
 #include "collect/ledger.h"
 
+#include "pmu/record.h"
+
 void ledger_enter(struct ledger *ledger, size_t channel, int cpu, int64_t task_id,
                   struct tally increment)
 {
@@ -20,6 +22,12 @@ int64_t ledger_task(struct ledger *ledger, struct thread *thread, int64_t time)
     if (!plan_admits(ledger->contexts->plan, thread_name_at(thread, time)->comm))
         return NO_TASK;
     return table_task_id(&ledger->tracker->table, thread, time, *ledger->batch);
+}
+
+void ledger_note_lost(struct ledger *ledger, const struct ring_record *record)
+{
+    losses_add(&(*ledger->batch)->losses, LOSS_COUNT_RECORDS, record_lost_count(record),
+               record_time(record) + ledger->tracker->table.wall_offset);
 }
 
 void ledger_close_reading(struct ledger *ledger, int64_t unix_ns)

@@ -22,6 +22,8 @@ void ledger_enter(struct ledger *ledger, size_t channel, int cpu, int64_t task_i
                   struct tally increment);
 /* The task that a thread was at that time, or NO_TASK if the plan's `only` turns it down. */
 int64_t ledger_task(struct ledger *ledger, struct thread *thread, int64_t time);
+/* For a PERF_RECORD_LOST in a ring of counts. */
+void ledger_note_lost(struct ledger *ledger, const struct ring_record *record);
 /* Moves what was entered to the batch, as one reading. */
 void ledger_close_reading(struct ledger *ledger, int64_t unix_ns);
 /* Readings were shed. Their sums go into the next, without owners, so that the totals hold. */

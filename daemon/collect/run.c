@@ -47,6 +47,14 @@ void run_begin(struct run *run, struct table table, struct workbench *bench)
     run->command_exit_code = UNKNOWN;
     run->is_scanning = true;
     run->last_news = run->drained_until = clock_monotonic();
+    if (plan->method == METHOD_SAMPLE)
+        sampler_begin(&run->sampler, run->drained_until);
+}
+
+/* `time` is monotonic. */
+static void count_lost(struct run *run, enum loss reason, uint64_t count, int64_t time)
+{
+    losses_add(&run->sampler.batch->losses, reason, count, time + run->tracker.table.wall_offset);
 }
 
 void run_note_heads(struct run *run)
@@ -66,7 +74,7 @@ void run_hear_connector(struct run *run, const task_event_list *events, bool ove
     vec_each(event, events)
         tracker_queue(&run->tracker, *event);
     if (overflowed) {
-        run->sampler.batch->losses[LOSS_CONNECTOR]++;
+        count_lost(run, LOSS_CONNECTOR, 1, run->drained_until);
         tracker_note_gap(&run->tracker, SOURCE_CONNECTOR, run->drained_until);
     }
 }
@@ -83,10 +91,10 @@ bool run_awaits_connector(const struct run *run)
            (run->has_detached || run->heads_noted - run->last_news < SECOND);
 }
 
-static void settle_task_losses(struct run *run, uint64_t total)
+static void settle_task_losses(struct run *run, uint64_t total, int64_t time)
 {
     if (total > run->lost_task_records)
-        run->sampler.batch->losses[LOSS_TASK_RECORDS] += total - run->lost_task_records;
+        count_lost(run, LOSS_TASK_RECORDS, total - run->lost_task_records, time);
     run->lost_task_records = MAX(total, run->lost_task_records);
 }
 
@@ -99,7 +107,8 @@ static int64_t drain_task_ring(struct run *run, struct ring *ring)
     while (ring_next(ring, head, run->sampler.bench->scratch, &record) > 0) {
         struct task_event event;
         if (record.header.type == PERF_RECORD_LOST)
-            settle_task_losses(run, run->lost_task_records + record_lost_count(&record));
+            settle_task_losses(run, run->lost_task_records + record_lost_count(&record),
+                               run->task_ring_filled ?: latest);
         if (!record_parse_task(&record, &event))
             continue;
         run->last_news = latest = event.time;
@@ -113,6 +122,8 @@ static int64_t drain_task_ring(struct run *run, struct ring *ring)
     /* The kernel reports a loss only with its next record, which may be long in coming. */
     bool was_full = ring_has_filled(ring, LARGEST_TASK_RECORD);
     ring_release(ring);
+    if (was_full)
+        run->task_ring_filled = latest;
     return was_full ? latest : INT64_MAX;
 }
 
@@ -121,7 +132,7 @@ static void publish(struct run *run)
     struct batch *batch = run->sampler.batch;
     int64_t oldest_to_come = MIN(run->drained_until, sampler_oldest(&run->sampler));
     table_publish(&run->tracker.table, oldest_to_come - memory_grace, batch);
-    batch->losses[LOSS_DETACHED] += run->tracker.detached;
+    count_lost(run, LOSS_DETACHED, run->tracker.detached, run->drained_until);
     run->tracker.detached = 0;
     if (batch_is_empty(batch))
         return;
@@ -212,8 +223,8 @@ static void end_measuring(struct run *run)
 {
     uint64_t samples, task_records;
     contexts_count_lost(&run->contexts, &samples, &task_records);
-    sampler_settle_losses(&run->sampler, samples);
-    settle_task_losses(run, task_records);
+    sampler_settle_losses(&run->sampler, run->stopped, true);
+    settle_task_losses(run, task_records, run->task_ring_filled ?: run->stopped - 1);
     take_reading(run, true);
     if (run->command_exit_code != UNKNOWN)
         tracker_note_exit_code(&run->tracker, run->command_pid, run->command_exit_code);
@@ -227,7 +238,7 @@ static void drain_measurements(struct run *run)
     for (size_t i = 0; i < run->contexts.cpus.len; i++) {
         struct ring *ring = &run->contexts.cpus.at[i].samples;
         if (ring->control && run->plan.method == METHOD_SAMPLE)
-            sampler_drain(&run->sampler, ring, run->heads.at[i]);
+            sampler_drain(&run->sampler, i, run->heads.at[i]);
         else if (ring->control)
             cpu_counts_drain_switches(&run->ledger, ring, run->heads.at[i], scratch);
     }
@@ -287,7 +298,7 @@ static void reopen_cpu(struct run *run, const struct cpu_rings *cpu)
     struct error ignored;
     if (contexts_reopen_cpu(&run->contexts, cpu, &ignored) < 0)
         return;
-    run->sampler.batch->losses[LOSS_CPU_RETURNED]++;
+    count_lost(run, LOSS_CPU_RETURNED, 1, clock_monotonic());
     run->sampler.bench->kernel.rings_are_dead = true;
     tracker_note_gap(&run->tracker, SOURCE_PERF, run->drained_until);
 }
@@ -307,8 +318,10 @@ void run_follow_hotplug(struct run *run, size_t cpus)
 void run_tick(struct run *run)
 {
     run_follow_hotplug(run, CPUS_PER_TICK);
-    if (run->phase == RUN_MEASURING)
+    if (run->phase == RUN_MEASURING) {
         task_counts_tick(&run->task_counts);
+        sampler_settle_losses(&run->sampler, clock_monotonic(), false);
+    }
     if (run->plan.cgroup.path && !cgroup_exists(&run->plan.cgroup))
         run_stop(run, "its cgroup was removed");
     if (store_is_over_quota(run->sink))
@@ -339,9 +352,7 @@ void run_stop(struct run *run, const char *reason)
 void run_end(struct run *run)
 {
     publish(run);
-    batch_free(run->sampler.batch);
-    vec_free(&run->sampler.parked);
-    waits_free(&run->sampler.waits);
+    sampler_release(&run->sampler);
     vec_free(&run->heads);
     ledger_free(&run->ledger);
     task_counts_free(&run->task_counts);

@@ -42,6 +42,7 @@ struct run {
     int64_t last_news;     /* when perf last told of one of its tasks, or it began */
     int command_exit_code;
     uint64_t lost_task_records;
+    int64_t task_ring_filled; /* when one last was, or 0 */
     size_t next_cpu_to_check;
     bool is_scanning, has_detached;
 };

@@ -79,7 +79,8 @@ static bool store_sample(struct sampler *sampler, const struct sample *sample,
     const struct module *last = trace->frames[trace->count - 1].module;
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a trace is never empty. */
     bool is_unreachable = last->kind == MODULE_FILE && (last->fd < 0 || last->unreadable);
-    sampler->batch->losses[LOSS_UNREACHABLE] += is_unreachable;
+    if (is_unreachable)
+        losses_add(&sampler->batch->losses, LOSS_UNREACHABLE, 1, row.time_ns);
     jit_maps_date(&sampler->bench->jit, trace, row.time_ns);
     if (wait) {
         waits_give_stack(&sampler->waits, wait, trace);
@@ -114,10 +115,25 @@ static void park(struct sampler *sampler, const struct sample *sample, struct sa
                          who->time);
 }
 
-static void count_lost(struct sampler *sampler, enum loss reason, uint64_t count)
+static void count_lost(struct sampler *sampler, enum loss reason, uint64_t count, int64_t since,
+                       int64_t until)
 {
-    sampler->batch->taken += count;
-    sampler->batch->losses[reason] += count;
+    int64_t offset = sampler->tracker->table.wall_offset;
+    sampler->batch->taken += loss_is_of_samples(reason) ? count : 0;
+    losses_spread(&sampler->batch->losses, reason, count, since + offset, until + offset);
+}
+
+static void count_one_lost(struct sampler *sampler, enum loss reason, int64_t time)
+{
+    time = time ?: clock_monotonic();
+    count_lost(sampler, reason, 1, time, time);
+}
+
+static void count_lost_records(struct sampler *sampler, struct lost_records lost)
+{
+    if (lost.count)
+        count_lost(sampler, lost.ring_was_full ? LOSS_RING_FULL : LOSS_TIMER_LATE, lost.count,
+                   lost.since, lost.until);
 }
 
 static void take_sample(struct sampler *sampler, const struct ring_record *record, int cpu)
@@ -130,12 +146,12 @@ static void take_sample(struct sampler *sampler, const struct ring_record *recor
     struct sample sample;
     if (!event || !record_parse_sample(record, event->variants.at->attr.sample_type,
                                        plan->max_chain, &sample)) {
-        count_lost(sampler, LOSS_MALFORMED, 1);
+        count_one_lost(sampler, LOSS_MALFORMED, record_time(record));
         return;
     }
     const struct record_origin *who = &sample.origin;
     if (!tracker_vouches(sampler->tracker, who->pid, who->tid, who->time)) {
-        count_lost(sampler, LOSS_NOT_PERMITTED, 1);
+        count_one_lost(sampler, LOSS_NOT_PERMITTED, who->time);
         return;
     }
     if (plan->only && !plan_admits(plan, thread_name_at(tracker_find(sampler->tracker, who->pid,
@@ -166,24 +182,42 @@ static void prefetch_next(const struct ring *ring, size_t size)
     __builtin_prefetch(ring->data + ((ring->tail + size - 1) & (ring->size - 1)));
 }
 
-void sampler_drain(struct sampler *sampler, struct ring *ring, uint64_t head)
+void sampler_begin(struct sampler *sampler, int64_t time)
 {
+    const struct plan *plan = sampler->contexts->plan;
+    uint64_t largest =
+        LARGEST_CHAIN + (plan->call_graph == CALL_GRAPH_DWARF ? plan->stack_bytes : 0);
+    while (sampler->overflows.len < sampler->contexts->cpus.len)
+        vec_add(&sampler->overflows, {largest, time});
+}
+
+void sampler_release(struct sampler *sampler)
+{
+    batch_free(sampler->batch);
+    vec_free(&sampler->parked);
+    vec_free(&sampler->overflows);
+    waits_free(&sampler->waits);
+}
+
+void sampler_drain(struct sampler *sampler, size_t index, uint64_t head)
+{
+    struct ring *ring = &sampler->contexts->cpus.at[index].samples;
     struct ring_record record = {0};
     for (int result; (result = ring_next(ring, head, sampler->bench->scratch, &record));) {
-        sampler->rings_have_filled |= ring_has_filled(ring, record.header.size + LARGEST_CHAIN);
         if (result < 0) {
-            count_lost(sampler, LOSS_MALFORMED, 1);
+            count_one_lost(sampler, LOSS_MALFORMED, 0);
         } else if (record.header.type == PERF_RECORD_SAMPLE) {
             prefetch_next(ring, record.header.size);
             take_sample(sampler, &record, ring->cpu);
-        } else if (record.header.type == PERF_RECORD_LOST) {
-            sampler_settle_losses(sampler, sampler->reported_lost + record_lost_count(&record));
         } else if (record.header.type == PERF_RECORD_SWITCH ||
                    record.header.type == PERF_RECORD_SWITCH_CPU_WIDE) {
             waits_note_switch(&sampler->waits, &record);
         } else if (record.header.type == PERF_RECORD_THROTTLE) {
-            sampler->batch->losses[LOSS_THROTTLED]++;
+            count_one_lost(sampler, LOSS_THROTTLED, record_time(&record));
         }
+        if (result > 0)
+            count_lost_records(sampler,
+                               overflow_note(&sampler->overflows.at[index], ring, &record));
         if (sampler->contexts->plan->off_cpu)
             waits_release_record(&sampler->waits, ring, &record);
         else
@@ -191,17 +225,29 @@ void sampler_drain(struct sampler *sampler, struct ring *ring, uint64_t head)
     }
 }
 
-void sampler_settle_losses(struct sampler *sampler, uint64_t total)
+static uint64_t read_lost_total(const struct contexts *contexts, int cpu)
 {
-    if (total <= sampler->reported_lost)
-        return;
-    /* Newer kernels also count the periods that a late timer skipped, which the next sample weighs.
-     */
-    if (sampler->rings_have_filled)
-        count_lost(sampler, LOSS_RING_FULL, total - sampler->reported_lost);
-    else
-        sampler->batch->losses[LOSS_TIMER_LATE] += total - sampler->reported_lost;
-    sampler->reported_lost = total;
+    uint64_t total = 0;
+    struct perf_reading reading;
+    vec_each(site, &contexts->sites)
+        vec_each(context, &(*site)->open)
+            if (context->channel >= 0 && context->cpu == cpu && perf_read(context->fd, &reading))
+                total += reading.lost;
+    return total;
+}
+
+void sampler_settle_losses(struct sampler *sampler, int64_t time, bool is_last)
+{
+    for (size_t i = 0; i < sampler->overflows.len; i++) {
+        const struct ring *ring = &sampler->contexts->cpus.at[i].samples;
+        struct overflow *overflow = &sampler->overflows.at[i];
+        if (!ring->control || (!is_last && !overflow_is_in_doubt(overflow)))
+            continue;
+        uint64_t total = read_lost_total(sampler->contexts, ring->cpu);
+        /* If more has come, so has the record that tells of the loss. */
+        if (is_last || ring_head(ring) == ring->tail)
+            count_lost_records(sampler, overflow_settle(overflow, total, time));
+    }
 }
 
 void sampler_retry(struct sampler *sampler, int64_t expiry)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/jit.h"
+#include "collect/overflow.h"
 #include "collect/rulebook.h"
 #include "collect/waits.h"
 #include "pmu/contexts.h"
@@ -35,15 +36,18 @@ struct sampler {
     struct waits waits;          /* with the event off-cpu */
     VEC(struct parked *) parked; /* waiting for rules, oldest first */
     int64_t began; /* earlier samples were taken while we attached, and are no part of it */
-    uint64_t reported_lost;
-    bool rings_have_filled;
-    uint64_t weights[EVENT_MAX]; /* of the samples so far */
+    VEC(struct overflow) overflows; /* in the order of the contexts' rings */
+    uint64_t weights[EVENT_MAX];    /* of the samples so far */
 };
 
-void sampler_drain(struct sampler *sampler, struct ring *ring, uint64_t head);
+void sampler_begin(struct sampler *sampler, int64_t time);
+void sampler_release(struct sampler *sampler);
+/* `index` is that of the ring among the contexts'. */
+void sampler_drain(struct sampler *sampler, size_t index, uint64_t head);
 /* Tries the parked samples again. Those parked before `expiry` are stored as far as they get. */
 void sampler_retry(struct sampler *sampler, int64_t expiry);
-/* Counts the losses, of the kernel's total, that no record has reported. */
-void sampler_settle_losses(struct sampler *sampler, uint64_t total);
+/* Asks the kernel for the losses up to `time` that no record has reported. Every ring must have
+ * been drained. Unless it `is_last`, only rings that have been full are asked about. */
+void sampler_settle_losses(struct sampler *sampler, int64_t time, bool is_last);
 /* The time of the oldest parked sample, or INT64_MAX. */
 int64_t sampler_oldest(const struct sampler *sampler);

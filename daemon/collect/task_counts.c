@@ -198,7 +198,7 @@ static void drain_reports(struct task_counts *counts, struct member *root, struc
         return;
     while (ring_next(&context->exits, head, scratch, &record) > 0) {
         if (record.header.type == PERF_RECORD_LOST) {
-            (*counts->ledger->batch)->losses[LOSS_COUNT_RECORDS] += record_lost_count(&record);
+            ledger_note_lost(counts->ledger, &record);
             counts->missed_some = true;
         } else if (record_parse_exit_reading(&record, &report) &&
                    report.origin.time >= counts->began) {

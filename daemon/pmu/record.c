@@ -103,6 +103,15 @@ bool record_parse_origin(const struct ring_record *record, struct record_origin 
     return !in.failed;
 }
 
+int64_t record_time(const struct ring_record *record)
+{
+    struct record_origin origin;
+    if (record->header.type != PERF_RECORD_SAMPLE)
+        return record_parse_origin(record, &origin) ? origin.time : 0;
+    int64_t time = record_sample_time(record);
+    return time > INT64_MAX / 4 ? 0 : time;
+}
+
 static bool read_mapping(struct cursor *in, struct map_record *map)
 {
     map->start = cursor_u64(in);

@@ -32,6 +32,8 @@ bool record_parse_sample(const struct ring_record *record, uint64_t sample_type,
                          struct sample *sample);
 /* For any record but a sample. */
 bool record_parse_origin(const struct ring_record *record, struct record_origin *origin);
+/* Of any record; 0 if it is malformed. */
+int64_t record_time(const struct ring_record *record);
 /* False unless it is a well-formed fork, exit, comm or mmap record. */
 bool record_parse_task(const struct ring_record *record, struct task_event *event);
 /* A sample that only reads its event's group. */

@@ -1,39 +1,5 @@
 #include "store/batch.h"
 
-static const struct {
-    const char *reason, *unit;
-} losses[LOSS_KINDS] = {
-    [LOSS_RING_FULL] = {"ring-full", "samples"},
-    [LOSS_MALFORMED] = {"malformed", "samples"},
-    [LOSS_STORE_BEHIND] = {"store-behind", "samples"},
-    [LOSS_STORE_FAILED] = {"store-failed", "samples"},
-    [LOSS_THROTTLED] = {"throttled", "episodes"},
-    [LOSS_TIMER_LATE] = {"timer-late", "periods"},
-    [LOSS_TASK_RECORDS] = {"task-ring-full", "records"},
-    [LOSS_CONNECTOR] = {"connector-overflow", "episodes"},
-    [LOSS_METADATA] = {"metadata-dropped", "rows"},
-    [LOSS_DETACHED] = {"detached", "processes"},
-    [LOSS_COUNT_RECORDS] = {"count-ring-full", "records"},
-    [LOSS_UNREACHABLE] = {"file-unreachable", "stacks"},
-    [LOSS_NOT_PERMITTED] = {"not-permitted", "samples"},
-    [LOSS_CPU_RETURNED] = {"cpu-came-online", "episodes"},
-};
-
-const char *loss_reason(enum loss loss)
-{
-    return losses[loss].reason;
-}
-
-const char *loss_unit(enum loss loss)
-{
-    return losses[loss].unit;
-}
-
-bool loss_is_of_samples(enum loss loss)
-{
-    return strcmp(losses[loss].unit, "samples") == 0;
-}
-
 void process_row_release(struct process_row *row)
 {
     free(TAKE(row->exe));
@@ -64,15 +30,18 @@ static void free_rows(struct batch *batch)
 
 void batch_free(struct batch *batch)
 {
-    if (batch)
-        free_rows(batch);
+    if (!batch)
+        return;
+    free_rows(batch);
+    losses_release(&batch->losses);
     free(batch);
 }
 
 void batch_shed_samples(struct batch *batch, enum loss reason)
 {
     batch->is_shed |= batch->samples.len > 0;
-    batch->losses[reason] += batch->samples.len;
+    vec_each(sample, &batch->samples)
+        losses_add(&batch->losses, reason, 1, sample->time_ns);
     batch->samples.len = 0;
 }
 
@@ -80,7 +49,7 @@ void batch_shed(struct batch *batch, enum loss reason)
 {
     batch_shed_samples(batch, reason);
     batch->is_shed = true;
-    batch->losses[LOSS_METADATA] += batch_metadata_rows(batch);
+    losses_add(&batch->losses, LOSS_METADATA, batch_metadata_rows(batch), batch->closed_ns);
     free_rows(batch);
 }
 
@@ -129,9 +98,6 @@ size_t batch_bytes(const struct batch *batch)
 
 bool batch_is_empty(const struct batch *batch)
 {
-    for (int loss = 0; loss < LOSS_KINDS; loss++)
-        if (batch->losses[loss])
-            return false;
-    return !batch->taken && !batch->started_ns && !batch->gap.reason && !batch->samples.len &&
-           !batch_metadata_rows(batch);
+    return !batch->losses.rows.len && !batch->taken && !batch->started_ns && !batch->gap.reason &&
+           !batch->samples.len && !batch_metadata_rows(batch);
 }

@@ -5,30 +5,9 @@
 #include "base/mem.h"
 #include "db/schema.h"
 #include "inspect/module.h"
+#include "store/losses.h"
 
 enum { COMM_SIZE = 16, UNKNOWN = -1 };
-
-enum loss {
-    LOSS_RING_FULL,
-    LOSS_MALFORMED,
-    LOSS_STORE_BEHIND,
-    LOSS_STORE_FAILED,
-    LOSS_THROTTLED,
-    LOSS_TIMER_LATE,
-    LOSS_TASK_RECORDS,
-    LOSS_CONNECTOR,
-    LOSS_METADATA,
-    LOSS_DETACHED,
-    LOSS_COUNT_RECORDS,
-    LOSS_CPU_RETURNED,
-    LOSS_UNREACHABLE,
-    LOSS_NOT_PERMITTED,
-    LOSS_KINDS,
-};
-
-const char *loss_reason(enum loss loss);
-const char *loss_unit(enum loss loss);
-bool loss_is_of_samples(enum loss loss);
 
 /* The last row id given out for each table that the collector fills. */
 struct row_ids {
@@ -110,7 +89,7 @@ struct batch {
     struct map modules; /* a reference to each that the rows mention */
     int64_t started_ns; /* when measuring began, in the one batch that says so */
     uint64_t taken;     /* samples that the kernel took, stored or not */
-    uint64_t losses[LOSS_KINDS];
+    struct losses losses;
 };
 
 void batch_free(struct batch *batch);

@@ -103,6 +103,7 @@ void sink_free(struct sink *sink)
     vec_free(&sink->segments);
     vec_free(&sink->channels);
     vec_free(&sink->gaps);
+    losses_release(&sink->tally.losses);
     free(sink);
 }
 
@@ -125,7 +126,7 @@ static void add_gap(struct sink *sink, struct gap_row gap)
     else if (sink->gaps.len < MAX_GAPS)
         vec_add(&sink->gaps, gap);
     else
-        sink->tally.losses[LOSS_METADATA]++;
+        losses_add(&sink->tally.losses, LOSS_METADATA, 1, gap.end_ns);
 }
 
 static void note_times(struct sink *sink, struct batch *batch)
@@ -168,13 +169,12 @@ void sink_take(struct sink *sink, struct batch *batch)
     batch_drop_code(batch);
 
     sink->tally.taken += batch->taken;
+    losses_add_all(&sink->tally.losses, &batch->losses);
     /* Shown at once, since what cannot be stored may be the very reason. */
-    for (int loss = 0; loss < LOSS_KINDS; loss++) {
-        sink->tally.losses[loss] += batch->losses[loss];
-        sink->writer->losses[loss] += batch->losses[loss];
-        if (sink->totals && loss_is_of_samples(loss))
-            sink->totals->lost += batch->losses[loss];
-    }
+    for (int loss = 0; loss < LOSS_KINDS; loss++)
+        sink->writer->losses[loss] += batch->losses.totals[loss];
+    if (sink->totals)
+        sink->totals->lost += losses_count_samples(&batch->losses);
     if (!batch->samples.len && !batch_metadata_rows(batch)) {
         batch_free(batch);
         return;
@@ -208,14 +208,12 @@ bool sink_awaits_names(const struct sink *sink)
 
 struct sink_pending sink_count_pending(const struct sink *sink)
 {
-    struct sink_pending pending = {0};
+    struct sink_pending pending = {.lost = (int64_t)losses_count_samples(&sink->tally.losses)};
     vec_each(batch, &sink->batches) {
         pending.samples += (int64_t)(*batch)->samples.len;
         vec_each(sample, &(*batch)->samples)
             pending.truncated += sample->cut != CUT_NONE;
     }
-    for (int loss = 0; loss < LOSS_KINDS; loss++)
-        pending.lost += loss_is_of_samples(loss) ? (int64_t)sink->tally.losses[loss] : 0;
     return pending;
 }
 
@@ -227,6 +225,7 @@ void sink_committed(struct sink *sink)
         sink->totals->truncated += done.truncated;
     }
     free_batches(sink);
+    losses_release(&sink->tally.losses);
     sink->tally = (struct batch){0};
     sink->gaps.len = 0;
 

@@ -107,6 +107,8 @@ static int64_t oldest_change(const struct sink *sink)
         oldest = MIN(oldest, segment_oldest_change(*segment));
     vec_each(gap, &sink->gaps)
         oldest = MIN(oldest, MAX(gap->start_ns, gap->end_ns));
+    vec_each(row, &sink->tally.losses.rows)
+        oldest = MIN(oldest, row->time_ns);
     vec_each(batch, &sink->batches) {
         vec_each(sample, &(*batch)->samples)
             oldest = MIN(oldest, sample->time_ns);
@@ -120,13 +122,12 @@ static void write_totals(struct sink *sink, uint64_t bytes)
 {
     struct db_value id = db_integer(sink->recording_id),
                     now = db_integer(sink->stopped_ns ?: clock_unix());
-    for (int loss = 0; loss < LOSS_KINDS; loss++)
-        if (sink->tally.losses[loss])
-            writer_run(sink->writer,
-                       "INSERT INTO loss VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET count = "
-                       "count + excluded.count",
-                       DB_VALUES(id, now, db_text(loss_reason(loss)), db_text(loss_unit(loss)),
-                                 db_integer((int64_t)sink->tally.losses[loss])));
+    vec_each(row, &sink->tally.losses.rows)
+        writer_run(sink->writer,
+                   "INSERT INTO loss VALUES (?, ?, ?, ?, ?)"
+                   " ON CONFLICT DO UPDATE SET count = count + excluded.count",
+                   DB_VALUES(id, db_integer(row->time_ns), db_text(loss_reason(row->reason)),
+                             db_text(loss_unit(row->reason)), db_integer((int64_t)row->count)));
     vec_each(gap, &sink->gaps)
         writer_run(sink->writer, "REPLACE INTO gap VALUES (?, ?, ?, ?)",
                    DB_VALUES(id, db_integer(gap->start_ns), db_text(gap->reason),

@@ -345,7 +345,7 @@ TEST(each_write_can_fail_without_loss_or_doubling)
     sqlite3_commit_hook(file.db, count_commit, NULL);
     for (int round = 0; round < 2; round++) {
         struct batch *batch = random_batch(20, 6, 3);
-        batch->losses[LOSS_RING_FULL] = 5;
+        losses_add(&batch->losses, LOSS_RING_FULL, 5, batch->samples.at->time_ns);
         batch->taken += 5;
         sink_take(sink, batch);
         int failures = 0;
@@ -475,7 +475,7 @@ TEST(a_purge_removes_one_recording_entirely)
         add_sample(batch, &(struct code_address){modules[0], 1}, 1, CUT_NONE);
         if (sink == second)
             expect("app;app+0x1");
-        batch->losses[LOSS_RING_FULL] = 1;
+        losses_add(&batch->losses, LOSS_RING_FULL, 1, batch->samples.at->time_ns);
         sink_take(sink, batch);
         sink->segments.at[0]->opened = INT64_MIN / 2;
         assert_true(commit(sink));
