@@ -14,8 +14,10 @@
 #include "base/mem.h"
 #include "base/scope.h"
 
-static int start(struct child_link *link)
+int child_link_start(struct child_link *link)
 {
+    if (link->pid)
+        return 0;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return negative_errno();
@@ -43,6 +45,16 @@ static int start(struct child_link *link)
         link->pid = pid;
     }
     return -result;
+}
+
+int64_t child_link_cpu_ns(const struct child_link *link)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (!link->pid || clock_getcpuclockid(link->pid, &clock) != 0 ||
+        clock_gettime(clock, &used) < 0)
+        return 0;
+    return clock_of_timespec(used.tv_sec, used.tv_nsec);
 }
 
 void child_link_stop(struct child_link *link)
@@ -113,7 +125,7 @@ int child_link_call(struct child_link *link, struct inspect_request request,
     if (link->pid && !send_request(link, request, offsets, fd, deadline))
         child_link_stop(link);
     if (!link->pid) {
-        int result = start(link);
+        int result = child_link_start(link);
         if (result < 0) {
             log_line("cannot start an inspector: %s", strerror(-result));
             return -EAGAIN;

@@ -19,4 +19,8 @@ struct child_link {
  */
 int child_link_call(struct child_link *link, struct inspect_request request,
                     const uint64_t *offsets, int fd, int64_t deadline, struct buffer *reply);
+/* Does nothing if it runs. */
+int child_link_start(struct child_link *link);
+/* The CPU time that it has used; 0 if it does not run. */
+int64_t child_link_cpu_ns(const struct child_link *link);
 void child_link_stop(struct child_link *link);

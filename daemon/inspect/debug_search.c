@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "inspect/protocol.h"
+#include "inspect/timed_open.h"
 
 #define DEBUG_ROOT MODULE_DEBUG_DIRECTORY
 
@@ -30,12 +31,38 @@ static void add_link_places(path_list *paths, const char *binary, const char *li
         vec_add(paths, mem_printf(DEBUG_ROOT "%.*s%s", directory - 4, binary + 4, link));
 }
 
+static void add_package_places(path_list *paths, const char *binary, const char *debug_path)
+{
+    vec_add(paths, mem_printf("%s.dwp", binary));
+    if (debug_path != binary)
+        vec_add(paths, mem_printf("%s.dwp", debug_path));
+    vec_add(paths, mem_printf(DEBUG_ROOT "%s.dwp", binary));
+}
+
+/* Where it was built, or else where it would be had it moved with the program. */
+static void add_split_unit_places(path_list *paths, const char *binary, const char *directory,
+                                  const char *name)
+{
+    int beside = directory_length(binary);
+    if (*name == '/') {
+        vec_add(paths, mem_strdup(name));
+    } else {
+        vec_add(paths,
+                mem_printf("%.*s%s/%s", *directory == '/' ? 0 : beside, binary, directory, name));
+        vec_add(paths, mem_printf("%.*s%s", beside, binary, name));
+    }
+    if (strchr(name, '/'))
+        vec_add(paths, mem_printf("%.*s%s", beside, binary, text_basename(name)));
+}
+
 static void list_places(path_list *paths, const struct module *module, struct cursor wish,
                         const char *debug_path)
 {
-    bool is_supplement = cursor_u8(&wish) == INSPECT_WISH_SUPPLEMENT;
+    enum inspect_wish kind = cursor_u8(&wish);
     const char *id = cursor_string(&wish), *link = cursor_string(&wish);
-    if (wish.failed || !inspect_is_build_id(id) || strlen(link) >= PATH_MAX)
+    const char *directory = kind == INSPECT_WISH_SPLIT_UNIT ? cursor_string(&wish) : "";
+    if (wish.failed || !inspect_is_build_id(id) || strlen(link) >= PATH_MAX ||
+        strlen(directory) >= PATH_MAX)
         return;
     if (strlen(id) > 2) {
         vec_add(paths, mem_printf(DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2));
@@ -43,9 +70,13 @@ static void list_places(path_list *paths, const struct module *module, struct cu
             if (strstr(*given, id))
                 vec_add(paths, mem_strdup(*given));
     }
-    if (module->kind == MODULE_FILE && !is_supplement)
+    if (module->kind == MODULE_FILE && kind == INSPECT_WISH_DEBUG_FILE)
         add_link_places(paths, module->path, link);
-    if (is_supplement && *link)
+    if (kind == INSPECT_WISH_PACKAGE)
+        add_package_places(paths, module->path, debug_path);
+    if (kind == INSPECT_WISH_SPLIT_UNIT)
+        add_split_unit_places(paths, module->path, directory, link);
+    if (kind == INSPECT_WISH_SUPPLEMENT && *link)
         vec_add(paths, mem_printf("%.*s%s", *link == '/' ? 0 : directory_length(debug_path),
                                   debug_path, link));
 }
@@ -61,9 +92,10 @@ static bool is_given(const struct module *module, const char *path)
 static int open_place(const struct module *module, int root, const char *path)
 {
     struct user user = is_given(module, path) ? module->caller : module->user;
-    int fd = reach_as_user(user, root, path);
-    if (fd < 0 && root >= 0 && module->annex >= 0 && text_starts(path, DEBUG_ROOT "/"))
-        fd = reach_as_user(user, module->annex, path + strlen(DEBUG_ROOT));
+    int fd = timed_open(user, root, path);
+    if (fd < 0 && !reach_is_shortage(fd) && root >= 0 && module->annex >= 0 &&
+        text_starts(path, DEBUG_ROOT "/"))
+        fd = timed_open(user, module->annex, path + strlen(DEBUG_ROOT));
     return fd;
 }
 
@@ -79,12 +111,14 @@ int debug_search(const struct module *module, struct cursor wish, char **found, 
 {
     path_list paths = {0};
     list_places(&paths, module, wish, *found ?: module->path);
+    bool is_debug_file = cursor_u8(&wish) == INSPECT_WISH_DEBUG_FILE;
     const int roots[] = {module->root, -1};
     int result = 0;
     for (size_t i = module->root < 0; i < LENGTH(roots); i++) {
         for (size_t next = 0; result == 0 && next < paths.len; next++) {
             AUTO_CLOSE int fd = open_place(module, roots[i], paths.at[next]);
-            if (fd >= 0 && (result = offer(context, fd)) > 0) {
+            result = fd >= 0 ? offer(context, fd) : reach_is_shortage(fd) ? -EAGAIN : 0;
+            if (result > 0 && is_debug_file) {
                 free(*found);
                 *found = real_path(fd, roots[i], paths.at[next]);
             }

@@ -1,4 +1,4 @@
-/* Where a module's separate debug file, or that file's dwz supplement, may be. */
+/* Where a module's separate debug file, its dwz supplement or its split DWARF may be. */
 #pragma once
 
 #include "base/cursor.h"
@@ -10,7 +10,7 @@ typedef int debug_offer(void *context, int fd);
 /*
  * Offers each file that an inspector's `wish` could mean, and that the module's user may read.
  * `found` holds the path of the debug file, which a supplement's may be relative to, and is
- * replaced by that of the file taken. Returns as `offer` does.
+ * set when a debug file is taken. Returns as `offer` does, or -EAGAIN if descriptors are short.
  */
 int debug_search(const struct module *module, struct cursor wish, char **found, debug_offer *offer,
                  void *context);

@@ -1,181 +1,320 @@
 #include "inspect/inspector.h"
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/text.h"
-#include "inspect/child_link.h"
-#include "inspect/debug_search.h"
-#include "inspect/probe.h"
+#include <semaphore.h>
 
-enum { MAX_WISHES = 8, RETRIES = 10, RETRY_PAUSE_US = 200000 };
+#include "base/clock.h"
+#include "base/map.h"
+#include "inspect/consult.h"
+#include "inspect/inquiry_queue.h"
+
+enum { WORKERS_PER_CLIENT = 2, MAX_TO_FORGET = 4096 };
+static const int64_t slow_after = 500 * MILLISECOND, search_interval = SECOND;
+/* How long a further process is kept without work: longer if it holds a file that was slow. */
+static const int64_t idle_life = SECOND, idle_life_with_slow_file = 30 * SECOND;
+
+struct worker {
+    struct inspector *inspector;
+    pthread_t thread;
+    struct consultant consultant;
+    bool is_busy;
+    uint64_t serial, client; /* of the inquiry in hand */
+    int64_t since;           /* when it became busy or idle */
+    int64_t wake_at;         /* when to look at the queue again, unless something changes */
+    int64_t resting_until;   /* after its process could not be started */
+    uint64_t slow_serial;    /* a module that took long, and that its process has loaded by now */
+    VEC(uint64_t) to_forget;
+};
 
 struct inspector {
-    pthread_t thread;
-    struct mailbox *mailbox;
-    struct child_link link;
-    int64_t patience_ns;
-    bool is_starved, quitting;
+    const char *thread_name;
+    pthread_mutex_t lock; /* over all of this, except the workers' consultants */
+    pthread_cond_t changed;
+    struct inquiry_queue queue;
+    struct map unanswered; /* a module's serial -> how many inquiries about it */
+    struct map unwanted;   /* serials to forget once those are answered */
+    struct worker workers[INSPECTOR_MAX_PROCESSES];
+    size_t threads;
+    uint64_t search_round, newest_client;
+    int64_t search_round_began;
+    bool quitting;
 };
 
-struct forgetting {
-    struct inspector *inspector;
-    uint64_t serial;
-};
-
-struct conversation {
-    struct inspector *inspector;
-    struct inspect_request request;
-    int64_t deadline;
-};
-
-static int offer(void *context, int fd)
+static uint64_t serial_of(const struct inquiry *inquiry)
 {
-    const struct conversation *talk = context;
-    struct inspect_request request = {.serial = talk->request.serial, .verb = INSPECT_OFFER};
-    AUTO_BUFFER nothing = {0};
-    int result =
-        child_link_call(&talk->inspector->link, request, NULL, fd, talk->deadline, &nothing);
-    return result > 0 ? 1 : result == -EPIPE || result == -ETIMEDOUT ? result : 0;
+    return module_whole(inquiry->module)->serial;
 }
 
-static int grant_wish(struct conversation *talk, struct inquiry *inquiry, char **debug_path)
+/* Whether `other` is held up by a slow inquiry. If it may yet be, `worker` looks again then. */
+static bool is_held_up(const struct worker *other, struct worker *worker)
 {
-    struct cursor wish = cursor_over(inquiry->reply.at, inquiry->reply.len);
-    int found = debug_search(inquiry->module, wish, debug_path, offer, talk);
-    cursor_u8(&wish);
-    const char *id = cursor_string(&wish);
-    text_copy(inquiry->missing_id, sizeof(inquiry->missing_id),
-              !found && inspect_is_build_id(id) ? id : "");
-    return found;
+    if (!other->is_busy)
+        return other->resting_until;
+    if (clock_monotonic() >= other->since + slow_after)
+        return true;
+    worker->wake_at = MIN(worker->wake_at, other->since + slow_after);
+    return false;
 }
 
-static int consult(struct inspector *inspector, struct inquiry *inquiry)
+static bool is_for_worker(const struct inquiry *inquiry, void *context)
 {
-    struct module *module = inquiry->module;
-    if (!probe_answers(module)) {
-        log_line("the filesystem of %s does not answer, so that file is left out", module->path);
-        return -EHOSTDOWN;
+    struct worker *worker = context, *workers = worker->inspector->workers, *has_it_loaded = NULL;
+    uint64_t serial = serial_of(inquiry);
+    unsigned for_same_client = 0;
+    for (struct worker *other = workers; other < workers + worker->inspector->threads; other++) {
+        /* A second process would take as long over it, unless only the build ID is wanted. */
+        if (other->is_busy && other->serial == serial && inquiry->offsets.len)
+            return false;
+        for_same_client += other->is_busy && other->client == inquiry->client;
+        if (other->slow_serial == serial)
+            has_it_loaded = other;
     }
-    AUTO_CLOSE int fd = module_open(module);
-    if (fd < 0)
-        return fd == -EMFILE || fd == -ENFILE ? -EAGAIN : fd;
-    struct conversation talk = {inspector,
-                                {module_whole(module)->serial, module->certain, module->possible,
-                                 inquiry->verb, module->kind, inquiry->offsets.len,
-                                 module_newest_serial()},
-                                clock_monotonic() + inspector->patience_ns};
-    AUTO_FREE char *debug_path = NULL;
-    int result = INSPECT_WISH;
-    for (int wishes = 0; result == INSPECT_WISH && wishes <= MAX_WISHES; wishes++) {
-        result = child_link_call(&inspector->link, talk.request, inquiry->offsets.at, fd,
-                                 talk.deadline, &inquiry->reply);
-        if (result == INSPECT_WISH)
-            TRY(grant_wish(&talk, inquiry, &debug_path));
+    if (for_same_client >= WORKERS_PER_CLIENT)
+        return false;
+    if (has_it_loaded && (has_it_loaded == worker || !is_held_up(has_it_loaded, worker)))
+        return has_it_loaded == worker;
+    for (struct worker *other = workers; other < worker; other++)
+        if (!is_held_up(other, worker))
+            return false;
+    return true;
+}
+
+static void forget_everywhere(struct inspector *inspector, uint64_t serial)
+{
+    for (size_t i = 0; i < inspector->threads; i++) {
+        struct worker *worker = &inspector->workers[i];
+        if (worker->consultant.link.pid && worker->to_forget.len < MAX_TO_FORGET)
+            vec_add(&worker->to_forget, serial);
+        if (worker->slow_serial == serial)
+            worker->slow_serial = 0;
     }
-    /* Checked last, so that no answer rests on bytes that were written meanwhile. */
-    return !module_is_unchanged(module) ? -ESTALE : result > 0 ? -EPROTO : result;
 }
 
-/* Descriptors and processes can be short for a moment, and names are asked for only once. */
-static int consult_patiently(struct inspector *inspector, struct inquiry *inquiry)
+static void count_answered(struct inspector *inspector, uint64_t serial)
 {
-    int result = consult(inspector, inquiry);
-    for (int tries = 0; result == -EAGAIN && !inspector->is_starved && tries < RETRIES; tries++) {
-        usleep(RETRY_PAUSE_US);
-        result = consult(inspector, inquiry);
+    uint64_t left = map_get(&inspector->unanswered, serial, 0) - 1;
+    if (left) {
+        map_put(&inspector->unanswered, serial, 0, left);
+        return;
     }
-    inspector->is_starved = result == -EAGAIN;
-    return result;
+    map_remove(&inspector->unanswered, serial, 0);
+    if (map_get(&inspector->unwanted, serial, 0)) {
+        map_remove(&inspector->unwanted, serial, 0);
+        forget_everywhere(inspector, serial);
+    }
 }
 
-static void answer(void *argument)
+/* A debug file can be installed at any time, and most likely was just before a recording. */
+static uint64_t search_round_for(struct inspector *inspector, uint64_t client, int64_t now)
 {
-    struct inquiry *inquiry = argument;
-    struct module *module = inquiry->module;
-    atomic_bool *is_hopeless =
-        inquiry->verb == INSPECT_RULES ? &module->unreadable : &module_whole(module)->unnameable;
-    inquiry->result = *is_hopeless ? -ESTALE : consult_patiently(inquiry->inspector, inquiry);
-    bool was_fatal = inquiry->result == -EPIPE || inquiry->result == -ETIMEDOUT;
-    if (was_fatal)
-        log_line("an inspector %s while reading %s, which stays %s",
-                 inquiry->result == -EPIPE ? "crashed" : "ran out of time", module->path,
-                 inquiry->verb == INSPECT_RULES ? "without unwind rules" : "unnamed");
-    /* A perf map may yet appear, and the kernel and the vdso are worth another try. */
-    if (module->kind == MODULE_FILE ? inquiry->result < 0 && inquiry->result != -EAGAIN
-                                    : module->kind == MODULE_ANONYMOUS && was_fatal)
-        *is_hopeless = true;
-    completion_post(inquiry->done);
+    if (client > inspector->newest_client ||
+        now - inspector->search_round_began >= search_interval) {
+        inspector->search_round++;
+        inspector->search_round_began = now;
+    }
+    inspector->newest_client = MAX(inspector->newest_client, client);
+    return inspector->search_round;
 }
 
-void inspector_ask(struct inspector *inspector, struct inquiry *inquiry)
+static void *serve(void *argument);
+
+static int add_thread(struct inspector *inspector, struct error *error)
 {
-    inquiry->inspector = inspector;
-    mailbox_post(inspector->mailbox, answer, inquiry);
+    struct worker *worker = &inspector->workers[inspector->threads];
+    AUTO_FREE char *name =
+        inspector->threads ? mem_printf("%s-%zu", inspector->thread_name, inspector->threads + 1)
+                           : mem_strdup(inspector->thread_name);
+    TRY(thread_start(&worker->thread, name, serve, worker, error));
+    inspector->threads++;
+    return 0;
 }
 
-void inspector_ask_and_wait(struct inspector *inspector, struct inquiry *inquiry)
+/* These three are called with the lock, and release it while they wait for the process. */
+static void answer(struct worker *worker, struct inquiry *inquiry)
 {
-    inquiry->inspector = inspector;
-    mailbox_post_and_wait(inspector->mailbox, answer, inquiry);
+    struct inspector *inspector = worker->inspector;
+    worker->is_busy = true;
+    worker->serial = serial_of(inquiry);
+    worker->client = inquiry->client;
+    worker->since = clock_monotonic();
+    uint64_t search_round = search_round_for(inspector, inquiry->client, worker->since);
+    /* One more thread stands by, in case this takes long. */
+    if (worker + 1 == inspector->workers + inspector->threads &&
+        inspector->threads < INSPECTOR_MAX_PROCESSES && !inspector->quitting)
+        add_thread(inspector, &(struct error){0});
+    if (inspector->queue.clients.len)
+        pthread_cond_broadcast(&inspector->changed);
+
+    pthread_mutex_unlock(&inspector->lock);
+    /* If no further process can be had, the inquiry is better off waiting for those that run. */
+    bool can_answer =
+        worker == inspector->workers || child_link_start(&worker->consultant.link) == 0;
+    if (can_answer) {
+        consult(&worker->consultant, inquiry, search_round);
+        completion_post(inquiry->done);
+    }
+    pthread_mutex_lock(&inspector->lock);
+
+    int64_t now = clock_monotonic();
+    if (!worker->consultant.link.pid)
+        worker->slow_serial = 0;
+    else if (now - worker->since >= slow_after &&
+             child_link_cpu_ns(&worker->consultant.link) >= slow_after)
+        worker->slow_serial = worker->serial;
+    worker->is_busy = false;
+    worker->since = now;
+    if (can_answer) {
+        count_answered(inspector, worker->serial);
+    } else {
+        worker->resting_until = now + SECOND;
+        inquiry_queue_add(&inspector->queue, inquiry);
+    }
+    pthread_cond_broadcast(&inspector->changed);
 }
 
-static void forget(void *argument)
+static void end_process(struct worker *worker)
 {
-    AUTO_FREE struct forgetting *forgetting = argument;
-    struct inspector *inspector = forgetting->inspector;
-    struct inspect_request request = {.serial = forgetting->serial, .verb = INSPECT_FORGET};
-    if (inspector->link.pid)
-        child_link_call(&inspector->link, request, NULL, -1,
-                        clock_monotonic() + inspector->patience_ns, NULL);
+    worker->slow_serial = 0;
+    worker->to_forget.len = 0;
+    pthread_mutex_unlock(&worker->inspector->lock);
+    child_link_stop(&worker->consultant.link);
+    pthread_mutex_lock(&worker->inspector->lock);
 }
 
-void inspector_forget(struct inspector *inspector, uint64_t serial)
+static void forget_one(struct worker *worker)
 {
-    struct forgetting forgetting = {inspector, serial};
-    mailbox_post(inspector->mailbox, forget, mem_copy(&forgetting, sizeof(forgetting)));
+    uint64_t serial = worker->to_forget.at[--worker->to_forget.len];
+    pthread_mutex_unlock(&worker->inspector->lock);
+    consult_forget(&worker->consultant, serial);
+    pthread_mutex_lock(&worker->inspector->lock);
 }
 
-pid_t inspector_pid(const struct inspector *inspector)
+/* When an idle worker's process is to end. The first worker keeps its own. */
+static int64_t end_of_process(const struct worker *worker)
 {
-    return inspector->link.pid;
+    if (worker->to_forget.len == MAX_TO_FORGET) /* some did not fit */
+        return 0;
+    if (worker == worker->inspector->workers || !worker->consultant.link.pid)
+        return INT64_MAX;
+    return worker->since + (worker->slow_serial ? idle_life_with_slow_file : idle_life);
+}
+
+static void await_change(struct inspector *inspector, int64_t deadline)
+{
+    if (deadline == INT64_MAX)
+        pthread_cond_wait(&inspector->changed, &inspector->lock);
+    else
+        pthread_cond_clockwait(&inspector->changed, &inspector->lock, CLOCK_MONOTONIC,
+                               &(struct timespec){deadline / SECOND, deadline % SECOND});
 }
 
 static void *serve(void *argument)
 {
-    struct inspector *inspector = argument;
-    while (!inspector->quitting)
-        mailbox_wait(inspector->mailbox, 0);
-    child_link_stop(&inspector->link);
+    struct worker *worker = argument;
+    struct inspector *inspector = worker->inspector;
+    pthread_mutex_lock(&inspector->lock);
+    while (!inspector->quitting || inspector->queue.clients.len) {
+        int64_t now = clock_monotonic();
+        if (now >= worker->resting_until)
+            worker->resting_until = 0;
+        worker->wake_at = worker->resting_until ?: end_of_process(worker);
+        struct inquiry *inquiry = NULL;
+        if (now >= end_of_process(worker))
+            end_process(worker);
+        else if (worker->to_forget.len)
+            forget_one(worker);
+        else if (!worker->resting_until &&
+                 (inquiry = inquiry_queue_take(&inspector->queue, is_for_worker, worker)))
+            answer(worker, inquiry);
+        else
+            await_change(inspector, worker->wake_at);
+    }
+    end_process(worker);
+    pthread_mutex_unlock(&inspector->lock);
     return NULL;
+}
+
+void inspector_ask(struct inspector *inspector, struct inquiry *inquiry)
+{
+    uint64_t serial = serial_of(inquiry);
+    pthread_mutex_lock(&inspector->lock);
+    map_put(&inspector->unanswered, serial, 0, map_get(&inspector->unanswered, serial, 0) + 1);
+    inquiry_queue_add(&inspector->queue, inquiry);
+    pthread_cond_broadcast(&inspector->changed);
+    pthread_mutex_unlock(&inspector->lock);
+}
+
+static void wake_asker(void *semaphore)
+{
+    sem_post(semaphore);
+}
+
+void inspector_ask_and_wait(struct inspector *inspector, struct inquiry *inquiry)
+{
+    sem_t answered;
+    sem_init(&answered, 0, 0);
+    inquiry->done = (struct completion){NULL, wake_asker, &answered};
+    inspector_ask(inspector, inquiry);
+    while (sem_wait(&answered) < 0 && errno == EINTR) {
+    }
+    inquiry->done = (struct completion){0};
+    sem_destroy(&answered);
+}
+
+void inspector_forget(struct inspector *inspector, uint64_t serial)
+{
+    pthread_mutex_lock(&inspector->lock);
+    if (map_get(&inspector->unanswered, serial, 0))
+        map_put(&inspector->unwanted, serial, 0, true);
+    else
+        forget_everywhere(inspector, serial);
+    pthread_cond_broadcast(&inspector->changed);
+    pthread_mutex_unlock(&inspector->lock);
+}
+
+pid_t inspector_pid(const struct inspector *inspector)
+{
+    return inspector->workers[0].consultant.link.pid;
+}
+
+pid_t inspector_process(const struct inspector *inspector, size_t index)
+{
+    return inspector->workers[index].consultant.link.pid;
 }
 
 int inspector_new(const char *thread_name, int64_t patience_ns, struct inspector **inspector,
                   struct error *error)
 {
     AUTO_FREE struct inspector *made = NEW(struct inspector);
-    made->mailbox = mailbox_new();
-    made->patience_ns = patience_ns;
-    int result = thread_start(&made->thread, thread_name, serve, made, error);
-    if (result < 0) {
-        mailbox_free(made->mailbox);
-        return result;
-    }
+    made->thread_name = thread_name;
+    pthread_mutex_init(&made->lock, NULL);
+    pthread_cond_init(&made->changed, NULL);
+    for (size_t i = 0; i < LENGTH(made->workers); i++)
+        made->workers[i] = (struct worker){made, .consultant.patience_ns = patience_ns};
+    pthread_mutex_lock(&made->lock);
+    int result = add_thread(made, error);
+    pthread_mutex_unlock(&made->lock);
+    TRY(result);
     *inspector = TAKE(made);
     return 0;
-}
-
-static void quit(void *argument)
-{
-    ((struct inspector *)argument)->quitting = true;
 }
 
 void inspector_free(struct inspector *inspector)
 {
     if (!inspector)
         return;
-    mailbox_post(inspector->mailbox, quit, inspector);
-    pthread_join(inspector->thread, NULL);
-    mailbox_free(inspector->mailbox);
+    pthread_mutex_lock(&inspector->lock);
+    inspector->quitting = true;
+    pthread_cond_broadcast(&inspector->changed);
+    pthread_mutex_unlock(&inspector->lock);
+    for (size_t i = 0; i < inspector->threads; i++)
+        pthread_join(inspector->workers[i].thread, NULL);
+    for (size_t i = 0; i < inspector->threads; i++)
+        vec_free(&inspector->workers[i].to_forget);
+    vec_free(&inspector->queue.clients);
+    map_free(&inspector->unanswered);
+    map_free(&inspector->unwanted);
+    pthread_cond_destroy(&inspector->changed);
+    pthread_mutex_destroy(&inspector->lock);
     free(inspector);
 }
 

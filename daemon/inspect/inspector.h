@@ -1,7 +1,8 @@
 /*
- * A queue of questions about modules, answered one by one by an unprivileged process. A thread of
- * its own does the waiting. The daemon has one inspector for unwind rules and one for names, so
- * that slow names never hold up rules.
+ * A queue of questions about modules, answered by unprivileged processes, each with a thread that
+ * does the waiting. One process answers them all, until a question takes long: then another takes
+ * those about other modules. No client gets more than two processes at once, so that its slow files
+ * hold up nobody else. The daemon has one such queue for unwind rules and one for names.
  */
 #pragma once
 
@@ -12,18 +13,23 @@
 #include "inspect/protocol.h"
 #include "sync/mailbox.h"
 
+enum { INSPECTOR_MAX_PROCESSES = 8 };
+
 struct inspector;
 
 struct inquiry {
     enum inspect_verb verb;
     struct module *module; /* a reference */
     VEC(uint64_t) offsets; /* at most INSPECT_MAX_OFFSETS; sorted for generated code */
+    uint64_t client;       /* stands for the recording that asks, and is larger for a later one */
     struct completion done;
 
-    int result; /* after a failure the module is not asked about again, unless it was -EAGAIN */
+    /* -EAGAIN if descriptors or processes are short. Any other failure pauses the module. */
+    int result;
+    bool is_provisional; /* a debug file, should one appear, could improve the reply */
     struct buffer reply;
     char missing_id[INSPECT_MAX_BUILD_ID + 1]; /* of a debug file that was looked for in vain */
-    struct inspector *inspector;
+    struct inquiry *next;                      /* in the queue */
 };
 
 int inspector_new(const char *thread_name, int64_t patience_ns, struct inspector **inspector,
@@ -35,6 +41,8 @@ void inspector_ask(struct inspector *inspector, struct inquiry *inquiry);
 void inspector_ask_and_wait(struct inspector *inspector, struct inquiry *inquiry);
 /* Of its process, or 0 while it has none. */
 pid_t inspector_pid(const struct inspector *inspector);
+/* Of one of its INSPECTOR_MAX_PROCESSES, or 0 while that does not run. */
+pid_t inspector_process(const struct inspector *inspector, size_t index);
 /* Lets go of a module's file. */
 void inspector_forget(struct inspector *inspector, uint64_t serial);
 

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/scope.h"
+#include "inspect/backoff.h"
 #include "inspect/reach.h"
 
 #define MODULE_DEBUG_DIRECTORY "/usr/lib/debug"
@@ -34,8 +35,8 @@ struct module {
     /* Its /usr/lib/debug, or for generated code its /tmp, or -1. A mount leaves a dead root. */
     int annex;
     struct user user; /* the paths that it suggests are opened with these rights */
-    atomic_bool unreadable,
-        unnameable; /* it changed, or that inspector failed on it: ask no more */
+    atomic_bool unreadable, unnameable; /* its file changed: ask no more for rules, or for names */
+    struct backoff rules_backoff, names_backoff; /* after any other failure */
 
     /* Generated code is named by its process's perf map. */
     atomic_bool is_abandoned; /* the process has ended */
@@ -75,6 +76,12 @@ bool module_is_unchanged(const struct module *module);
  */
 int module_find_perf_map(const struct module *module, unsigned reach_flags, int64_t *size,
                          int64_t *mtime_ns);
+
+/* Whether rules that are not in the cache cannot be had for now. */
+static inline bool module_lacks_rules(const struct module *module)
+{
+    return module->unreadable || backoff_is_pausing(&module->rules_backoff);
+}
 
 static inline struct module *module_whole(struct module *module)
 {

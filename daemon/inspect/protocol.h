@@ -42,7 +42,16 @@ enum inspect_verb {
  * string name or path. After any offers, the request is sent again.
  */
 enum { INSPECT_WISH = 2 };
-enum inspect_wish { INSPECT_WISH_DEBUG_FILE, INSPECT_WISH_SUPPLEMENT };
+enum inspect_wish {
+    INSPECT_WISH_DEBUG_FILE,
+    INSPECT_WISH_SUPPLEMENT,
+    INSPECT_WISH_PACKAGE,    /* a .dwp file; no build ID and no name */
+    INSPECT_WISH_SPLIT_UNIT, /* a .dwo file; no build ID, and then the string of the build directory
+                              */
+};
+
+/* The status of an answer that a debug file, which was not found, could have improved. */
+enum { INSPECT_PROVISIONAL = 3 };
 
 static inline bool inspect_is_build_id(const char *text)
 {
@@ -58,10 +67,11 @@ struct inspect_request {
     uint16_t module_kind;
     uint32_t count;
     uint64_t newest_serial; /* kallsyms, read now, serves for every module up to this one */
+    uint64_t search_round;  /* a missing file is wished for once for each value of this */
 };
 
 /* Followed by `size` bytes. */
 struct inspect_reply {
     uint32_t size;
-    int32_t status; /* 0, INSPECT_WISH or a negative errno */
+    int32_t status; /* 0, INSPECT_WISH, INSPECT_PROVISIONAL or a negative errno */
 };

@@ -19,14 +19,14 @@ int reach_path(int root, const char *path, unsigned flags)
     struct open_how how = {
         .flags = O_PATH | O_CLOEXEC | (flags & REACH_NO_FOLLOW ? O_NOFOLLOW : 0),
         .resolve = RESOLVE_NO_MAGICLINKS | (root < 0 ? 0 : RESOLVE_IN_ROOT) |
-                   (flags & REACH_CACHED ? RESOLVE_CACHED : 0),
+                   (flags & (REACH_CACHED | REACH_CACHED_ONLY) ? RESOLVE_CACHED : 0),
     };
     /* A rename anywhere at the same moment can make it give up. */
     for (int tries = 0; tries < TRIES && path[0] == '/'; tries++) {
         int fd = (int)syscall(SYS_openat2, root < 0 ? AT_FDCWD : root, path, &how, sizeof(how));
         if (fd >= 0 || (errno != EAGAIN && errno != EINVAL))
             return fd;
-        if (errno == EINVAL) /* before Linux 5.12 */
+        if (errno == EINVAL && !(flags & REACH_CACHED_ONLY)) /* before Linux 5.12 */
             how.resolve &= ~(uint64_t)RESOLVE_CACHED;
     }
     return -1;
@@ -45,10 +45,10 @@ int reach_reopen(int fd)
 static int open_regular(int root, const char *path)
 {
     AUTO_CLOSE int fd = reach_path(root, path, 0);
+    if (fd < 0)
+        return path[0] == '/' ? negative_errno() : -ENOENT;
     struct stat status;
-    int opened =
-        fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? reach_reopen(fd) : -1;
-    return opened < 0 ? -1 : opened;
+    return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? reach_reopen(fd) : -ENOENT;
 }
 
 int reach_as_user(struct user user, int root, const char *path)
@@ -56,7 +56,7 @@ int reach_as_user(struct user user, int root, const char *path)
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct ours[2], none[2];
     if (syscall(SYS_capget, &header, ours) < 0)
-        return -1;
+        return -EPERM;
     /* Root can read anything, and without privilege we have nothing to lend. */
     if (user.uid == 0 || (!ours[0].effective && geteuid() != 0))
         return open_regular(root, path);
@@ -69,7 +69,7 @@ int reach_as_user(struct user user, int root, const char *path)
     setfsuid(user.uid);
     is_user = is_user && (gid_t)setfsgid(-1) == user.gid && (uid_t)setfsuid(-1) == user.uid &&
               syscall(SYS_capset, &header, none) == 0;
-    int fd = is_user ? open_regular(root, path) : -1;
+    int fd = is_user ? open_regular(root, path) : -EPERM;
     setfsuid(geteuid());
     setfsgid(getegid());
     syscall(SYS_capset, &header, ours);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+enum { MAX_FAILURES = 4 }; /* of one module, after which `resolve` is the way to its names */
 static const int64_t retry_interval = 5 * SECOND;
 
 struct question {
@@ -100,6 +101,26 @@ bool naming_apply(struct segment *segment, uint32_t module, const uint32_t *fram
     return true;
 }
 
+static bool may_work_later(const struct inquiry *inquiry)
+{
+    const struct module *module = module_whole(inquiry->module);
+    return inquiry->result < 0 && inquiry->result != -ENOEXEC && !module->unnameable &&
+           (inquiry->result == -EAGAIN || module->names_backoff.failures < MAX_FAILURES);
+}
+
+static void keep_for_retry(const struct question *question)
+{
+    const struct inquiry *inquiry = &question->inquiry;
+    struct segment *segment = question->segment;
+    for (size_t i = 0; i < question->frames.len; i++)
+        if (!segment->frames.at[question->frames.at[i] - 1].is_named)
+            vec_add(&segment->unmapped, {{module_ref(inquiry->module), inquiry->offsets.at[i]},
+                                         question->module,
+                                         question->frames.at[i]});
+    if (!question->frames.len)
+        vec_add(&segment->unmapped, {{module_ref(inquiry->module), 0}, question->module, 0});
+}
+
 static void take_answer(void *argument)
 {
     AUTO_FREE struct question *question = argument;
@@ -110,13 +131,9 @@ static void take_answer(void *argument)
         log_line("an inspector gave a malformed answer about %s, which stays unnamed",
                  inquiry->module->path);
     struct segment *segment = question->segment;
-    for (size_t i = 0; inquiry->module->kind == MODULE_ANONYMOUS && !question->is_last_try &&
-                       i < question->frames.len;
-         i++)
-        if (!segment->frames.at[question->frames.at[i] - 1].is_named)
-            vec_add(&segment->unmapped, {{module_ref(inquiry->module), inquiry->offsets.at[i]},
-                                         question->module,
-                                         question->frames.at[i]});
+    if (!question->is_last_try &&
+        (inquiry->module->kind == MODULE_ANONYMOUS || may_work_later(inquiry)))
+        keep_for_retry(question);
     segment->changed |= --segment->awaited == 0 && segment->is_stored_as_pending;
     inquiry_release(inquiry);
     vec_free(&question->frames);
@@ -134,6 +151,7 @@ static struct question *new_question(struct segment *segment, const struct namel
     struct question *question = NEW(struct question);
     question->inquiry = (struct inquiry){.verb = INSPECT_NAMES,
                                          .module = module_ref(first->at.module),
+                                         .client = segment->recording_id,
                                          .done = {segment->writer->mailbox, take_answer, question}};
     question->segment = segment;
     question->module = first->module;

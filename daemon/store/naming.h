@@ -5,7 +5,10 @@
 #include "store/segment.h"
 
 void naming_ask(struct segment *segment);
-/* Asks again, now and then, about generated code: some runtimes write their map late or at exit. */
+/*
+ * Asks again, now and then, about code on which an inspector failed, and about generated code: some
+ * runtimes write their map late or at exit.
+ */
 void naming_retry(struct segment *segment, bool is_last);
 /*
  * Checks a reply to INSPECT_NAMES about these frames of one module, and applies it only if all of

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import signal
 import sqlite3
 import time
 from pathlib import Path
 
-from harness import build, wait_for
+from harness import build, children, wait_for
 
 SECOND = 10**9
 MIB = 1 << 20
@@ -147,6 +148,31 @@ def fill(disk, leaving=0):
 def free_bytes(disk):
     status = os.statvfs(disk)
     return status.f_bavail * status.f_frsize
+
+
+@contextlib.contextmanager
+def no_new_inspectors(daemon):
+    """The daemon starts them from its own program, which meanwhile cannot be executed."""
+    program = Path(os.readlink(f"/proc/{daemon.pid}/exe"))
+    program.chmod(0o644)
+    try:
+        yield
+    finally:
+        program.chmod(0o755)
+
+
+@contextlib.contextmanager
+def inspector_held(daemon, name):
+    """Meanwhile no question to the inspectors of this name is answered."""
+    wait_for(lambda: len(children(daemon.pid)) == 2, "further inspectors to end")
+    pid = inspector(daemon, name)
+    with no_new_inspectors(daemon):
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
 
 
 def inspector(daemon, name):

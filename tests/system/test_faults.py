@@ -16,7 +16,7 @@ from store_support import (
     check_whole,
     column,
     fill,
-    inspector,
+    inspector_held,
     persist,
     restless,
     steady,
@@ -29,13 +29,11 @@ pytestmark = pytest.mark.root
 
 def test_names_pending_at_a_kill_are_completed_where_files_remain(daemon, spawn, directory):
     daemon.record("--", build("ratio.c"), 20)
-    os.kill(inspector(daemon, "pmcd-names"), signal.SIGSTOP)
     kept, replaced = put(chain("spin_a"), directory / "kept"), put(chain("spin_b"), directory / "b")
     shell = spawn(
         "sh", "-c", f"echo; read _; {kept}; {replaced}; head -c 1G /dev/zero >/dev/null; exec cat"
     )
     recording = daemon.detach("-p", shell.pid)
-    shell.stdin.write("\n")
 
     def leaves(client, module):
         return dict(
@@ -47,8 +45,10 @@ def test_names_pending_at_a_kill_are_completed_where_files_remain(daemon, spawn,
             )
         )
 
-    wait_for(lambda: daemon.sql("SELECT 1 FROM samples WHERE comm = 'head'"), "a commit")
-    daemon.kill()
+    with inspector_held(daemon, "pmcd-names"):
+        shell.stdin.write("\n")
+        wait_for(lambda: daemon.sql("SELECT 1 FROM samples WHERE comm = 'head'"), "a commit")
+        daemon.kill()
     assert all(name.startswith("kept+0x") for name in leaves(daemon, "kept"))
     assert len(leaves(daemon, "*kernel*")) == 1
     put(chain("spin_a"), replaced)
@@ -63,10 +63,10 @@ def test_names_pending_at_a_kill_are_completed_where_files_remain(daemon, spawn,
 
 def test_samples_that_waited_for_rules_at_a_kill_are_counted_as_lost(daemon, spawn):
     daemon.record("--", build("ratio.c"), 20)
-    os.kill(inspector(daemon, "pmcd-rules"), signal.SIGSTOP)
-    recording = daemon.detach("-p", restless(spawn).pid)
-    wait_for(lambda: column(daemon, recording, "taken - samples - lost"), "samples to wait")
-    daemon.kill()
+    with inspector_held(daemon, "pmcd-rules"):
+        recording = daemon.detach("-p", restless(spawn).pid)
+        wait_for(lambda: column(daemon, recording, "taken - samples - lost"), "samples to wait")
+        daemon.kill()
     with daemon.again() as second:
         [(reason, count)] = second.sql("SELECT reason, count FROM losses")
         assert reason == "daemon-died" and count == column(second, recording, "lost") > 0

@@ -58,6 +58,12 @@ Dwarf *binary_dwarf(struct binary *binary)
     return file->dwarf ?: elf_file_has_dwarf(file) ? elf_file_dwarf(file) : NULL;
 }
 
+size_t binary_places(struct binary *binary, uint64_t address,
+                     struct place places[SCHEMA_MAX_INLINED])
+{
+    return lines_find(&binary->lines, binary_dwarf(binary), address, places);
+}
+
 static Dwarf_CFI *debug_frame(struct binary *binary)
 {
     return binary->debug_frame ? dwarf_getcfi(elf_file_dwarf(binary->debug_frame)) : NULL;

@@ -21,8 +21,8 @@ struct binary {
     bool symbols_loaded, fdes_loaded;
 
     /* For debug_file.c: */
-    int64_t next_wish;
-    bool wishes_supplement;
+    enum inspect_wish wish;                 /* the latest */
+    uint64_t debug_round, supplement_round; /* in which each was last wished for */
     /* For bare.c: */
     bool lacks_cfi; /* for some code that was asked about */
     struct code_followed followed;
@@ -38,6 +38,10 @@ void binary_free(struct binary *binary);
 void binary_add_debug_file(struct binary *binary, struct elf_file *debug);
 /* From the file or its debug file; may be NULL. */
 Dwarf *binary_dwarf(struct binary *binary);
+
+/* Fills `places` from the innermost function to the one that is not inlined; returns how many. */
+size_t binary_places(struct binary *binary, uint64_t address,
+                     struct place places[SCHEMA_MAX_INLINED]);
 
 /* The row of CFI at an address, to be freed; NULL if there is none. */
 Dwarf_Frame *binary_frame(struct binary *binary, uint64_t address);

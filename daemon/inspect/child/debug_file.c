@@ -2,12 +2,8 @@
 
 #include <elfutils/libdwelf.h>
 
-#include "base/clock.h"
 #include "inspect/child/sections.h"
 #include "inspect/protocol.h"
-
-/* It may be installed while we still hold the binary. */
-static const int64_t asking_interval = SECOND;
 
 static bool read_supplement_link(struct binary *binary, const char **path,
                                  char id[ELF_BUILD_ID_SIZE])
@@ -19,29 +15,45 @@ static bool read_supplement_link(struct binary *binary, const char **path,
     return size > 0;
 }
 
-bool debug_file_wish(struct binary *binary, bool needs_lines, struct buffer *reply)
+bool debug_file_is_missing(const struct binary *binary)
 {
-    int64_t now = clock_monotonic();
-    char id[ELF_BUILD_ID_SIZE];
-    const char *link = NULL;
-    if (!binary->debug && !elf_file_has_dwarf(binary->file) && now >= binary->next_wish) {
-        binary->next_wish = INT64_MAX; /* however long the search takes, once is enough */
-        binary->wishes_supplement = false;
-        memcpy(id, binary->file->build_id, sizeof(id));
-        link = dwelf_elf_gnu_debuglink(binary->file->elf, &(GElf_Word){0});
-    } else if (needs_lines && !binary->wishes_supplement &&
-               read_supplement_link(binary, &link, id)) {
-        /* Only once: libdw remembers that there was none. */
-        binary->wishes_supplement = true;
-    } else {
-        binary->next_wish = MIN(binary->next_wish, now + asking_interval);
-        return false;
-    }
-    buffer_add_value(reply, uint8_t,
-                     binary->wishes_supplement ? INSPECT_WISH_SUPPLEMENT : INSPECT_WISH_DEBUG_FILE);
+    return !binary->debug && !elf_file_has_dwarf(binary->file);
+}
+
+/* A file may be installed while we hold the binary, so each round asks anew. */
+static bool is_due(uint64_t *last_round, uint64_t round)
+{
+    bool is_new = *last_round != round;
+    *last_round = round;
+    return is_new;
+}
+
+static bool write_wish(struct binary *binary, enum inspect_wish wish, const char *id,
+                       const char *name, struct buffer *reply)
+{
+    binary->wish = wish;
+    buffer_add_value(reply, uint8_t, wish);
     buffer_add_string(reply, id);
-    buffer_add_string(reply, link);
+    buffer_add_string(reply, name);
     return true;
+}
+
+bool debug_file_wish(struct binary *binary, const struct inspect_request *request,
+                     const uint64_t *offsets, struct buffer *reply)
+{
+    if (debug_file_is_missing(binary))
+        return is_due(&binary->debug_round, request->search_round) &&
+               write_wish(binary, INSPECT_WISH_DEBUG_FILE, binary->file->build_id,
+                          dwelf_elf_gnu_debuglink(binary->file->elf, &(GElf_Word){0}), reply);
+    if (request->verb != INSPECT_NAMES)
+        return false;
+    char id[ELF_BUILD_ID_SIZE];
+    const char *path;
+    if (!binary->supplement && read_supplement_link(binary, &path, id) &&
+        is_due(&binary->supplement_round, request->search_round))
+        return write_wish(binary, INSPECT_WISH_SUPPLEMENT, id, path, reply);
+    (void)offsets;
+    return false;
 }
 
 static bool belongs_to(const struct elf_file *debug, const struct elf_file *file)
@@ -66,12 +78,12 @@ bool debug_file_offer(struct binary *binary, int fd)
     struct elf_file *offered = elf_file_open(fd);
     char id[ELF_BUILD_ID_SIZE];
     const char *path;
-    if (offered && !binary->wishes_supplement && !binary->debug &&
+    if (offered && binary->wish == INSPECT_WISH_DEBUG_FILE && !binary->debug &&
         belongs_to(offered, binary->file)) {
         binary_add_debug_file(binary, offered);
         return true;
     }
-    if (offered && binary->wishes_supplement && !binary->supplement &&
+    if (offered && binary->wish == INSPECT_WISH_SUPPLEMENT && !binary->supplement &&
         read_supplement_link(binary, &path, id) && strcmp(id, offered->build_id) == 0 &&
         elf_file_dwarf(offered)) {
         binary->supplement = offered;

@@ -4,7 +4,9 @@
 #include "base/buffer.h"
 #include "inspect/child/binary.h"
 
-/* Writes what INSPECT_WISH carries, if a file is lacking that has not been asked for of late. */
-bool debug_file_wish(struct binary *binary, bool needs_lines, struct buffer *reply);
+/* Writes what INSPECT_WISH carries, if a file is lacking that this round has not asked for. */
+bool debug_file_wish(struct binary *binary, const struct inspect_request *request,
+                     const uint64_t *offsets, struct buffer *reply);
+bool debug_file_is_missing(const struct binary *binary);
 /* Takes over `fd`. Returns whether it is the file that was wished for. */
 bool debug_file_offer(struct binary *binary, int fd);

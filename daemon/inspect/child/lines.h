@@ -25,6 +25,7 @@ struct place {
     const char *function; /* mangled, if it has such a name */
     const char *directory, *file;
     unsigned line;
+    bool is_folded; /* other functions share its code, and the symbol may be one of theirs */
 };
 
 /* Fills `places` from the innermost function to the one that is not inlined; returns how many. */

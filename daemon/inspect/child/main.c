@@ -115,7 +115,7 @@ static int answer_for_binary(const struct state *state, struct binary *binary, s
 {
     const struct inspect_request *request = &state->request;
     if (request->verb == INSPECT_NAMES) {
-        if (request->count && debug_file_wish(binary, true, reply))
+        if (request->count && debug_file_wish(binary, request, state->offsets, reply))
             return INSPECT_WISH;
         names_answer(binary, state->offsets, request->count, reply);
         return 0;
@@ -127,8 +127,10 @@ static int answer_for_binary(const struct state *state, struct binary *binary, s
     /* A debug file may have .debug_frame, or at least the symbols that say where functions start.
      */
     AUTO_BUFFER wish = {0};
-    if (!binary->lacks_cfi || !debug_file_wish(binary, false, &wish))
+    if (!binary->lacks_cfi || !debug_file_is_missing(binary))
         return 0;
+    if (!debug_file_wish(binary, request, state->offsets, &wish))
+        return INSPECT_PROVISIONAL;
     buffer_truncate(reply, start);
     buffer_add(reply, wish.at, wish.len);
     return INSPECT_WISH;
