@@ -84,6 +84,7 @@ static int prepare_process(struct error *error)
         return fail(error, ENOTSUP,
                     "/proc does not show this pid namespace; mount one that does, "
                     "as 'unshare --mount-proc' would");
+    TRY(clock_read_namespace(error));
     file_raise_limit();
     /* Our memory holds other processes' stacks. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});

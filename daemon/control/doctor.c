@@ -104,6 +104,11 @@ static void check_processes(struct doctor *doctor)
              "other users' programs and deleted libraries may lack stacks and names; give pmcd "
              "CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH and CAP_CHECKPOINT_RESTORE, as its unit does");
 
+    if (clock_namespace_offset)
+        NOTE(doctor, "time namespace", "ok", "its clock is %s %s, which is allowed for",
+             units_duration(llabs(clock_namespace_offset)).text,
+             clock_namespace_offset > 0 ? "ahead" : "behind");
+
     struct rlimit descriptors = {0};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     long long threads =

@@ -3,6 +3,8 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "base/error.h"
+
 #define MICROSECOND INT64_C(1000)
 #define MILLISECOND INT64_C(1000000)
 #define SECOND INT64_C(1000000000)
@@ -23,10 +25,22 @@ static inline int64_t clock_read(clockid_t clock)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
-/* The clock of perf records and connector messages. */
+/* How far a time namespace puts our CLOCK_MONOTONIC ahead of the kernel's own. */
+extern int64_t clock_namespace_offset;
+/* Sets that. A program that reads the kernel's timestamps calls it first, before any thread. */
+int clock_read_namespace(struct error *error);
+
+/* The clock of perf records and connector messages, which no time namespace shifts. */
 static inline int64_t clock_monotonic(void)
 {
-    return clock_read(CLOCK_MONOTONIC);
+    return clock_read(CLOCK_MONOTONIC) - clock_namespace_offset;
+}
+
+/* A time of clock_monotonic, for the calls that wait until CLOCK_MONOTONIC reaches it. */
+static inline struct timespec clock_deadline(int64_t deadline)
+{
+    deadline += clock_namespace_offset;
+    return (struct timespec){deadline / SECOND, deadline % SECOND};
 }
 
 static inline int64_t clock_unix(void)
