@@ -242,6 +242,7 @@ int recording_start(struct connection *connection, struct error *error)
     struct recording *recording =
         recording_new(daemon, copy, (struct user){connection->peer.uid, connection->peer.gid});
     recording->starter = recording->client = connection;
+    recording->client_pid = connection->peer.pid;
     recording->is_confined = connection->is_confined;
     recording->watched = request->watch;
     TRY(recording_launch(recording, error));

@@ -10,6 +10,7 @@ struct recording {
     char *name, *target;
     Pmcd__Start *request; /* a copy */
     struct user owner;
+    uint32_t client_pid; /* of who asked for it, or 0 */
     bool is_confined;
     int64_t started_ns;      /* the first time */
     VEC(char *) event_names; /* the plan's */

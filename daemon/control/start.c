@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "control/children.h"
 #include "pmu/confine.h"
 #include "pmu/sysfs.h"
 #include "track/procfs.h"
@@ -305,6 +306,7 @@ int start_open(struct recording *recording, struct error *error)
     if (run->plan.scope == SCOPE_CGROUP)
         TRY(cgroup_open(&run->plan.cgroup, cgroup, error));
     TRY(plan_settle(&run->plan, error));
+    children_note_unmeasured(&run->plan, proc, recording->client_pid);
     TRY(contexts_open(&run->contexts, &run->plan, error));
     TRY(confine_check_sites(&run->contexts, proc, error));
     run->verified = clock_monotonic();
