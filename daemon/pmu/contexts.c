@@ -5,8 +5,9 @@
 
 #include "base/scope.h"
 #include "pmu/attach.h"
+#include "pmu/descriptors.h"
 
-enum { LARGEST_EXIT_RING = 256 << 10, EXIT_BYTES_PER_SITE = 16 << 20, MAX_EXIT_RINGS = 2048 };
+enum { LARGEST_EXIT_RING = 256 << 10, EXIT_BYTES_PER_SITE = 16 << 20 };
 
 DEFINE_CLEANUP(struct site *, site_free)
 
@@ -52,7 +53,7 @@ static int open_reporting_counters(struct contexts *contexts, struct site *site,
 {
     struct plan *plan = contexts->plan;
     size_t rings = plan->events.len * (plan->reports_need_cpu ? contexts->cpus.len : 1);
-    if (contexts->sites.len * rings > MAX_EXIT_RINGS)
+    if (contexts->sites.len * rings > CONTEXTS_MAX_EXIT_RINGS)
         return -ENOMEM;
     if (!plan->reports_need_cpu)
         return site_open_on_thread(site, plan, plan->follow, exit_ring_size(contexts, rings),
@@ -170,7 +171,10 @@ int contexts_open(struct contexts *contexts, struct plan *plan, struct error *er
         return 0;
     if (plan->scope == SCOPE_COMMAND)
         return contexts_add_thread(contexts, plan->ids.at[0], true, error);
-    return attach_targets(contexts, error);
+    uint64_t in_use = descriptors_in_use();
+    int result = attach_targets(contexts, error);
+    return result == -EMFILE ? descriptors_explain(plan, contexts->cpus.len, in_use, error)
+                             : result;
 }
 
 void contexts_close(struct contexts *contexts)

@@ -4,6 +4,8 @@
 #include "base/map.h"
 #include "pmu/site.h"
 
+enum { CONTEXTS_MAX_EXIT_RINGS = 2048 };
+
 struct contexts {
     struct plan *plan;
     ring_set cpus;

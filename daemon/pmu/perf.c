@@ -77,14 +77,15 @@ int perf_explain(int result, const char *name, const struct perf_event_attr *att
         return explain_denial(attr, place, error);
     case ESRCH:
         return fail(error, ESRCH, "task %d has exited; name one that is running", place.tid);
-    case EMFILE:
     case ENFILE:
+        return fail(error, ENFILE, "the machine has too many open files; raise fs.file-max");
+    case EMFILE:
         getrlimit(RLIMIT_NOFILE, &descriptors);
-        return fail(error, EMFILE,
-                    "too few descriptors: each thread needs one for each event and CPU, and pmcd "
-                    "may have %llu; raise its limit (LimitNOFILE=, ulimit -n), or measure by CPU "
-                    "with -a or -G",
-                    (unsigned long long)descriptors.rlim_cur);
+        return fail(
+            error, EMFILE,
+            "too few descriptors: pmcd has used up its %llu; raise its limit (LimitNOFILE=, "
+            "ulimit -n), stop another recording, or name fewer events",
+            (unsigned long long)descriptors.rlim_cur);
     case ENOENT:
     case ENODEV:
         return fail(error, ENOTSUP,

@@ -1,12 +1,11 @@
 #include "pmu/site.h"
 
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 
 #include "base/clock.h"
+#include "pmu/descriptors.h"
 #include "pmu/record.h"
 
-enum { SPARE_DESCRIPTORS = 16 };
 static const int64_t longest_slice = 10 * MILLISECOND;
 
 struct site *site_new(uint32_t tid, int cpu)
@@ -49,10 +48,7 @@ static int adopt(struct site *site, int fd, const struct opening *opening)
                           .channel = opening->channel,
                           .is_first = !(site->channels & bit)});
     site->channels |= bit;
-    struct rlimit descriptors;
-    /* The lowest free number is handed out, so this tells when the daemon is about to run dry. */
-    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0 &&
-        (rlim_t)fd + MAX(SPARE_DESCRIPTORS, descriptors.rlim_cur / 8) > descriptors.rlim_cur)
+    if (descriptors_run_short(fd))
         return -EMFILE;
     if (ioctl(fd, PERF_EVENT_IOC_ID, &vec_last(&site->open)->id) < 0 ||
         (opening->ring && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, opening->ring->fd) < 0))
