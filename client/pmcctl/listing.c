@@ -234,9 +234,8 @@ static void list_range(struct lister *lister, const char *symbol, uint64_t addre
 int listing_of_code(const struct program *program, spot_list *spots, uint64_t start,
                     listed_list *instructions, struct error *error)
 {
-    AUTO_FREE char *file = mem_printf("libcapstone.so.%d", CS_API_MAJOR),
-                   *package = mem_printf("libcapstone%d", CS_API_MAJOR);
-    TRY(LATE_LOAD(capstone, CAPSTONE_FUNCTIONS, file, package, error));
+    TRY(LATE_LOAD(capstone, CAPSTONE_FUNCTIONS, "libcapstone.so." LATE_VERSION(CS_API_MAJOR),
+                  "libcapstone" LATE_VERSION(CS_API_MAJOR), error));
     bool is_arm = program->machine == EM_AARCH64;
     struct lister lister = {program, .list = instructions};
     if ((!is_arm && program->machine != EM_X86_64 && program->machine != EM_386) ||

@@ -13,8 +13,16 @@
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name. */
 #define LATE_POINTER(name) __typeof__(&name) name;
 #define LATE_NAME(name) #name,
-#define LATE_LOAD(pointers, list, file, package, error) \
-    late_load(&(pointers), (const char *const[]){list(LATE_NAME) NULL}, file, package, error)
+/* `file` is a literal. It goes into a section, from which debian/late-depends reads it. */
+#define LATE_LOAD(pointers, list, file, package, error)                                     \
+    ({                                                                                      \
+        static const char file_[] __attribute__((section(".late_libraries"))) = {file};     \
+        late_load(&(pointers), (const char *const[]){list(LATE_NAME) NULL}, file_, package, \
+                  error);                                                                   \
+    })
+/* A macro's value as a literal, for a library whose header gives the version in its name. */
+#define LATE_VERSION(macro) LATE_QUOTE(macro)
+#define LATE_QUOTE(number) #number
 
 /* Sets one pointer for each name. `package` is Debian's, for the error. */
 int late_load(void *pointers, const char *const *names, const char *file, const char *package,
