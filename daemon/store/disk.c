@@ -81,11 +81,31 @@ void disk_measure(struct disk *disk, struct writer *writer)
         disk->ceiling = MAX(disk->ceiling, MIN(earlier_cap, disk->used + disk->wal_allowance));
 }
 
-int disk_check_wal(const struct disk *disk, struct error *error)
+static bool is_wal_full(const struct disk *disk)
 {
     /* The next commit must fit too. */
     bool has_room = disk->files + disk->wal_allowance <= disk->cap;
-    if (!disk->is_pinned || (has_room && disk->files <= disk->pages + LARGEST_WAL))
+    return disk->is_pinned && (!has_room || disk->files > disk->pages + LARGEST_WAL);
+}
+
+void disk_await_readers(struct disk *disk, struct writer *writer)
+{
+    enum { RETRY_US = 10000 };
+    if (is_wal_full(disk) && !disk->end_old.is_raised) {
+        const char *path = sqlite3_db_filename(writer->db, "main");
+        wal_demand_raise(&disk->hold_back, path, WAL_HOLD_BACK);
+        wal_demand_raise(&disk->end_old, path, WAL_END_OLD);
+        int64_t end = clock_monotonic() + WAL_LONGEST_WAIT;
+        while (!disk_checkpoint(writer) && clock_monotonic() < end)
+            usleep(RETRY_US);
+        disk_measure(disk, writer);
+    }
+    wal_demand_withdraw(is_wal_full(disk) ? &disk->hold_back : &disk->end_old);
+}
+
+int disk_check_wal(const struct disk *disk, struct error *error)
+{
+    if (!is_wal_full(disk))
         return 0;
     return fail(error, EBUSY,
                 "a reader holds a transaction open, so the WAL cannot be reused and the files have "

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "query/wal_demand.h"
 #include "store/writer.h"
 
 /* The caller sets `limits`, and zeroes the rest. All are in bytes. */
@@ -16,12 +17,19 @@ struct disk {
     /* After the cap has fallen, commits may go on below this, which follows `used` downwards. */
     uint64_t ceiling;
     bool is_pinned; /* a reader keeps the WAL from being reused */
+    struct wal_demand hold_back, end_old;
 };
 
 /* Between transactions. It also fits the WAL, and the writer's steps, to the cap. */
 void disk_measure(struct disk *disk, struct writer *writer);
 /* Copies the WAL into the file, which shrinks only then, unless a reader is in the way. */
 bool disk_checkpoint(struct writer *writer);
+/*
+ * After disk_measure. If readers have let the WAL use up its room, this asks ours to make way and
+ * waits a few seconds for all, while new rows stay in the mailbox. If that works, `hold_back`
+ * stays raised for the caller to withdraw; if not, `end_old` does until there is room again.
+ */
+void disk_await_readers(struct disk *disk, struct writer *writer);
 
 /* These fail if writing must wait. */
 int disk_check_wal(const struct disk *disk, struct error *error);

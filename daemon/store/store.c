@@ -57,6 +57,7 @@ void store_take_stock(struct store *store, int result)
     else if (result == -DB_DAMAGED)
         give_up(store, &store->writer.error);
     disk_measure(&store->disk, &store->writer);
+    disk_await_readers(&store->disk, &store->writer);
     pthread_mutex_lock(&store->health_lock);
     store->health.file_bytes = store->disk.files;
     store->health.free_bytes = store->disk.free;
@@ -248,9 +249,10 @@ static int keep_up(struct store *store)
 /* When there is upkeep to do, or 0. */
 static int64_t next_upkeep(const struct store *store)
 {
-    int64_t due = store->has_deletions || store->has_dead_recordings
-                      ? 1
-                      : retention_next_step(&store->retention);
+    int64_t due =
+        store->has_deletions || store->has_dead_recordings || store->disk.end_old.is_raised
+            ? 1
+            : retention_next_step(&store->retention);
     return due && !store->is_lost ? MAX(due, store->upkeep_rests_until) : 0;
 }
 
@@ -284,6 +286,9 @@ static void *serve(void *argument)
         }
         if (upkeep_at && upkeep_at <= now && keep_up(store) < 0)
             store->upkeep_rests_until = now + retry_delay;
+        /* Readers come back once the rows that waited for them are stored. */
+        if (store->waiting_bytes <= store->disk.cap / 32 || store->trouble_since)
+            wal_demand_withdraw(&store->disk.hold_back);
         mailbox_wait(store->writer.mailbox, commit_at && upkeep_at ? MIN(commit_at, upkeep_at) : commit_at ?: upkeep_at);
     }
     if (store->sinks.len)
@@ -297,6 +302,8 @@ static void free_store(struct store *store)
         sink_free(*sink);
     vec_free(&store->sinks);
     retention_release(&store->retention);
+    wal_demand_withdraw(&store->disk.hold_back);
+    wal_demand_withdraw(&store->disk.end_old);
     writer_release(&store->writer);
     store_file_close(&store->file);
     mailbox_free(store->writer.mailbox);
