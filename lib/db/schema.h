@@ -4,8 +4,9 @@
 #define SCHEMA_DEFAULT_DIRECTORY "/var/lib/pmcd"
 #define SCHEMA_DEFAULT_PATH SCHEMA_DEFAULT_DIRECTORY "/pmc.db"
 
-#define SCHEMA_OFF_CPU "off-cpu"        /* the event whose samples are waits */
-#define SCHEMA_SETTLING_NS 5000000000LL /* see the table `revision` */
+#define SCHEMA_OFF_CPU "off-cpu"             /* the event whose samples are waits */
+#define SCHEMA_LONGEST_WAIT_NS 60000000000LL /* a longer one is stored as several samples */
+#define SCHEMA_SETTLING_NS 5000000000LL      /* see the table `revision` */
 
 enum {
     SCHEMA_APPLICATION_ID = 0x706d6364, /* "pmcd" */
