@@ -56,8 +56,7 @@ static void answer_one(struct binary *binary, Dwarf *dwarf, uint64_t offset, str
         uint64_t start = address;
         name = name_function(binary, address, &start);
         elf_file_offset_of(binary->file, start, &offset);
-        count = lines_find(&binary->lines, dwarf, address, places)
-                    ?: go_places(&binary->go, address, places);
+        count = lines_find(&binary->lines, dwarf, address, places);
     }
     /* Inlined functions whose names are in a missing supplement are left out, with their lines. */
     size_t first = 0;
