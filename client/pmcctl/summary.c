@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "pmcctl/grid.h"
+#include "pmcctl/no_samples.h"
 
 enum { NARROWEST_TITLE = 60, WIDEST_TITLE = 220 };
 
@@ -98,11 +99,7 @@ void summary_advise(const Pmcd__Summary *summary)
         log_line("recording %lld measured nothing in the chosen time; the gaps view says why",
                  (long long)recording->id);
     else if (!recording->samples)
-        log_line("recording %lld has no samples%s", (long long)recording->id,
-                 strcmp(recording->state, "running") == 0 ? " yet"
-                 : recording->lost
-                     ? ": all were lost"
-                     : ": its target was idle or too brief; record for longer, or raise -F");
+        no_samples_advise(recording);
     else if (!summary->samples)
         log_line("none of the %s samples of recording %lld is of this event and passes the filter",
                  units_count((int64_t)recording->samples).text, (long long)recording->id);
