@@ -1,12 +1,22 @@
 #include "base/name.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 #include "base/mem.h"
 #include "base/scope.h"
 #include "base/text.h"
 
-static const char ellipsis[] = "..";
+static const char ellipsis[] = "..", tag_start[] = " [#", clone_start[] = " [clone ";
+
+enum {
+    TAG_DIGITS = 12,
+    TAG_LENGTH = sizeof(tag_start) - 1 + TAG_DIGITS + 1,
+    NARROWEST_BESIDE_TAG = 12,
+    ABRIDGED_BYTES = 512, /* what a name too long to keep is cut down to, without its tag */
+    DEEPEST_KEPT = 2,     /* levels of template arguments in that */
+    LONGEST_CLONE = 256,
+};
 
 /* The length of "operator<<" or the like at `at`, whose signs are no brackets; else 0. */
 static size_t operator_length(const char *name, const char *at)
@@ -14,6 +24,8 @@ static size_t operator_length(const char *name, const char *at)
     static const char word[] = "operator", anonymous[] = "(anonymous namespace)";
     static const char *const signs[] = {"<=>", "<<=", ">>=", "()", "->", "<<",
                                         ">>",  "<=",  ">=",  "<",  ">"};
+    if (*at != 'o' && *at != '(' && *at != '-')
+        return 0;
     if (text_starts(at, anonymous))
         return strlen(anonymous);
     if (!text_starts(at, word) || (at > name && (isalnum((unsigned char)at[-1]) || at[-1] == '_')))
@@ -24,9 +36,11 @@ static size_t operator_length(const char *name, const char *at)
     return strlen(word);
 }
 
-/* Puts `filler` for what is in each outermost pair of `open` and `close`; with NULL the pair goes
- * too. */
-static char *fold(const char *name, char open, char close, const char *filler)
+/*
+ * Puts `filler` for what is in each pair of `open` and `close` that lies within `kept` others; with
+ * NULL the pair goes too.
+ */
+static char *fold_within(const char *name, char open, char close, const char *filler, size_t kept)
 {
     struct buffer out = {0};
     buffer_extend(&out, 0);
@@ -35,24 +49,56 @@ static char *fold(const char *name, char open, char close, const char *filler)
         size_t length = operator_length(name, at);
         /* Rust's "<T as Trait>::f" starts with one, and is nothing without it. */
         bool opens = !length && *at == open && at > name, closes = !length && *at == close && depth;
-        if (opens && !depth++)
+        if (opens && depth++ == kept)
             opened = at;
-        if (!depth)
+        if (depth <= kept)
             buffer_add(&out, at, length ?: 1);
-        if (closes && !--depth && filler)
+        if (closes && --depth == kept && filler)
             buffer_printf(&out, "%c%s%c", open, at - opened > 1 ? filler : "", close);
         at += length ?: 1;
-        if (!*at && depth) /* it was no bracket */
+        if (!*at && depth > kept) /* it was no bracket */
             buffer_add_text(&out, opened);
     }
     return out.at;
 }
 
-static const char *skip_characters(const char *text, size_t count)
+static char *fold(const char *name, char open, char close, const char *filler)
 {
-    for (; *text && (count || (*text & 0xc0) == 0x80); text++)
-        count -= (*text & 0xc0) != 0x80;
-    return text;
+    return fold_within(name, open, close, filler, 0);
+}
+
+/* Where the name's tag starts, or NULL. */
+static const char *find_tag(const char *name)
+{
+    for (const char *at = name; (at = strstr(at, tag_start)); at++)
+        if (strspn(at + strlen(tag_start), "0123456789abcdef") == TAG_DIGITS &&
+            at[TAG_LENGTH - 1] == ']')
+            return at;
+    return NULL;
+}
+
+/* FNV-1a, which unlike our tables' hash is the same in every process and on every host. */
+static char *make_tag(const char *whole)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+    for (; *whole; whole++)
+        hash = (hash ^ (uint8_t)*whole) * 0x100000001b3;
+    hash = (hash ^ hash >> 4 * TAG_DIGITS) & ((UINT64_C(1) << 4 * TAG_DIGITS) - 1);
+    return mem_printf("%s%0*" PRIx64 "]", tag_start, TAG_DIGITS, hash);
+}
+
+/* The one that it has, or would get. */
+static char *tag_of(const char *name)
+{
+    const char *tag = find_tag(name);
+    AUTO_FREE char *plain = name_without_clone(name);
+    return tag ? mem_strndup(tag, TAG_LENGTH) : make_tag(plain);
+}
+
+static char *without_tag(const char *name)
+{
+    const char *tag = find_tag(name);
+    return tag ? mem_printf("%.*s%s", (int)(tag - name), name, tag + TAG_LENGTH) : mem_strdup(name);
 }
 
 static void cut_ending(char *name, const char *ending)
@@ -64,7 +110,7 @@ static void cut_ending(char *name, const char *ending)
 /* What a person would type: no parameters, and nothing that the compiler added. */
 static char *without_parameters(const char *name)
 {
-    AUTO_FREE char *plain = name_without_clone(name);
+    AUTO_FREE char *untagged = without_tag(name), *plain = name_without_clone(untagged);
     char *call = fold(plain, '(', ')', NULL);
     cut_ending(call, " &&");
     cut_ending(call, " &");
@@ -81,7 +127,7 @@ static char *without_arguments(const char *call)
     return bare;
 }
 
-char *name_shorten(const char *name, size_t width)
+static char *shorten(const char *name, size_t width)
 {
     if (text_width(name) <= width)
         return mem_strdup(name);
@@ -92,22 +138,82 @@ char *name_shorten(const char *name, size_t width)
     if (text_width(folded) <= width)
         return TAKE(folded);
     AUTO_FREE char *call = without_parameters(name), *bare = without_arguments(call);
-    size_t length = text_width(bare), room = width - MIN(width, strlen(ellipsis));
-    if (length <= width)
+    if (text_width(bare) <= width)
         return TAKE(bare);
     /* The end says more than the namespaces do. */
-    const char *scope = strstr(skip_characters(bare, length - MIN(length, room + 2)), "::");
+    size_t room = width - MIN(width, strlen(ellipsis));
+    const char *scope = strstr(text_tail(bare, room + strlen("::")), "::");
     if (scope && scope[2])
         return mem_printf("%s%s", ellipsis, scope + 2);
-    size_t head = room / 3;
-    return mem_printf("%.*s%.*s%s", (int)(skip_characters(bare, head) - bare), bare,
-                      (int)(width - room), ellipsis, skip_characters(bare, length - (room - head)));
+    return mem_printf("%.*s%.*s%s", (int)text_head(bare, room / 3), bare, (int)(width - room),
+                      ellipsis, text_tail(bare, room - room / 3));
+}
+
+char *name_shorten_distinct(const char *name, size_t width)
+{
+    if (text_width(name) <= width)
+        return mem_strdup(name);
+    AUTO_FREE char *untagged = without_tag(name);
+    if (width < TAG_LENGTH + NARROWEST_BESIDE_TAG)
+        return shorten(untagged, width);
+    AUTO_FREE char *shorter = shorten(untagged, width - TAG_LENGTH), *tag = tag_of(name);
+    return mem_printf("%s%s", shorter, tag);
+}
+
+char *name_shorten(const char *name, size_t width)
+{
+    return find_tag(name) ? name_shorten_distinct(name, width) : shorten(name, width);
+}
+
+static bool is_inside_character(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+/* To ABRIDGED_BYTES. The function's own name is outside all brackets, and near the end. */
+static char *abridge(const char *name)
+{
+    AUTO_FREE char *shorter = mem_strdup(name);
+    for (size_t kept = DEEPEST_KEPT + 1; kept-- && strlen(shorter) > ABRIDGED_BYTES;) {
+        AUTO_FREE char *longer = shorter;
+        shorter = fold_within(longer, '<', '>', ellipsis, kept);
+    }
+    if (strlen(shorter) <= ABRIDGED_BYTES)
+        return TAKE(shorter);
+    AUTO_FREE char *folded = fold(shorter, '(', ')', ellipsis);
+    if (strlen(folded) <= ABRIDGED_BYTES)
+        return TAKE(folded);
+    size_t head = ABRIDGED_BYTES / 4, tail = strlen(folded) - ABRIDGED_BYTES / 2;
+    while (head && is_inside_character(folded[head]))
+        head--;
+    while (is_inside_character(folded[tail]))
+        tail++;
+    return mem_printf("%.*s%s%s", (int)head, folded, ellipsis, folded + tail);
+}
+
+/* A suffix is kept as it is, so one of absurd length counts as part of the name. */
+static char *without_short_clone(const char *name)
+{
+    AUTO_FREE char *plain = name_without_clone(name);
+    return strlen(name + strlen(plain)) <= LONGEST_CLONE ? TAKE(plain) : mem_strdup(name);
+}
+
+char *name_abridge(const char *name, const char *whole)
+{
+    AUTO_FREE char *plain = without_short_clone(name), *shorter = abridge(plain),
+                   *tag = make_tag(whole ?: plain);
+    return mem_printf("%s%s%s", shorter, tag, name + strlen(plain));
+}
+
+char *name_bound(const char *name)
+{
+    return strlen(name) <= NAME_LONGEST ? mem_strdup(name) : name_abridge(name, NULL);
 }
 
 char *name_without_clone(const char *name)
 {
-    static const char *const marks[] = {" [clone ", ".constprop.", ".isra.", ".part.",
-                                        ".cold.",   ".lto_priv.",  ".llvm.", ".__uniq."};
+    static const char *const marks[] = {clone_start, ".constprop.", ".isra.", ".part.",
+                                        ".cold.",    ".lto_priv.",  ".llvm.", ".__uniq."};
     size_t length = strlen(name) - (text_ends(name, ".cold") ? strlen(".cold") : 0);
     for (size_t i = 0; i < LENGTH(marks); i++) {
         const char *mark = strstr(name, marks[i]);
@@ -123,18 +229,35 @@ static bool is_last_part(const char *typed, const char *name)
            strchr(": .", name[strlen(name) - strlen(typed) - 1]);
 }
 
+/* Whether `typed` is this name as a report may have shown it. */
+static bool is_shown_as(const char *typed, const char *name)
+{
+    const char *typed_tag = find_tag(typed);
+    if (!typed_tag && !strstr(typed, ellipsis))
+        return false;
+    AUTO_FREE char *tag = typed_tag ? tag_of(name) : NULL, *untagged = without_tag(name);
+    if (tag)
+        return text_starts(typed_tag, tag);
+    /* A wide character can leave a column unused on each side of a cut. */
+    for (size_t unused = 0; unused <= 2; unused++) {
+        AUTO_FREE char *shown = shorten(untagged, text_width(typed) + unused);
+        if (strcmp(typed, shown) == 0)
+            return true;
+    }
+    return false;
+}
+
 enum name_fit name_fit(const char *typed, const char *name)
 {
     if (strcmp(typed, name) == 0)
         return FIT_EXACT;
-    AUTO_FREE char *call = without_parameters(name), *bare = without_arguments(call);
-    /* It may have been copied from a report. */
-    AUTO_FREE char *shown = strstr(typed, ellipsis) ? name_shorten(name, text_width(typed)) : NULL;
-    if (strcmp(typed, call) == 0 || strcmp(typed, bare) == 0 || text_equal(typed, shown))
+    AUTO_FREE char *call = without_parameters(name), *bare = without_arguments(call),
+                   *untagged = without_tag(name);
+    if (strcmp(typed, call) == 0 || strcmp(typed, bare) == 0 || is_shown_as(typed, name))
         return FIT_BARE;
-    if (text_matches(typed, name))
+    if (text_matches(typed, name) || (find_tag(name) && text_matches(typed, untagged)))
         return FIT_GLOB;
-    AUTO_FREE char *plain = name_without_clone(name);
+    AUTO_FREE char *plain = name_without_clone(untagged);
     return is_last_part(typed, bare) || is_last_part(typed, call) || is_last_part(typed, plain)
                ? FIT_LAST_PART
                : FIT_NONE;

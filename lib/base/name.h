@@ -1,12 +1,30 @@
-/* Function names, which in C++ and Rust can be longer than a screen. All take clean text. */
+/*
+ * Function names, which in C++ and Rust can be longer than a screen, or than memory. Where two
+ * might be shortened to the same text, each gets a tag such as " [#5f0c19e2ab37]": a hash of the
+ * whole name, the same in every build and for every clone.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
-/* A new string of at most `width` characters: parameters go first, then template arguments, then
- * namespaces, then the middle. */
+enum { NAME_LONGEST = 4096 }; /* bytes of a name that is kept whole */
+
+/* A new string of at most NAME_LONGEST bytes: the name, or else as name_abridge makes it. */
+char *name_bound(const char *name);
+/*
+ * A new string of a few hundred bytes, which keeps the function's own name and has a tag. `whole`
+ * is what to make the tag of if `name` already lacks parts; else NULL.
+ */
+char *name_abridge(const char *name, const char *whole);
+
+/*
+ * A new string of at most `width` columns, from clean text: parameters go first, then template
+ * arguments, then namespaces, then the middle. A tag stays if there is room.
+ */
 char *name_shorten(const char *name, size_t width);
+/* The same, but any name that loses a part gets a tag, if there is room. */
+char *name_shorten_distinct(const char *name, size_t width);
 /* A new string without what a compiler adds to one build's copy, such as ".constprop.0". */
 char *name_without_clone(const char *name);
 

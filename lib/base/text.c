@@ -2,8 +2,27 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
+#include <locale.h>
+#include <pthread.h>
+#include <wchar.h>
 
 #include "base/mem.h"
+#include "base/scope.h"
+
+static locale_t utf8;
+
+static void load_utf8(void)
+{
+    utf8 = newlocale(LC_CTYPE_MASK, TEXT_LOCALE, NULL);
+}
+
+/* For this thread. Returns the locale to go back to. */
+static locale_t use_utf8(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_utf8);
+    return uselocale(utf8);
+}
 
 /* Returns the length of the valid UTF-8 sequence at `bytes`, or 0. */
 static size_t decode(const uint8_t *bytes, size_t left, uint32_t *code)
@@ -97,12 +116,52 @@ bool text_is_clean(const char *text)
     return acceptable_prefix((const uint8_t *)text, size, false) == size;
 }
 
+/* Returns the length of the character at `text`. Cleaning makes four columns of a stray byte. */
+static size_t measure(const char *text, size_t *columns)
+{
+    uint32_t code;
+    size_t length = decode((const uint8_t *)text, strnlen(text, 4), &code);
+    *columns = length ? 1 : strlen("\\xNN");
+    if (length > 1) {
+        locale_t before = use_utf8();
+        int width = wcwidth((wchar_t)code);
+        uselocale(before);
+        *columns = width < 0 ? 1 : width;
+    }
+    return length ?: 1;
+}
+
 size_t text_width(const char *text)
 {
     size_t width = 0;
-    for (; *text; text++)
-        width += (*text & 0xc0) != 0x80;
+    for (size_t columns; *text; width += columns)
+        text += measure(text, &columns);
     return width;
+}
+
+size_t text_head(const char *text, size_t width)
+{
+    const char *at = text;
+    while (*at) {
+        size_t columns, length = measure(at, &columns);
+        if (columns > width)
+            break;
+        width -= columns;
+        at += length;
+    }
+    return at - text;
+}
+
+const char *text_tail(const char *text, size_t width)
+{
+    for (size_t left = text_width(text); *text;) {
+        size_t columns, length = measure(text, &columns);
+        if (left <= width && columns)
+            break;
+        left -= columns;
+        text += length;
+    }
+    return text;
 }
 
 static bool same_letter(char a, char b)
@@ -155,9 +214,34 @@ bool text_equal(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
+static bool is_printable_ascii(const char *text)
+{
+    while (*text >= ' ' && *text <= '~')
+        text++;
+    return !*text;
+}
+
+/*
+ * Where characters do not match, glibc tries bytes, so that "caf??" would match "café". With this
+ * start, which matches only as characters, that second try always fails.
+ */
+static char *as_characters(const char *start, const char *text)
+{
+    AUTO_FREE char *clean = text_clean(text);
+    return mem_printf("%s/%s", start, clean);
+}
+
 bool text_matches(const char *glob, const char *text)
 {
-    return !glob || strcmp(glob, text) == 0 || fnmatch(glob, text, FNM_NOESCAPE) == 0;
+    if (!glob || strcmp(glob, text) == 0)
+        return true;
+    if (is_printable_ascii(glob) && is_printable_ascii(text)) /* `--only` asks for every sample */
+        return fnmatch(glob, text, FNM_NOESCAPE) == 0;
+    AUTO_FREE char *pattern = as_characters("?", glob), *subject = as_characters("é", text);
+    locale_t before = use_utf8();
+    int result = fnmatch(pattern, subject, FNM_NOESCAPE);
+    uselocale(before);
+    return result == 0;
 }
 
 const char *text_basename(const char *path)

@@ -6,6 +6,9 @@
 
 #include "base/buffer.h"
 
+/* Names are UTF-8 whatever the user's locale, so their widths and globs follow this one. */
+#define TEXT_LOCALE "C.UTF-8"
+
 /*
  * Appends `bytes` as valid UTF-8 that cannot steer a terminal: control characters, direction
  * overrides and broken sequences become \xNN. Clean text passes unchanged, so it is idempotent.
@@ -13,14 +16,17 @@
 void text_add_clean(struct buffer *out, const void *bytes, size_t size);
 /* The same as a new string. NULL stays NULL. */
 char *text_clean(const char *text);
-/* A new string with the bytes that clean text stands for, unless they were "\xNN" to begin with. */
 char *text_restore(const char *clean);
 bool text_is_clean(const char *text);
 /* Like text_add_clean, but lets control characters through, for formats that quote them. */
 void text_add_utf8(struct buffer *out, const void *bytes, size_t size);
 
-/* The number of characters in clean text. */
+/* The columns that it takes on a terminal: two for a CJK character, none for a combining one. */
 size_t text_width(const char *text);
+/* The length in bytes of its longest start that fits in `width` columns. */
+size_t text_head(const char *text, size_t width);
+/* Its longest end that fits in `width` columns. */
+const char *text_tail(const char *text, size_t width);
 /* Edits needed to turn one into the other, ignoring case; a swap of neighbours is one edit. */
 size_t text_distance(const char *a, const char *b);
 /* Copies as much as fits, and always terminates. */
@@ -28,6 +34,9 @@ void text_copy(char *out, size_t size, const char *text);
 bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);
 bool text_equal(const char *a, const char *b); /* either may be NULL */
-/* A NULL glob matches all. A name with brackets or a backslash can also be given just as it is. */
+/*
+ * By characters, and as both would be once cleaned. A NULL glob matches all. A name with brackets
+ * or a backslash can also be given just as it is.
+ */
 bool text_matches(const char *glob, const char *text);
 const char *text_basename(const char *path);

@@ -3,7 +3,7 @@
 #include "base/name.h"
 #include "base/text.h"
 
-enum { LONGEST_COMPARED = 200 };
+enum { LONGEST_COMPARED = 200, WIDEST_QUOTED = 160 };
 
 struct search {
     const struct profile *profile;
@@ -33,7 +33,9 @@ int lookup_functions(const struct profile *profile, ProtobufCBinaryData typed, s
     buffer_extend(&wanted, 0);
     if (typed.len)
         text_add_clean(&wanted, typed.data, typed.len);
-    struct search search = {profile, wanted.at, FIT_LAST_PART, found};
+    /* A name may be given in full though it was too long to be stored so. */
+    AUTO_FREE char *bounded = name_bound(wanted.at);
+    struct search search = {profile, bounded, FIT_LAST_PART, found};
     profile_walk(profile, consider, NULL, &search);
     AUTO_MAP seen = search.seen;
     if (found->count || !seen.count)
@@ -51,8 +53,10 @@ int lookup_functions(const struct profile *profile, ProtobufCBinaryData typed, s
             nearest = name;
         }
     }
+    AUTO_FREE char *missing = name_shorten(wanted.at, WIDEST_QUOTED),
+                   *offered = name_shorten_distinct(nearest, WIDEST_QUOTED);
     return fail(profile->selection.query->error, ENOENT,
-                "no selected sample has the function '%.200s' in its stack; the nearest is "
-                "'%.200s', and 'pmcctl report' lists them",
-                wanted.at, nearest);
+                "no selected sample has the function '%s' in its stack; the nearest is '%s', and "
+                "'pmcctl report' lists them",
+                missing, offered);
 }
