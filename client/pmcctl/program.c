@@ -2,12 +2,13 @@
 
 #include <dwarf.h>
 #include <fcntl.h>
-#include <libiberty/demangle.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
+#include "demangle/demangle.h"
 
 static const Dwfl_Callbacks callbacks = {.find_elf = dwfl_build_id_find_elf,
                                          .find_debuginfo = dwfl_standard_find_debuginfo};
@@ -21,6 +22,16 @@ static char *build_id_of(const struct program *program)
     for (int i = 0, size = dwfl_module_build_id(program->module, &bytes, &ignored); i < size; i++)
         buffer_printf(&text, "%02x", bytes[i]);
     return text.at;
+}
+
+static void note_symbols(struct program *program)
+{
+    for (int i = 0, count = dwfl_module_getsymtab(program->module); i < count; i++) {
+        GElf_Sym symbol;
+        const char *name = dwfl_module_getsym(program->module, i, &symbol, NULL);
+        if (name)
+            gnat_note_symbol(&program->gnat, name, GELF_ST_TYPE(symbol.st_info));
+    }
 }
 
 static int read_elf(struct program *program, const char *path, int *fd, struct error *error)
@@ -39,6 +50,7 @@ static int read_elf(struct program *program, const char *path, int *fd, struct e
             path);
     program->machine = header.e_machine;
     program->is_64_bit = header.e_ident[EI_CLASS] == ELFCLASS64;
+    note_symbols(program);
     return 0;
 }
 
@@ -49,8 +61,8 @@ int program_open(struct program *program, const struct answer *answer, const Pmc
                    *wanted = answer_text(answer, row, "build_id");
     if (!answer_value(answer, row, "size"))
         return fail(error, ENOTSUP, "the code of %s is in no file", recorded);
-    AUTO_FREE char *raw = text_restore(recorded);
-    path = path ?: access(recorded, F_OK) == 0 ? recorded : raw;
+    AUTO_FREE char *found_path = path_find(recorded);
+    path = path ?: found_path;
     struct stat status;
     AUTO_CLOSE int fd = file_open_regular(path, &status);
     if (fd < 0)
@@ -76,6 +88,7 @@ int program_open(struct program *program, const struct answer *answer, const Pmc
 void program_close(struct program *program)
 {
     dwfl_end(program->session);
+    gnat_units_free(&program->gnat);
     *program = (struct program){0};
 }
 
@@ -114,12 +127,10 @@ const uint8_t *program_code(const struct program *program, uint64_t address, siz
     return (const uint8_t *)file + segment.p_offset + within;
 }
 
-static char *demangle(const char *symbol)
+static char *name_of(const struct program *program, const char *symbol)
 {
-    AUTO_FREE char *plain = mem_strndup(symbol, strcspn(symbol, "@"));
-    AUTO_FREE char *name =
-        cplus_demangle(plain, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP);
-    return text_clean(name ?: plain);
+    AUTO_FREE char *name = demangle_symbol(symbol, &program->gnat);
+    return text_clean(name);
 }
 
 char *program_symbol(const struct program *program, uint64_t address, uint64_t *start,
@@ -133,7 +144,7 @@ char *program_symbol(const struct program *program, uint64_t address, uint64_t *
         return NULL;
     *start = address - offset;
     *size = symbol.st_size;
-    return demangle(name);
+    return name_of(program, name);
 }
 
 char *program_import(const struct program *program, uint64_t slot)
@@ -151,7 +162,7 @@ char *program_import(const struct program *program, uint64_t slot)
                 !gelf_getsym(elf_getdata(table, NULL), GELF_R_SYM(relocation.r_info), &symbol))
                 continue;
             const char *name = elf_strptr(program->elf, table_header.sh_link, symbol.st_name);
-            return name && *name ? demangle(name) : NULL;
+            return name && *name ? name_of(program, name) : NULL;
         }
     }
     return NULL;

@@ -3,6 +3,7 @@
 
 #include <elfutils/libdwfl.h>
 
+#include "demangle/gnat.h"
 #include "pmcctl/answer.h"
 
 /* Closed when zeroed. Addresses are those that it was linked for. */
@@ -14,6 +15,7 @@ struct program {
     GElf_Half machine;
     bool is_64_bit;
     int64_t mtime_ns;
+    struct gnat_units gnat;
 };
 
 #define AUTO_PROGRAM CLEANUP(program_close) struct program

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "query/recordings.h"
 #include "query/rows.h"
@@ -148,11 +149,15 @@ static struct module *open_module(const struct stored_module *stored, struct use
 {
     if (stored->is_kernel)
         return module_ref(module_kernel());
-    AUTO_CLOSE int fd = reach_as_user(caller, -1, stored->path);
+    AUTO_FREE char *restored = path_restore(stored->path);
+    const char *path = restored;
+    AUTO_CLOSE int fd = reach_as_user(caller, -1, path);
+    if (fd < 0 && strcmp(path, stored->path) != 0)
+        fd = reach_as_user(caller, -1, path = stored->path);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return NULL;
-    struct module *module = module_new(MODULE_FILE, stored->path, take_fd(&fd));
+    struct module *module = module_new(MODULE_FILE, path, take_fd(&fd));
     module->size = status.st_size;
     module->mtime_ns = file_mtime_ns(&status);
     module->user =

@@ -1,5 +1,6 @@
 #include "query/code.h"
 
+#include "base/path.h"
 #include "base/text.h"
 #include "query/lookup.h"
 #include "query/ranking.h"
@@ -83,17 +84,23 @@ static uint64_t weigh_functions(const struct code *code)
     return weight;
 }
 
+/* A path may be typed as it is on the disk, or as reports show it. */
+static bool is_path(const char *stored, const char *typed)
+{
+    AUTO_FREE char *escaped = path_escape(typed);
+    return strcmp(stored, escaped) == 0 || strcmp(stored, typed) == 0;
+}
+
 static int find_program(struct code *code, ProtobufCBinaryData typed)
 {
     const struct profile *profile = &code->profile;
     AUTO_FREE char *raw = mem_strndup((const char *)typed.data, typed.len),
-                   *wanted = text_clean(raw);
+                   *wanted = path_escape(raw);
     code->program = *wanted ? NULL : profile_main_program(profile);
     vec_each(binary, &profile->binaries)
         if (binary->is_file &&
-            (text_equal(wanted, profile_text(profile, binary->path)) ||
-             (!code->program &&
-              text_equal(text_basename(wanted), profile_text(profile, binary->name)))))
+            (is_path(profile_text(profile, binary->path), raw) ||
+             (!code->program && is_path(profile_text(profile, binary->name), text_basename(raw)))))
             code->program = binary;
     if (code->program || !profile->entries.len)
         return 0;

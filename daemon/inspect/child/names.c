@@ -1,6 +1,8 @@
 #include "inspect/child/names.h"
 
+#include "base/path.h"
 #include "base/scope.h"
+#include "demangle/demangle.h"
 #include "inspect/child/answer.h"
 
 static char *name_stub(struct binary *binary, uint64_t entry)
@@ -11,7 +13,7 @@ static char *name_stub(struct binary *binary, uint64_t entry)
         const struct symbol *resolver = binary_symbol(binary, target->resolver);
         name = resolver && resolver->address == target->resolver ? resolver->name : NULL;
     }
-    AUTO_FREE char *plain = name ? answer_demangle(name) : NULL;
+    AUTO_FREE char *plain = name ? demangle_symbol(name, &binary->symbols.gnat) : NULL;
     return plain ? mem_printf("%s@plt", plain) : NULL;
 }
 
@@ -23,7 +25,7 @@ static char *name_function(struct binary *binary, uint64_t address, uint64_t *st
     const struct symbol *symbol = binary_symbol(binary, address);
     if (symbol) {
         *start = symbol->address;
-        return answer_demangle(symbol->name);
+        return demangle_symbol(symbol->name, &binary->symbols.gnat);
     }
     struct go_function function;
     if (go_function_at(&binary->go, address, &function)) {
@@ -36,14 +38,17 @@ static char *name_function(struct binary *binary, uint64_t address, uint64_t *st
     return NULL;
 }
 
-static void answer_place(const struct place *place, const char *name, struct buffer *reply)
+static void answer_place(const struct binary *binary, const struct place *place, const char *name,
+                         struct buffer *reply)
 {
-    AUTO_FREE char *from_dwarf = !name && place->function ? answer_demangle(place->function) : NULL;
+    AUTO_FREE char *from_dwarf =
+        !name && place->function ? demangle_symbol(place->function, &binary->symbols.gnat) : NULL;
     bool is_relative =
         place->file && place->file[0] != '/' && place->directory && place->directory[0] == '/';
     AUTO_FREE char *joined =
         is_relative ? mem_printf("%s/%s", place->directory, place->file) : NULL;
-    answer_function(reply, name ?: from_dwarf, joined ?: place->file, place->line);
+    AUTO_FREE char *source = path_escape(joined ?: place->file);
+    answer_function(reply, name ?: from_dwarf, source, place->line);
 }
 
 static void answer_one(struct binary *binary, Dwarf *dwarf, uint64_t offset, struct buffer *reply)
@@ -66,7 +71,7 @@ static void answer_one(struct binary *binary, Dwarf *dwarf, uint64_t offset, str
         places[count++] = (struct place){0};
     answer_address(reply, offset, NULL, count - first);
     for (size_t i = first; i < count; i++)
-        answer_place(&places[i], i + 1 == count ? name : NULL, reply);
+        answer_place(binary, &places[i], i + 1 == count ? name : NULL, reply);
 }
 
 void names_answer(struct binary *binary, const uint64_t *offsets, size_t count,

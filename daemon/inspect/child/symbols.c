@@ -1,7 +1,5 @@
 #include "inspect/child/symbols.h"
 
-enum { MAX_NESTING = 64 };
-
 static bool names_code(const struct elf_file *file, const GElf_Sym *symbol, const char *name)
 {
     int type = GELF_ST_TYPE(symbol->st_info);
@@ -28,6 +26,8 @@ void symbols_add(struct symbols *symbols, const struct elf_file *file)
         GElf_Sym symbol;
         for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
             const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
+            if (name)
+                gnat_note_symbol(&symbols->gnat, name, GELF_ST_TYPE(symbol.st_info));
             if (!names_code(file, &symbol, name))
                 continue;
             uint8_t binding = GELF_ST_BIND(symbol.st_info);
@@ -57,6 +57,22 @@ static int compare_addresses(const void *a, const void *b)
     return COMPARE(((const struct symbol *)a)->address, ((const struct symbol *)b)->address);
 }
 
+static uint64_t end_of(const struct symbol *symbol)
+{
+    return symbol->address + symbol->size;
+}
+
+static void link_outer(struct symbols *symbols)
+{
+    struct symbol *all = symbols->list.at;
+    for (size_t i = 0; i < symbols->list.len; i++) {
+        size_t outer = i;
+        while (outer && end_of(&all[outer - 1]) <= end_of(&all[i]))
+            outer = all[outer - 1].outer;
+        all[i].outer = outer;
+    }
+}
+
 void symbols_sort(struct symbols *symbols)
 {
     vec_sort(&symbols->list, compare_addresses);
@@ -69,20 +85,19 @@ void symbols_sort(struct symbols *symbols)
             continue;
         kept = alias ? kept : kept ? kept + 1 : symbols->list.at;
         *kept = *symbol;
-        kept->reach = reach = MAX(reach, kept->address + kept->size);
+        reach = MAX(reach, end_of(kept));
     }
     symbols->list.len = kept ? kept + 1 - symbols->list.at : 0;
+    link_outer(symbols);
 }
 
 const struct symbol *symbols_find(const struct symbols *symbols, uint64_t address)
 {
     size_t after = vec_count_while(&symbols->list, symbol, symbol->address <= address);
-    for (size_t back = 1; back <= after && back <= MAX_NESTING; back++) {
-        const struct symbol *symbol = &symbols->list.at[after - back];
-        if (address - symbol->address < symbol->size || (back == 1 && !symbol->size))
+    for (size_t number = after; number; number = symbols->list.at[number - 1].outer) {
+        const struct symbol *symbol = &symbols->list.at[number - 1];
+        if (address - symbol->address < symbol->size || (number == after && !symbol->size))
             return symbol;
-        if (symbol->reach <= address)
-            break;
     }
     return NULL;
 }
@@ -90,4 +105,5 @@ const struct symbol *symbols_find(const struct symbols *symbols, uint64_t addres
 void symbols_free(struct symbols *symbols)
 {
     vec_free(&symbols->list);
+    gnat_units_free(&symbols->gnat);
 }

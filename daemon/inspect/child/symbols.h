@@ -1,11 +1,12 @@
 /* The code symbols of ELF files, by address. */
 #pragma once
 
+#include "demangle/gnat.h"
 #include "inspect/child/elf_file.h"
 
 struct symbol {
     uint64_t address, size;
-    uint64_t reach;   /* the furthest end of this symbol and all before it */
+    size_t outer;     /* the last before it that ends later than it does, + 1; or 0 */
     const char *name; /* in the file's string table */
     uint8_t binding;
     bool is_function;
@@ -15,6 +16,7 @@ struct symbol {
 struct symbols {
     VEC(struct symbol) list;
     bool complete; /* it includes local functions */
+    struct gnat_units gnat;
 };
 
 /* The file must outlive the table. */
