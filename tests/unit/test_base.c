@@ -145,7 +145,10 @@ TEST(cleaning_is_idempotent_and_gives_utf8)
 
         wchar_t codes[4 * sizeof(bytes) + 1];
         size_t count = mbstowcs(codes, again, LENGTH(codes));
-        assert_int_equal(count, text_width(again));
+        assert_true(count < LENGTH(codes));
+        int width = wcswidth(codes, count); /* or -1, if one is not assigned yet */
+        if (width >= 0)
+            assert_int_equal(width, text_width(again));
         for (size_t i = 0; i < count; i++)
             assert_true(codes[i] >= 0xa0 ? codes[i] <= 0x10ffff
                                          : codes[i] >= ' ' && codes[i] <= '~');
