@@ -33,6 +33,12 @@ static void skip_fields(struct cursor *text, unsigned count)
         cursor_until(text, ' ');
 }
 
+/* In our time namespace, where a task that is older than its boot wraps around to below zero. */
+static int64_t start_since_boot(const struct proc_stat *stat)
+{
+    return (int64_t)(stat->start_ticks * (uint64_t)(SECOND / sysconf(_SC_CLK_TCK)));
+}
+
 bool procfs_parse_stat(struct cursor text, struct proc_stat *stat)
 {
     /* The name can hold anything, so it ends at the last bracket. */
@@ -56,7 +62,8 @@ bool procfs_parse_stat(struct cursor text, struct proc_stat *stat)
     struct cursor rest = text;
     skip_fields(&rest, 17);
     stat->cpu = cursor_number(&rest, 10) & UINT16_MAX;
-    return !text.failed && stat->start_ticks < UINT64_C(1) << 38;
+    int64_t start = start_since_boot(stat);
+    return !text.failed && start > INT64_MIN / 4 && start < INT64_MAX / 2;
 }
 
 int procfs_stat(int proc, uint32_t task, struct proc_stat *stat)
@@ -237,8 +244,9 @@ struct proc_place procfs_blocked_at(int proc, uint32_t task)
 
 int64_t procfs_start_time(const struct proc_stat *stat)
 {
-    int64_t suspended = clock_read(CLOCK_BOOTTIME) - clock_monotonic();
-    return (int64_t)stat->start_ticks * (SECOND / sysconf(_SC_CLK_TCK)) - suspended;
+    /* In this order, being preempted between the two also rounds down. */
+    int64_t monotonic = clock_monotonic();
+    return start_since_boot(stat) - (clock_read(CLOCK_BOOTTIME) - monotonic);
 }
 
 static char *unescape_path(struct cursor text)
