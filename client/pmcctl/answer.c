@@ -3,9 +3,7 @@
 int answer_keep(void *context, const Pmcd__Reply *reply)
 {
     struct answer *answer = context;
-    Pmcd__Reply *copy = wire_copy(&reply->base);
-    if (!copy)
-        return -ENOMEM;
+    Pmcd__Reply *copy = mem_checked(wire_copy(&reply->base));
     vec_add(&answer->replies, copy);
     switch (copy->kind_case) {
     case PMCD__REPLY__KIND_RECORDING:
@@ -62,14 +60,19 @@ static bool is_complete(const struct answer *answer, Pmcd__Request__KindCase kin
     }
 }
 
-int answer_fetch(struct answer *answer, struct source *source, const Pmcd__Request *request,
-                 struct error *error)
+int answer_check(const struct answer *answer, const Pmcd__Request *request, struct error *error)
 {
-    TRY(source_call(source, request, &(struct reply_sink){answer_keep, answer}, error));
     if (!is_complete(answer, request->kind_case))
         return fail(error, EPROTO,
                     "the daemon's answer is incomplete; check that its version matches pmcctl's");
     return 0;
+}
+
+int answer_fetch(struct answer *answer, struct source *source, const Pmcd__Request *request,
+                 struct error *error)
+{
+    TRY(source_call(source, request, &(struct reply_sink){answer_keep, answer}, error));
+    return answer_check(answer, request, error);
 }
 
 void answer_release(struct answer *answer)

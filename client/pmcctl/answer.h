@@ -18,6 +18,8 @@ struct answer {
 
 int answer_fetch(struct answer *answer, struct source *source, const Pmcd__Request *request,
                  struct error *error);
+/* Fails unless it has every kind of reply that the request should get. */
+int answer_check(const struct answer *answer, const Pmcd__Request *request, struct error *error);
 /* A reply_sink's function, with the answer as its context. */
 int answer_keep(void *context, const Pmcd__Reply *reply);
 void answer_release(struct answer *answer);

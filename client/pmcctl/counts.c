@@ -15,13 +15,19 @@ int counts_parse_by(const struct options *options, struct error *error)
     return place < 0 || !options->by ? place : PMCD__COUNTS__BY__THREAD + place;
 }
 
-static int fetch(struct answer *answer, struct source *source, Pmcd__Filter *filter, int by,
-                 bool by_reading, struct error *error)
+static Pmcd__Counts request_for(Pmcd__Filter *filter, int by, bool by_reading)
 {
     Pmcd__Counts request = PMCD__COUNTS__INIT;
     request.filter = filter;
     request.by = by;
     request.by_reading = by_reading;
+    return request;
+}
+
+static int fetch(struct answer *answer, struct source *source, Pmcd__Filter *filter, int by,
+                 bool by_reading, struct error *error)
+{
+    Pmcd__Counts request = request_for(filter, by, by_reading);
     return answer_fetch(answer, source, WIRE_REQUEST(COUNTS, counts, &request), error);
 }
 
@@ -125,11 +131,12 @@ int counts_show_intervals(struct interval_printer *printer, struct source *sourc
     return 0;
 }
 
-static int64_t elapsed_of(const Pmcd__Recording *recording, const Pmcd__Filter *filter)
+static int64_t elapsed_of(const Pmcd__Summary *summary, const Pmcd__Filter *filter)
 {
-    int64_t end = recording->stopped_ns ?: clock_unix();
-    return MIN(end, filter->until_ns ?: end) -
-           MAX(MAX(recording->started_ns, recording->expired_ns), filter->since_ns);
+    const Pmcd__Recording *recording = summary->recording;
+    int64_t end = recording->stopped_ns ?: clock_unix(),
+            start = MAX(MAX(recording->started_ns, recording->expired_ns), filter->since_ns);
+    return MAX(MIN(end, filter->until_ns ?: end) - start - summary->gap_ns, 0);
 }
 
 static void print_totals(const struct answer *totals, int64_t elapsed_ns)
@@ -166,11 +173,11 @@ static void print_totals(const struct answer *totals, int64_t elapsed_ns)
     grid_print(&grid, stdout);
 }
 
-static void print_json(const struct answer *totals, const struct answer *rows,
-                       const struct answer *intervals, int64_t elapsed_ns)
+static void add_totals(struct json_stream *stream, const struct answer *totals, int64_t elapsed_ns)
 {
     const Pmcd__Summary *summary = totals->summary;
-    json_object *object = json_object_new_object(), *figures = json_object_new_object();
+    json_object *object = json_object_new_object(), *figures = json_object_new_object(),
+                *after = json_object_new_object();
     json_put_integer(object, "recording", summary->recording->id);
     json_put_integer(object, "elapsed_ns", elapsed_ns);
     json_put_gaps(object, totals->summary);
@@ -181,16 +188,38 @@ static void print_json(const struct answer *totals, const struct answer *rows,
     json_object_object_add(
         object, "notices",
         json_of_texts(summary->recording->notices, summary->recording->n_notices));
-    json_object_object_add(object, "totals", json_of_rows(totals));
+    json_stream_add_members(stream, object);
+    json_stream_add_table(stream, "totals", totals);
     vec_each(row, &totals->rows) {
         struct derived derived = derived_for(totals, *row, elapsed_ns);
         if (derived.key)
             json_object_object_add(figures, derived.key, json_object_new_double(derived.value));
     }
-    json_object_object_add(object, "derived", figures);
-    if (intervals->columns)
-        json_object_object_add(object, "intervals", json_of_rows(intervals));
-    json_print_with_rows(object, rows->columns ? rows : totals);
+    json_object_object_add(after, "derived", figures);
+    json_stream_add_members(stream, after);
+}
+
+static int stream_table(struct json_stream *stream, const char *key, struct source *source,
+                        Pmcd__Counts request, struct error *error)
+{
+    AUTO_ANSWER answer = {0};
+    return json_stream_fetch_table(stream, key, NULL, &answer, source,
+                                   WIRE_REQUEST(COUNTS, counts, &request), error);
+}
+
+static int print_json(struct source *source, const struct answer *totals, Pmcd__Filter *filter,
+                      int by, bool has_intervals, struct error *error)
+{
+    AUTO_JSON_STREAM(stream);
+    TRY(json_stream_open(&stream, error));
+    add_totals(&stream, totals, elapsed_of(totals->summary, filter));
+    if (has_intervals)
+        TRY(stream_table(&stream, "intervals", source, request_for(filter, by, true), error));
+    if (by)
+        TRY(stream_table(&stream, "rows", source, request_for(filter, by, false), error));
+    else
+        json_stream_add_table(&stream, "rows", totals);
+    return json_stream_finish(&stream, error);
 }
 
 static void explain_unattributed(const struct answer *rows, int by)
@@ -212,19 +241,12 @@ int counts_show(struct source *source, const struct options *options, Pmcd__Filt
     TRY(by);
     AUTO_ANSWER totals = {0};
     AUTO_ANSWER rows = {0};
-    AUTO_ANSWER intervals = {0};
     TRY(fetch(&totals, source, filter, PMCD__COUNTS__BY__TOTAL, false, error));
+    if (options->json)
+        return print_json(source, &totals, filter, by, options->start.interval_ns, error);
     if (by)
         TRY(fetch(&rows, source, filter, by, false, error));
-    if (options->json && options->start.interval_ns)
-        TRY(fetch(&intervals, source, filter, by, true, error));
-    int64_t elapsed_ns =
-        MAX(elapsed_of(totals.summary->recording, filter) - totals.summary->gap_ns, 0);
-    if (options->json) {
-        print_json(&totals, &rows, &intervals, elapsed_ns);
-        return 0;
-    }
-    print_totals(&totals, elapsed_ns);
+    print_totals(&totals, elapsed_of(totals.summary, filter));
     if (rows.rows.len) {
         AUTO_GRID grid = {0};
         fill_table(&grid, &rows, by, filter);

@@ -48,6 +48,8 @@ static int examine(struct checkup *checkup, const struct options *options, struc
     }
     AUTO_ANSWER answer = {0};
     TRY(answer_fetch(&answer, &source, WIRE_REQUEST(DOCTOR, doctor, WIRE_EMPTY), error));
+    /* Now, since a closed pipe would end us with the scratch database still there. */
+    source_close(&source);
     vec_each(row, &answer.rows) {
         AUTO_FREE char *check = answer_text(&answer, *row, "check"),
                        *result = answer_text(&answer, *row, "result");

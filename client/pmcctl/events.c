@@ -13,6 +13,8 @@ int command_events(struct options *options, struct error *error)
     Pmcd__Events request = PMCD__EVENTS__INIT;
     request.pattern = options->filter.recording;
     TRY(answer_fetch(&answer, &source, WIRE_REQUEST(EVENTS, events, &request), error));
+    /* Now, since a closed pipe would end us with the scratch database still there. */
+    source_close(&source);
     if (options->json) {
         json_print_with_rows(json_object_new_object(), &answer);
         return 0;

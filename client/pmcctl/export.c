@@ -2,14 +2,13 @@
 
 #include <strings.h>
 
-#include "base/file.h"
 #include "pmcctl/commands.h"
 #include "pmcctl/output.h"
 #include "pmcctl/source.h"
 #include "pmcctl/summary.h"
 
 struct download {
-    int fd;
+    struct output *output;
     const Pmcd__Filter *filter;
     bool has_all_events;
 };
@@ -25,7 +24,7 @@ static int write_reply(void *context, const Pmcd__Reply *reply)
         !(download->has_all_events && strcmp(summary->recording->kind, "stat") == 0))
         summary_advise(summary);
     return reply->kind_case == PMCD__REPLY__KIND_DATA
-               ? file_write_all(download->fd, reply->data.data, reply->data.len)
+               ? output_write(download->output, reply->data.data, reply->data.len)
                : 0;
 }
 
@@ -37,10 +36,10 @@ int export_to_output(const struct options *options, Pmcd__Export *request, struc
     TRY(source_open(&source, options, error));
     TRY(output_open(&output, options->output,
                     is_database || strcasecmp(request->format, "pprof") == 0, error));
-    TRY(source_call(&source, WIRE_REQUEST(DUMP, dump, request),
-                    &(struct reply_sink){
-                        write_reply, &(struct download){output.fd, &options->filter, is_database}},
-                    error));
+    struct download download = {&output, &options->filter, is_database};
+    int result = source_call(&source, WIRE_REQUEST(DUMP, dump, request),
+                             &(struct reply_sink){write_reply, &download}, error);
+    TRY(output_check(&output, error) ?: result);
     return output_finish(&output, error);
 }
 

@@ -1,27 +1,22 @@
 #include "pmcctl/json.h"
 
-void json_write(json_object *object, FILE *stream)
-{
-    fputs(json_text(object), stream);
-    json_object_put(object);
-}
-
 void json_print(json_object *object)
 {
-    json_write(object, stdout);
-    putchar('\n');
-}
-
-json_object *json_of_rows(const struct answer *answer)
-{
-    json_object *rows = json_object_new_array();
-    vec_each(row, &answer->rows)
-        json_object_array_add(rows, json_of_row(answer->columns, *row));
-    return rows;
+    puts(json_text(object));
+    json_object_put(object);
 }
 
 void json_print_with_rows(json_object *object, const struct answer *answer)
 {
-    json_object_object_add(object, "rows", json_of_rows(answer));
-    json_print(object);
+    json_object_object_add(object, "rows", json_object_new_array());
+    const char *text = json_text(object);
+    fwrite(text, 1, strlen(text) - strlen("]}"), stdout);
+    json_object_put(object);
+    CLEANUP(json_keys_release) struct json_keys keys = json_keys_of(answer->columns);
+    vec_each(row, &answer->rows) {
+        AUTO_BUFFER line = {0};
+        json_add_row(&line, &keys, *row);
+        printf("%s%s", row == answer->rows.at ? "" : ",", line.at);
+    }
+    puts("]}");
 }

@@ -1,6 +1,9 @@
 #include "base/log.h"
 #include "base/version.h"
 #include "pmcctl/commands.h"
+#include "pmcctl/output.h"
+#include "pmcctl/streams.h"
+#include "pmcctl/top_screen.h"
 
 #define LATEST "REC is an id or a name; left out, it is your latest recording.\n"
 
@@ -86,14 +89,26 @@ static int run(struct options *options, struct error *error)
     return 0;
 }
 
+static void end_without_memory(void)
+{
+    output_remove_draft();
+    top_screen_close();
+    fputs("pmcctl: out of memory; narrow the request with --since and --until, or allow more "
+          "memory ('ulimit -a' shows the limits)\n",
+          stderr);
+    _exit(EXIT_FAILURE);
+}
+
 int main(int argc, char **argv)
 {
+    mem_on_exhaustion = end_without_memory;
+    streams_prepare();
     CLEANUP(options_release) struct options options;
     struct error error;
     int result =
         options_parse(&options, commands, argc, argv, &error) < 0 ? -EDOM : run(&options, &error);
-    if (result >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
-        result = fail(&error, errno, "cannot write the result: %m");
+    if (result >= 0)
+        result = streams_finish(&error) ?: result;
     if (result == -EDOM) {
         log_line("%s; see 'pmcctl %s%s--help'", error.text,
                  options.command ? options.command->name : "", options.command ? " " : "");

@@ -64,11 +64,13 @@ int command_ps(struct options *options, struct error *error)
     AUTO_SOURCE source = {0};
     AUTO_ANSWER answer = {0};
     TRY(source_open(&source, options, error));
-    TRY(answer_fetch(&answer, &source, WIRE_REQUEST(PS, ps, &options->filter), error));
-    if (options->json)
-        json_print_with_rows(json_of_summary(answer.summary), &answer);
-    else
+    const Pmcd__Request *request = WIRE_REQUEST(PS, ps, &options->filter);
+    if (options->json) {
+        TRY(json_stream_request(json_head_of_summary, &answer, &source, request, error));
+    } else {
+        TRY(answer_fetch(&answer, &source, request, error));
         print_tree(&answer);
+    }
     summary_note_other_events(answer.summary, &options->filter);
     return 0;
 }

@@ -60,6 +60,14 @@ static void print_report(const struct answer *answer, Pmcd__Report__By by, const
         puts("(TOTAL is the time spent waiting in a function; --event off-cpu --tree shows why)");
 }
 
+/* Counts are shown in another way. */
+static json_object *head_unless_counts(const struct answer *answer)
+{
+    return answer->summary && strcmp(answer->summary->recording->kind, "stat") == 0
+               ? NULL
+               : json_head_of_summary(answer);
+}
+
 int command_report(struct options *options, struct error *error)
 {
     if (options->tree || options->callers)
@@ -78,17 +86,17 @@ int command_report(struct options *options, struct error *error)
     AUTO_SOURCE source = {0};
     AUTO_ANSWER first = {0};
     TRY(source_open(&source, options, error));
-    TRY(answer_fetch(&first, &source, WIRE_REQUEST(REPORT, report, &request), error));
+    const Pmcd__Request *whole = WIRE_REQUEST(REPORT, report, &request);
+    TRY(options->json ? json_stream_request(head_unless_counts, &first, &source, whole, error)
+                      : answer_fetch(&first, &source, whole, error));
     AUTO_FREE char *id = mem_printf("%lld", (long long)first.summary->recording->id);
     filter.recording = options->clickhouse.url ? filter.recording : id;
     if (strcmp(first.summary->recording->kind, "stat") == 0)
         return counts_show(&source, options, &filter, error);
-    if (options->json) {
-        json_print_with_rows(json_of_summary(first.summary), &first);
+    if (options->json)
         summary_note_other_events(first.summary, &filter);
-    } else {
+    else
         print_report(&first, by, by_name, options->wide);
-    }
     summary_advise(first.summary);
 
     /* Different events are never added together: each gets a table of its own. */
@@ -97,7 +105,7 @@ int command_report(struct options *options, struct error *error)
     for (size_t i = 1; !options->json && !*options->filter.event && i < recording->n_events; i++) {
         AUTO_ANSWER next = {0};
         filter.event = recording->events[i];
-        TRY(answer_fetch(&next, &source, WIRE_REQUEST(REPORT, report, &request), error));
+        TRY(answer_fetch(&next, &source, whole, error));
         putchar('\n');
         print_report(&next, by, by_name, options->wide);
     }

@@ -126,22 +126,37 @@ int source_open_for_change(struct source *source, const struct options *options,
 struct relay {
     struct source *source;
     const struct reply_sink *sink;
+    int failure; /* the sink's */
 };
 
 static int relay_reply(void *context, const Pmcd__Reply *reply)
 {
-    const struct relay *relay = context;
+    struct relay *relay = context;
     if (reply->kind_case == PMCD__REPLY__KIND_ENDED && !relay->source->ended)
         relay->source->ended = wire_copy(&reply->base);
-    return relay->sink ? reply_send(relay->sink, reply) : 0;
+    relay->failure = relay->sink ? reply_send(relay->sink, reply) : 0;
+    /* Or the rest would be computed and read for nothing, however long that takes. */
+    if (relay->failure)
+        shutdown(relay->source->socket, SHUT_RDWR);
+    return relay->failure;
+}
+
+static int call_daemon(struct source *source, const Pmcd__Request *request,
+                       const struct reply_sink *sink, struct error *error)
+{
+    struct relay relay = {source, sink};
+    int result =
+        link_call(source->socket, request, &(struct reply_sink){relay_reply, &relay}, error);
+    return relay.failure ? fail(error, -relay.failure, "cannot pass on the reply: %s",
+                                strerror(-relay.failure))
+                         : result;
 }
 
 int source_call(struct source *source, const Pmcd__Request *request, const struct reply_sink *sink,
                 struct error *error)
 {
     if (source->is_connected)
-        return link_call(source->socket, request,
-                         &(struct reply_sink){relay_reply, &(struct relay){source, sink}}, error);
+        return call_daemon(source, request, sink, error);
     struct query_caller caller = {.uid = geteuid(), .writer_is_gone = source->writer_is_gone};
     if (source->fleet.server)
         caller =

@@ -44,10 +44,11 @@ int report_tree(struct options *options, struct error *error)
     AUTO_SOURCE source = {0};
     AUTO_ANSWER answer = {0};
     TRY(source_open(&source, options, error));
-    TRY(answer_fetch(&answer, &source, WIRE_REQUEST(TREE, tree, &request), error));
+    const Pmcd__Request *whole = WIRE_REQUEST(TREE, tree, &request);
     if (options->json) {
-        json_print_with_rows(json_of_summary(answer.summary), &answer);
+        TRY(json_stream_request(json_head_of_summary, &answer, &source, whole, error));
     } else {
+        TRY(answer_fetch(&answer, &source, whole, error));
         summary_print(answer.summary);
         if (answer.rows.len > 1)
             print_tree(&answer, options->wide ? SIZE_MAX / 2 : screen_width(USUAL_WIDTH),

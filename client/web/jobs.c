@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/log.h"
+#include "web/body.h"
 #include "web/clients.h"
 
 enum {
@@ -34,7 +34,7 @@ struct job {
     pid_t pid; /* 0 while it waits its turn */
     int socket, pipe;
     struct event *hang_up, *timer, *output;
-    struct evbuffer *result; /* its status, and then its body */
+    struct evbuffer *result; /* all that its worker has written */
 };
 
 /* Returns its wait status. */
@@ -88,12 +88,13 @@ static void on_output(evutil_socket_t fd, short what, void *argument)
     struct job *job = argument;
     ssize_t got;
     static char bytes[1 << 16]; /* the next worker is forked from here, and inherits the stack */
-    while ((got = read(fd, bytes, sizeof(bytes))) > 0)
-        evbuffer_add(job->result, bytes, got);
+    while ((got = read(fd, bytes, sizeof(bytes))) > 0 &&
+           evbuffer_add(job->result, bytes, got) == 0) {
+    }
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return;
-    int status, ending = end_process(job, got < 0);
-    if (ending == 0 && evbuffer_remove(job->result, &status, sizeof(status)) == sizeof(status)) {
+    int status, ending = end_process(job, got != 0);
+    if (got == 0 && ending == 0 && body_receive(job->result, &status)) {
         finish(job, status, NULL);
         return;
     }
@@ -156,10 +157,9 @@ __attribute__((noreturn)) static void work(const struct job *job, int fd)
     setrlimit(RLIMIT_DATA, &(struct rlimit){room, room});
 #endif
     prepare_heap();
-    struct buffer body = {0};
+    struct body body = {RESULT_FD};
     int status = call_run(job->call, settings, job->server->cache, &body);
-    _exit(file_write_all(RESULT_FD, &status, sizeof(status)) < 0 ||
-          file_write_all(RESULT_FD, body.at, body.len) < 0);
+    _exit(body_finish(&body, status) < 0);
 }
 
 static bool start(struct job *job)

@@ -65,11 +65,11 @@ int metrics_serve(struct call *call, struct response *response)
         TRY(db_prepare(query->db, metric->sql,
                        DB_VALUES(db_integer(query->caller->writer_is_gone), db_integer(bytes)),
                        &row, query->error));
-        buffer_printf(response->body, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help,
-                      metric->name, metric->type);
+        buffer_printf(&response->body->pending, "# HELP %s %s\n# TYPE %s %s\n", metric->name,
+                      metric->help, metric->name, metric->type);
         int found;
         while ((found = db_step(row, query->error)) > 0)
-            add_sample(response->body, metric->name, row);
+            add_sample(&response->body->pending, metric->name, row);
         TRY(found);
     }
     return 0;

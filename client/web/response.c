@@ -16,12 +16,6 @@ struct table {
     struct error refusal;
 };
 
-static char *key_of(const char *name)
-{
-    CLEANUP(json_object_putp) json_object *text = json_object_new_string(name);
-    return mem_printf("%s:", json_text(text));
-}
-
 static void begin_rows(struct table *table, const Pmcd__Columns *columns)
 {
     const struct response *response = table->response;
@@ -34,7 +28,7 @@ static void begin_rows(struct table *table, const Pmcd__Columns *columns)
         json_object_object_add(table->head, "columns",
                                json_of_texts(columns->names, columns->n_names));
     const char *head = json_text(table->head);
-    buffer_printf(response->body, "%.*s%s\"rows\":[", (int)strlen(head) - 1, head,
+    buffer_printf(&response->body->pending, "%.*s%s\"rows\":[", (int)strlen(head) - 1, head,
                   strlen(head) > 2 ? "," : "");
     for (size_t i = 0; i < columns->n_names; i++) {
         const char *name = columns->names[i];
@@ -46,14 +40,14 @@ static void begin_rows(struct table *table, const Pmcd__Columns *columns)
                         text_equal(name, "started_ns") || text_equal(name, "stopped_ns") ||
                         text_equal(name, "ended_ns") || text_equal(name, "expired_ns"));
         vec_add(&table->columns,
-                {key_of(name),
+                {json_key(name),
                  is_time ? mem_printf("\"%.*sms\":", (int)strlen(name) - 2, name) : NULL});
     }
 }
 
 static void add_row(struct table *table, const Pmcd__Row *row)
 {
-    struct buffer *body = table->response->body;
+    struct buffer *body = &table->response->body->pending;
     buffer_add_text(body, table->rows++ ? ",\n{" : "\n{");
     for (size_t i = 0; i < row->n_values; i++) {
         const struct column *column = &table->columns.at[i];
@@ -94,7 +88,7 @@ static int take_reply(void *context, const Pmcd__Reply *reply)
     else if (reply->kind_case == PMCD__REPLY__KIND_COLUMNS)
         begin_rows(table, reply->columns);
     else if (reply->kind_case == PMCD__REPLY__KIND_DATA)
-        buffer_add(response->body, reply->data.data, reply->data.len);
+        buffer_add(&response->body->pending, reply->data.data, reply->data.len);
     for (size_t i = 0; reply->kind_case == PMCD__REPLY__KIND_ROWS && i < reply->rows->n_rows; i++)
         add_row(table, reply->rows->rows[i]);
     /* A part of the answer would pass for the whole. */
@@ -102,10 +96,10 @@ static int take_reply(void *context, const Pmcd__Reply *reply)
         return fail(&table->refusal, EMSGSIZE,
                     "the answer has more than %s rows; narrow it, or raise --max-rows",
                     units_count((int64_t)response->settings->most_rows).text);
-    if (response->body->len > ROUTE_LARGEST_BODY)
+    if (response->body->passed + response->body->pending.len > ROUTE_LARGEST_BODY)
         return fail(&table->refusal, EMSGSIZE, "the answer is larger than %s; narrow it",
                     units_bytes(ROUTE_LARGEST_BODY).text);
-    return 0;
+    return body_flush(response->body);
 }
 
 int response_of_data(struct response *response, const Pmcd__Request *request)
@@ -129,6 +123,6 @@ int response_of_data(struct response *response, const Pmcd__Request *request)
 int response_of_table(struct response *response, const Pmcd__Request *request)
 {
     TRY(response_of_data(response, request));
-    buffer_add_text(response->body, "\n]}\n");
+    buffer_add_text(&response->body->pending, "\n]}\n");
     return 0;
 }

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "query/query.h"
+#include "web/body.h"
 #include "web/settings.h"
 #include "json/reply.h"
 
 struct response {
     const struct settings *settings;
-    struct buffer *body;
+    struct body *body;
     struct query query; /* without a sink */
     bool with_columns, with_time;
     const char *const *renamed; /* pairs of a column's name and its key, ending in NULL */

@@ -230,7 +230,7 @@ static void reword(const char *text, struct buffer *out)
 }
 
 int call_run(struct call *call, const struct settings *settings, struct sample_cache *cache,
-             struct buffer *body)
+             struct body *body)
 {
     budget_install();
     struct error error;
@@ -244,7 +244,8 @@ int call_run(struct call *call, const struct settings *settings, struct sample_c
     if (status != 200) {
         AUTO_BUFFER text = {0};
         reword(error.text, &text);
-        route_write_error(text.at, body);
+        body_restart(body);
+        route_write_error(text.at, &body->pending);
     }
     return status;
 }

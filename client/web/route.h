@@ -20,6 +20,7 @@ enum parameter_group {
     TAKES_SECONDS = 1 << 7,
 };
 
+struct body;
 struct call;
 struct response;
 
@@ -54,4 +55,4 @@ int call_parse(const struct route *route, const char *query, const char *body, s
 void call_free(struct call *call);
 /* In a worker. Returns the HTTP status. */
 int call_run(struct call *call, const struct settings *settings, struct sample_cache *cache,
-             struct buffer *body);
+             struct body *body);

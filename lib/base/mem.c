@@ -3,23 +3,26 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static void *checked(void *allocation)
+void (*mem_on_exhaustion)(void);
+
+void *mem_checked(void *allocation)
 {
-    if (!allocation) {
-        fputs("out of memory\n", stderr);
-        abort();
-    }
-    return allocation;
+    if (allocation)
+        return allocation;
+    if (mem_on_exhaustion)
+        mem_on_exhaustion();
+    fputs("out of memory\n", stderr);
+    abort();
 }
 
 void *mem_alloc(size_t size)
 {
-    return checked(malloc(size ? size : 1));
+    return mem_checked(malloc(size ? size : 1));
 }
 
 void *mem_zeroed(size_t count, size_t size)
 {
-    return checked(calloc(count ? count : 1, size ? size : 1));
+    return mem_checked(calloc(count ? count : 1, size ? size : 1));
 }
 
 void *mem_copy(const void *bytes, size_t size)
@@ -32,12 +35,12 @@ void *mem_copy(const void *bytes, size_t size)
 
 char *mem_strdup(const char *text)
 {
-    return text ? checked(strdup(text)) : NULL;
+    return text ? mem_checked(strdup(text)) : NULL;
 }
 
 char *mem_strndup(const char *text, size_t length)
 {
-    return checked(strndup(length ? text : "", length));
+    return mem_checked(strndup(length ? text : "", length));
 }
 
 char *mem_printf(const char *format, ...)
@@ -47,11 +50,11 @@ char *mem_printf(const char *format, ...)
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    return checked(length < 0 ? NULL : text);
+    return mem_checked(length < 0 ? NULL : text);
 }
 
 void *mem_grow(void *array, size_t *capacity, size_t wanted, size_t size)
 {
     *capacity = MAX(MAX(wanted, 4), *capacity + *capacity / 2);
-    return checked(reallocarray(array, *capacity, size));
+    return mem_checked(reallocarray(array, *capacity, size));
 }

@@ -14,6 +14,11 @@
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define NEW(type) ((type *)mem_zeroed(1, sizeof(type)))
 
+/* A program may set its own way to end. It must not allocate, and any thread may call it. */
+extern void (*mem_on_exhaustion)(void);
+
+/* For what a library has allocated. */
+__attribute__((returns_nonnull)) void *mem_checked(void *allocation);
 __attribute__((returns_nonnull, malloc)) void *mem_alloc(size_t size);
 __attribute__((returns_nonnull, malloc)) void *mem_zeroed(size_t count, size_t size);
 __attribute__((returns_nonnull, malloc)) void *mem_copy(const void *bytes, size_t size);

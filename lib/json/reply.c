@@ -2,17 +2,18 @@
 
 #include <math.h>
 
+#include "base/mem.h"
 #include "base/text.h"
 
 void json_put_integer(json_object *object, const char *key, int64_t integer)
 {
-    json_object_object_add(object, key, json_object_new_int64(integer));
+    json_object_object_add(object, key, mem_checked(json_object_new_int64(integer)));
 }
 
 static json_object *json_of_text(const char *text)
 {
     AUTO_FREE char *clean = text_clean(text);
-    return json_object_new_string(clean);
+    return mem_checked(json_object_new_string(clean));
 }
 
 void json_put_text(json_object *object, const char *key, const char *text)
@@ -22,7 +23,7 @@ void json_put_text(json_object *object, const char *key, const char *text)
 
 json_object *json_of_texts(char *const *texts, size_t count)
 {
-    json_object *array = json_object_new_array();
+    json_object *array = mem_checked(json_object_new_array());
     for (size_t i = 0; i < count; i++)
         json_object_array_add(array, json_of_text(texts[i]));
     return array;
@@ -30,7 +31,7 @@ json_object *json_of_texts(char *const *texts, size_t count)
 
 json_object *json_of_recording(const Pmcd__Recording *recording)
 {
-    json_object *object = json_object_new_object();
+    json_object *object = mem_checked(json_object_new_object());
     json_put_integer(object, "id", recording->id);
     json_put_text(object, "name", recording->name);
     json_put_text(object, "kind", recording->kind);
@@ -38,9 +39,9 @@ json_object *json_of_recording(const Pmcd__Recording *recording)
     json_put_text(object, "target", recording->target);
     json_object_object_add(object, "events", json_of_texts(recording->events, recording->n_events));
     json_put_integer(object, "started_ns", recording->started_ns);
-    json_object_object_add(object, "stopped_ns",
-                           recording->stopped_ns ? json_object_new_int64(recording->stopped_ns)
-                                                 : NULL);
+    json_object_object_add(
+        object, "stopped_ns",
+        recording->stopped_ns ? mem_checked(json_object_new_int64(recording->stopped_ns)) : NULL);
     json_put_integer(object, "samples", (int64_t)recording->samples);
     json_put_integer(object, "lost", (int64_t)recording->lost);
     json_put_integer(object, "truncated", (int64_t)recording->truncated);
@@ -57,12 +58,12 @@ void json_put_gaps(json_object *object, const Pmcd__Summary *summary)
     int64_t expired_ns = summary->recording->expired_ns;
     json_put_integer(object, "gap_ns", summary->gap_ns);
     json_object_object_add(object, "expired_ns",
-                           expired_ns ? json_object_new_int64(expired_ns) : NULL);
+                           expired_ns ? mem_checked(json_object_new_int64(expired_ns)) : NULL);
 }
 
 json_object *json_of_summary(const Pmcd__Summary *summary)
 {
-    json_object *object = json_object_new_object();
+    json_object *object = mem_checked(json_object_new_object());
     json_put_integer(object, "recording", summary->recording->id);
     json_put_text(object, "event", summary->event);
     json_put_text(object, "unit", summary->unit);
@@ -82,14 +83,14 @@ json_object *json_of_summary(const Pmcd__Summary *summary)
 static json_object *json_of_value(const Pmcd__Value *value)
 {
     if (value->kind_case == PMCD__VALUE__KIND_INTEGER)
-        return json_object_new_int64(value->integer);
+        return mem_checked(json_object_new_int64(value->integer));
     if (value->kind_case == PMCD__VALUE__KIND_REAL)
-        return isfinite(value->real) ? json_object_new_double(value->real) : NULL;
+        return isfinite(value->real) ? mem_checked(json_object_new_double(value->real)) : NULL;
     if (value->kind_case == PMCD__VALUE__KIND__NOT_SET)
         return NULL;
     AUTO_BUFFER text = {0};
     value_format(value, true, &text);
-    return json_object_new_string(text.at);
+    return mem_checked(json_object_new_string(text.at));
 }
 
 static bool needs_no_escape(ProtobufCBinaryData text)
@@ -126,18 +127,42 @@ int json_check_columns(const Pmcd__Columns *columns, struct error *error)
     return 0;
 }
 
-json_object *json_of_row(const Pmcd__Columns *columns, const Pmcd__Row *row)
+struct json_keys json_keys_of(const Pmcd__Columns *columns)
 {
-    json_object *object = json_object_new_object();
-    for (size_t i = 0; i < row->n_values; i++)
-        json_object_object_add(object, columns->names[i], json_of_value(row->values[i]));
-    return object;
+    struct json_keys keys = {mem_zeroed(columns->n_names, sizeof(char *)), columns->n_names};
+    for (size_t i = 0; i < keys.len; i++)
+        keys.at[i] = json_key(columns->names[i]);
+    return keys;
+}
+
+void json_keys_release(struct json_keys *keys)
+{
+    for (size_t i = 0; i < keys->len; i++)
+        free(keys->at[i]);
+    free(keys->at);
+}
+
+void json_add_row(struct buffer *out, const struct json_keys *keys, const Pmcd__Row *row)
+{
+    buffer_add_text(out, "{");
+    for (size_t i = 0; i < keys->len; i++) {
+        buffer_add_text(out, i ? "," : "");
+        buffer_add_text(out, keys->at[i]);
+        json_add_value(out, row->values[i]);
+    }
+    buffer_add_text(out, "}");
 }
 
 const char *json_text(json_object *object)
 {
-    return json_object_to_json_string_ext(object,
-                                          JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
+    return mem_checked((char *)json_object_to_json_string_ext(
+        object, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE));
+}
+
+char *json_key(const char *name)
+{
+    CLEANUP(json_object_putp) json_object *text = mem_checked(json_object_new_string(name));
+    return mem_printf("%s:", json_text(text));
 }
 
 void value_format(const Pmcd__Value *value, bool raw, struct buffer *out)

@@ -15,7 +15,19 @@ void json_put_gaps(json_object *object, const Pmcd__Summary *summary);
 json_object *json_of_summary(const Pmcd__Summary *summary);
 /* Fails if two have one name: of two equal keys, a reader of JSON would see only one. */
 int json_check_columns(const Pmcd__Columns *columns, struct error *error);
-json_object *json_of_row(const Pmcd__Columns *columns, const Pmcd__Row *row);
+
+/* The name as JSON, with its colon; to be freed. */
+char *json_key(const char *name);
+
+struct json_keys {
+    char **at;
+    size_t len;
+};
+
+struct json_keys json_keys_of(const Pmcd__Columns *columns);
+void json_keys_release(struct json_keys *keys);
+/* Appends it as an object. It must have a value for each key. */
+void json_add_row(struct buffer *out, const struct json_keys *keys, const Pmcd__Row *row);
 
 /* Appends a value as JSON. */
 void json_add_value(struct buffer *out, const Pmcd__Value *value);

@@ -61,7 +61,10 @@ int link_receive(int fd, Pmcd__Reply **reply, struct error *error)
     if (!body)
         return fail(error, ENOMEM, "out of memory");
     TRY(receive_all(fd, body, length, error));
+    errno = 0;
     Pmcd__Reply *unpacked = pmcd__reply__unpack(NULL, length, body);
+    if (!unpacked && errno == ENOMEM)
+        return fail(error, ENOMEM, "out of memory");
     if (!unpacked)
         return fail(error, EPROTO, "the peer sent a malformed reply; check the socket path");
     *reply = unpacked;

@@ -67,14 +67,14 @@ static void *watch(void *argument)
     struct guard *guard = argument;
     pthread_mutex_lock(&guard->lock);
     while (!guard->is_over) {
-        int64_t now = clock_monotonic(), next = now + 5 * look_interval;
+        int64_t now = clock_monotonic();
         guard->timed_out = guard->is_sending && guard->deadline && now > guard->deadline;
         if (guard->timed_out || (guard->is_sending && must_give_way(guard))) {
             end_transaction(guard->query->db);
             break;
         }
-        pthread_cond_clockwait(&guard->has_ended, &guard->lock, CLOCK_MONOTONIC,
-                               &(struct timespec){next / SECOND, next % SECOND});
+        struct timespec until = clock_deadline(now + 5 * look_interval);
+        pthread_cond_clockwait(&guard->has_ended, &guard->lock, CLOCK_MONOTONIC, &until);
     }
     pthread_mutex_unlock(&guard->lock);
     return NULL;
