@@ -77,9 +77,8 @@ bool probe_answers(const struct module *module)
     if (slot && !slot->is_waiting && clock_monotonic() - slot->answered > good_for)
         ask(slot, module->fd);
     while (slot && slot->is_waiting && clock_monotonic() < slot->asked + patience) {
-        int64_t deadline = slot->asked + patience;
-        pthread_cond_clockwait(&answer, &lock, CLOCK_MONOTONIC,
-                               &(struct timespec){deadline / SECOND, deadline % SECOND});
+        struct timespec deadline = clock_deadline(slot->asked + patience);
+        pthread_cond_clockwait(&answer, &lock, CLOCK_MONOTONIC, &deadline);
     }
     bool answers = slot && !slot->is_waiting;
     pthread_mutex_unlock(&lock);
