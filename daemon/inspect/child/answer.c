@@ -1,15 +1,16 @@
 #include "inspect/child/answer.h"
 
-#include <libiberty/demangle.h>
-
 #include "base/mem.h"
+#include "base/name.h"
 #include "base/scope.h"
 #include "inspect/protocol.h"
 
+_Static_assert((int)NAME_LONGEST <= (int)INSPECT_MAX_NAME, "the daemon refuses longer names");
+
 static void add_bounded(struct buffer *reply, const char *text)
 {
-    buffer_add(reply, text, text ? strnlen(text, INSPECT_MAX_NAME) : 0);
-    buffer_add_value(reply, char, 0);
+    AUTO_FREE char *bounded = text ? name_bound(text) : NULL;
+    buffer_add_string(reply, bounded);
 }
 
 void answer_address(struct buffer *reply, uint64_t start, const char *owner, unsigned functions)
@@ -24,14 +25,4 @@ void answer_function(struct buffer *reply, const char *name, const char *source,
     add_bounded(reply, name);
     add_bounded(reply, source);
     buffer_add_value(reply, uint32_t, line);
-}
-
-char *answer_demangle(const char *symbol)
-{
-    const char *version = strchr(symbol, '@');
-    AUTO_FREE char *plain =
-        mem_strndup(symbol, version > symbol ? (size_t)(version - symbol) : strlen(symbol));
-    /* Parameters keep overloads apart. */
-    return cplus_demangle(plain, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP)
-               ?: TAKE(plain);
 }

@@ -4,6 +4,8 @@
 
 #include "base/cursor.h"
 #include "base/error.h"
+#include "base/scope.h"
+#include "demangle/demangle.h"
 #include "inspect/child/answer.h"
 
 enum { LARGEST_FILE = 256 << 20, PIECE = 16 << 10, LONGEST_FUNCTION = 128 << 10 };
@@ -103,7 +105,8 @@ int kallsyms_answer(struct kallsyms *table, const struct inspect_request *reques
         if (addresses[i] - found.address > LONGEST_FUNCTION)
             found = (struct kernel_symbol){0};
         answer_address(reply, found.address, table->strings.at + found.owner, 1);
-        answer_function(reply, table->strings.at + found.name, NULL, 0);
+        AUTO_FREE char *name = demangle_name(table->strings.at + found.name, NULL); /* for Rust */
+        answer_function(reply, name, NULL, 0);
     }
     return 0;
 }
