@@ -1,6 +1,7 @@
 #include "query/profile.h"
 
 #include "query/samples.h"
+#include "query/wait_time.h"
 
 enum { ENTRIES_PER_CHECK = 4096 };
 
@@ -111,6 +112,36 @@ static uint32_t task_of(struct profile *profile, uint32_t task)
     return number - 1;
 }
 
+/* For steps that come in any order. A selection has too few for their numbers to wrap around. */
+static int add_unordered(struct profile *profile, const struct entry *entry)
+{
+    uint64_t place = (uint64_t)(entry->time_ns / profile->step_ns) << 32 | entry->node;
+    size_t number = map_get(&profile->entry_numbers, place, key_of(entry));
+    if (number) {
+        profile->entries.at[number - 1].samples += entry->samples;
+        profile->entries.at[number - 1].weight += entry->weight;
+        return 0;
+    }
+    vec_add(&profile->entries, *entry);
+    if (profile->step_ns > 1)
+        map_put(&profile->entry_numbers, place, key_of(entry), profile->entries.len);
+    return profile->entries.len % ENTRIES_PER_CHECK ? 0 : check_memory(profile);
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    return COMPARE(((const struct entry *)a)->time_ns, ((const struct entry *)b)->time_ns);
+}
+
+static void put_in_order(struct profile *profile)
+{
+    vec_sort(&profile->entries, compare_times);
+    /* Waits that were cut at the window's end share a time, which two stored samples may not. */
+    struct entry *entries = profile->entries.at;
+    for (size_t i = profile->entries.len; profile->step_ns == 1 && i > 1; i--)
+        entries[i - 2].time_ns = MIN(entries[i - 2].time_ns, entries[i - 1].time_ns - 1);
+}
+
 int profile_add(struct profile *profile, struct entry entry)
 {
     entry.task = task_of(profile, entry.task);
@@ -118,6 +149,8 @@ int profile_add(struct profile *profile, struct entry entry)
     profile->squared_weights +=
         (double)entry.weight * (double)entry.weight / (double)MAX(entry.samples, 1);
     entry.time_ns = step_of(profile, entry.time_ns);
+    if (profile->step_ns && profile->is_unordered)
+        return add_unordered(profile, &entry);
     if (profile->step_ns && profile->entries.len &&
         entry.time_ns != vec_last(&profile->entries)->time_ns) {
         profile->step_start = profile->entries.len;
@@ -143,6 +176,27 @@ int profile_add(struct profile *profile, struct entry entry)
     return profile->entries.len % ENTRIES_PER_CHECK ? 0 : check_memory(profile);
 }
 
+static bool divides_weights(const struct profile *profile, uint64_t period)
+{
+    vec_each(entry, &profile->entries)
+        if (!period || entry->weight % period || entry->weight / period < entry->samples)
+            return false;
+    return true;
+}
+
+/* A sample that a late timer took weighs several periods, which still makes a whole count. */
+static uint64_t find_period(const struct profile *profile)
+{
+    if (!profile->entries.len || wait_time_applies(&profile->selection))
+        return 0;
+    if (divides_weights(profile, profile->selection.period))
+        return profile->selection.period;
+    uint64_t least = UINT64_MAX;
+    vec_each(entry, &profile->entries)
+        least = MIN(least, entry->weight / MAX(entry->samples, 1));
+    return divides_weights(profile, least) ? least : 0;
+}
+
 static void summarize(struct profile *profile)
 {
     struct selection *selection = &profile->selection;
@@ -156,7 +210,10 @@ static void summarize(struct profile *profile)
         summary->samples += entry->samples;
         summary->truncated += entry->cut ? entry->samples : 0;
         summary->too_deep += entry->cut == CUT_STACK_COPY ? entry->samples : 0;
+        summary->truncated_weight += entry->cut ? entry->weight : 0;
+        summary->too_deep_weight += entry->cut == CUT_STACK_COPY ? entry->weight : 0;
     }
+    summary->period = find_period(profile);
 }
 
 int profile_load(struct profile *profile, const struct query *query, const Pmcd__Filter *filter,
@@ -169,6 +226,8 @@ int profile_load(struct profile *profile, const struct query *query, const Pmcd_
     TRY((query->caller->fill_profile ?: samples_fill_profile)(profile, query, filter));
     map_free(&profile->children);
     map_free(&profile->entry_numbers);
+    if (profile->step_ns && profile->is_unordered)
+        put_in_order(profile);
     summarize(profile);
     return 0;
 }

@@ -57,6 +57,7 @@ struct entry {
 struct profile {
     int64_t step_ns; /* to keep spans of this length apart, in order; 1 for every sample */
 
+    bool is_unordered; /* set by whatever fills it, if entries come in any order of time */
     struct selection selection;
     unsigned detail;
     VEC(struct binary) binaries;
@@ -94,7 +95,8 @@ void profile_begin(struct profile *profile, unsigned detail);
 uint32_t profile_add_binary(struct profile *profile, const struct binary *binary);
 uint32_t profile_add_location(struct profile *profile, struct location location);
 uint32_t profile_add_child(struct profile *profile, uint32_t parent, uint32_t location);
-/* With steps, entries must come in the order of their times. Fails beyond the caller's memory. */
+/* With steps, entries come in the order of their times, unless `is_unordered`. Fails beyond the
+ * caller's memory. */
 int profile_add(struct profile *profile, struct entry entry);
 
 static inline const struct location *profile_location(const struct profile *profile, uint32_t node)

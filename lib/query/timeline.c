@@ -47,7 +47,7 @@ static int send_step(struct timeline *timeline, Pmcd__Report__By by, int64_t tim
 {
     struct rows_writer *rows = &timeline->rows;
     for (size_t i = 0; i <= timeline->series; i++) {
-        if (!timeline->sums[i].samples)
+        if (!timeline->sums[i].samples && !timeline->sums[i].weight)
             continue;
         const struct rank *rank = i < timeline->series ? &timeline->ranks.at[i] : NULL;
         bool has_tid = rank && by == PMCD__REPORT__BY__THREAD,

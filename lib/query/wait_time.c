@@ -1,0 +1,29 @@
+#include "query/wait_time.h"
+
+bool wait_time_clip(const struct selection *selection, struct entry *wait)
+{
+    int64_t ended = MAX(wait->time_ns, 0),
+            began = ended - (int64_t)MIN(wait->weight, (uint64_t)ended);
+    began = MAX(began, selection->since_ns);
+    wait->time_ns = MIN(ended, selection->until_ns);
+    if (wait->time_ns <= began)
+        return false;
+    wait->weight = wait->time_ns - began;
+    return true;
+}
+
+int wait_time_add(struct profile *profile, struct entry wait)
+{
+    int64_t step = profile->step_ns, began = wait.time_ns - (int64_t)wait.weight;
+    if (step <= 1) {
+        wait.time_ns = MIN(wait.time_ns, profile->selection.until_ns - 1);
+        return profile_add(profile, wait);
+    }
+    for (int64_t end = wait.time_ns; end > began; end = wait.time_ns) {
+        wait.time_ns = MAX(end - 1 - (end - 1) % step, began);
+        wait.weight = end - wait.time_ns;
+        TRY(profile_add(profile, wait));
+        wait.samples = 0;
+    }
+    return 0;
+}

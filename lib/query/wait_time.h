@@ -1,0 +1,23 @@
+/*
+ * An off-CPU sample is a stretch of time: it ends at its time, and its weight is its length. A
+ * window or a step gets the part of the stretch that lies within it.
+ */
+#pragma once
+
+#include "query/profile.h"
+
+static inline bool wait_time_applies(const struct selection *selection)
+{
+    return strcmp(selection_text(selection, selection->event), SCHEMA_OFF_CPU) == 0;
+}
+
+/* Waits that reach into the selected time end before this. */
+static inline int64_t wait_time_horizon(const struct selection *selection)
+{
+    return MIN(selection->until_ns, INT64_MAX - SCHEMA_LONGEST_WAIT_NS) + SCHEMA_LONGEST_WAIT_NS;
+}
+
+/* Cuts a wait down to the selected time. Returns whether anything is left. */
+bool wait_time_clip(const struct selection *selection, struct entry *wait);
+/* profile_add for a clipped wait. It counts as a sample in the last of its steps. */
+int wait_time_add(struct profile *profile, struct entry wait);
