@@ -15,6 +15,7 @@ enum { BIN = 2, WIDEST_HOLE = 256, LEAST_RATE = 100 };
 
 struct tick {
     uint64_t address, count;
+    int64_t weight;
 };
 
 struct gmon {
@@ -24,6 +25,7 @@ struct gmon {
     VEC(struct tick) ticks;
     uint32_t rate; /* ticks for each unit that gprof shows */
     bool is_time;
+    double sample_weight; /* what one of gprof's samples or calls stands for */
 };
 
 static void add_address(struct gmon *gmon, uint64_t address)
@@ -64,19 +66,29 @@ static int compare_ticks(const void *a, const void *b)
     return COMPARE(((const struct tick *)a)->address, ((const struct tick *)b)->address);
 }
 
-static void add_histograms(struct gmon *gmon)
+/* Each address hands its fraction of a tick on to the next, so that light ones add up. */
+static void list_ticks(struct gmon *gmon)
 {
     const struct answer *answer = gmon->answer;
     vec_each(row, &answer->rows) {
         uint64_t address = program_address(&gmon->program, answer_integer(answer, *row, "address"));
-        double count = gmon->is_time
-                           ? (double)answer_integer(answer, *row, "self") * gmon->rate / SECOND
-                           : (double)answer_integer(answer, *row, "samples");
         if (address && !answer_value(answer, *row, "caller"))
             vec_add(&gmon->ticks,
-                    {address - address % BIN, (uint64_t)llround(MIN(MAX(count, 0), UINT32_MAX))});
+                    {address - address % BIN, .weight = answer_integer(answer, *row, "self")});
     }
     vec_sort(&gmon->ticks, compare_ticks);
+    double tick_weight = gmon->is_time ? (double)SECOND / gmon->rate : gmon->sample_weight,
+           rest = 0;
+    vec_each(tick, &gmon->ticks) {
+        rest += MIN((double)MAX(tick->weight, 0) / tick_weight, UINT32_MAX);
+        tick->count = (uint64_t)MAX(llround(rest), 0);
+        rest -= (double)tick->count;
+    }
+}
+
+static void add_histograms(struct gmon *gmon)
+{
+    list_ticks(gmon);
     for (size_t first = 0, end; first < gmon->ticks.len; first = end) {
         struct tick *ticks = gmon->ticks.at;
         for (end = first + 1;
@@ -87,7 +99,7 @@ static void add_histograms(struct gmon *gmon)
     }
 }
 
-/* gprof shares a function's time among its callers by these counts, so samples serve best. */
+/* gprof shares a function's time among its callers by these counts, so they follow the weights. */
 static void add_calls(struct gmon *gmon)
 {
     const struct answer *answer = gmon->answer;
@@ -97,8 +109,8 @@ static void add_calls(struct gmon *gmon)
         buffer_add_value(&gmon->bytes, uint8_t, GMON_TAG_CG_ARC);
         add_address(gmon, program_address(&gmon->program, answer_integer(answer, *row, "caller")));
         add_address(gmon, program_address(&gmon->program, answer_integer(answer, *row, "address")));
-        buffer_add_value(&gmon->bytes, uint32_t,
-                         (uint32_t)MIN(answer_integer(answer, *row, "samples"), INT32_MAX));
+        double calls = (double)answer_integer(answer, *row, "total") / gmon->sample_weight;
+        buffer_add_value(&gmon->bytes, uint32_t, (uint32_t)lround(MIN(MAX(calls, 1), INT32_MAX)));
     }
 }
 
@@ -129,7 +141,9 @@ int export_gmon(struct options *options, struct error *error)
     CLEANUP(gmon_release)
     struct gmon gmon = {&answer, .is_time = strcmp(summary->unit, "nanoseconds") == 0};
     TRY(program_open(&gmon.program, &answer, answer.rows.at[0], copy, error));
-    double rate = (double)summary->samples * SECOND / (double)MAX(summary->total, 1);
+    gmon.sample_weight =
+        (double)MAX(summary->total, 1) / (double)MAX(describe_equal_samples(summary), 1);
+    double rate = SECOND / gmon.sample_weight;
     gmon.rate = gmon.is_time ? (uint32_t)lround(MIN(MAX(rate, LEAST_RATE), 1e6)) : 1;
     buffer_add_text(&gmon.bytes, GMON_MAGIC);
     buffer_add(&gmon.bytes, (uint32_t[4]){GMON_VERSION}, sizeof(uint32_t[4]));
@@ -146,7 +160,8 @@ int export_gmon(struct options *options, struct error *error)
     vec_each(row, &answer.rows)
         own += answer_integer(&answer, *row, "self");
     log_line("this is the %.1f%% that was spent in %s itself (--program names another); its "
-             "\"calls\" count samples",
-             100 * (double)own / (double)MAX(summary->total, 1), path);
+             "\"calls\" count samples that weigh %s each",
+             100 * (double)own / (double)MAX(summary->total, 1), path,
+             describe_weight(summary, llround(gmon.sample_weight)).text);
     return output_finish(&output, error);
 }

@@ -92,7 +92,7 @@ static const struct flag {
     {WIDE,       "all",        NULL,        OPTIONS_ANNOTATE, "keep long names, and stretches without samples"},
     {'F',        "freq",       "HZ",        OPTIONS_TOP,      "samples a second, if it has to record (499)"},
     {'o',        "output",     "FILE",      OPTIONS_OUTPUT,   "write here, whole or not at all"},
-    {WEIGHT,     "weight",     NULL,        OPTIONS_EXPORT,   "for folded: add up weights in place of samples"},
+    {WEIGHT,     "weight",     NULL,        OPTIONS_EXPORT,   "for folded and perf-script: raw weights, not samples"},
     {EVENT,      "event",      "EVENT",     OPTIONS_FILTER,   "one of the recording's events"},
     {SINCE,      "since",      "TIME",      OPTIONS_FILTER,   "5m (ago), 03:12, ISO 8601 or @UNIX"},
     {UNTIL,      "until",      "TIME",      OPTIONS_FILTER,   "likewise"},

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "db/schema.h"
 #include "pmcctl/grid.h"
 #include "pmcctl/no_samples.h"
 
@@ -12,6 +13,12 @@ enum { NARROWEST_TITLE = 60, WIDEST_TITLE = 220 };
 static double percent(uint64_t part, uint64_t whole)
 {
     return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+/* By weight, like every other share. An older daemon tells only the number of samples. */
+static double share(const Pmcd__Summary *summary, uint64_t weight, uint64_t samples)
+{
+    return weight ? percent(weight, summary->total) : percent(samples, summary->samples);
 }
 
 struct short_text summary_span(const Pmcd__Summary *summary)
@@ -69,7 +76,8 @@ void summary_print(const Pmcd__Summary *summary)
         summary->until_ns != recording->stopped_ns)
         print_line("Showing %s", summary_span(summary).text);
     AUTO_FREE char *totals = describe_totals(summary);
-    print_line("%s (%.1f%%)", totals, percent(summary->truncated, summary->samples));
+    print_line("%s (%.1f%%)", totals,
+               share(summary, summary->truncated_weight, summary->truncated));
     summary_print_notices(summary);
 }
 
@@ -77,6 +85,25 @@ void summary_print_more(uint64_t all, uint64_t shown)
 {
     if (all > shown)
         printf("(%s more; --limit 0 shows all)\n", units_count((int64_t)(all - shown)).text);
+}
+
+static const char *cure_for_losses(const Pmcd__Summary *summary)
+{
+    const char *reason = summary->loss_reason;
+    if (text_equal(reason, "store-failed"))
+        return ": the database could not be written, so check its disk and 'pmcctl status'";
+    if (*reason && !text_equal(reason, "ring-full") && !text_equal(reason, "store-behind"))
+        return "";
+    /* All of a recording's events share its rings and its writer. */
+    bool has_waits = text_equal(summary->event, SCHEMA_OFF_CPU);
+    for (size_t i = 0; i < summary->recording->n_events; i++)
+        has_waits |= text_equal(summary->recording->events[i], SCHEMA_OFF_CPU);
+    if (!has_waits)
+        return ", and a lower -F helps, or with -c a longer period";
+    return text_equal(reason, "store-behind")
+               ? "; off-cpu samples every context switch, so record fewer threads"
+               : "; off-cpu samples every context switch, so record fewer threads, or smaller "
+                 "stacks with --call-graph dwarf,8192 or fp";
 }
 
 void summary_advise(const Pmcd__Summary *summary)
@@ -103,16 +130,17 @@ void summary_advise(const Pmcd__Summary *summary)
     else if (!summary->samples)
         log_line("none of the %s samples of recording %lld is of this event and passes the filter",
                  units_count((int64_t)recording->samples).text, (long long)recording->id);
-    if (recording->id && percent(summary->too_deep, summary->samples) >= 1)
-        log_line("%.1f%% of the stacks go deeper than the %u bytes that were copied%s",
-                 percent(summary->too_deep, summary->samples), recording->stack_bytes,
+    double too_deep = share(summary, summary->too_deep_weight, summary->too_deep);
+    if (recording->id && too_deep >= 1)
+        log_line("%.1f%% of the stacks go deeper than the %u bytes that were copied%s", too_deep,
+                 recording->stack_bytes,
                  recording->stack_bytes < WIRE_LARGEST_STACK
                      ? "; record with --call-graph dwarf,65528"
                      : ", the most that --call-graph dwarf can; "
                        "--call-graph fp has no such limit");
     if (percent(summary->lost, summary->samples + summary->lost) >= 1)
-        log_line("samples were lost, so shares may be skewed; the losses view says why, and a "
-                 "lower -F helps");
+        log_line("samples were lost, so shares may be skewed; the losses view says why%s",
+                 cure_for_losses(summary));
 }
 
 void summary_note_other_events(const Pmcd__Summary *summary, const Pmcd__Filter *filter)

@@ -66,11 +66,10 @@ int folded_write(struct export *export)
 {
     struct folder folder = {.profile = export->profile};
     vec_add(&folder.steps, {0});
-    /* A count of waits would say nothing of how long they were. */
-    bool by_weight =
-        export->request->weight || strcmp(export->profile->summary.event, SCHEMA_OFF_CPU) == 0;
+    /* Where periods differ, a count of samples would give false shares. */
+    uint64_t unit = export->request->weight ? 1 : export->profile->summary.period ?: 1;
     vec_each(entry, &export->profile->entries)
-        add_entry(&folder, entry, by_weight ? entry->weight : entry->samples);
+        add_entry(&folder, entry, entry->weight / unit);
     int result = 0;
     for (uint32_t step = 1; step < folder.steps.len && result == 0; step++) {
         if (folder.steps.at[step].count)

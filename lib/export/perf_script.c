@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "export/export.h"
+#include "export/resample.h"
 
 /* Its readers go by patterns, and the format has no quoting: what could fool them becomes '_'. */
 static void add_comm(struct buffer *out, const char *comm)
@@ -40,21 +41,38 @@ static void add_frame(struct buffer *out, const struct profile *profile,
     buffer_add_text(out, ")\n");
 }
 
+static int write_sample(struct export *export, const struct draw *draw)
+{
+    const struct profile *profile = export->profile;
+    const struct entry *entry = draw->entry;
+    const struct selected_task *task = &profile->selection.tasks.at[entry->task];
+    int32_t pid = profile->selection.processes.at[task->process].pid;
+    struct buffer *out = &export->pending;
+    add_comm(out, profile_text(profile, task->comm));
+    buffer_printf(out, " %d/%d [%03u] %" PRId64 ".%06" PRId64 ": %10" PRIu64 " %s:\n", MAX(pid, 0),
+                  MAX(task->tid, 0), entry->cpu, draw->time_ns / SECOND,
+                  draw->time_ns % SECOND / MICROSECOND, draw->weight, profile->summary.event);
+    for (uint32_t node = entry->node; node; node = profile->nodes.at[node].parent)
+        add_frame(out, profile, profile_location(profile, node));
+    buffer_add_text(out, entry->cut ? "\t               0 [truncated] ([unknown])\n\n" : "\n");
+    return export_flush(export);
+}
+
 int perf_script_write(struct export *export)
 {
     const struct profile *profile = export->profile;
-    struct buffer *out = &export->pending;
-    vec_each(entry, &profile->entries) {
-        const struct selected_task *task = &profile->selection.tasks.at[entry->task];
-        int32_t pid = profile->selection.processes.at[task->process].pid;
-        add_comm(out, profile_text(profile, task->comm));
-        buffer_printf(out, " %d/%d [%03u] %" PRId64 ".%06" PRId64 ": %10" PRIu64 " %s:\n",
-                      MAX(pid, 0), MAX(task->tid, 0), entry->cpu, entry->time_ns / SECOND,
-                      entry->time_ns % SECOND / MICROSECOND, entry->weight, profile->summary.event);
-        for (uint32_t node = entry->node; node; node = profile->nodes.at[node].parent)
-            add_frame(out, profile, profile_location(profile, node));
-        buffer_add_text(out, entry->cut ? "\t               0 [truncated] ([unknown])\n\n" : "\n");
-        TRY(export_flush(export));
+    const Pmcd__Summary *summary = &profile->summary;
+    if (export->request->weight || summary->period * profile->entries.len == summary->total) {
+        vec_each(entry, &profile->entries)
+            TRY(write_sample(export, &(struct draw){entry->time_ns, entry->weight, entry}));
+        return 0;
     }
-    return 0;
+    /* Most readers ignore the period. */
+    draw_list draws = {0};
+    resample(profile, &draws);
+    int result = 0;
+    for (size_t i = 0; i < draws.len && result == 0; i++)
+        result = write_sample(export, &draws.at[i]);
+    vec_free(&draws);
+    return result;
 }

@@ -5,6 +5,15 @@ struct short_text describe_weight(const Pmcd__Summary *summary, int64_t weight)
     return strcmp(summary->unit, "nanoseconds") == 0 ? units_duration(weight) : units_count(weight);
 }
 
+uint64_t describe_equal_samples(const Pmcd__Summary *summary)
+{
+    enum { FEWEST = 5000, MOST_REPEATS = 4 };
+    uint64_t enough = MAX(summary->samples, FEWEST);
+    if (summary->period && summary->total / summary->period <= MOST_REPEATS * enough)
+        return summary->total / summary->period;
+    return MIN(summary->total, enough);
+}
+
 char *describe_totals(const Pmcd__Summary *summary)
 {
     return mem_printf("%s: %s in %s samples, %s lost, %s truncated", summary->event,
