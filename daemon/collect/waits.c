@@ -5,8 +5,9 @@
 #include "track/procfs.h"
 
 enum {
-    SLICES_PER_SECOND = 500, /* with more threads waiting, slices get longer than a second */
-    SWITCH_ROOM = 128,       /* for a switch record, and the record of a loss before it */
+    MANY_WAITS = 500,
+    LARGEST_BATCH = 64 << 20,
+    SWITCH_ROOM = 128, /* for a switch record, and the record of a loss before it */
 };
 
 struct wait {
@@ -57,6 +58,21 @@ static struct module *reason_of(struct waits *waits, const struct wait *wait)
     return *reason;
 }
 
+/* After a long stall: the time before the batch's last row, in more rows that share its frames. */
+static void store_earlier_rows(struct batch *batch, int64_t length)
+{
+    struct sample_row row = *vec_last(&batch->samples);
+    for (; length > 0; length -= SCHEMA_LONGEST_WAIT_NS) {
+        row.time_ns -= SCHEMA_LONGEST_WAIT_NS;
+        row.weight = MIN(length, SCHEMA_LONGEST_WAIT_NS);
+        batch->taken++;
+        if (batch_bytes(batch) < LARGEST_BATCH)
+            vec_add(&batch->samples, row);
+        else
+            losses_add(&batch->losses, LOSS_STORE_BEHIND, 1, row.time_ns);
+    }
+}
+
 static void store(struct waits *waits, struct wait *wait, int64_t until)
 {
     /* What /proc showed later may have been another wait. */
@@ -67,14 +83,16 @@ static void store(struct waits *waits, struct wait *wait, int64_t until)
     struct thread *thread = tracker_find(waits->tracker, wait->pid, wait->tid, until - 1);
     struct sample_row row = {.time_ns = until + table->wall_offset,
                              .task_id = table_task_id(table, thread, until - 1, batch),
-                             .weight = until - wait->stored_until,
+                             .weight = MIN(until - wait->stored_until, SCHEMA_LONGEST_WAIT_NS),
                              .cpu = wait->cpu,
                              .channel = waits->plan->off_cpu - waits->plan->events.at,
                              .cut = wait->cut};
     wait->frames.at[0].module = reason_of(waits, wait);
     batch->taken++;
     batch_add_sample(batch, row, wait->frames.at, wait->frames.len);
-    waits->weight += row.weight;
+    waits->weight += until - wait->stored_until;
+    if (until - wait->stored_until > SCHEMA_LONGEST_WAIT_NS)
+        store_earlier_rows(batch, until - wait->stored_until - SCHEMA_LONGEST_WAIT_NS);
     wait->stored_until = until;
 }
 
@@ -188,7 +206,7 @@ void waits_begin(struct waits *waits, int64_t time)
 {
     const struct plan *plan = waits->plan;
     const struct table *table = &waits->tracker->table;
-    waits->next_slice = time + SECOND;
+    waits->sliced_until = time;
     if (plan->scope == SCOPE_COMMAND) /* its events come on at its exec */
         return;
     AUTO_FREE struct trace *trace = NEW(struct trace);
@@ -270,14 +288,27 @@ static bool has_left(const struct table *table, uint32_t tid)
     return cgroup && !table_covers_cgroup(table, cgroup);
 }
 
+/* With many waits, /proc is asked once for each process, and `answers` keeps what it said. */
+static bool wait_has_left(const struct waits *waits, const struct wait *wait, struct map *answers)
+{
+    enum { STAYS = 1, LEFT };
+    const struct table *table = &waits->tracker->table;
+    if (!table->cgroup || waits->open.count < MANY_WAITS)
+        return has_left(table, wait->tid);
+    if (!map_get(answers, wait->pid, 0))
+        map_put(answers, wait->pid, 0, has_left(table, wait->pid) ? LEFT : STAYS);
+    return map_get(answers, wait->pid, 0) == LEFT && has_left(table, wait->tid);
+}
+
 /* Stores what is known of a wait, and returns the one that goes on in its place, or NULL. */
 static struct wait *slice_wait(struct waits *waits, struct wait *wait, int64_t time, bool is_last,
-                               struct trace *trace)
+                               struct trace *trace, struct map *leavers)
 {
     const struct table *table = &waits->tracker->table;
     const struct thread *thread = table_thread(table, wait->tid);
     struct wait *next = NULL;
-    if (thread && !(thread->ended && thread->ended <= wait->began) && !has_left(table, wait->tid)) {
+    if (thread && !(thread->ended && thread->ended <= wait->began) &&
+        !wait_has_left(waits, wait, leavers)) {
         int64_t until = known_until(waits, wait, time);
         store(waits, wait, until);
         if (until == time && !is_last)
@@ -316,9 +347,10 @@ static void slice(struct waits *waits, int64_t time, bool is_last)
 {
     AUTO_FREE struct trace *trace = NEW(struct trace);
     struct map kept = {0};
+    AUTO_MAP leavers = {0};
     int64_t own_time = time; /* the store is slow to move many rows of one time apart */
     map_each(slot, &waits->open) {
-        struct wait *wait = slice_wait(waits, slot->pointer, own_time--, is_last, trace);
+        struct wait *wait = slice_wait(waits, slot->pointer, own_time--, is_last, trace, &leavers);
         if (wait)
             map_put_pointer(&kept, wait->tid, 0, wait);
     }
@@ -331,7 +363,7 @@ static void slice(struct waits *waits, int64_t time, bool is_last)
     if (!is_last)
         check_awake(waits, goes_on ? waits->blackouts.at[0].until : time, trace);
     waits->missed_some = goes_on;
-    waits->next_slice = time + MAX(SECOND, (int64_t)kept.count * SECOND / SLICES_PER_SECOND);
+    waits->sliced_until = time;
 }
 
 static int compare_turns(const void *a, const void *b)
@@ -340,9 +372,8 @@ static int compare_turns(const void *a, const void *b)
     return COMPARE(first->time, second->time) ?: COMPARE(first->kind, second->kind);
 }
 
-void waits_advance(struct waits *waits, int64_t time, bool is_last)
+static void take_turns(struct waits *waits, int64_t time)
 {
-    vec_sort(&waits->turns, compare_turns);
     size_t kept = 0;
     vec_each(turn, &waits->turns) {
         if (turn->time <= time)
@@ -351,8 +382,19 @@ void waits_advance(struct waits *waits, int64_t time, bool is_last)
             waits->turns.at[kept++] = *turn;
     }
     waits->turns.len = kept;
-    if (is_last || (waits->next_slice && time >= waits->next_slice))
-        slice(waits, time, is_last);
+}
+
+void waits_advance(struct waits *waits, int64_t time, bool is_last)
+{
+    vec_sort(&waits->turns, compare_turns);
+    int64_t end_of_second = time - (time + waits->tracker->table.wall_offset) % SECOND - 1;
+    if (waits->sliced_until && end_of_second > waits->sliced_until) {
+        take_turns(waits, end_of_second);
+        slice(waits, end_of_second, false);
+    }
+    take_turns(waits, time);
+    if (is_last)
+        slice(waits, time, true);
 }
 
 void waits_free(struct waits *waits)

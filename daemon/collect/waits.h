@@ -1,7 +1,8 @@
 /*
  * Off-CPU time. A wait begins with a sample at a context switch, and ends with a record from
  * whichever CPU the thread next runs on. It becomes a row once its stack and its length are both
- * known, in either order. A long one is stored in slices, so that windows and live views see it.
+ * known, in either order. A long one is stored in a slice for each second of Unix time, so that
+ * live views see it, and so that plain SQL can add up windows.
  *
  * While a ring has no room for switch records, any thread can run unseen. So every wait ends where
  * such a blackout begins, and goes on after it only if /proc shows that the thread is blocked.
@@ -26,9 +27,9 @@ struct waits {
     struct map brims; /* (CPU, position at which its ring was full) -> when it had room again */
     VEC(struct blackout) blackouts; /* since the last slice; in order, and apart */
     struct module *sleeping, *preempted;
-    uint64_t weight; /* of all rows so far */
-    int64_t next_slice;
-    bool missed_some; /* a wait may have begun unseen since the last slice */
+    uint64_t weight;      /* of all rows so far */
+    int64_t sliced_until; /* 0 until it has begun */
+    bool missed_some;     /* a wait may have begun unseen since the last slice */
 };
 
 /* Opens a wait for each thread that is blocked already. */
