@@ -38,3 +38,18 @@ struct lost_records overflow_settle(struct overflow *overflow, uint64_t total, i
     overflow->needs_total = false;
     return count_up_to(overflow, total, time);
 }
+
+uint64_t overflow_count_samples(struct overflow *overflow, struct lost_records lost)
+{
+    enum { RECORDS_PER_WAIT = 3 }; /* a sample, the switch out, and the switch back in */
+    if (!lost.ring_was_full) {
+        overflow->others_counted += lost.count;
+        return lost.count;
+    }
+    /* While the small records still fit, each gap holds the one sample before a switch. */
+    uint64_t uncounted =
+                 overflow->others_total - MIN(overflow->others_counted, overflow->others_total),
+             others = MIN(uncounted, lost.count - 1);
+    overflow->others_counted += others;
+    return others + (lost.count - others + RECORDS_PER_WAIT - 1) / RECORDS_PER_WAIT;
+}

@@ -16,6 +16,11 @@ struct overflow {
     uint64_t reported; /* by the ring's own records */
     uint64_t counted;  /* of the kernel's total, so far */
     bool needs_total;  /* it has been full since overflow_settle */
+
+    /* Where off-cpu shares the ring: the kernel's total for the other events, which the caller
+     * keeps up to date, and the part of it that has been counted. */
+    uint64_t others_total, others_counted;
+    int64_t others_read_time;
 };
 
 struct lost_records {
@@ -30,6 +35,9 @@ struct lost_records overflow_note(struct overflow *overflow, const struct ring *
                                   const struct ring_record *record);
 /* Takes the total that the ring's events give at `time`, and returns what no record told of. */
 struct lost_records overflow_settle(struct overflow *overflow, uint64_t total, int64_t time);
+
+/* How many of the records were samples, in a ring that also gets the records of switches. */
+uint64_t overflow_count_samples(struct overflow *overflow, struct lost_records lost);
 
 /* Whether a ring that has been read to its end may have losses that no record has told of. */
 static inline bool overflow_is_in_doubt(const struct overflow *overflow)
