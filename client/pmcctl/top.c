@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "pmcctl/commands.h"
-#include "pmcctl/top_screen.h"
+#include "pmcctl/top_wait.h"
 
 enum { USUAL_HZ = 499, MOST_VIEWS = 32, ESCAPE = 27, DELETE = 127 };
 static const int64_t usual_window = 10 * SECOND, refresh_interval = SECOND;
@@ -16,19 +16,13 @@ struct top {
     struct source source;
     char id[24];
     bool is_temporary;
+    bool is_borrowed; /* it was found running, and its owner may end it at any time */
     struct top_state state;
     struct top_view views[MOST_VIEWS], *view;
     int64_t until_ns;   /* where a pause holds it */
     int64_t stopped_ns; /* likewise, once the recording has ended */
     int64_t next_fetch;
 };
-
-static volatile sig_atomic_t must_end;
-
-static void on_signal(int number)
-{
-    must_end = number;
-}
 
 static int find_running(struct top *top, struct error *error)
 {
@@ -45,11 +39,12 @@ static int find_running(struct top *top, struct error *error)
         for (size_t event = 0; event < recording->n_events; event++)
             has_event |= text_equal(recording->events[event], top->options->filter.event);
         bool is_exact = text_equal(recording->target, of_pids.at);
-        if (!has_event || !text_equal(recording->kind, "record") ||
+        if (!has_event || recording->temporary || !text_equal(recording->kind, "record") ||
             !text_equal(recording->state, "running") ||
             !(is_exact || (!has_exact && text_equal(recording->target, "system"))))
             continue;
         snprintf(top->id, sizeof(top->id), "%lld", (long long)recording->id);
+        top->is_borrowed = true;
         has_exact = is_exact;
     }
     return 0;
@@ -68,7 +63,7 @@ static int start_temporary(struct top *top, struct error *error)
     start.events = &filter->event;
     start.n_events = *filter->event != '\0';
     start.frequency = start.frequency ?: USUAL_HZ;
-    start.skip_idle = true;
+    start.skip_idle = start.temporary = true;
     start.labels = &labels;
     start.n_labels = 1;
     AUTO_ANSWER answer = {0};
@@ -97,17 +92,35 @@ static int choose_recording(struct top *top, struct error *error)
 static void top_release(struct top *top)
 {
     top_screen_close();
+    top_wait_leave();
     for (size_t i = 0; i < MOST_VIEWS; i++)
         top_view_release(&top->views[i]);
     Pmcd__Stop stop = PMCD__STOP__INIT;
     Pmcd__Delete removal = PMCD__DELETE__INIT;
     stop.recording = removal.recording = top->id;
     struct error ignored;
-    if (top->is_temporary && !top->source.scratch) {
+    /* The daemon would delete it by itself, but only after we have gone. */
+    if (top->is_temporary) {
         source_call(&top->source, WIRE_REQUEST(STOP, stop, &stop), NULL, &ignored);
         source_call(&top->source, WIRE_REQUEST(REMOVE, remove, &removal), NULL, &ignored);
     }
+    if (top_wait_gave_up() && top->source.scratch && top->source.private_daemon)
+        kill(top->source.private_daemon, SIGKILL);
     source_close(&top->source);
+}
+
+/* Returns whether another recording has taken the place of a borrowed one that ended or went. */
+static bool replace_borrowed(struct top *top)
+{
+    const Pmcd__Summary *summary = top->view->answer.summary;
+    bool is_over = summary ? summary->recording->stopped_ns : top->view->trouble.code == -ENOENT;
+    if (!top->is_borrowed || !is_over || top->state.is_paused)
+        return false;
+    top->is_borrowed = false;
+    /* If its target has ended too, what it holds is all that there is to show. */
+    struct error ignored;
+    return find_running(top, &ignored) == 0 &&
+           (top->is_borrowed || start_temporary(top, &ignored) == 0);
 }
 
 static void fetch(struct top *top)
@@ -121,6 +134,8 @@ static void fetch(struct top *top)
                           top->state.window_ns;
     int64_t began = clock_monotonic();
     top_view_fetch(top->view, &top->source, filter);
+    if (replace_borrowed(top))
+        top_view_fetch(top->view, &top->source, filter);
     const Pmcd__Summary *summary = top->view->answer.summary;
     top->stopped_ns = summary ? summary->recording->stopped_ns : top->stopped_ns;
     bool is_live = !top->state.is_paused && !top->stopped_ns;
@@ -191,7 +206,7 @@ static void obey(struct top *top, int key)
     struct top_view *view = top->view;
     struct top_state *state = &top->state;
     if (key == 'q') {
-        must_end = -1;
+        top_wait_quit();
     } else if ((key == '\n' || key == KEY_ENTER || key == KEY_RIGHT) && view->rows.len) {
         view->has_moved = true;
         open_view(top, &view->rows.at[view->cursor]);
@@ -228,7 +243,11 @@ static bool is_fatal(const struct error *trouble)
 
 static int watch(struct top *top, struct error *error)
 {
-    while (!must_end && !is_fatal(&top->view->trouble)) {
+    while (!top_wait_must_end() && !is_fatal(&top->view->trouble)) {
+        for (int key; !top_wait_must_end() && (key = getch()) != ERR;)
+            (top->state.is_typing ? type : obey)(top, key);
+        if (top_wait_must_end())
+            break;
         top_screen_draw(top->view, &top->state);
         struct pollfd keys = {STDIN_FILENO, POLLIN, 0};
         /* A signal just before this would otherwise wait for a key. */
@@ -237,13 +256,36 @@ static int watch(struct top *top, struct error *error)
                  MIN(top->next_fetch ?: INT64_MAX, clock_monotonic() + refresh_interval)));
         if (keys.revents & (POLLHUP | POLLERR))
             break;
-        for (int key; !must_end && (key = getch()) != ERR;)
-            (top->state.is_typing ? type : obey)(top, key);
-        if (!must_end && top->next_fetch && clock_monotonic() >= top->next_fetch)
+        if (!keys.revents && !top_wait_must_end() && top->next_fetch &&
+            clock_monotonic() >= top->next_fetch)
             fetch(top);
     }
     *error = top->view->trouble;
-    return is_fatal(error) ? error->code : must_end > 0 && must_end != SIGINT ? 128 + must_end : 0;
+    return is_fatal(error) ? error->code : 0;
+}
+
+static int run(struct top *top, struct error *error)
+{
+    TRY(choose_recording(top, error));
+    top->state.window_ns =
+        top->options->filter.since_ns || top->options->filter.until_ns ? 0 : usual_window;
+    fetch(top);
+    if (top->view->trouble.code) {
+        *error = top->view->trouble;
+        return error->code;
+    }
+    const Pmcd__Recording *recording = top->view->answer.summary->recording;
+    if (strcmp(recording->kind, "stat") == 0)
+        return fail(error, EINVAL,
+                    "recording %lld has counts, not samples; see them with 'pmcctl report'",
+                    (long long)recording->id);
+    snprintf(top->id, sizeof(top->id), "%lld", (long long)recording->id);
+    if (strcmp(recording->state, "running") != 0) {
+        top->state.window_ns = 0;
+        fetch(top);
+    }
+    TRY(top_screen_open(error));
+    return watch(top, error);
 }
 
 int command_top(struct options *options, struct error *error)
@@ -251,27 +293,8 @@ int command_top(struct options *options, struct error *error)
     if (options->json || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return fail_usage(
             error, "top needs a terminal; for a script, use 'pmcctl report --since 10s --json'");
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
-    for (size_t i = 0; i < LENGTH(numbers); i++)
-        sigaction(numbers[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
     CLEANUP(top_release) struct top top = {options, .view = top.views};
-    TRY(choose_recording(&top, error));
-    top.state.window_ns = options->filter.since_ns || options->filter.until_ns ? 0 : usual_window;
-    fetch(&top);
-    if (top.view->trouble.code) {
-        *error = top.view->trouble;
-        return error->code;
-    }
-    const Pmcd__Recording *recording = top.view->answer.summary->recording;
-    if (strcmp(recording->kind, "stat") == 0)
-        return fail(error, EINVAL,
-                    "recording %lld has counts, not samples; see them with 'pmcctl report'",
-                    (long long)recording->id);
-    snprintf(top.id, sizeof(top.id), "%lld", (long long)recording->id);
-    if (strcmp(recording->state, "running") != 0) {
-        top.state.window_ns = 0;
-        fetch(&top);
-    }
-    TRY(top_screen_open(error));
-    return watch(&top, error);
+    top_wait_begin(&top.state);
+    int result = run(&top, error);
+    return top_wait_must_end() ? top_wait_status() : result;
 }

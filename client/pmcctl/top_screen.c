@@ -4,6 +4,7 @@
 #include <locale.h>
 #include <stdarg.h>
 
+#include "base/clock.h"
 #include "base/name.h"
 #include "base/text.h"
 #include "pmcctl/summary.h"
@@ -14,6 +15,8 @@ static SCREEN *screen;
 
 int top_screen_open(struct error *error)
 {
+    if (screen)
+        return 0;
     setlocale(LC_CTYPE, "");
     if (!(screen = newterm(NULL, stdout, stdin)))
         return fail(error, ENOTSUP,
@@ -130,9 +133,30 @@ static const char *why_empty(const struct top_view *view)
                                                              : "The recording has no samples.";
 }
 
+/* Or NULL, also where it would take the last line that is left for rows. */
+static const char *last_notice(const struct top_view *view)
+{
+    const Pmcd__Recording *recording =
+        view->answer.summary ? view->answer.summary->recording : NULL;
+    return recording && recording->n_notices && top_screen_page() > 1
+               ? recording->notices[recording->n_notices - 1]
+               : NULL;
+}
+
+void top_screen_draw_wait(int64_t waited_ns, const struct top_state *state)
+{
+    move(LINES - 1, 0);
+    clrtoeol();
+    draw_line(LINES - 1, A_STANDOUT,
+              "Waiting for the daemon, which has not answered for %llds; %s quits",
+              (long long)(waited_ns / SECOND), state->is_typing ? "Ctrl-C" : "q");
+    refresh();
+}
+
 void top_screen_draw(struct top_view *view, const struct top_state *state)
 {
-    size_t page = top_screen_page();
+    const char *notice = last_notice(view);
+    size_t page = MAX(top_screen_page() - (notice != NULL), 1);
     view->first_shown =
         MAX(MIN(view->first_shown, view->cursor), view->cursor + 1 - MIN(view->cursor + 1, page));
     erase();
@@ -141,6 +165,8 @@ void top_screen_draw(struct top_view *view, const struct top_state *state)
         draw_row(view, view->first_shown + i, HEAD + (int)i);
     if (!view->rows.len)
         draw_line(HEAD + 1, A_NORMAL, "%s", why_empty(view));
+    if (notice)
+        draw_line(LINES - FOOT - 1, A_NORMAL, "Note: %s", notice);
     if (state->is_typing)
         draw_line(LINES - 1, A_BOLD, "Filter: %s_", view->filter);
     else

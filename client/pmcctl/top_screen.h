@@ -14,3 +14,5 @@ void top_screen_close(void);
 void top_screen_draw(struct top_view *view, const struct top_state *state);
 /* How many rows fit. */
 size_t top_screen_page(void);
+/* Replaces the line of keys, and leaves the rest as it is. */
+void top_screen_draw_wait(int64_t waited_ns, const struct top_state *state);
