@@ -9,6 +9,7 @@
  * @property {number} samples
  * @property {number} lost
  * @property {number} truncated
+ * @property {number} truncated_weight
  * @property {number} gap_ns
  * @property {number} since_ns
  * @property {number} until_ns

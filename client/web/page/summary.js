@@ -43,7 +43,7 @@ function figuresOf(summary) {
         figures.unshift(spanFigure(`Before${other}`, base, "base"));
     }
     if (event) {
-        const isCut = sides.some((side) => side.truncated > side.samples / 100);
+        const isCut = sides.some((side) => side.truncated_weight > side.total / 100);
         figures.push(
             figure(
                 event,
@@ -60,7 +60,7 @@ function figuresOf(summary) {
             ),
             figure(
                 "Truncated stacks",
-                both((side) => percent(side.truncated / (side.samples || 1))),
+                both((side) => percent(side.truncated_weight / (side.total || 1))),
                 isCut ? "warn" : "",
             ),
         );
