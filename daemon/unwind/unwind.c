@@ -20,7 +20,7 @@ static const struct rule *find_rule(const struct rule_cache *cache, struct code_
     if (at.module->fd < 0)
         return &no_rule;
     const struct rule *rule = rule_cache_find(cache, at.module->serial, at.offset);
-    return !rule && at.module->unreadable ? &no_rule : rule;
+    return !rule && module_lacks_rules(at.module) ? &no_rule : rule;
 }
 
 static enum cut cut_for(const struct walk *walk, enum rule_outcome outcome)
