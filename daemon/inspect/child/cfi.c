@@ -141,13 +141,12 @@ static uint64_t find_rule(struct binary *binary, uint64_t offset, struct rule_dr
         return RULE_BLOCK;
     if (!elf_file_address_of(binary->file, offset, &address))
         return 1;
-    struct go_function function;
-    bool is_go = go_function_at(&binary->go, address, &function);
-    AUTO_FREE Dwarf_Frame *frame = is_go ? NULL : binary_frame(binary, address);
-    /* Only the end of a row is to be trusted: libdw reports some starts too early. */
-    uint64_t end = is_go   ? go_rule(&binary->go, &function, address, draft)
-                   : frame ? read_row(frame, draft)
-                           : bare_rule(binary, address, draft);
+    uint64_t end = go_rule(&binary->go, address, draft);
+    if (!end) {
+        AUTO_FREE Dwarf_Frame *frame = binary_frame(binary, address);
+        /* Only the end of a row is to be trusted: libdw reports some starts too early. */
+        end = frame ? read_row(frame, draft) : bare_rule(binary, address, draft);
+    }
     return end > address ? MIN(end - address, RULE_BLOCK) : 1;
 }
 

@@ -1,71 +1,6 @@
 #include "inspect/child/go.h"
 
-static const uint32_t magic_1_18 = 0xfffffff0, magic_1_20 = 0xfffffff1;
 enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2 };
-
-static struct cursor from(struct cursor in, uint64_t offset)
-{
-    cursor_take(&in, offset);
-    return in;
-}
-
-void go_table_find(struct go_table *table, const struct elf_file *file)
-{
-    Elf_Data *data = elf_getdata(elf_file_section(file, ".gopclntab", NULL)
-                                     ?: elf_file_section(file, ".data.rel.ro.gopclntab", NULL),
-                                 NULL);
-    struct cursor whole = cursor_over(data ? data->d_buf : NULL, data ? data->d_size : 0),
-                  in = whole;
-    uint32_t magic = cursor_u32(&in);
-    cursor_u16(&in);
-    struct go_table found = {.quantum = cursor_u8(&in), .has_start_lines = magic == magic_1_20};
-    bool is_wide = cursor_u8(&in) == 8;
-    found.count = cursor_u64(&in);
-    cursor_u64(&in); /* source files */
-    found.text_start = cursor_u64(&in);
-    found.names = from(whole, cursor_u64(&in));
-    cursor_take(&in, 16); /* where the units and the files are */
-    found.pc_values = from(whole, cursor_u64(&in));
-    found.functions = from(whole, cursor_u64(&in));
-    /* A start of 0 awaits relocation, and guessing it would shift every name. */
-    if (!in.failed && is_wide && found.quantum && found.text_start &&
-        (magic == magic_1_18 || magic == magic_1_20) && found.count < found.functions.left / 8)
-        *table = found;
-}
-
-static uint64_t start_of(const struct go_table *table, uint32_t index)
-{
-    struct cursor in = from(table->functions, (uint64_t)index * 8);
-    return table->text_start + cursor_u32(&in);
-}
-
-bool go_function_at(const struct go_table *table, uint64_t address, struct go_function *function)
-{
-    if (!table->count || address < start_of(table, 0) || address >= start_of(table, table->count))
-        return false;
-    uint32_t low = 0, high = table->count;
-    while (high - low > 1) {
-        uint32_t middle = low + (high - low) / 2;
-        *(start_of(table, middle) <= address ? &low : &high) = middle;
-    }
-    struct cursor entry = from(table->functions, (uint64_t)low * 8 + 4);
-    struct cursor in = from(table->functions, (uint64_t)cursor_u32(&entry) + 4);
-    struct cursor name = from(table->names, cursor_u32(&in));
-    cursor_take(&in, 8); /* arguments, deferred return */
-    *function = (struct go_function){start_of(table, low), start_of(table, high),
-                                     cursor_string(&name), cursor_u32(&in)};
-    cursor_take(&in, table->has_start_lines ? 21 : 17); /* more tables, its unit, its id */
-    function->flags = cursor_u8(&in);
-    return !in.failed && !name.failed;
-}
-
-static uint32_t read_varint(struct cursor *in)
-{
-    uint32_t value = 0;
-    for (unsigned shift = 0, byte = 0x80; shift < 32 && (byte & 0x80); shift += 7)
-        value |= ((byte = cursor_u8(in)) & 0x7f) << shift;
-    return value;
-}
 
 /* These move to the thread's own stack, and are the first frame on it. */
 static bool starts_system_stack(const char *name)
@@ -74,32 +9,62 @@ static bool starts_system_stack(const char *name)
            strcmp(name, "runtime.systemstack") == 0;
 }
 
-uint64_t go_rule(const struct go_table *table, const struct go_function *function, uint64_t address,
-                 struct rule_draft *draft)
+/* The way from C into Go changes stacks too, but has a frame of the same size on both. */
+static bool loses_its_frame(const struct go_function *function)
 {
-    bool is_outermost = (function->flags & FLAG_TOP_FRAME) || starts_system_stack(function->name);
-    rule_draft_begin(draft, is_outermost ? RULE_OUTERMOST : RULE_NONE, 0, 0);
-    if (is_outermost || (function->flags & FLAG_WRITES_SP) || !function->sp_table)
-        return function->end;
+    return (function->flags & FLAG_WRITES_SP) && strcmp(function->name, "runtime.cgocallback") != 0;
+}
 
-    /* Pairs of a change in the frame's size, zigzag-coded, and how far that holds. */
-    struct cursor in = from(table->pc_values, function->sp_table);
-    int64_t size = -1;
-    for (uint64_t end = function->start; !in.failed;) {
-        uint32_t change = read_varint(&in);
-        if (!change && end != function->start)
-            break;
-        size += change & 1 ? -(int64_t)(change >> 1) - 1 : (int64_t)(change >> 1);
-        end += (uint64_t)read_varint(&in) * table->quantum;
-        if (address >= end)
-            continue;
-        if (size >= 0 && size < INT32_MAX / 2) {
-            bool call_pushes = ARCH_RETURN == ARCH_PC;
-            rule_draft_begin(draft, RULE_STEPS, ARCH_SP, (int32_t)size + 8 * call_pushes);
-            if (call_pushes || size)
-                rule_draft_save(draft, ARCH_RETURN, call_pushes ? -8 : (int32_t)-size);
-        }
-        return MIN(end, function->end);
+uint64_t go_rule(const struct go_table *table, uint64_t address, struct rule_draft *draft)
+{
+    struct go_function function;
+    /* C that Go's own linker took in has a name there, and nothing else. */
+    if (!go_function_at(table, address, &function) || !function.sp_table)
+        return 0;
+    bool is_outermost = (function.flags & FLAG_TOP_FRAME) || starts_system_stack(function.name);
+    rule_draft_begin(draft, is_outermost ? RULE_OUTERMOST : RULE_NONE, 0, 0);
+    if (is_outermost || loses_its_frame(&function))
+        return function.end;
+
+    uint64_t end;
+    int32_t size = go_value_at(table, &function, function.sp_table, address, &end);
+    if (size >= 0 && size < INT32_MAX / 2) {
+        bool call_pushes = ARCH_RETURN == ARCH_PC;
+        rule_draft_begin(draft, RULE_STEPS, ARCH_SP, size + 8 * call_pushes);
+        if (call_pushes || size)
+            rule_draft_save(draft, ARCH_RETURN, call_pushes ? -8 : -size);
     }
-    return function->end;
+    return end;
+}
+
+static struct place place_at(const struct go_table *table, const struct go_function *function,
+                             uint64_t address, const char *name)
+{
+    int32_t file = go_value_at(table, function, function->file_table, address, NULL);
+    int32_t line = go_value_at(table, function, function->line_table, address, NULL);
+    return (struct place){
+        .function = name, .file = go_file_name(table, function, file), .line = MAX(line, 0)};
+}
+
+size_t go_places(const struct go_table *table, uint64_t address,
+                 struct place places[SCHEMA_MAX_INLINED])
+{
+    struct go_function function;
+    if (!go_function_at(table, address, &function))
+        return 0;
+    size_t count = 0;
+    for (int32_t index;
+         (index = go_value_at(table, &function, function.inline_table, address, NULL)) >= 0;) {
+        struct go_inlined_call call;
+        /* The line alone would be one of another function. */
+        if (!go_inlined_call(table, &function, index, &call))
+            return 0;
+        /* As with DWARF, too deep a chain loses its innermost functions. */
+        if (count == SCHEMA_MAX_INLINED - 1)
+            memmove(places, places + 1, --count * sizeof(*places));
+        places[count++] = place_at(table, &function, address, call.name);
+        address = call.site;
+    }
+    places[count++] = place_at(table, &function, address, function.name);
+    return count;
 }
