@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "pmcctl/commands.h"
 #include "pmcctl/grid.h"
 #include "pmcctl/json.h"
@@ -33,8 +34,8 @@ static void add_image(struct grid *grid, const struct answer *answer, const Pmcd
                                                          : "-");
     AUTO_FREE char *command =
         answer_text(answer, row, answer_value(answer, row, "args") ? "args" : "comm");
-    grid_add(grid, "%*s%.100s", 2 * (int)MIN(answer_integer(answer, row, "depth"), DEEPEST_INDENT),
-             "", command);
+    grid_add(grid, "%*s%.*s", 2 * (int)MIN(answer_integer(answer, row, "depth"), DEEPEST_INDENT),
+             "", (int)text_head(command, 100), command);
 }
 
 static void print_tree(const struct answer *answer)
