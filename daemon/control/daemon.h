@@ -22,6 +22,7 @@ struct daemon {
     VEC(struct connection *) connections;
     VEC(struct recording *) recordings; /* from their start request until they are all stored */
     VEC(struct reading *) readings, waiting_readings;
+    VEC(struct temporary *) temporaries;
     bool readings_are_held; /* a timer will start the next */
     unsigned jobs;
     bool is_private; /* it serves one client, and ends with it */
