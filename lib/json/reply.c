@@ -71,6 +71,7 @@ json_object *json_of_summary(const Pmcd__Summary *summary)
     json_put_integer(object, "samples", (int64_t)summary->samples);
     json_put_integer(object, "lost", (int64_t)summary->lost);
     json_put_integer(object, "truncated", (int64_t)summary->truncated);
+    json_put_integer(object, "truncated_weight", (int64_t)summary->truncated_weight);
     json_put_integer(object, "since_ns", summary->since_ns);
     json_put_integer(object, "until_ns", summary->until_ns);
     json_put_gaps(object, summary);
