@@ -74,7 +74,7 @@ all: $(PROGRAMS) $(LIBRARY) $(BUILD)/monitor $(MAN_PAGES)
 # Each part sees lib/ and itself only, so the daemon and the clients cannot include each other.
 $(BUILD)/obj/daemon/%.o: INCLUDES := -Idaemon
 $(BUILD)/obj/client/%.o: INCLUDES := -Iclient
-$(BUILD)/obj/lib/db/schema.o: lib/db/schema.sql
+$(BUILD)/obj/lib/format/migration.o: $(wildcard lib/format/*.sql)
 $(BUILD)/obj/lib/export/svg.o: lib/export/svg.js
 $(BUILD)/obj/client/web/assets.o: $(wildcard client/web/page/*)
 

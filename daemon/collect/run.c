@@ -22,6 +22,7 @@ void run_begin(struct run *run, struct table table, struct workbench *bench)
     table.whole_machine = plan_is_per_cpu(plan) && plan->method != METHOD_COUNT_CPUS;
     table.ignores_code = plan->method != METHOD_SAMPLE;
     table.cgroup = plan->cgroup.path;
+    table.cgroup_paths.hierarchy = plan->cgroup_hierarchy;
     table.command_pid = run->command_pid;
     table.arguments = run->arguments;
     table.viewer = plan->is_confined ? &plan->owner : NULL;
@@ -35,9 +36,12 @@ void run_begin(struct run *run, struct table table, struct workbench *bench)
     if (plan_attaches(plan)) {
         vec_each(id, &plan->ids) {
             struct proc_status status;
-            if (procfs_status(table.proc, *id, &status) == 0)
-                vec_add(&tracker->unchecked, status.pid);
+            if (procfs_status(table.proc, *id, &status) < 0)
+                continue;
+            vec_add(&tracker->unchecked, status.pid);
+            vec_add(&tracker->table.targets, status.pid);
         }
+        id_list_sort(&tracker->table.targets);
     }
     run->sampler = (struct sampler){bench, &run->contexts, tracker, .batch = NEW(struct batch)};
     run->sampler.waits = (struct waits){plan, tracker, &run->sampler.batch};
@@ -109,6 +113,10 @@ static int64_t drain_task_ring(struct run *run, struct ring *ring)
         if (record.header.type == PERF_RECORD_LOST)
             settle_task_losses(run, run->lost_task_records + record_lost_count(&record),
                                run->task_ring_filled ?: latest);
+        uint64_t id;
+        const char *cgroup = record_parse_cgroup(&record, &id);
+        if (cgroup)
+            cgroup_paths_add(&run->tracker.table.cgroup_paths, id, cgroup);
         if (!record_parse_task(&record, &event))
             continue;
         run->last_news = latest = event.time;

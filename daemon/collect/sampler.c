@@ -63,7 +63,10 @@ static bool store_sample(struct sampler *sampler, const struct sample *sample,
 {
     const struct record_origin *origin = &sample->origin;
     struct table *table = &sampler->tracker->table;
-    struct thread *thread = tracker_find(sampler->tracker, origin->pid, origin->tid, origin->time);
+    struct thread *thread =
+        tracker_find_sampled(sampler->tracker, origin->pid, origin->tid, origin->time);
+    /* Before the sample can be parked, since the cgroup may be gone afterwards. */
+    const char *cgroup = census_sampled_cgroup(table, thread, sample->cgroup_id, origin->time);
     struct trace *trace = &sampler->bench->trace;
     bool is_done = build_trace(sampler, sample, &thread->image->space, trace);
     /* Only in user mode: within exec, the user registers still point into the old program. */
@@ -87,7 +90,7 @@ static bool store_sample(struct sampler *sampler, const struct sample *sample,
         return true;
     }
     row.cut = trace->cut;
-    row.task_id = table_task_id(table, thread, origin->time, sampler->batch);
+    row.task_id = table_task_in(table, thread, origin->time, cgroup, sampler->batch);
     batch_add_sample(sampler->batch, row, trace->frames, trace->count);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "collect/task_counts.h"
 
 #include "base/clock.h"
+#include "track/census.h"
 
 enum { TICKS_TO_REPORT = 4 }; /* after its end; then its report is taken for lost */
 
@@ -46,8 +47,10 @@ static void name_member(struct task_counts *counts, struct member *member, struc
 static void refresh(struct task_counts *counts, struct member *member)
 {
     struct thread *thread = table_thread(&counts->ledger->tracker->table, member->tid);
-    if (thread && !member->ticks_gone)
+    if (thread && !member->ticks_gone) {
+        census_follow_cgroup(&counts->ledger->tracker->table, thread->image, clock_monotonic());
         name_member(counts, member, thread, INT64_MAX);
+    }
     member->ticks_gone +=
         thread ? thread->ended || member->ticks_gone : member->is_named || !member->site;
 }

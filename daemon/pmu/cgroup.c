@@ -9,8 +9,10 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "pmu/directory.h"
+#include "pmu/perf.h"
 
-enum { MAX_DEPTH = 12 };
+#define MOUNTS "/sys/fs/cgroup"
+enum { MAX_DEPTH = 12, LARGEST_LIST = 1 << 20 };
 
 /* The perf_event controller is in a hierarchy of its own if one is mounted, else in the unified. */
 static const char *find_hierarchy(void)
@@ -27,6 +29,32 @@ static const char *find_hierarchy(void)
             return places[i];
     }
     return NULL;
+}
+
+/* Whether a list as in /proc/PID/cgroup has the perf_event controller in a v1 hierarchy. */
+static bool is_on_v1(const struct buffer *list)
+{
+    return strstr(buffer_text(list), "perf_event:/") || strstr(buffer_text(list), "perf_event,");
+}
+
+const char *cgroup_hierarchy_of_samples(void)
+{
+    /* The kernel fixes these two. With others, we see a part of the hierarchy as if it were all. */
+    static const uint64_t root_id = 1, root_namespace = 0xEFFFFFFB;
+    const char *hierarchy = find_hierarchy();
+    struct statfs filesystem;
+    struct stat root, namespace;
+    AUTO_BUFFER own = {0};
+    if (!hierarchy || statfs(hierarchy, &filesystem) < 0 ||
+        filesystem.f_type != CGROUP2_SUPER_MAGIC || stat(hierarchy, &root) < 0 ||
+        root.st_ino != root_id || stat("/proc/self/ns/cgroup", &namespace) < 0 ||
+        namespace.st_ino != root_namespace ||
+        file_read(AT_FDCWD, "/proc/self/cgroup", LARGEST_LIST, &own) < 0 || is_on_v1(&own))
+        return NULL;
+    struct perf_event_attr attr = perf_dummy();
+    attr.sample_type = PERF_SAMPLE_CGROUP;
+    AUTO_CLOSE int fd = perf_open(&attr, (struct perf_place){0, -1, false}, -1);
+    return fd >= 0 ? hierarchy : NULL;
 }
 
 struct search {
@@ -73,6 +101,47 @@ static int find_unit(int root, const char *name, char **path, struct error *erro
     return result;
 }
 
+struct elsewhere {
+    const char *name;
+    char *found; /* its whole path */
+};
+
+static void look_in_v1(void *context, int directory, const char *hierarchy)
+{
+    struct elsewhere *search = context;
+    AUTO_CLOSE int root = openat(directory, hierarchy, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct statfs filesystem;
+    if (search->found || fstatfs(root, &filesystem) < 0 || filesystem.f_type != CGROUP_SUPER_MAGIC)
+        return;
+    AUTO_FREE char *path = NULL, *members = mem_printf("./%s/cgroup.procs", search->name);
+    if (faccessat(root, members, F_OK, 0) == 0)
+        path = mem_printf("/%s", search->name + strspn(search->name, "/"));
+    else if (!strchr(search->name, '/'))
+        find_unit(root, search->name, &path, &(struct error){0});
+    if (path)
+        search->found = mem_printf(MOUNTS "/%s%s", hierarchy, path);
+}
+
+static int explain_missing(const char *name, const char *hierarchy, struct error *error)
+{
+    struct elsewhere search = {name};
+    struct statfs filesystem;
+    if (*name == '/' && statfs(name, &filesystem) == 0 && filesystem.f_type == CGROUP_SUPER_MAGIC)
+        search.found = mem_strdup(name);
+    else if (*name)
+        directory_each(AT_FDCWD, MOUNTS, look_in_v1, &search);
+    AUTO_FREE char *found = search.found;
+    if (!found)
+        return fail(error, ENOENT,
+                    "there is no cgroup or running unit '%.200s'; systemd-cgls and "
+                    "/proc/PID/cgroup show those that exist",
+                    name);
+    return fail(error, ENOTSUP,
+                "%.200s is a cgroup v1 group, and the kernel can measure only the groups in %s; "
+                "name its processes' group there, or give -p the pids in its cgroup.procs",
+                found, hierarchy);
+}
+
 int cgroup_open(struct cgroup *cgroup, const char *name, struct error *error)
 {
     const char *hierarchy = find_hierarchy();
@@ -101,10 +170,7 @@ int cgroup_open(struct cgroup *cgroup, const char *name, struct error *error)
                      (!real[prefix] || real[prefix] == '/');
     int fd = is_inside ? open(real, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (fd < 0)
-        return fail(error, ENOENT,
-                    "there is no cgroup or running unit '%.200s'; systemd-cgls and "
-                    "/proc/PID/cgroup show those that exist",
-                    name);
+        return explain_missing(name, hierarchy, error);
     *cgroup = (struct cgroup){mem_strdup(real[prefix] ? real + prefix : "/"), fd};
     return 0;
 }

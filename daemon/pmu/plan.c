@@ -78,6 +78,8 @@ static void ask_for_samples(struct plan *plan, const struct pmu_event *event,
     /* Asked for its period, a software event ignores a fixed one and samples every hit. */
     if (attr->freq || pmu_event_is_clock(event))
         attr->sample_type |= PERF_SAMPLE_PERIOD;
+    if (plan->cgroup_hierarchy)
+        attr->sample_type |= PERF_SAMPLE_CGROUP;
     if (plan->call_graph != CALL_GRAPH_NONE)
         attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
     if (plan->call_graph == CALL_GRAPH_DWARF) {
@@ -239,6 +241,8 @@ int plan_settle(struct plan *plan, struct error *error)
     plan->max_chain =
         file_read_number("/proc/sys/kernel/perf_event_max_stack", PERF_MAX_STACK_DEPTH);
     TRY(settle_following(plan, error));
+    if (plan->method == METHOD_SAMPLE)
+        plan->cgroup_hierarchy = cgroup_hierarchy_of_samples();
     vec_each(event, &plan->events)
         TRY(settle_event(plan, event, error));
     if (!plan->events.len)

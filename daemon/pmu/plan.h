@@ -41,6 +41,7 @@ struct plan {
 
     /* Set by plan_settle: */
     unsigned max_chain;
+    const char *cgroup_hierarchy;    /* if samples carry the ids of its cgroups, else NULL */
     const struct pmu_event *off_cpu; /* or NULL */
     /* If set, `clock` is not opened: it is the time for which `timekeeper` ran. */
     const struct pmu_event *clock, *timekeeper;

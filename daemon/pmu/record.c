@@ -91,6 +91,8 @@ bool record_parse_sample(const struct ring_record *record, uint64_t sample_type,
         read_registers(&in, sample);
     if (sample_type & PERF_SAMPLE_STACK_USER)
         read_stack(&in, &sample->user);
+    if (sample_type & PERF_SAMPLE_CGROUP)
+        sample->cgroup_id = cursor_u64(&in);
     return !in.failed;
 }
 
@@ -156,6 +158,14 @@ bool record_parse_task(const struct ring_record *record, struct task_event *even
     default:
         return false;
     }
+}
+
+const char *record_parse_cgroup(const struct ring_record *record, uint64_t *id)
+{
+    struct cursor in = record->body;
+    *id = cursor_u64(&in);
+    const char *path = cursor_string(&in);
+    return record->header.type == PERF_RECORD_CGROUP && !in.failed && *path == '/' ? path : NULL;
 }
 
 bool record_parse_group(const struct ring_record *record, struct group_reading *reading)

@@ -18,6 +18,7 @@ struct record_origin {
 struct sample {
     struct record_origin origin;
     uint64_t ip, period;
+    uint64_t cgroup_id; /* or 0 */
     bool in_kernel, in_guest;
     struct cursor kernel_chain, user_chain; /* 8-byte addresses, leaf first */
     bool chain_is_full;                     /* at the kernel's limit */
@@ -36,6 +37,8 @@ bool record_parse_origin(const struct ring_record *record, struct record_origin 
 int64_t record_time(const struct ring_record *record);
 /* False unless it is a well-formed fork, exit, comm or mmap record. */
 bool record_parse_task(const struct ring_record *record, struct task_event *event);
+/* For a PERF_RECORD_CGROUP, which tells of a new one. Returns its path, or NULL. */
+const char *record_parse_cgroup(const struct ring_record *record, uint64_t *id);
 /* A sample that only reads its event's group. */
 #define RECORD_GROUP_FORMAT \
     (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)

@@ -13,6 +13,8 @@ void batch_drop_code(struct batch *batch)
         module_unref(slot->pointer);
     map_free(&batch->modules);
     vec_free(&batch->frames);
+    vec_each(row, &batch->inheritances)
+        snapshot_unref(TAKE(row->snapshot));
 }
 
 static void free_rows(struct batch *batch)
@@ -22,7 +24,10 @@ static void free_rows(struct batch *batch)
         process_row_release(row);
     vec_free(&batch->processes);
     vec_free(&batch->threads);
+    vec_each(row, &batch->tasks)
+        free(row->cgroup);
     vec_free(&batch->tasks);
+    vec_free(&batch->inheritances);
     vec_free(&batch->mappings);
     vec_free(&batch->samples);
     vec_free(&batch->counts);
@@ -85,7 +90,7 @@ void batch_add_sample(struct batch *batch, struct sample_row row, const struct c
 size_t batch_metadata_rows(const struct batch *batch)
 {
     return batch->processes.len + batch->threads.len + batch->tasks.len + batch->mappings.len +
-           batch->counts.len;
+           batch->inheritances.len + batch->counts.len;
 }
 
 size_t batch_bytes(const struct batch *batch)

@@ -6,6 +6,7 @@
 #include "db/schema.h"
 #include "inspect/module.h"
 #include "store/losses.h"
+#include "track/snapshot.h"
 
 enum { COMM_SIZE = 16, UNKNOWN = -1 };
 
@@ -38,6 +39,7 @@ struct task_row {
     int64_t id, process_id, thread_id;
     uint32_t pid, tid;
     char comm[COMM_SIZE];
+    char *cgroup; /* owned; NULL for the process's, and empty if it is unknown */
     int64_t used_ns;
 };
 
@@ -46,6 +48,12 @@ struct mapping_row {
     uint64_t start, size, offset;
     struct module *module;
     int64_t module_id; /* the writer fills this in */
+};
+
+struct inheritance_row {
+    int64_t process_id;
+    struct snapshot *snapshot; /* a reference, until batch_drop_code */
+    int64_t set_id, version;   /* the writer fills these in */
 };
 
 struct sample_row {
@@ -77,6 +85,7 @@ struct batch {
     VEC(struct thread_row) threads;
     VEC(struct task_row) tasks;
     VEC(struct mapping_row) mappings;
+    VEC(struct inheritance_row) inheritances;
     VEC(struct sample_row) samples;
     VEC(struct code_address) frames;
     VEC(struct count_row) counts;

@@ -11,6 +11,7 @@ enum {
     MAX_NODES = 380000, /* just short of where their table doubles */
     MAX_ADDRESSES = 95000,
     MAX_MODULES = 16384,
+    MAX_SET_MAPPINGS = 1 << 18, /* several times what one process can have */
     MAX_SYMBOL_BYTES = 32 << 20,
 };
 
@@ -63,6 +64,7 @@ void segment_free(struct segment *segment)
     map_free(&segment->frame_numbers);
     map_free(&segment->node_numbers);
     map_free(&segment->stack_numbers);
+    mapping_sets_release(&segment->mapping_sets);
     vec_free(&segment->new_stacks);
     buffer_free(&segment->callers);
     vec_free(&segment->changed_frames);
@@ -80,6 +82,7 @@ static bool exceeds(const struct segment *segment, unsigned percent)
            segment->frame_numbers.count * 100 >= (size_t)MAX_ADDRESSES * percent ||
            segment->frames.len * 100 >= (size_t)ID_RANGE / 2 * percent ||
            segment->modules.len * 100 >= (size_t)MAX_MODULES * percent ||
+           segment->mapping_sets.size * 100 >= (size_t)MAX_SET_MAPPINGS * percent ||
            segment->symbols.bytes * 100 >= (size_t)MAX_SYMBOL_BYTES * percent;
 }
 
@@ -279,6 +282,7 @@ void segment_write(struct segment *segment)
                                  db_text(module->path), db_text(module->build_id),
                                  db_optional(module->size, 0), db_optional(module->mtime_ns, 0),
                                  db_integer(segment->first_id)));
+    mapping_sets_write(segment);
     AUTO_BULK symbols = {writer, "symbol"}, frames = {writer, "frame"}, stacks = {writer, "stack"};
     for (size_t number = segment->symbols_written + 1; number <= segment->symbols.items.len;
          number++)
@@ -312,6 +316,7 @@ void segment_committed(struct segment *segment)
         module->changed = false;
     vec_each(number, &segment->changed_frames)
         segment->frames.at[*number - 1].changed = false;
+    mapping_sets_committed(&segment->mapping_sets);
     segment->symbols_written = segment->symbols.items.len;
     segment->bytes += segment->written_bytes;
     segment->is_stored_as_pending = segment->awaited;

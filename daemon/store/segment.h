@@ -7,6 +7,7 @@
 
 #include "base/intern.h"
 #include "store/batch.h"
+#include "store/mapping_sets.h"
 #include "store/writer.h"
 
 struct segment_module {
@@ -55,6 +56,7 @@ struct segment {
     struct intern symbols;
     uint32_t stack_count;
     struct map module_numbers, frame_numbers, node_numbers, stack_numbers;
+    struct mapping_sets mapping_sets;
 
     /* Not yet committed: */
     VEC(struct new_stack) new_stacks;

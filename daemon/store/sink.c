@@ -118,6 +118,15 @@ static struct segment *open_segment(struct sink *sink, int64_t now)
     return *vec_last(&sink->segments);
 }
 
+/* For the mappings of a process. The segment's row must say which processes may refer to it. */
+static struct segment *segment_for_process(struct sink *sink, int64_t process_id, int64_t now)
+{
+    struct segment *segment = open_segment(sink, now);
+    sink->writer->last_process_id = MAX(sink->writer->last_process_id, process_id);
+    segment->changed = true;
+    return segment;
+}
+
 static void add_gap(struct sink *sink, struct gap_row gap)
 {
     struct gap_row *last = sink->gaps.len ? vec_last(&sink->gaps) : NULL;
@@ -152,12 +161,11 @@ void sink_take(struct sink *sink, struct batch *batch)
     if (sink->segments.len > MAX_SEGMENTS) /* names are far behind */
         batch_shed_samples(batch, LOSS_STORE_BEHIND);
     note_times(sink, batch);
-    vec_each(mapping, &batch->mappings) {
-        mapping->module_id = segment_add_module(open_segment(sink, now), mapping->module);
-        sink->writer->last_process_id = MAX(sink->writer->last_process_id, mapping->process_id);
-        /* Its row must say how far its mappings reach. */
-        (*vec_last(&sink->segments))->changed = true;
-    }
+    vec_each(row, &batch->mappings)
+        row->module_id =
+            segment_add_module(segment_for_process(sink, row->process_id, now), row->module);
+    vec_each(row, &batch->inheritances)
+        mapping_sets_add(segment_for_process(sink, row->process_id, now), row);
     vec_each(sample, &batch->samples)
         sample->stack_id =
             segment_add_stack(open_segment(sink, now), batch->frames.at + sample->first_frame,

@@ -28,7 +28,7 @@ static void write_metadata(struct sink *sink, const struct batch *batch)
         trim_close_lives(writer, sink->recording_id, sink->stored_until);
     write_processes(sink, batch);
     AUTO_BULK threads = {writer, "thread"}, tasks = {writer, "task"},
-              mappings = {writer, "mapping"};
+              mappings = {writer, "mapping"}, inheritances = {writer, "inheritance"};
     vec_each(row, &batch->threads)
         bulk_add(&threads, DB_VALUES(db_integer(row->id), db_integer(row->process_id),
                                      db_integer((int32_t)row->tid), bulk_name(&threads, row->comm),
@@ -38,7 +38,10 @@ static void write_metadata(struct sink *sink, const struct batch *batch)
         bulk_add(&tasks, DB_VALUES(db_integer(row->id), db_integer(row->process_id),
                                    db_integer(row->thread_id), db_integer((int32_t)row->pid),
                                    db_integer((int32_t)row->tid), bulk_name(&tasks, row->comm),
-                                   db_optional(row->used_ns, 0)));
+                                   db_optional(row->used_ns, 0), bulk_name(&tasks, row->cgroup)));
+    vec_each(row, &batch->inheritances)
+        bulk_add(&inheritances, DB_VALUES(db_integer(row->process_id), db_integer(row->set_id),
+                                          db_integer(row->version)));
     vec_each(row, &batch->mappings)
         bulk_add(&mappings,
                  DB_VALUES(db_integer(row->process_id), db_integer((int64_t)row->start),

@@ -92,6 +92,7 @@ static bool tidy_tasks(struct writer *writer, const struct trim *trim, int64_t b
         "DELETE FROM mapping WHERE (process_id, start_addr, mapped_ns) IN"
         " (SELECT process_id, start_addr, mapped_ns FROM mapping WHERE process_id IN " DEAD
         " LIMIT ?3)",
+        "DELETE FROM inheritance WHERE process_id IN " DEAD,
         "DELETE FROM process WHERE id IN " DEAD,
     };
     struct db_values values =
@@ -120,12 +121,23 @@ static bool tidy_tasks(struct writer *writer, const struct trim *trim, int64_t b
     "DELETE FROM " table " WHERE id IN (SELECT id FROM " table \
     " WHERE id BETWEEN ?2 AND " OF_SEGMENT("last_id") " ORDER BY id " order " LIMIT ?3)"
 
+/* Those of earlier segments too: the processes that kept them may be gone by now. */
+#define LEFT_BY_SEGMENT                             \
+    " WHERE recording_id = ?1 AND segment_id <= ?2" \
+    " AND (segment_id = ?2 OR segment_id NOT IN (SELECT first_id FROM segment))"
+#define UNUSED_SETS                                                                     \
+    "(SELECT id FROM mapping_set" LEFT_BY_SEGMENT " AND id NOT IN (SELECT set_id FROM " \
+    "inheritance WHERE process_id <= " OF_SEGMENT("last_process_id") "))"
+
 static bool tidy_segment(struct writer *writer, const struct trim *trim, int64_t before_ns)
 {
     static const char *const steps[] = {
         SOME_OF_SEGMENT("stack", "DESC"), /* each builds on earlier ones */
         SOME_OF_SEGMENT("frame", "ASC"),
         SOME_OF_SEGMENT("symbol", "ASC"),
+        "DELETE FROM set_mapping WHERE (set_id, start_addr, since_version) IN (SELECT set_id,"
+        " start_addr, since_version FROM set_mapping WHERE set_id IN " UNUSED_SETS " LIMIT ?3)",
+        "DELETE FROM mapping_set WHERE id IN " UNUSED_SETS,
     };
     struct db_value id = db_integer(trim->recording_id);
     int64_t first_id = writer_get(
@@ -144,10 +156,10 @@ static bool tidy_segment(struct writer *writer, const struct trim *trim, int64_t
         " (SELECT 1 FROM mapping WHERE process_id = m.process_id AND start_addr = m.start_addr"
         " AND mapped_ns > m.mapped_ns AND mapped_ns < ?2)",
         DB_VALUES(id, db_integer(before_ns)));
-    /* Those of earlier segments too: the processes that kept them may be gone by now. */
     writer_run(writer,
-               "DELETE FROM module WHERE recording_id = ?1 AND segment_id <= ?2"
-               " AND (segment_id = ?2 OR segment_id NOT IN (SELECT first_id FROM segment))"
+               "DELETE FROM module" LEFT_BY_SEGMENT
+               " AND id NOT IN (SELECT module_id FROM mapping_set s CROSS JOIN set_mapping m"
+               " ON m.set_id = s.id WHERE s.recording_id = ?1 AND s.segment_id <= ?2)"
                " AND id NOT IN (SELECT module_id FROM process p CROSS JOIN mapping m ON "
                "m.process_id = p.id"
                " WHERE +p.recording_id = ?1 AND p.id <= " OF_SEGMENT("last_process_id") ")",

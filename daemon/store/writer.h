@@ -13,7 +13,7 @@ struct writer {
     struct map statements; /* address of the SQL, or of a table's name -> sqlite3_stmt */
     struct error error;    /* the first failure of this transaction; later writes are skipped */
     int64_t next_id;       /* for the next segment */
-    int64_t last_module_id, last_process_id;
+    int64_t last_module_id, last_set_id, last_process_id;
     uint64_t bytes; /* roughly, of all the rows that were added */
     /* If set, a segment is replaced after so much, since only a whole one can expire. */
     uint64_t segment_bytes;

@@ -9,7 +9,9 @@ enum { MAX_ANCESTORS = 64 };
 static const int64_t birth_slack = 5 * MILLISECOND;
 static const int64_t exec_patience = 100 * MILLISECOND;
 static const int64_t search_pause = 250 * MILLISECOND;
-static const int64_t min_cgroup_pause = 100 * MILLISECOND, max_cgroup_pause = 10 * SECOND;
+static const int64_t min_cgroup_pause = 100 * MILLISECOND, max_cgroup_pause = 500 * MILLISECOND;
+/* Where samples tell the cgroup, /proc is needed only for processes that do not run. */
+static const int64_t max_sleeper_cgroup_pause = 10 * SECOND;
 
 /* A thread through which /proc shows the process. */
 static uint32_t live_tid(const struct table *table, const struct image *image)
@@ -26,7 +28,8 @@ static bool has_execed(const struct table *table, const struct image *image)
     AUTO_FREE char *exe = procfs_exe(table->proc, tid), *link = mem_printf("%u/exe", tid);
     if (!exe || !image->row.exe || strcmp(exe, image->row.exe) == 0)
         return false;
-    vec_each(mapping, &image->space.live)
+    struct mappings mappings = space_mappings(&image->space);
+    vec_each(mapping, &mappings)
         if (strcmp(mapping->module->path, image->row.exe) == 0)
             return !catalog_is_same_file(mapping->module, table->proc, link);
     return true;
@@ -144,8 +147,10 @@ static struct image *check(struct table *table, uint32_t pid, int64_t since, uns
         image = table_exec(table, pid, stat.comm, MAX(since, image->started + 1));
         image->scanned = now;
     } else if (!same) {
-        if (table->whole_machine && stat.parent_pid && stat.parent_pid != pid &&
-            depth < MAX_ANCESTORS && !table_image(table, stat.parent_pid))
+        /* A parent comes first, so that its child's row can refer to it. */
+        bool wants_parent = table->whole_machine || id_list_has(&table->targets, stat.parent_pid);
+        if (wants_parent && stat.parent_pid && stat.parent_pid != pid && depth < MAX_ANCESTORS &&
+            !table_image(table, stat.parent_pid))
             check(table, stat.parent_pid, since, depth + 1);
         image = adopt(table, pid, &stat, now);
         since = image->started;
@@ -179,21 +184,48 @@ static void read_cgroup(struct table *table, struct image *image)
     image->cgroup_read = clock_monotonic();
     free(image->former_cgroup);
     image->former_cgroup = mem_strdup(image->row.cgroup);
-    if (cgroup)
-        table_set_cgroup(table, image, cgroup);
+    if (!cgroup || text_equal(cgroup, image->row.cgroup))
+        return;
+    cgroup_paths_look_up(&table->cgroup_paths, cgroup);
+    table_set_cgroup(table, image, cgroup);
 }
 
 void census_follow_cgroup(struct table *table, struct image *image, int64_t time)
 {
     /* Most moves come soon after the start, so the pause grows with age. */
-    int64_t last = MAX(image->cgroup_read, image->started);
-    int64_t pause = MIN(MAX(last - image->started, min_cgroup_pause), max_cgroup_pause);
-    bool is_due = time > last + pause || !table_covers_cgroup(table, image->row.cgroup);
+    int64_t last = MAX(MAX(image->cgroup_read, image->cgroup_sampled), image->started);
+    int64_t pause =
+        MIN(MAX(last - image->started, min_cgroup_pause),
+            table->cgroup_paths.hierarchy ? max_sleeper_cgroup_pause : max_cgroup_pause);
+    /* A child is often moved to its cgroup just after the fork. */
+    bool is_inherited = !image->cgroup_read && !image->cgroup_sampled;
+    bool is_due =
+        is_inherited || time > last + pause || !table_covers_cgroup(table, image->row.cgroup);
     if (is_due && !image->ended && image->row.pid && table_may_see(table, live_tid(table, image)))
         read_cgroup(table, image);
     /* A cgroup's events see nothing outside it, wherever the process is by now. */
     if (!table_covers_cgroup(table, image->row.cgroup))
         table_set_cgroup(table, image, table->cgroup);
+}
+
+const char *census_sampled_cgroup(struct table *table, struct thread *thread, uint64_t id,
+                                  int64_t time)
+{
+    struct image *image = thread->image;
+    if (!id || !image->row.pid) {
+        census_follow_cgroup(table, image, time);
+        return image->row.cgroup;
+    }
+    /* Whatever a cgroup's events saw was in it, or below. */
+    const char *path =
+        cgroup_paths_find(&table->cgroup_paths, id, table->proc, thread->row.tid) ?: table->cgroup;
+    if (!path)
+        return "";
+    if (time > MAX(image->cgroup_sampled, image->cgroup_read) ||
+        !table_covers_cgroup(table, image->row.cgroup))
+        table_set_cgroup(table, image, path);
+    image->cgroup_sampled = MAX(image->cgroup_sampled, time);
+    return path;
 }
 
 /* Returns false if exec has not got far enough yet. */

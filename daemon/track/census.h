@@ -15,5 +15,9 @@ void census_read_maps(struct table *table, struct image *image, int64_t since);
 bool census_find_code(struct table *table, struct image *image, uint64_t address, int64_t time);
 /* Keeps up with moves between cgroups, which no event tells of. The image was seen at `time`. */
 void census_follow_cgroup(struct table *table, struct image *image, int64_t time);
+/* Likewise for a sample, whose cgroup has this id, or 0 if it does not say. Returns the cgroup as
+ * table_task_in takes it, valid until the next call. */
+const char *census_sampled_cgroup(struct table *table, struct thread *thread, uint64_t id,
+                                  int64_t time);
 /* Reads the uid, cgroup and arguments of the images that want them. */
 void census_read_details(struct table *table);

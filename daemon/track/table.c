@@ -170,7 +170,7 @@ static struct module *generated_code(const struct table *table, struct image *im
     return module_ref(image->anonymous);
 }
 
-void table_inherit(const struct table *table, struct image *child, const struct image *parent)
+void table_inherit(const struct table *table, struct image *child, struct image *parent)
 {
     inherit_attributes(child, parent);
     replace(&child->row.exe, parent->row.exe);
@@ -179,16 +179,14 @@ void table_inherit(const struct table *table, struct image *child, const struct 
     child->parent_pid = parent->row.pid;
     child->generation = parent->generation;
     /* Most children exec at once; their mappings are worth rows only if they are sampled. */
-    child->lists_mappings = false;
+    child->lists_mappings = child->inheritance_stored = false;
     space_inherit(&child->space, &parent->space, child->started);
     /* From here on each generates code of its own at the same addresses, into a map of its own. */
-    vec_each(mapping, &child->space.live) {
-        if (mapping->module->kind != MODULE_ANONYMOUS)
-            continue;
-        module_unref(mapping->module);
-        mapping->module = generated_code(
-            table, child, (struct mapper){.tid = child->row.pid, .viewer = table->viewer});
-    }
+    if (child->space.inherited->has_generated_code)
+        space_own_generated_code(
+            &child->space,
+            generated_code(table, child,
+                           (struct mapper){.tid = child->row.pid, .viewer = table->viewer}));
 }
 
 struct image *table_exec(struct table *table, uint32_t pid, const char *comm, int64_t time)
@@ -232,12 +230,37 @@ void table_redate_exec(struct table *table, struct image *image, int64_t time)
 }
 
 static struct task_row task_row_of(const struct thread *thread, const struct thread_name *name,
-                                   int64_t used_ns)
+                                   const struct thread_task *task, int64_t used_ns)
 {
-    struct task_row row = {name->task_id,          thread->row.process_id, thread->row.id,
-                           thread->image->row.pid, thread->row.tid,        .used_ns = used_ns};
+    struct task_row row = {task->id,          thread->row.process_id,
+                           thread->row.id,    thread->image->row.pid,
+                           thread->row.tid,   .cgroup = mem_strdup(task->cgroup),
+                           .used_ns = used_ns};
     memcpy(row.comm, name->comm, COMM_SIZE);
     return row;
+}
+
+static void forget_task(struct thread_task *task)
+{
+    free(task->cgroup);
+    *task = (struct thread_task){0};
+}
+
+static void forget_tasks(struct thread *thread)
+{
+    vec_each(name, &thread->names)
+        for (size_t i = 0; i < LENGTH(name->tasks); i++)
+            forget_task(&name->tasks[i]);
+}
+
+/* The thread lives on, so the row needs a time of its own to expire by. */
+static void retire_task(struct table *table, const struct thread *thread, struct thread_name *name,
+                        size_t index)
+{
+    struct thread_task *task = &name->tasks[index];
+    if (task->id)
+        vec_add(&table->retired_tasks, task_row_of(thread, name, task, thread->last_use_ns));
+    forget_task(task);
 }
 
 void table_rename(struct table *table, struct thread *thread, const char *comm, int64_t time)
@@ -250,9 +273,8 @@ void table_rename(struct table *table, struct thread *thread, const char *comm, 
     while (stale + 1 < thread->names.len && thread->names.at[stale + 1].since <= table->horizon)
         stale++;
     for (size_t i = 0; i < stale; i++)
-        if (thread->names.at[i].task_id)
-            vec_add(&table->retired_tasks,
-                    task_row_of(thread, &thread->names.at[i], thread->last_use_ns));
+        for (size_t task = 0; task < LENGTH(name.tasks); task++)
+            retire_task(table, thread, &thread->names.at[i], task);
     if (stale) {
         thread->names.len -= stale;
         memmove(thread->names.at, thread->names.at + stale, thread->names.len * sizeof(name));
@@ -305,7 +327,8 @@ void table_map(struct table *table, struct image *image, uint32_t tid, struct ma
                             table->viewer, is_news ? time : 0};
     CLEANUP(module_unrefp) struct module *module = find_module(table, image, record, mapper);
     /* exec maps the program before its loader. */
-    if (is_news && !image->row.exe && module->kind == MODULE_FILE && !image->space.live.len) {
+    if (is_news && !image->row.exe && module->kind == MODULE_FILE &&
+        !space_mappings(&image->space).len) {
         image->row.exe = mem_strdup(record->path);
         table_touch(table, image);
     }
@@ -320,12 +343,21 @@ void table_map(struct table *table, struct image *image, uint32_t tid, struct ma
         table_touch(table, image);
 }
 
-int64_t table_task_id(struct table *table, struct thread *thread, int64_t time, struct batch *batch)
+int64_t table_task_in(struct table *table, struct thread *thread, int64_t time, const char *cgroup,
+                      struct batch *batch)
 {
     struct thread_name *name = thread_name_at(thread, time);
-    if (!name->task_id) {
-        name->task_id = ++table->ids->task;
-        vec_add(&batch->tasks, task_row_of(thread, name, 0));
+    struct thread_task *task = name->tasks;
+    if (task->id && !text_equal(task->cgroup, cgroup)) {
+        if (!text_equal(task[1].cgroup, cgroup))
+            retire_task(table, thread, name, 1);
+        struct thread_task other = task[1];
+        task[1] = *task;
+        *task = other;
+    }
+    if (!task->id) {
+        *task = (struct thread_task){++table->ids->task, mem_strdup(cgroup)};
+        vec_add(&batch->tasks, task_row_of(thread, name, task, 0));
         /* Whatever the task refers to needs a row as well. */
         if (!thread->image->is_listed)
             touch_thread(table, thread);
@@ -334,7 +366,7 @@ int64_t table_task_id(struct table *table, struct thread *thread, int64_t time, 
     thread->last_use_ns = MAX(thread->last_use_ns, use_ns);
     thread->image->last_use_ns = MAX(thread->image->last_use_ns, use_ns);
     note_late_use(table, thread);
-    return name->task_id;
+    return task->id;
 }
 
 static void publish_mapping(const struct table *table, const struct image *image,
@@ -349,7 +381,7 @@ static void publish_mapping(const struct table *table, const struct image *image
              .mapped_ns = MAX(mapping->since, image->started) + table->wall_offset,
              .start = mapping->start,
              .size = mapping->end - mapping->start,
-             .offset = mapping->module->kind == MODULE_ANONYMOUS ? 0 : mapping->offset,
+             .offset = mapping_stored_offset(mapping),
              .module = mapping->module});
 }
 
@@ -367,6 +399,9 @@ static void publish_image(struct table *table, struct image *image, struct batch
     batch_add_process(batch, &row);
     if (!image->lists_mappings)
         return;
+    if (image->space.inherited && !image->inheritance_stored)
+        vec_add(&batch->inheritances, {image->row.id, snapshot_ref(image->space.inherited)});
+    image->inheritance_stored = true;
     vec_each(mapping, &image->space.replaced)
         publish_mapping(table, image, mapping, batch);
     vec_each(mapping, &image->space.live)
@@ -384,6 +419,7 @@ static void free_thread(struct table *table, struct thread *thread)
     for (; newer; newer = newer->older)
         if (newer->older == thread)
             newer->older = thread->older;
+    forget_tasks(thread);
     vec_free(&thread->names);
     free(thread);
 
@@ -431,13 +467,14 @@ void table_republish(struct table *table)
         for (struct thread *thread = slot->pointer; thread; thread = thread->older) {
             touch_thread(table, thread);
             table_touch(table, thread->image);
-            vec_each(name, &thread->names)
-                name->task_id = 0;
+            forget_tasks(thread);
         }
     }
-    vec_each(image, &table->changed_images)
+    vec_each(image, &table->changed_images) {
+        (*image)->inheritance_stored = false;
         vec_each(mapping, &(*image)->space.live)
-            mapping->stored = false;
+            mapping->stored = mapping->is_inherited;
+    }
 }
 
 void table_free(struct table *table)
@@ -453,5 +490,9 @@ void table_free(struct table *table)
     vec_free(&table->wanting_details);
     vec_free(&table->changed_threads);
     vec_free(&table->ended_threads);
+    vec_each(row, &table->retired_tasks)
+        free(row->cgroup);
     vec_free(&table->retired_tasks);
+    vec_free(&table->targets);
+    cgroup_paths_release(&table->cgroup_paths);
 }

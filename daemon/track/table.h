@@ -4,14 +4,23 @@
  */
 #pragma once
 
+#include "base/id_list.h"
 #include "config/config.h"
 #include "store/batch.h"
 #include "track/catalog.h"
+#include "track/cgroup_paths.h"
 #include "track/space.h"
+
+/* A row of the table `task`. */
+struct thread_task {
+    int64_t id;   /* 0 until something is stored for it */
+    char *cgroup; /* as in that row */
+};
 
 struct thread_name {
     int64_t since;
-    int64_t task_id; /* 0 until something is stored under this name */
+    /* The last used, and the one before: around a move, samples from two CPUs alternate. */
+    struct thread_task tasks[2];
     char comm[COMM_SIZE];
 };
 
@@ -39,15 +48,16 @@ struct image {
     int64_t born; /* when the process was forked, which exec does not change */
     int64_t started, ended;
     int64_t last_use_ns;
-    int64_t scanned;     /* when it was found in /proc, if it was */
-    int64_t next_search; /* for code that no record told of */
-    int64_t cgroup_read; /* when /proc was last asked for it */
-    char *former_cgroup; /* what the row said until then */
-    unsigned generation; /* behind the table's, it may have missed events */
+    int64_t scanned;        /* when it was found in /proc, if it was */
+    int64_t next_search;    /* for code that no record told of */
+    int64_t cgroup_read;    /* when /proc was last asked for it */
+    char *former_cgroup;    /* what the row said until then */
+    int64_t cgroup_sampled; /* the time of the latest sample that told it */
+    unsigned generation;    /* behind the table's, it may have missed events */
     bool awaits_connector_exec, replaced_by_exec, exit_confirmed;
     bool uid_is_followed; /* the connector has missed no change of it */
     bool of_command;      /* the launched command, or a descendant */
-    bool sampled, lists_mappings, is_listed;
+    bool sampled, lists_mappings, inheritance_stored, is_listed;
     bool changed, wants_details;
 };
 
@@ -60,8 +70,10 @@ struct table {
     bool ignores_code;         /* nothing is sampled, so mappings do not matter */
     const char *cgroup;        /* if set, only its processes and the sampled ones get rows */
     const struct user *viewer; /* if set, nothing is learnt of tasks that are not this user's */
+    struct cgroup_paths cgroup_paths;
     enum arguments arguments;
     uint32_t command_pid;
+    id_list targets;     /* the processes that were attached to; sorted, and freed with the table */
     int64_t wall_offset; /* from monotonic to Unix time */
 
     int64_t horizon; /* no sample before this is still to come */
@@ -100,7 +112,7 @@ struct thread *table_add_thread(struct table *table, struct image *image, uint32
 struct image *table_exec(struct table *table, uint32_t pid, const char *comm, int64_t time);
 void table_redate_exec(struct table *table, struct image *image, int64_t time);
 /* Gives a forked image its parent's memory and attributes. */
-void table_inherit(const struct table *table, struct image *child, const struct image *parent);
+void table_inherit(const struct table *table, struct image *child, struct image *parent);
 /* `cgroup` is NULL if it is unknown. */
 void table_set_cgroup(struct table *table, struct image *image, const char *cgroup);
 void table_rename(struct table *table, struct thread *thread, const char *comm, int64_t time);
@@ -114,9 +126,19 @@ void table_touch(struct table *table, struct image *image);
 void table_want_details(struct table *table, struct image *image);
 
 struct thread_name *thread_name_at(const struct thread *thread, int64_t time);
-/* The id of the thread under its name at that time. It adds the row to `batch` when first used. */
-int64_t table_task_id(struct table *table, struct thread *thread, int64_t time,
+/*
+ * The id of the thread under its name at that time, and in that cgroup: empty for one that is
+ * unknown, or NULL for the process's. It adds the row to `batch` when first used.
+ */
+int64_t table_task_in(struct table *table, struct thread *thread, int64_t time, const char *cgroup,
                       struct batch *batch);
+
+/* Likewise, in the cgroup that its process was last seen in. */
+static inline int64_t table_task_id(struct table *table, struct thread *thread, int64_t time,
+                                    struct batch *batch)
+{
+    return table_task_in(table, thread, time, thread->image->row.cgroup, batch);
+}
 
 /* Adds the rows that changed to `batch`, then forgets what ended before `horizon`. */
 void table_publish(struct table *table, int64_t horizon, struct batch *batch);

@@ -58,7 +58,7 @@ static bool confirm_fork(struct tracker *tracker, const struct task_event *event
     thread->fork_sources |= event->source;
 
     /* Only perf knows the real creator: of a thread, and under CLONE_PARENT. */
-    const struct image *parent = live_image(tracker, event->parent_pid);
+    struct image *parent = live_image(tracker, event->parent_pid);
     if (event->source == SOURCE_PERF && parent) {
         if (parent != thread->image && parent->row.id != thread->image->row.parent_id)
             table_inherit(table, thread->image, parent);
@@ -331,7 +331,8 @@ bool tracker_vouches(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_
             thread_at(table, pid, tid, time));
 }
 
-struct thread *tracker_find(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_t time)
+struct thread *tracker_find_sampled(struct tracker *tracker, uint32_t pid, uint32_t tid,
+                                    int64_t time)
 {
     struct table *table = &tracker->table;
     if (tid > INT32_MAX)
@@ -350,11 +351,17 @@ struct thread *tracker_find(struct tracker *tracker, uint32_t pid, uint32_t tid,
     if (!image->sampled) {
         image->sampled = image->lists_mappings = true;
         table_touch(table, image);
-        /* A child is often moved to its cgroup only after the fork. */
+        /* A child often takes another uid and cgroup just after the fork. */
         if (!image->ended && !image->row.previous_id && !image->scanned)
             table_want_details(table, image);
     }
-    census_follow_cgroup(table, image, time);
+    return thread;
+}
+
+struct thread *tracker_find(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_t time)
+{
+    struct thread *thread = tracker_find_sampled(tracker, pid, tid, time);
+    census_follow_cgroup(&tracker->table, thread->image, time);
     return thread;
 }
 

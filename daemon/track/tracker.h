@@ -38,6 +38,9 @@ bool tracker_census(struct tracker *tracker, int64_t deadline);
 
 /* The thread that ran under these ids at that time. One is made up if nothing is known of it. */
 struct thread *tracker_find(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_t time);
+/* The same, for a caller who goes on to census_sampled_cgroup. */
+struct thread *tracker_find_sampled(struct tracker *tracker, uint32_t pid, uint32_t tid,
+                                    int64_t time);
 /* Whether that thread was among the targets or their descendants then. It makes nothing up. */
 bool tracker_follows(struct tracker *tracker, uint32_t pid, uint32_t tid, int64_t time);
 /* Whether the table's viewer, if it has one, may see what that thread did then. */

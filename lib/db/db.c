@@ -6,9 +6,11 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/buffer.h"
 #include "base/cursor.h"
 #include "base/mem.h"
 #include "db/schema.h"
+#include "format/migration.h"
 
 enum { BUSY_TIMEOUT_MS = 5000 };
 
@@ -72,21 +74,56 @@ int db_open(const char *path, int flags, sqlite3 **db, struct error *error)
 
 int db_begin_schema(sqlite3 *db, struct error *error)
 {
-    AUTO_FREE char *script = mem_printf("PRAGMA auto_vacuum = INCREMENTAL; BEGIN;"
-                                        "PRAGMA application_id = %d; PRAGMA user_version = %d; %s",
-                                        SCHEMA_APPLICATION_ID, SCHEMA_VERSION, schema_sql);
-    return db_script(db, script, error);
+    return format_begin_new(db, error);
+}
+
+/*
+ * SQLite reads a file in WAL mode through two more beside it, and fails where it can neither find
+ * nor make them. A writer always has both, so there is none, and no lock or shared index is needed.
+ */
+static int open_lone_file(const char *path, bool has_wal, sqlite3 **db, struct error *error)
+{
+    AUTO_BUFFER uri = {0};
+    buffer_add_text(&uri, "file:");
+    for (const char *at = path; *at; at++)
+        buffer_printf(&uri, "%%%02x", (unsigned char)*at);
+    buffer_add_text(&uri, has_wal ? "?vfs=unix-none" : "?immutable=1");
+    if (sqlite3_open_v2(uri.at, db, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX,
+                        NULL) != SQLITE_OK)
+        return fail(error, EIO, "cannot open %s: %s", path, sqlite3_errmsg(*db));
+    /* This keeps the WAL's index in our own memory. */
+    return db_script(*db, "PRAGMA locking_mode = EXCLUSIVE", error);
+}
+
+static bool is_missing(const char *path, const char *suffix)
+{
+    AUTO_FREE char *whole = mem_printf("%s%s", path, suffix);
+    return access(whole, F_OK) < 0 && errno == ENOENT;
+}
+
+static int begin_reading(sqlite3 *db, const char *path, struct error *error)
+{
+    sqlite3_busy_timeout(db, BUSY_TIMEOUT_MS);
+    /* The file may come from someone else. */
+    sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    return db_check_version(db, path, error);
 }
 
 int db_open_reader(const char *path, sqlite3 **db, struct error *error)
 {
     AUTO_DB *opened = NULL;
     TRY(db_open(path, SQLITE_OPEN_READONLY, &opened, error));
-    sqlite3_busy_timeout(opened, BUSY_TIMEOUT_MS);
-    /* The file may come from someone else. */
-    sqlite3_db_config(opened, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
-    sqlite3_db_config(opened, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
-    TRY(db_check_version(opened, path, error));
+    int result = begin_reading(opened, path, error), code = sqlite3_errcode(opened);
+    /* With its links followed, as SQLite has looked for the others. */
+    AUTO_FREE char *real = mem_strdup(sqlite3_db_filename(opened, "main"));
+    if (result < 0 && (code == SQLITE_READONLY || code == SQLITE_CANTOPEN) &&
+        (is_missing(real, "-wal") || is_missing(real, "-shm"))) {
+        sqlite3_close(TAKE(opened));
+        result = open_lone_file(real, !is_missing(real, "-wal"), &opened, error)
+                     ?: begin_reading(opened, path, error);
+    }
+    TRY(result);
     *db = TAKE(opened);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* What marks a file as ours, and the values that writers and readers of schema.sql agree on. */
+/* What marks a file as ours, and the values that writers and readers of the tables agree on. */
 #pragma once
 
 #define SCHEMA_DEFAULT_DIRECTORY "/var/lib/pmcd"
@@ -10,7 +10,7 @@
 
 enum {
     SCHEMA_APPLICATION_ID = 0x706d6364, /* "pmcd" */
-    SCHEMA_VERSION = 1,
+    SCHEMA_VERSION = 2,
     SCHEMA_MAX_FRAMES = 1024, /* user frames in a stack */
     SCHEMA_MAX_INLINED = 64,  /* functions at one address */
 };
@@ -28,5 +28,3 @@ enum cut {
     CUT_BLOCKED,  /* the wait began before the recording */
     CUT_KINDS,
 };
-
-extern const char schema_sql[];

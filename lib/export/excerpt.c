@@ -1,6 +1,7 @@
 /* One recording as a database of its own. It holds only what the filter selects. */
 #include "export/excerpt_code.h"
 #include "export/export.h"
+#include "format/migration.h"
 
 struct excerpt {
     const struct query *query;
@@ -15,7 +16,7 @@ static int copy(struct excerpt *excerpt, const char *table, const char *select,
 {
     struct error *error = excerpt->query->error;
     AUTO_STATEMENT *from = NULL, *to = NULL;
-    TRY(db_prepare(excerpt->query->db, select, values, &from, error));
+    TRY(format_prepare(excerpt->query->db, select, values, &from, error));
     int width = sqlite3_column_count(from), found;
     AUTO_BUFFER insert = {0};
     buffer_printf(&insert, "INSERT OR IGNORE INTO %s (", table);
@@ -108,6 +109,36 @@ static int want_bystanders(struct excerpt *excerpt, struct selection *selection)
     return found;
 }
 
+#define INHERITED_SETS " IN (SELECT set_id FROM inheritance WHERE process_id" LISTED ")"
+/* The other versions of a set tell of processes that were not chosen. */
+#define IS_OF_A_VERSION                                                                       \
+    " EXISTS (SELECT 1 FROM inheritance i WHERE process_id" LISTED " AND i.set_id = m.set_id" \
+    " AND version >= since_version AND coalesce(version < until_version, 1))"
+
+/* ?1 lists the processes, and ?2 is the last module id that the samples have taken. */
+static int copy_mappings(struct excerpt *excerpt, struct db_values values)
+{
+    static const char *const selects[][2] = {
+        {"mapping", "SELECT process_id, start_addr, mapped_ns, size, file_offset,"
+                    " module_id + ?2 AS module_id FROM mapping WHERE process_id" LISTED},
+        {"inheritance", "SELECT * FROM inheritance WHERE process_id" LISTED},
+        {"mapping_set",
+         "SELECT id, recording_id, 0 AS segment_id FROM mapping_set WHERE id" INHERITED_SETS},
+        {"set_mapping",
+         "SELECT set_id, start_addr, since_version, until_version, size, file_offset,"
+         " module_id + ?2 AS module_id FROM set_mapping m WHERE set_id" INHERITED_SETS
+         " AND" IS_OF_A_VERSION},
+        {"module", "SELECT id + ?2 AS id, recording_id, kind, name, path, build_id, size, mtime_ns,"
+                   " 0 AS segment_id FROM module WHERE id IN (SELECT module_id FROM mapping WHERE"
+                   " process_id" LISTED
+                   " UNION SELECT module_id FROM set_mapping m WHERE set_id" INHERITED_SETS
+                   " AND" IS_OF_A_VERSION ")"},
+    };
+    for (size_t i = 0; i < LENGTH(selects); i++)
+        TRY(copy(excerpt, selects[i][0], selects[i][1], values));
+    return 0;
+}
+
 static int copy_rest(struct excerpt *excerpt, struct selection *selection)
 {
     if (!selection->tids.len && !selection->comm && !selection->cpus.len)
@@ -119,15 +150,7 @@ static int copy_rest(struct excerpt *excerpt, struct selection *selection)
              "SELECT * FROM thread WHERE id IN (SELECT thread_id FROM task WHERE id" LISTED ")",
              DB_VALUES(db_text(tasks))));
     TRY(copy(excerpt, "process", "SELECT * FROM process WHERE id" LISTED, of_processes));
-    TRY(copy(excerpt, "mapping",
-             "SELECT process_id, start_addr, mapped_ns, size, file_offset,"
-             " module_id + ?2 AS module_id FROM mapping WHERE process_id" LISTED,
-             of_processes));
-    TRY(copy(excerpt, "module",
-             "SELECT id + ?2 AS id, recording_id, kind, name, path, build_id, size, mtime_ns,"
-             " 0 AS segment_id FROM module"
-             " WHERE id IN (SELECT module_id FROM mapping WHERE process_id" LISTED ")",
-             of_processes));
+    TRY(copy_mappings(excerpt, of_processes));
 
     int64_t since_ns, until_ns;
     selection_span(selection, &since_ns, &until_ns);
@@ -205,7 +228,7 @@ static int open_in_memory(struct excerpt *excerpt)
             SQLITE_OK)
         return db_fail(excerpt->db, error);
     sqlite3_file_control(excerpt->db, "main", SQLITE_FCNTL_SIZE_LIMIT, &limit);
-    return db_begin_schema(excerpt->db, error);
+    return format_begin_new(excerpt->db, error);
 }
 
 static void excerpt_release(struct excerpt *excerpt)

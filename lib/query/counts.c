@@ -235,6 +235,8 @@ int counts_serve(const struct query *query, const Pmcd__Counts *request)
     TRY(scan(&tallying));
     Pmcd__Summary summary = PMCD__SUMMARY__INIT;
     TRY(selection_measure_gaps(&tallying.selection, &summary.gap_ns));
+    if (!tallying.sums.len)
+        TRY(selection_find_hint(&tallying.selection, &summary.hint));
     selection_end_reading(&tallying.selection);
     vec_each(group, &tallying.groups)
         if (request->by == PMCD__COUNTS__BY__CPU)

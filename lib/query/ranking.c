@@ -87,8 +87,8 @@ static struct rank *rank_of_task(struct ranking *ranking, const struct entry *en
     case PMCD__REPORT__BY__COMM:
         return find_rank(ranking, task->comm, 0, (struct rank){comm});
     default:
-        return find_rank(ranking, process->cgroup, 0,
-                         (struct rank){text_or_null(ranking, process->cgroup)});
+        return find_rank(ranking, task->cgroup, 0,
+                         (struct rank){text_or_null(ranking, task->cgroup)});
     }
 }
 

@@ -112,6 +112,8 @@ int samples_fill_profile(struct profile *profile, const struct query *query,
     struct selection *selection = &profile->selection;
     TRY(selection_open(selection, query, filter));
     TRY(parts_read(profile, filter, scan_samples));
+    if (!profile->entries.len)
+        TRY(selection_find_hint(selection, &profile->summary.hint));
     int64_t lost;
     TRY(db_get_integer(query->db,
                        "SELECT sum(count) FROM loss WHERE recording_id = ? AND time_ns >= ? AND "

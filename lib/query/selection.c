@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "format/migration.h"
 
 uint32_t selection_keep(struct selection *selection, sqlite3_stmt *row, int column)
 {
@@ -62,6 +63,7 @@ int selection_take_filter(struct selection *selection, const struct query *query
                                     .until_ns = filter->until_ns ?: INT64_MAX,
                                     .comm = copy_glob(filter->comm),
                                     .cgroup = copy_glob(filter->cgroup)};
+    selection->cgroups = cgroup_filter_of(selection->cgroup);
     copy_ids(&selection->pids, filter->pids, filter->n_pids);
     copy_ids(&selection->tids, filter->tids, filter->n_tids);
     copy_ids(&selection->under, filter->under, filter->n_under);
@@ -90,8 +92,9 @@ int selection_open(struct selection *selection, const struct query *query,
         query->db,
         "SELECT pid, comm, exe, cgroup, parent_id, previous_id FROM process WHERE id = ?",
         DB_NO_VALUES, &selection->read_process, query->error));
-    return db_prepare(query->db, "SELECT process_id, thread_id, tid, comm FROM task WHERE id = ?",
-                      DB_NO_VALUES, &selection->read_task, query->error);
+    return format_prepare(query->db,
+                          "SELECT process_id, thread_id, tid, comm, cgroup FROM task WHERE id = ?",
+                          DB_NO_VALUES, &selection->read_task, query->error);
 }
 
 void selection_span(const struct selection *selection, int64_t *since_ns, int64_t *until_ns)
@@ -159,6 +162,38 @@ int selection_measure_gaps(const struct selection *selection, int64_t *ns)
         ns, selection->query->error);
 }
 
+int selection_find_hint(struct selection *selection, char **hint)
+{
+    enum { MOST_NAMED = 3 };
+    if (!selection->cgroup)
+        return 0;
+    const struct query *query = selection->query;
+    AUTO_STATEMENT *row = NULL;
+    TRY(format_prepare(
+        query->db,
+        "SELECT coalesce(t.cgroup, p.cgroup) AS path FROM process p CROSS JOIN task t"
+        " ON t.process_id = p.id WHERE p.recording_id = ? AND path != ''"
+        " GROUP BY 1 ORDER BY count(*) DESC, 1",
+        DB_VALUES(db_integer(selection->recording.message.id)), &row, query->error));
+    AUTO_BUFFER known = {0};
+    int found, count = 0;
+    for (; (found = db_step(row, query->error)) > 0; count++) {
+        const char *path = selection_text(selection, selection_keep(selection, row, 0));
+        if (cgroup_filter_passes(&selection->cgroups, path))
+            return 0;
+        if (count < MOST_NAMED)
+            buffer_printf(&known, "%s%s", count ? ", " : "", path);
+    }
+    TRY(found);
+    if (count > MOST_NAMED)
+        buffer_printf(&known, " and %d more, which 'pmcctl report --by cgroup' lists",
+                      count - MOST_NAMED);
+    *hint = selection->hint =
+        mem_printf("nothing in this recording ran in a cgroup like '%s'; it has %s",
+                   selection->cgroup, count ? known.at : "no cgroups");
+    return 0;
+}
+
 void selection_end_reading(struct selection *selection)
 {
     sqlite3_finalize(TAKE(selection->read_process));
@@ -178,6 +213,8 @@ void selection_release(struct selection *selection)
     vec_free(&selection->cpus);
     free(selection->comm);
     free(selection->cgroup);
+    cgroup_filter_release(&selection->cgroups);
+    free(selection->hint);
     intern_free(&selection->texts);
     vec_free(&selection->processes);
     vec_free(&selection->tasks);
@@ -216,10 +253,12 @@ int selection_process(struct selection *selection, int64_t id)
     for (size_t i = selection->processes.len; i-- > first;) {
         struct selected_process *process = &selection->processes.at[i];
         process->is_under = is_under = is_under || id_list_has(&selection->under, process->pid);
-        process->matches =
+        process->has_chosen_pid =
             (is_under || !selection->under.len) &&
-            (!selection->pids.len || id_list_has(&selection->pids, process->pid)) &&
-            text_matches(selection->cgroup, selection_text(selection, process->cgroup));
+            (!selection->pids.len || id_list_has(&selection->pids, process->pid));
+        process->matches =
+            process->has_chosen_pid &&
+            cgroup_filter_passes(&selection->cgroups, selection_text(selection, process->cgroup));
     }
     return (int)map_get(&selection->process_numbers, id, 0) - 1;
 }
@@ -239,9 +278,15 @@ int selection_task(struct selection *selection, int64_t id)
                                  .process = process,
                                  .tid = sqlite3_column_int(row, 2),
                                  .comm = selection_keep(selection, row, 3)};
-    task.matches = selection->processes.at[process].matches &&
-                   (!selection->tids.len || id_list_has(&selection->tids, task.tid)) &&
-                   text_matches(selection->comm, selection_text(selection, task.comm));
+    task.cgroup = sqlite3_column_type(row, 4) == SQLITE_NULL
+                      ? selection->processes.at[process].cgroup
+                  : *db_column_text(row, 4) ? selection_keep(selection, row, 4)
+                                            : 0;
+    task.matches =
+        selection->processes.at[process].has_chosen_pid &&
+        cgroup_filter_passes(&selection->cgroups, selection_text(selection, task.cgroup)) &&
+        (!selection->tids.len || id_list_has(&selection->tids, task.tid)) &&
+        text_matches(selection->comm, selection_text(selection, task.comm));
     vec_add(&selection->tasks, task);
     map_put(&selection->task_numbers, id, 0, selection->tasks.len);
     return (int)selection->tasks.len - 1;

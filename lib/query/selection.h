@@ -2,23 +2,26 @@
 #pragma once
 
 #include "base/units.h"
+#include "query/cgroup_filter.h"
 #include "query/recordings.h"
 
 /* Texts are numbers in the selection's `texts`. */
 struct selected_process {
     int64_t id, previous_id;
     int32_t pid;
-    uint32_t comm, exe, cgroup;
-    uint32_t host; /* in a fleet */
-    bool is_under; /* it, or an ancestor, is one that the filter's `under` names */
-    bool matches;  /* by pid, under and cgroup */
+    uint32_t comm, exe;
+    uint32_t cgroup;     /* the last that it was seen in; each task has its own */
+    uint32_t host;       /* in a fleet */
+    bool is_under;       /* it, or an ancestor, is one that the filter's `under` names */
+    bool has_chosen_pid; /* by pid and under */
+    bool matches;        /* by those and its cgroup */
 };
 
 struct selected_task {
     int64_t id, thread_id;
     uint32_t process; /* an index */
     int32_t tid;
-    uint32_t comm;
+    uint32_t comm, cgroup;
     bool matches;
 };
 
@@ -30,7 +33,9 @@ struct selection {
     uint32_t event, unit;
     int64_t since_ns, until_ns;
     id_list pids, tids, under, cpus;
-    char *comm, *cgroup; /* globs, or NULL */
+    char *comm, *cgroup; /* globs as they were typed, or NULL */
+    cgroup_filter cgroups;
+    char *hint;
 
     struct intern texts;
     VEC(struct selected_process) processes;
@@ -57,6 +62,10 @@ void selection_span(const struct selection *selection, int64_t *since_ns, int64_
 int selection_step(const struct selection *selection, int64_t *step_ns);
 /* How much of the selected time the recording did not measure. */
 int selection_measure_gaps(const struct selection *selection, int64_t *ns);
+
+/* For a selection that came to nothing: if the filter is to blame, sets `hint` to a text that
+ * says so, and lasts as long as the selection. */
+int selection_find_hint(struct selection *selection, char **hint);
 
 /* These return an index, or a failure. A row that is missing gives a blank entry. */
 int selection_process(struct selection *selection, int64_t id);

@@ -1,5 +1,5 @@
--- The format of the database. The views at the end are public, the tables are not.
--- docs/database.md explains both.
+-- The tables of the current format. They are not public, but the views in views.sql are.
+-- docs/database.md explains both. A change here also goes into the latest migration.
 
 CREATE TABLE recording (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -75,7 +75,8 @@ CREATE TABLE thread (
 );
 CREATE INDEX thread_by_process ON thread (process_id, coalesce(used_ns, ended_ns));
 
--- A thread under one of its names. used_ns is set once a thread that lives on has left the name.
+-- A thread under one of its names, in one cgroup. used_ns is set once a thread that lives on has
+-- left either. A NULL cgroup is the process's, and an empty one is unknown.
 CREATE TABLE task (
     id INTEGER PRIMARY KEY,
     process_id INTEGER NOT NULL,
@@ -83,7 +84,8 @@ CREATE TABLE task (
     pid INTEGER NOT NULL,
     tid INTEGER NOT NULL,
     comm TEXT NOT NULL,
-    used_ns INTEGER
+    used_ns INTEGER,
+    cgroup TEXT
 );
 CREATE INDEX task_by_process ON task (process_id, thread_id);
 CREATE INDEX task_by_use ON task (process_id, used_ns) WHERE used_ns IS NOT NULL;
@@ -110,6 +112,30 @@ CREATE TABLE mapping (
     module_id INTEGER NOT NULL,
     PRIMARY KEY (process_id, start_addr, mapped_ns)
 ) WITHOUT ROWID;
+
+-- The mappings that forked processes began with. The children of one program share a set, and each
+-- has one version of it: the rows with since_version <= version < until_version (NULL for no end).
+-- A set belongs to a segment as a module does, and outlives it while a process refers to it.
+CREATE TABLE mapping_set (
+    id INTEGER PRIMARY KEY,
+    recording_id INTEGER NOT NULL,
+    segment_id INTEGER NOT NULL
+);
+CREATE TABLE set_mapping (
+    set_id INTEGER NOT NULL,
+    start_addr INTEGER NOT NULL,
+    since_version INTEGER NOT NULL,
+    until_version INTEGER,
+    size INTEGER NOT NULL,
+    file_offset INTEGER NOT NULL,
+    module_id INTEGER NOT NULL,
+    PRIMARY KEY (set_id, start_addr, since_version)
+) WITHOUT ROWID;
+CREATE TABLE inheritance (
+    process_id INTEGER PRIMARY KEY,
+    set_id INTEGER NOT NULL,
+    version INTEGER NOT NULL
+);
 
 -- A stretch of one recording. It owns the ids first_id to last_id in stack, frame and symbol, which
 -- only its own samples use, so that it expires by range deletes.
@@ -218,99 +244,3 @@ CREATE TABLE departed (
     stopped_ns INTEGER NOT NULL,
     expired INTEGER NOT NULL
 );
-
-CREATE VIEW named_frame AS
-SELECT f.id, f.outer_id, f.address, f.line, m.name AS module, m.kind = 'kernel' AS kernel,
-       coalesce((SELECT name FROM symbol WHERE id = f.function_id),
-                CASE WHEN m.kind IN ('kernel', 'unknown') THEN m.name
-                     ELSE printf('%s+0x%x', m.name, f.address) END) AS function,
-       (SELECT name FROM symbol WHERE id = f.source_id) AS file
-FROM frame f CROSS JOIN module m ON m.id = f.module_id;
-
--- Public views. A column that is a subquery costs nothing unless it is selected.
-
-CREATE VIEW recordings AS
-SELECT id, name, kind, state, target, owner_uid, started_ns, stopped_ns, samples, lost, taken,
-       truncated,
-       (SELECT group_concat(event, ',') FROM channel WHERE recording_id = r.id) AS events,
-       call_graph, stack_bytes, tracking, end_reason, labels, notices,
-       request IS NOT NULL AS persistent, expired, expired_ns
-FROM recording r WHERE state != 'deleting';
-
-CREATE VIEW events AS
-SELECT recording_id, event, unit, frequency, period, total FROM channel;
-
-CREATE VIEW processes AS
-SELECT id, pid, (SELECT id FROM process WHERE id = p.parent_id) AS parent_id, comm, exe, uid,
-       cgroup, started_ns, ended_ns, exit_code, recording_id,
-       (SELECT id FROM process WHERE id = p.previous_id) AS previous_id, origin, args
-FROM process p;
-
-CREATE VIEW threads AS
-SELECT id, process_id, tid, comm, started_ns, ended_ns FROM thread;
-
-CREATE VIEW mappings AS
-SELECT p.process_id, p.start_addr, p.start_addr + p.size AS end_addr, p.file_offset, m.path,
-       m.build_id, p.mapped_ns
-FROM mapping p JOIN module m ON m.id = p.module_id;
-
-CREATE VIEW samples AS
-SELECT c.recording_id, s.time_ns, c.event, s.cpu,
-       (SELECT pid FROM task WHERE id = s.task_id) AS pid,
-       (SELECT tid FROM task WHERE id = s.task_id) AS tid,
-       (SELECT process_id FROM task WHERE id = s.task_id) AS process_id,
-       (SELECT thread_id FROM task WHERE id = s.task_id) AS thread_id,
-       (SELECT comm FROM task WHERE id = s.task_id) AS comm,
-       coalesce(s.weight, c.period) AS weight, s.stack_id
-FROM channel c CROSS JOIN sample s ON s.channel_id = c.id;
-
--- A stack's frame ids as a JSON array, outermost first, with the functions around inlined ones.
-CREATE VIEW stack_chain AS
-SELECT k.id, k.leaf_id, k.cut, (
-    WITH RECURSIVE
-    part (base_id, shared, ids, wanted) AS (
-        SELECT k.base_id, k.shared, coalesce(k.callers || ',', '') || k.leaf_id, 1 << 30
-        UNION ALL
-        SELECT b.base_id, b.shared, coalesce(b.callers || ',', '') || b.leaf_id, p.shared
-        FROM part p JOIN stack b ON b.id = p.base_id AND b.shared < p.shared),
-    chain (depth, nesting, id) AS (
-        SELECT p.shared + j.key, 0, j.value
-        FROM part p, json_each('[' || p.ids || ']') j WHERE p.shared + j.key < p.wanted
-        UNION ALL
-        SELECT c.depth, c.nesting + 1, f.outer_id
-        FROM chain c JOIN frame f ON f.id = c.id WHERE f.outer_id IS NOT NULL AND c.nesting < 64)
-    SELECT '[' || group_concat(id) || ']'
-    FROM (SELECT id FROM chain ORDER BY depth, nesting DESC)) AS ids
-FROM stack k;
-
-CREATE VIEW stacks AS
-SELECT k.id,
-       (SELECT function FROM named_frame WHERE id = k.leaf_id) AS function,
-       (SELECT module FROM named_frame WHERE id = k.leaf_id) AS module,
-       CASE WHEN k.cut THEN '[truncated];' ELSE '' END || (
-           SELECT group_concat(replace(f.function, ';', ':') ||
-                               CASE WHEN f.kernel THEN '_[k]' ELSE '' END, ';')
-           FROM json_each(k.ids) j CROSS JOIN named_frame f ON f.id = j.value) AS folded,
-       k.cut != 0 AS truncated,
-       CASE k.cut WHEN 1 THEN 'stack-copy' WHEN 2 THEN 'depth' WHEN 3 THEN 'no-unwind-data'
-                  WHEN 4 THEN 'unknown-code' WHEN 5 THEN 'unreadable-stack' WHEN 6 THEN '32-bit'
-                  WHEN 7 THEN 'overload' WHEN 8 THEN 'blocked-before' END AS truncation,
-       (SELECT file FROM named_frame WHERE id = k.leaf_id) AS file,
-       (SELECT line FROM frame WHERE id = k.leaf_id) AS line
-FROM stack_chain k;
-
-CREATE VIEW frames AS
-SELECT k.id AS stack_id, j.key AS depth, f.function, f.module, f.address, f.file, f.line,
-       f.outer_id IS NOT NULL AS inlined, f.kernel
-FROM stack_chain k CROSS JOIN json_each(k.ids) j CROSS JOIN named_frame f ON f.id = j.value;
-
-CREATE VIEW counts AS
-SELECT c.recording_id, i.time_ns, c.event, nullif(i.cpu, -1) AS cpu, t.pid, t.tid, i.value,
-       i.enabled_ns, i.running_ns, t.process_id, t.thread_id, t.comm
-FROM channel c CROSS JOIN increment i ON i.channel_id = c.id LEFT JOIN task t ON t.id = i.task_id;
-
-CREATE VIEW losses AS
-SELECT recording_id, time_ns, reason, count, unit FROM loss;
-
-CREATE VIEW gaps AS
-SELECT recording_id, start_ns, end_ns, reason FROM gap;

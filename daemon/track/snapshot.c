@@ -1,0 +1,33 @@
+#include "track/snapshot.h"
+
+struct snapshot *snapshot_new(const struct mapping *mappings, size_t count, uint64_t family)
+{
+    static atomic_uint_fast64_t last_serial;
+    struct snapshot *snapshot = mem_alloc(sizeof(*snapshot) + count * sizeof(*mappings));
+    uint64_t serial = ++last_serial;
+    *snapshot = (struct snapshot){serial, family ?: serial, .references = 1, .len = count};
+    for (size_t i = 0; i < count; i++) {
+        const struct mapping *from = &mappings[i];
+        snapshot->at[i] =
+            (struct mapping){from->start,    from->end,           from->offset,
+                             INT64_MIN,      INT64_MAX,           module_ref(from->module),
+                             .stored = true, .is_inherited = true};
+        snapshot->has_generated_code |= from->module->kind == MODULE_ANONYMOUS;
+    }
+    return snapshot;
+}
+
+struct snapshot *snapshot_ref(struct snapshot *snapshot)
+{
+    snapshot->references++;
+    return snapshot;
+}
+
+void snapshot_unref(struct snapshot *snapshot)
+{
+    if (!snapshot || --snapshot->references)
+        return;
+    for (size_t i = 0; i < snapshot->len; i++)
+        module_unref(snapshot->at[i].module);
+    free(snapshot);
+}

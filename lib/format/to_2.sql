@@ -1,0 +1,24 @@
+-- From format 1 to 2. No row is rewritten: the old ones read the same in the new tables.
+
+ALTER TABLE task ADD COLUMN cgroup TEXT;
+
+CREATE TABLE mapping_set (
+    id INTEGER PRIMARY KEY,
+    recording_id INTEGER NOT NULL,
+    segment_id INTEGER NOT NULL
+);
+CREATE TABLE set_mapping (
+    set_id INTEGER NOT NULL,
+    start_addr INTEGER NOT NULL,
+    since_version INTEGER NOT NULL,
+    until_version INTEGER,
+    size INTEGER NOT NULL,
+    file_offset INTEGER NOT NULL,
+    module_id INTEGER NOT NULL,
+    PRIMARY KEY (set_id, start_addr, since_version)
+) WITHOUT ROWID;
+CREATE TABLE inheritance (
+    process_id INTEGER PRIMARY KEY,
+    set_id INTEGER NOT NULL,
+    version INTEGER NOT NULL
+);
