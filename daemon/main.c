@@ -14,10 +14,10 @@
 #include "control/connection.h"
 #include "control/listener.h"
 #include "control/loop.h"
+#include "control/tracking.h"
 #include "db/budget.h"
 #include "db/schema.h"
 #include "inspect/child/main.h"
-#include "track/connector.h"
 #include "wire/wire.h"
 
 enum { MAX_FRESH_STARTS = 5 };
@@ -119,9 +119,10 @@ static int serve_database(struct daemon daemon, struct store_place *place,
                    (struct completion){mailbox, on_database_lost, &daemon}, &daemon.store, error));
     AUTO_FREE char *db_path = realpath(place->path, NULL);
     daemon.db_path = db_path ?: place->path;
-    connector_close(connector_open(&daemon.connector));
 
     int result = collector_new(store_row_ids(daemon.store), rules, names, &daemon.collector, error);
+    if (result == 0)
+        tracking_begin(&daemon);
     if (result == 0 && !daemon.is_private) {
         collector_warm_up(daemon.collector);
         log_line("listening on %s, storing in %s", listener->path, daemon.db_path);

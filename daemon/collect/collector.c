@@ -8,7 +8,6 @@
 #include "base/log.h"
 #include "collect/pace.h"
 #include "collect/wall_clock.h"
-#include "track/connector.h"
 
 static const int64_t sweep_interval = SECOND;
 /* Asking for rules costs more than finding them, so they are asked for at a tick, which then waits
@@ -19,7 +18,10 @@ struct collector {
     pthread_t thread;
     struct mailbox *mailbox;
     struct inspector *names;
-    int epoll, proc, connector;
+    int epoll, proc;
+    struct connector connector;
+    connector_report *report;
+    void *report_context;
     run_list runs;
     struct catalog *catalog;
     struct row_ids ids;
@@ -28,7 +30,7 @@ struct collector {
     int64_t next_tick, next_sweep; /* 0 while there is nothing to do */
     struct pace pace;
     int64_t tick_began; /* if it is waiting for rules */
-    bool heeds_connector, quitting;
+    bool heeds_connector, missed_connector, quitting;
     struct workbench bench;
 };
 
@@ -79,18 +81,53 @@ static void heed_connector(struct collector *collector)
     vec_each(run, &collector->runs)
         is_urgent |= run_awaits_connector(*run);
     if (is_urgent != collector->heeds_connector)
-        watch(collector, is_urgent ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, collector->connector);
+        watch(collector, is_urgent ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, collector->connector.fd);
     collector->heeds_connector = is_urgent;
+}
+
+void collector_report_connector(struct collector *collector, bool has_worked,
+                                connector_report *report, void *context)
+{
+    collector->connector.has_worked = has_worked;
+    collector->report = report;
+    collector->report_context = context;
+}
+
+static void report_connector(const struct collector *collector)
+{
+    if (collector->report)
+        collector->report(collector->report_context, &collector->connector);
+}
+
+static void open_connector(struct collector *collector)
+{
+    collector->heeds_connector = false; /* the new socket is not in the epoll set */
+    collector->missed_connector = connector_open(&collector->connector) && collector->runs.len;
+}
+
+/* Returns whether the runs have missed any of its events. */
+static bool hear_connector(struct collector *collector)
+{
+    struct connector *connector = &collector->connector;
+    bool was_open = connector->fd >= 0;
+    if (!was_open && collector->runs.len && clock_monotonic() >= connector->retry_at)
+        open_connector(collector);
+    collector->heard.len = 0;
+    bool missed = connector_drain(connector, &collector->heard) || collector->missed_connector;
+    collector->missed_connector = false;
+    if (was_open != (connector->fd >= 0))
+        report_connector(collector);
+    return missed;
 }
 
 static void add_run(void *argument)
 {
     AUTO_FREE struct order *order = argument;
     struct collector *collector = order->collector;
-    if (!collector->runs.len) {
-        struct error ignored;
-        collector->connector = connector_open(&ignored);
-    }
+    collector->connector.retry_pause = 0;
+    if (collector->connector.fd < 0)
+        open_connector(collector);
+    report_connector(collector);
     collector->next_tick = MIN(collector->next_tick ?: INT64_MAX, clock_monotonic() + PACE_TICK);
     if (order->run->plan.method == METHOD_SAMPLE && !order->run->plan.kernel_is_hidden)
         kernel_code_watch(&collector->bench.kernel);
@@ -191,9 +228,7 @@ static void pump(struct collector *collector)
     int64_t cutoff = clock_monotonic();
     kernel_code_update(&collector->bench.kernel, collector->bench.scratch);
     collector->bench.jit.turn++;
-    collector->heard.len = 0;
-    bool overflowed =
-        collector->connector >= 0 && connector_drain(collector->connector, &collector->heard);
+    bool overflowed = hear_connector(collector);
     bool was_lively = false;
     vec_each(run, &collector->runs) {
         run_hear_connector(*run, &collector->heard, overflowed);
@@ -221,7 +256,7 @@ static void end_finished_runs(struct collector *collector)
         pace_set(&collector->pace, &collector->runs);
     heed_connector(collector);
     if (!kept) {
-        connector_close(take_fd(&collector->connector));
+        connector_close(&collector->connector);
         kernel_code_unwatch(&collector->bench.kernel);
         collector->next_tick = collector->tick_began = 0;
     }
@@ -377,7 +412,7 @@ int collector_new(struct row_ids ids, struct inspector *rules, struct inspector 
     made->bench.rules.inspector = rules;
     made->names = names;
     made->ids = ids;
-    made->connector = -1;
+    made->connector = CONNECTOR_CLOSED;
     wall_clock_open(&made->clock);
     made->epoll = epoll_create1(EPOLL_CLOEXEC);
     made->proc = open("/proc", O_PATH | O_CLOEXEC);

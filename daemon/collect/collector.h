@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collect/run.h"
+#include "track/connector.h"
 
 struct collector;
 
@@ -9,6 +10,14 @@ int collector_new(struct row_ids ids, struct inspector *rules, struct inspector 
                   struct collector **collector, struct error *error);
 /* Every run must have finished. */
 void collector_free(struct collector *collector);
+
+/*
+ * Has the collector's thread call `report` when a run begins, and when the connector fails or
+ * returns. Call it before any run is added.
+ */
+typedef void connector_report(void *context, const struct connector *connector);
+void collector_report_connector(struct collector *collector, bool has_worked,
+                                connector_report *report, void *context);
 
 /* Has the kernel's names read now, which takes longer than all the rest of a short recording. */
 void collector_warm_up(struct collector *collector);

@@ -2,17 +2,6 @@
 
 #include <inttypes.h>
 
-enum { MAX_NOTICES = 32 };
-
-static void add_notice(struct recording *recording, const char *text)
-{
-    size_t before = recording->run.plan.notices.len;
-    if (before < MAX_NOTICES)
-        plan_notice(&recording->run.plan, "%s", text);
-    if (recording->run.plan.notices.len > before)
-        store_add_notice(recording->daemon->store, recording->totals.recording_id, text);
-}
-
 void contention_note_others(struct recording *recording)
 {
     vec_each(other, &recording->daemon->recordings) {
@@ -28,7 +17,7 @@ void contention_note_others(struct recording *recording)
             AUTO_FREE char *text = mem_printf("%s also uses the PMU; the two compete for its "
                                               "counters, and take turns if those are too few",
                                               which);
-            add_notice(pair[i], text);
+            recording_add_notice(pair[i], text);
         }
     }
 }
@@ -43,6 +32,6 @@ void contention_note_multiplexing(struct recording *recording)
         AUTO_FREE char *text = mem_printf(
             "%s had a counter for only %.0f%% of the time, and its weights are not scaled",
             plan->events.at[i].name, 100.0 * (double)tally.running_ns / (double)tally.enabled_ns);
-        add_notice(recording, text);
+        recording_add_notice(recording, text);
     }
 }

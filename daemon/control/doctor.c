@@ -88,11 +88,11 @@ static bool has_capability(cap_value_t capability)
 
 static void check_processes(struct doctor *doctor)
 {
-    const struct error *connector = &doctor->daemon->connector;
-    if (connector->code)
+    CLEANUP(connector_close) struct connector connector = CONNECTOR_CLOSED;
+    if (!connector_open(&connector))
         NOTE(doctor, "proc connector", "warn",
              "exit codes are unknown: %s; run pmcd as root, outside any container",
-             connector->text);
+             connector.failure.text);
     else
         note(doctor, "proc connector", "ok", "forks, execs and exits are heard");
 

@@ -9,6 +9,8 @@
 #include "control/persist.h"
 #include "control/start.h"
 
+enum { MAX_NOTICES = 32 };
+
 Pmcd__Recording *recording_describe(struct recording *recording)
 {
     const struct run *run = &recording->run;
@@ -26,7 +28,7 @@ Pmcd__Recording *recording_describe(struct recording *recording)
     message->samples = recording->totals.samples;
     message->lost = recording->totals.lost;
     message->truncated = recording->totals.truncated;
-    message->tracking = (char *)daemon_tracking(recording->daemon);
+    message->tracking = (char *)(recording->tracking ?: daemon_tracking(recording->daemon));
     if (recording->has_finished) {
         message->stopped_ns = recording->stopped_ns;
         message->end_reason = (char *)recording->final_reason;
@@ -41,6 +43,15 @@ Pmcd__Recording *recording_describe(struct recording *recording)
     message->n_notices = run->plan.notices.len;
     message->stack_bytes = run->plan.stack_bytes;
     return message;
+}
+
+void recording_add_notice(struct recording *recording, const char *text)
+{
+    size_t before = recording->run.plan.notices.len;
+    if (before < MAX_NOTICES)
+        plan_notice(&recording->run.plan, "%s", text);
+    if (recording->run.plan.notices.len > before)
+        store_add_notice(recording->daemon->store, recording->totals.recording_id, text);
 }
 
 bool recording_is_called(const struct recording *recording, const char *id_or_name)
@@ -217,6 +228,7 @@ int recording_launch(struct recording *recording, struct error *error)
 {
     forget_run(recording);
     TRY(start_check(recording, error));
+    recording->tracking = daemon_tracking(recording->daemon);
     daemon_run_job(recording->daemon, open_events, on_opened, recording);
     return 0;
 }

@@ -12,6 +12,7 @@ struct recording {
     struct user owner;
     uint32_t client_pid; /* of who asked for it, or 0 */
     bool is_confined;
+    const char *tracking;    /* as stored for this run */
     int64_t started_ns;      /* the first time */
     VEC(char *) event_names; /* the plan's */
     Pmcd__Recording description;
@@ -41,6 +42,8 @@ int recording_start(struct connection *connection, struct error *error);
 void recording_stop(struct recording *recording, const char *reason, int exit_code);
 /* The same, except that a persistent one only pauses. */
 void recording_halt(struct recording *recording, const char *reason, int exit_code);
+/* For what comes up while it runs. A repeat is left out. */
+void recording_add_notice(struct recording *recording, const char *text);
 /* Valid until the recording changes. */
 Pmcd__Recording *recording_describe(struct recording *recording);
 bool recording_is_called(const struct recording *recording, const char *id_or_name);

@@ -253,7 +253,7 @@ static int begin_storing(struct recording *recording, const Pmcd__Start *request
         .kind = recording_kind(recording),
         .target = recording->target,
         .call_graph = plan->method == METHOD_SAMPLE ? call_graph_names[plan->call_graph] : NULL,
-        .tracking = daemon_tracking(recording->daemon),
+        .tracking = recording->tracking,
         .owner_uid = recording->owner.uid,
         .is_confined = recording->is_confined,
         .interval_ns = request->count ? plan->interval_ns ?: SECOND : 0,

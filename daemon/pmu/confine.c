@@ -73,7 +73,13 @@ int confine_check_sites(const struct contexts *contexts, int proc, struct error 
 {
     if (!contexts->plan->is_confined)
         return 0;
-    if (file_read_number("/proc/sys/fs/suid_dumpable", 0) == 1)
+    int64_t dumpable = file_read_number("/proc/sys/fs/suid_dumpable", -1);
+    if (dumpable < 0)
+        return fail(
+            error, EACCES,
+            "pmcd cannot read fs.suid_dumpable, on which the safety of set-uid programs "
+            "depends, so only root and the daemon's group can record; let it see /proc/sys");
+    if (dumpable == 1)
         return fail(
             error, EACCES,
             "with fs.suid_dumpable at 1 the kernel would go on measuring set-uid programs, so "

@@ -58,6 +58,12 @@ bool disk_checkpoint(struct writer *writer)
     return result != SQLITE_BUSY;
 }
 
+bool disk_rewind_wal(struct writer *writer)
+{
+    return sqlite3_wal_checkpoint_v2(writer->db, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL) ==
+           SQLITE_OK;
+}
+
 void disk_measure(struct disk *disk, struct writer *writer)
 {
     const char *path = sqlite3_db_filename(writer->db, "main");
@@ -73,8 +79,13 @@ void disk_measure(struct disk *disk, struct writer *writer)
     struct error earlier = writer->error;
     writer->error.code = 0;
     uint64_t size = writer_get(writer, "PRAGMA page_size", DB_NO_VALUES);
-    disk->pages = size * writer_get(writer, "PRAGMA page_count", DB_NO_VALUES);
-    disk->used = disk->pages - size * writer_get(writer, "PRAGMA freelist_count", DB_NO_VALUES);
+    uint64_t pages = writer_get(writer, "PRAGMA page_count", DB_NO_VALUES);
+    uint64_t unused = writer_get(writer, "PRAGMA freelist_count", DB_NO_VALUES);
+    /* After a failure the last figures stay: zeros would let anything in. */
+    if (!writer->error.code) {
+        disk->pages = size * pages;
+        disk->used = size * (pages - unused);
+    }
     writer->error = earlier;
     disk->ceiling = MIN(disk->ceiling ?: UINT64_MAX, disk->used + disk->wal_allowance);
     if (disk->cap < earlier_cap)

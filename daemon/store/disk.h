@@ -24,6 +24,8 @@ struct disk {
 void disk_measure(struct disk *disk, struct writer *writer);
 /* Copies the WAL into the file, which shrinks only then, unless a reader is in the way. */
 bool disk_checkpoint(struct writer *writer);
+/* The same, but the WAL keeps its blocks for the next commit, and readers get a second to leave. */
+bool disk_rewind_wal(struct writer *writer);
 /*
  * After disk_measure. If readers have let the WAL use up its room, this asks ours to make way and
  * waits a few seconds for all, while new rows stay in the mailbox. If that works, `hold_back`

@@ -15,8 +15,8 @@ struct errand {
     struct store_totals *totals;
     int64_t recording_id, stopped_ns;
     const char *reason;
-    char *notice;
-    bool for_good;
+    struct amendment amendment;
+    bool has_begun;
     void (*work)(struct writer *writer, void *argument);
     void *argument;
     struct completion done;
@@ -32,6 +32,11 @@ static void post(struct sink *sink, mailbox_call *call, struct errand errand)
 
 static int admit(struct store *store, const struct recording_facts *facts, struct error *error)
 {
+    if (store->trouble_since)
+        store_catch_up(store);
+    if (store->trouble_since)
+        return fail(error, -store->health.trouble.code, "cannot store a new recording: %s",
+                    store->health.trouble.text);
     if (store->has_dead_recordings)
         store_bury_dead(store);
     if (store->has_dead_recordings)
@@ -52,6 +57,8 @@ static void begin(void *argument)
     if ((errand->result = admit(store, errand->facts, errand->error)) < 0)
         return;
     writer_begin(writer);
+    /* Those of a recording's earlier run must not come after its resumption. */
+    amendments_write(&store->amendments, writer);
     struct sink *sink = sink_new(writer, errand->facts);
     struct db_values id = DB_VALUES(db_integer(sink->recording_id));
     struct store_totals *totals = errand->totals;
@@ -68,6 +75,7 @@ static void begin(void *argument)
         store_take_stock(store, errand->result);
         return;
     }
+    amendments_clear(&store->amendments);
     sink->store = store;
     sink->totals = totals;
     if (!errand->facts->resumed_id)
@@ -179,26 +187,40 @@ int store_transact(struct store *store, void (*work)(struct writer *writer, void
     return errand.result;
 }
 
-static void note_pause(struct writer *writer, void *argument)
+static int amend(struct store *store, struct amendment amendment)
 {
-    const struct errand *errand = argument;
     /* If its end could not be written yet, this goes with it. */
-    struct sink *sink = sink_find(&errand->store->sinks, errand->recording_id);
-    if (sink && errand->for_good)
+    struct sink *sink = sink_find(&store->sinks, amendment.recording_id);
+    if (sink && amendment.kind == AMEND_END)
         sink->is_persistent = false;
-    writer_run(writer,
-               "UPDATE recording SET end_reason = ?2, state = iif(?3, 'stopped', state),"
-               " stopped_ns = iif(?3, updated_ns, NULL) WHERE id = ?1",
-               DB_VALUES(db_integer(errand->recording_id), db_text(errand->reason),
-                         db_integer(errand->for_good)));
+    amendments_add(&store->amendments, amendment);
+    writer_begin(&store->writer);
+    amendments_write(&store->amendments, &store->writer);
+    int result = writer_commit(&store->writer);
+    if (result == 0)
+        amendments_clear(&store->amendments);
+    else
+        store->commit_due = store->commit_due ?: clock_monotonic();
+    store_take_stock(store, result);
+    return result;
+}
+
+static void note_pause(void *argument)
+{
+    struct errand *errand = argument;
+    if ((errand->result = amend(errand->store, errand->amendment)) < 0)
+        *errand->error = errand->store->writer.error;
 }
 
 int store_note_pause(struct store *store, int64_t recording_id, const char *reason, bool for_good,
                      struct error *error)
 {
     struct errand errand = {
-        .store = store, .recording_id = recording_id, .reason = reason, .for_good = for_good};
-    return store_transact(store, note_pause, &errand, error);
+        .store = store,
+        .amendment = {recording_id, for_good ? AMEND_END : AMEND_PAUSE, mem_strdup(reason)},
+        .error = error};
+    mailbox_post_and_wait(store->writer.mailbox, note_pause, &errand);
+    return errand.result;
 }
 
 struct inspector *store_names(const struct store *store)
@@ -206,20 +228,46 @@ struct inspector *store_names(const struct store *store)
     return store->writer.names;
 }
 
-static void add_notice(void *argument)
+static void take_amendment(void *argument)
 {
     AUTO_FREE struct errand *errand = argument;
-    AUTO_FREE char *text = errand->notice;
-    writer_begin(&errand->store->writer);
-    sink_write_notice(&errand->store->writer, errand->recording_id, text);
-    writer_commit(&errand->store->writer);
+    amend(errand->store, errand->amendment);
+}
+
+static void post_amendment(struct store *store, struct amendment amendment)
+{
+    struct errand errand = {.store = store, .amendment = amendment};
+    mailbox_post(store->writer.mailbox, take_amendment, mem_copy(&errand, sizeof(errand)));
 }
 
 void store_add_notice(struct store *store, int64_t recording_id, const char *text)
 {
-    struct errand errand = {
-        .store = store, .recording_id = recording_id, .notice = mem_strdup(text)};
-    mailbox_post(store->writer.mailbox, add_notice, mem_copy(&errand, sizeof(errand)));
+    post_amendment(store, (struct amendment){recording_id, AMEND_NOTICE, mem_strdup(text)});
+}
+
+void store_set_tracking(struct store *store, int64_t recording_id, const char *tracking)
+{
+    post_amendment(store, (struct amendment){recording_id, AMEND_TRACKING, mem_strdup(tracking)});
+}
+
+static int check_stopped(struct store *store, long long id, struct error *error)
+{
+    store->writer.error.code = 0;
+    const char *resumes =
+        "SELECT request IS NOT NULL AND state IN ('running', 'paused') FROM recording WHERE id = ?";
+    /* A private daemon resumes nothing, so there a pause is as good as an end. */
+    bool will_resume =
+        store->place->is_shared && writer_get(&store->writer, resumes, DB_VALUES(db_integer(id)));
+    if (store->writer.error.code)
+        return fail(error, -store->writer.error.code,
+                    "cannot tell whether recording %lld is running: %s", id,
+                    store->writer.error.text);
+    const struct sink *sink = sink_find(&store->sinks, id);
+    if (sink ? sink->totals || sink->is_persistent : will_resume)
+        return fail(error, EBUSY,
+                    "recording %lld is still running; stop it first with 'pmcctl stop %lld'", id,
+                    id);
+    return 0;
 }
 
 static void delete_some(void *argument)
@@ -227,21 +275,24 @@ static void delete_some(void *argument)
     struct errand *errand = argument;
     struct store *store = errand->store;
     long long id = errand->recording_id;
-    store->writer.error.code = 0;
-    /* A private daemon resumes nothing, so there a pause is as good as an end. */
-    if (sink_find(&store->sinks, id) ||
-        (store->place->is_shared && writer_get(&store->writer,
-                                               "SELECT request IS NOT NULL AND state IN "
-                                               "('running', 'paused') FROM recording WHERE id = ?",
-                                               DB_VALUES(db_integer(id))))) {
-        errand->result =
-            fail(errand->error, EBUSY,
-                 "recording %lld is still running; stop it first with 'pmcctl stop %lld'", id, id);
+    if ((errand->result = check_stopped(store, id, errand->error)) < 0 ||
+        (errand->result = store_remove_some(store, id)) >= 0) {
+        errand->has_begun |= errand->result >= 0;
         return;
     }
-    errand->result = store_purge(store, id);
-    if (errand->result < 0)
-        *errand->error = store->writer.error;
+    const struct error *cause = &store->writer.error;
+    const char *cure = cause->code == -ENOSPC
+                           ? "; free a megabyte on its disk, and end any reader of the database"
+                           : "";
+    if (errand->has_begun)
+        error_set(errand->error, cause->code,
+                  "recording %lld is deleted, but its space is not free yet, which the daemon will "
+                  "see to when it can: %s%s",
+                  id, cause->text, cure);
+    else
+        error_set(errand->error, cause->code,
+                  "cannot delete recording %lld, which stays as it was: %s%s", id, cause->text,
+                  cure);
 }
 
 int store_delete(struct store *store, int64_t recording_id, struct error *error)

@@ -6,9 +6,11 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "db/schema.h"
+#include "store/reserve.h"
 
 enum { LOCK_TRIES = 10, LOCK_PAUSE_US = 10000, QUICKLY_CHECKED = 32 << 20 };
 /* The WAL first: beside a new database, SQLite would delete it. */
@@ -38,15 +40,32 @@ static int create_schema(sqlite3 *db, const struct heritage *heritage, struct er
     return db_script(db, "COMMIT", error);
 }
 
-static int prepare(sqlite3 *db, const struct store_place *place, struct error *error)
+static void set_options(sqlite3 *db)
 {
-    const char *path = place->path;
     sqlite3_busy_timeout(db, STORE_BUSY_TIMEOUT_MS);
     /* Until it is known to be good, closing must not copy the WAL into the file. */
     sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     /* Readers who cannot write to the directory need the -wal and -shm files to stay. */
     sqlite3_file_control(db, "main", SQLITE_FCNTL_PERSIST_WAL, &(int){1});
+}
+
+static int begin_writing(sqlite3 *db, const char *path, struct error *error)
+{
+    if (db_script(
+            db,
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;"
+            "SELECT count(*) FROM recording",
+            error) < 0)
+        return fail(error, -error->code, "cannot write to %s (%s)", path, error->text);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+    return 0;
+}
+
+static int prepare(sqlite3 *db, const struct store_place *place, struct error *error)
+{
+    const char *path = place->path;
+    set_options(db);
     int64_t pages = 0;
     if (db_get_integer(db, "PRAGMA page_count", DB_NO_VALUES, &pages, error) < 0 ||
         (pages == 0 && create_schema(db, &place->heritage, error) < 0))
@@ -63,14 +82,7 @@ static int prepare(sqlite3 *db, const struct store_place *place, struct error *e
     /* In a larger one, damage is found when something meets it. */
     if (pages && place->is_shared && db_file_bytes(path) < QUICKLY_CHECKED)
         TRY(db_check_whole(db, error));
-    if (db_script(
-            db,
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;"
-            "SELECT count(*) FROM recording",
-            error) < 0)
-        return fail(error, -error->code, "cannot write to %s (%s)", path, error->text);
-    sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
-    return 0;
+    return begin_writing(db, path, error);
 }
 
 /* By path: closing a descriptor of one of them would drop SQLite's locks. */
@@ -92,6 +104,15 @@ static void share(const struct store_place *place)
             fchmodat(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW) < 0)
             log_line("cannot set the mode of %s: %m", path);
     }
+}
+
+static void share_and_watch(struct store_file *file, const struct store_place *place)
+{
+    if (place->is_shared)
+        share(place);
+    file_watch_end(&file->watch);
+    file_watch_begin(&file->watch, file->lock, sqlite3_db_filename(file->db, "main"),
+                     place->is_shared);
 }
 
 /* Without its header, it is known for ours only by the files that we leave beside it. */
@@ -151,9 +172,8 @@ static int try_open(struct store_file *file, struct store_place *place, struct e
         return set_aside(path, error);
     }
     TRY(result);
-    if (place->is_shared)
-        share(place);
     *file = (struct store_file){TAKE(db), take_fd(&lock)};
+    share_and_watch(file, place);
     return 0;
 }
 
@@ -165,16 +185,64 @@ int store_file_open(struct store_file *file, struct store_place *place, struct e
 
 bool store_file_is_gone(const struct store_file *file)
 {
-    int has_moved = 0;
-    sqlite3_file_control(file->db, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
-    return has_moved;
+    return file_watch_has_moved(&file->watch, WATCHED_DB);
+}
+
+const char *store_file_missing_part(const struct store_file *file)
+{
+    return file_watch_has_moved(&file->watch, WATCHED_WAL)   ? "-wal"
+           : file_watch_has_moved(&file->watch, WATCHED_SHM) ? "-shm"
+                                                             : NULL;
+}
+
+int store_file_reopen(struct store_file *file, const struct store_place *place, struct error *error)
+{
+    char *const *paths = file->watch.paths;
+    if (sqlite3_wal_checkpoint_v2(file->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) !=
+        SQLITE_OK)
+        return db_fail(file->db, error);
+    /* A connection opens the other two files only with its first statement. */
+    sqlite3 *db = NULL;
+    TRY(db_open(paths[WATCHED_DB], SQLITE_OPEN_READWRITE, &db, error));
+    sqlite3_close(file->db);
+    file->db = db;
+    /* Both, since a reader that still has one of the old ones must not pair it with a new one. */
+    unlink(paths[WATCHED_WAL]);
+    unlink(paths[WATCHED_SHM]);
+    file->watch.inodes[WATCHED_WAL] = 0;
+    set_options(db);
+    TRY(begin_writing(db, place->path, error));
+    share_and_watch(file, place);
+    /* The connections of one process share one -shm, until the last of them is closed. */
+    return store_file_missing_part(file) ? fail(error, EBUSY, "a query is still running") : 0;
+}
+
+/* Left where it is, the WAL would be replayed into whichever database takes the name. */
+static void take_wal_along(const struct store_file *file)
+{
+    const struct file_watch *watch = &file->watch;
+    AUTO_FREE char *link = mem_printf("/proc/self/fd/%d", file->lock);
+    AUTO_FREE char *new_name = file_read_link(AT_FDCWD, link);
+    AUTO_FREE char *new_wal = mem_printf("%s-wal", new_name ?: "");
+    bool is_needed =
+        new_name && access(new_name, F_OK) == 0 && db_wal_bytes(watch->paths[WATCHED_DB]);
+    if (!file_watch_has_moved(watch, WATCHED_WAL) &&
+        (!is_needed ||
+         renameat2(AT_FDCWD, watch->paths[WATCHED_WAL], AT_FDCWD, new_wal, RENAME_NOREPLACE) < 0))
+        unlink(watch->paths[WATCHED_WAL]);
+    if (!file_watch_has_moved(watch, WATCHED_SHM))
+        unlink(watch->paths[WATCHED_SHM]);
 }
 
 void store_file_close(struct store_file *file)
 {
     if (!file->db)
         return;
+    if (store_file_is_gone(file))
+        take_wal_along(file);
     sqlite3_close(TAKE(file->db));
+    reserve_wal(file->watch.paths[WATCHED_DB], file->wal_reserve);
+    file_watch_end(&file->watch);
     /* Only now: closing any descriptor of the file drops SQLite's own locks on it. */
     close(file->lock);
 }

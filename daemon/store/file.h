@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "store/file_watch.h"
 #include "store/heritage.h"
 
 #define STORE_ASIDE_INFIX ".corrupt-"
@@ -20,6 +21,8 @@ struct store_place {
 struct store_file {
     sqlite3 *db;
     int lock; /* keeps a second daemon out */
+    struct file_watch watch;
+    uint64_t wal_reserve; /* the bytes to set aside for the WAL, also once it is closed */
 };
 
 /*
@@ -27,6 +30,14 @@ struct store_file {
  * ours, or is newer, is left untouched.
  */
 int store_file_open(struct store_file *file, struct store_place *place, struct error *error);
-/* Whether it has been removed or renamed. */
+/* Whether it has been removed, renamed or replaced. */
 bool store_file_is_gone(const struct store_file *file);
+/* The same for its -wal or -shm: "-wal", "-shm" or NULL. A crash would lose what only they hold. */
+const char *store_file_missing_part(const struct store_file *file);
+/*
+ * Saves what those hold into the file, and makes new ones. It can replace `db` also when it fails,
+ * so no statement may be left. Readers can be in the way; try again then.
+ */
+int store_file_reopen(struct store_file *file, const struct store_place *place,
+                      struct error *error);
 void store_file_close(struct store_file *file);

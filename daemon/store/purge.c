@@ -15,10 +15,13 @@ bool purge_step(struct writer *writer, int64_t recording_id)
         return true;
     writer_run(writer,
                "UPDATE recording SET state = 'deleting' WHERE id = ? AND state != 'deleting'", id);
-    trim_close_lives(writer, recording_id, 1);
     const struct trim all = {recording_id, INT64_MAX, INT64_MAX,
                              writer->step_rows ?: WRITER_STEP_ROWS};
-    if (trim_advance(writer, &all).until_ns || trim_tidy(writer, &all))
+    if (trim_advance(writer, &all).until_ns)
+        return false;
+    /* This makes rows longer, so on a full disk it needs the pages that the samples had. */
+    trim_close_lives(writer, recording_id, 1);
+    if (trim_tidy(writer, &all))
         return false;
     for (size_t i = 0; i < LENGTH(rest); i++)
         writer_run(writer, rest[i], id);

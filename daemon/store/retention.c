@@ -197,9 +197,11 @@ static int tidy(struct retention *retention)
 {
     writer_begin(retention->writer);
     struct trim trim = plan_trim(retention, retention->untidy_id);
-    if (!trim_tidy(retention->writer, &trim))
+    bool found_some = trim_tidy(retention->writer, &trim);
+    TRY(writer_commit(retention->writer));
+    if (!found_some)
         retention->untidy_id = 0;
-    return writer_commit(retention->writer);
+    return 0;
 }
 
 static int shrink(struct retention *retention)
@@ -243,6 +245,7 @@ static int take_step(struct retention *retention)
         return shrink(retention);
     if (retention->stage) {
         int64_t id = wants_more(retention) ? find_oldest(retention) : 0;
+        TRY(writer->error.code);
         if (id)
             return trim_oldest(retention, id);
         enter(retention, (int)retention->stage + 1);
@@ -250,7 +253,7 @@ static int take_step(struct retention *retention)
         bool by_age = trusts_clock(retention) && retention->disk->limits.max_age_ns;
         begin_round(retention, by_age ? STAGE_AGE : STAGE_PERSISTENT);
         plan_age_check(retention);
-        if (!writer_get(writer, "SELECT 1 FROM recording", DB_NO_VALUES))
+        if (!writer_get(writer, "SELECT 1 FROM recording", DB_NO_VALUES) && !writer->error.code)
             retention->next_age_check = 0;
     }
     return writer->error.code;
@@ -260,11 +263,7 @@ int retention_step(struct retention *retention)
 {
     retention->writer->error.code = 0;
     int result = take_step(retention);
-    if (result < 0) {
-        retention->untidy_id = 0;
-        enter(retention, STAGE_NONE);
-    }
-    if (!retention->stage)
+    if (!retention->stage || result < 0)
         log_removals(retention);
     return result;
 }

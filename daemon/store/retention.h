@@ -32,6 +32,7 @@ struct retention {
 void retention_consider(struct retention *retention, bool limits_changed);
 /* When retention_step should be called, or 0. */
 int64_t retention_next_step(const struct retention *retention);
-/* Runs one transaction at most. After a failure, which the writer describes, the round is over. */
+/* Runs one transaction at most. After a failure, which the writer describes, it can be tried again.
+ */
 int retention_step(struct retention *retention);
 void retention_release(struct retention *retention);

@@ -2,6 +2,7 @@
  * (errands.c). */
 #pragma once
 
+#include "store/amendment.h"
 #include "store/retention.h"
 
 struct store {
@@ -13,10 +14,14 @@ struct store {
     struct row_ids ids;
     pthread_t thread;
     sink_list sinks;
+    amendment_list amendments;
     uint64_t user_bytes;
     struct completion lost;
     int64_t commit_due; /* 0 while nothing has changed */
     int64_t upkeep_rests_until;
+    struct error missing_part; /* set from the loss of the -wal or -shm until there are new ones */
+    int64_t reopened_at;
+    int64_t file_check_due; /* 0 unless the watch has rung */
     bool has_pending_names, has_deletions, has_dead_recordings, is_lost, quitting;
 
     atomic_size_t waiting_bytes;
@@ -32,7 +37,7 @@ void store_take_stock(struct store *store, int result);
 int store_check_room(struct store *store, struct error *error);
 /* Commits now, after making room. */
 void store_catch_up(struct store *store);
-/* One step of removing a recording. Returns whether it is gone. */
-int store_purge(struct store *store, int64_t recording_id);
+/* One step of removing a recording, which returns whether it is gone; or with 0, of retention. */
+int store_remove_some(struct store *store, int64_t recording_id);
 int store_check_quota(struct store *store, uint32_t uid, struct error *error);
 void store_bury_dead(struct store *store);

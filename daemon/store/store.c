@@ -1,15 +1,21 @@
 /* The writer thread: commits, upkeep between them, and what to do when writing fails. */
+#include <poll.h>
+
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "store/purge.h"
+#include "store/reserve.h"
 #include "store/state.h"
 
 static const int64_t commit_delay = 700 * MILLISECOND; /* after the first change */
 static const int64_t name_patience = 200 * MILLISECOND;
 static const int64_t retry_delay = SECOND;
+/* Whoever moves one of the files is likely to be moving the others. */
+static const int64_t move_patience = 200 * MILLISECOND;
+enum { WAL_RESERVE = 1 << 20, SMALLEST_STEP = 16 };
 
 struct row_ids store_row_ids(const struct store *store)
 {
@@ -45,9 +51,38 @@ static void give_up(struct store *store, const struct error *damage)
         store->place->damage = *damage;
         sqlite3_db_config(store->writer.db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     } else {
-        log_line("%s was removed or renamed; a new database is begun", store->place->path);
+        log_line("%s was removed, renamed or replaced; the daemon begins anew with what is there",
+                 store->place->path);
     }
     completion_post(store->lost);
+}
+
+/* Our descriptors still reach the old -wal and -shm, so nothing is lost and recordings go on. */
+static void replace_missing_part(struct store *store)
+{
+    const char *part = store->is_lost ? NULL : store_file_missing_part(&store->file);
+    if (!part) {
+        store->missing_part.code = 0;
+        return;
+    }
+    struct error error;
+    writer_release(&store->writer);
+    int result = store_file_reopen(&store->file, store->place, &error);
+    store->writer.db = store->file.db;
+    store->disk.wal_allowance = 0; /* so that the new connection is told it */
+    store->reopened_at = clock_monotonic();
+    store->missing_part.code = 0;
+    if (result == 0) {
+        log_line(
+            "%s%s was removed, renamed or replaced; what it held is saved, and it is made anew",
+            store->place->path, part);
+        return;
+    }
+    error_set(&store->missing_part, result,
+              "%s%s was removed, renamed or replaced, and cannot be made anew yet (%s); end any "
+              "reader of the database, and do not kill the daemon",
+              store->place->path, part, error.text);
+    store->commit_due = store->commit_due ?: store->reopened_at;
 }
 
 void store_take_stock(struct store *store, int result)
@@ -56,8 +91,13 @@ void store_take_stock(struct store *store, int result)
         give_up(store, NULL);
     else if (result == -DB_DAMAGED)
         give_up(store, &store->writer.error);
+    if (result == -ENOSPC)
+        disk_rewind_wal(&store->writer);
+    replace_missing_part(store);
     disk_measure(&store->disk, &store->writer);
     disk_await_readers(&store->disk, &store->writer);
+    store->file.wal_reserve = MIN(store->disk.wal_allowance, WAL_RESERVE);
+    reserve_wal(store->file.watch.paths[WATCHED_DB], store->file.wal_reserve);
     pthread_mutex_lock(&store->health_lock);
     store->health.file_bytes = store->disk.files;
     store->health.free_bytes = store->disk.free;
@@ -67,6 +107,10 @@ void store_take_stock(struct store *store, int result)
 
 int store_check_room(struct store *store, struct error *error)
 {
+    if (store->missing_part.code) {
+        *error = store->missing_part;
+        return error->code;
+    }
     TRY(disk_check_wal(&store->disk, error));
     retention_consider(&store->retention, false);
     /* While rows are being removed, new ones take their pages. */
@@ -92,13 +136,17 @@ int store_check_quota(struct store *store, uint32_t uid, struct error *error)
     const char *sql =
         "SELECT sum(bytes) FROM recording WHERE is_confined AND coalesce(owner_uid = ?, 1)";
     uint64_t own = writer_get(&store->writer, sql, DB_VALUES(db_integer(uid)));
+    uint64_t all = writer_get(&store->writer, sql, DB_VALUES(db_text(NULL)));
+    if (store->writer.error.code)
+        return fail(error, EIO,
+                    "cannot tell how much of user_size is used (%s); have the database checked",
+                    store->writer.error.text);
     if (store->user_bytes && own >= store->user_bytes)
         return fail(error, EBUSY,
                     "your recordings take up the %s that user_size allows; remove some with "
                     "'pmcctl delete'",
                     units_bytes(store->user_bytes).text);
     /* One person can have many uids, and must not push the machine's history out. */
-    uint64_t all = writer_get(&store->writer, sql, DB_VALUES(db_text(NULL)));
     if (all >= store->disk.cap / 2)
         return fail(
             error, EBUSY,
@@ -153,6 +201,7 @@ static int write_sinks(struct store *store)
     vec_each(sink, &store->sinks)
         if (sink_has_changes(*sink))
             sink_write(*sink);
+    amendments_write(&store->amendments, &store->writer);
     return writer_commit(&store->writer);
 }
 
@@ -163,9 +212,11 @@ static void commit(struct store *store)
     note_outcome(store, result);
     store_take_stock(store, result);
     retention_consider(&store->retention, false);
-    if (result == 0)
+    if (result == 0) {
         store->upkeep_rests_until = 0;
-    store->commit_due = result ? clock_monotonic() + retry_delay : 0;
+        amendments_clear(&store->amendments);
+    }
+    store->commit_due = result || store->missing_part.code ? clock_monotonic() + retry_delay : 0;
 
     size_t kept = 0;
     vec_each(item, &store->sinks) {
@@ -174,8 +225,12 @@ static void commit(struct store *store)
         if (result == 0) {
             store->waiting_bytes -= sink->bytes;
             sink_committed(sink);
-            sink->is_over_quota = sink->is_confined &&
-                                  store_check_quota(store, sink->owner_uid, &(struct error){0}) < 0;
+            /* A check that fails is tried again after the next commit. */
+            int quota = sink->is_confined
+                            ? store_check_quota(store, sink->owner_uid, &(struct error){0})
+                            : 0;
+            if (quota != -EIO)
+                sink->is_over_quota = quota < 0;
         }
         if (ends)
             report_finished(sink, result != 0);
@@ -211,17 +266,37 @@ static int64_t next_commit(struct store *store)
                                              : store->commit_due;
 }
 
-int store_purge(struct store *store, int64_t recording_id)
+static int try_removing(struct store *store, int64_t recording_id)
 {
-    store->has_deletions = true;
-    TRY(disk_check_wal(&store->disk, &store->writer.error));
+    if (!recording_id)
+        return retention_step(&store->retention);
     writer_begin(&store->writer);
     bool gone = purge_step(&store->writer, recording_id);
-    int result = writer_commit(&store->writer);
+    TRY(writer_commit(&store->writer));
+    store->has_deletions = true;
+    /* It has stopped, and the disk had no room for its last rows. */
+    struct sink *unwritten = sink_find(&store->sinks, recording_id);
+    if (unwritten) {
+        store->waiting_bytes -= unwritten->bytes;
+        vec_remove(&store->sinks, unwritten);
+        sink_free(unwritten);
+    }
     if (gone)
         disk_checkpoint(&store->writer);
+    return gone;
+}
+
+int store_remove_some(struct store *store, int64_t recording_id)
+{
+    struct writer *writer = &store->writer;
+    TRY(disk_check_wal(&store->disk, &writer->error));
+    int result = try_removing(store, recording_id);
+    /* On a full disk, each step must fit the blocks that the WAL already has. */
+    for (; result == -ENOSPC && writer->step_rows >= SMALLEST_STEP && disk_rewind_wal(writer);
+         writer->step_rows /= 4)
+        result = try_removing(store, recording_id);
     store_take_stock(store, result);
-    return result ?: gone;
+    return result;
 }
 
 static int keep_up(struct store *store)
@@ -238,12 +313,13 @@ static int keep_up(struct store *store)
     /* One that retention has emptied, or whose deletion failed or was cut short. */
     int64_t id =
         writer_get(writer, "SELECT id FROM recording WHERE state = 'deleting'", DB_NO_VALUES);
+    int failure = writer->error.code;
+    if (failure) {
+        store_take_stock(store, failure);
+        return failure;
+    }
     store->has_deletions = id;
-    if (id)
-        return store_purge(store, id);
-    int result = retention_step(&store->retention);
-    store_take_stock(store, result);
-    return result;
+    return store_remove_some(store, id);
 }
 
 /* When there is upkeep to do, or 0. */
@@ -272,6 +348,28 @@ void store_catch_up(struct store *store)
         commit(store);
 }
 
+static int64_t earlier_of(int64_t a, int64_t b)
+{
+    return a && b ? MIN(a, b) : a ?: b;
+}
+
+static void await_work(struct store *store, int64_t deadline)
+{
+    struct pollfd ready[] = {{mailbox_fd(store->writer.mailbox), POLLIN},
+                             {store->file.watch.alarm, POLLIN}};
+    poll(ready, LENGTH(ready), clock_timeout_ms(earlier_of(deadline, store->file_check_due)));
+    if (ready[1].revents) {
+        file_watch_clear_alarm(&store->file.watch);
+        store->file_check_due = store->file_check_due ?: clock_monotonic() + move_patience;
+    }
+    if (store->file_check_due && clock_monotonic() >= store->file_check_due) {
+        store->file_check_due = 0;
+        store_take_stock(store, 0);
+    }
+    if (ready[0].revents)
+        mailbox_run(store->writer.mailbox);
+}
+
 static void *serve(void *argument)
 {
     struct store *store = argument;
@@ -289,9 +387,9 @@ static void *serve(void *argument)
         /* Readers come back once the rows that waited for them are stored. */
         if (store->waiting_bytes <= store->disk.cap / 32 || store->trouble_since)
             wal_demand_withdraw(&store->disk.hold_back);
-        mailbox_wait(store->writer.mailbox, commit_at && upkeep_at ? MIN(commit_at, upkeep_at) : commit_at ?: upkeep_at);
+        await_work(store, earlier_of(commit_at, upkeep_at));
     }
-    if (store->sinks.len)
+    if (store->sinks.len || store->amendments.len)
         commit(store);
     return NULL;
 }
@@ -301,6 +399,7 @@ static void free_store(struct store *store)
     vec_each(sink, &store->sinks)
         sink_free(*sink);
     vec_free(&store->sinks);
+    amendments_clear(&store->amendments);
     retention_release(&store->retention);
     wal_demand_withdraw(&store->disk.hold_back);
     wal_demand_withdraw(&store->disk.end_old);
@@ -342,7 +441,11 @@ void store_configure(struct store *store, const struct config *config)
 static void condemn(void *argument)
 {
     AUTO_FREE struct order *order = argument;
-    give_up(order->store, &order->damage);
+    struct store *store = order->store;
+    store_take_stock(store, 0);
+    /* Without the right WAL a whole database looks damaged. True damage will be met again. */
+    if (!store->reopened_at || clock_monotonic() - store->reopened_at > MINUTE)
+        give_up(store, &order->damage);
 }
 
 void store_condemn(struct store *store, const struct error *damage)
@@ -418,10 +521,13 @@ int store_close(struct store *store)
         return 0;
     mailbox_post(store->writer.mailbox, quit, store);
     pthread_join(store->thread, NULL);
-    int result = store->sinks.len ? -EIO : 0;
-    if (result)
+    int result = store->sinks.len || store->amendments.len ? -EIO : 0;
+    if (store->sinks.len)
         log_line("the end of %zu recording(s) could not be written: %s", store->sinks.len,
                  store->health.trouble.text);
+    vec_each(amendment, &store->amendments)
+        log_line("recording %lld: could not write '%s'", (long long)amendment->recording_id,
+                 amendment->text);
     if (store->is_lost)
         heritage_save(&store->place->heritage, store->writer.db);
     /* Under another name it would be without its WAL. */

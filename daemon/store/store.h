@@ -77,7 +77,10 @@ bool store_is_over_quota(const struct sink *sink);
 void store_finish(struct sink *sink, int64_t stopped_ns, const char *reason,
                   struct completion done);
 
-/* Says why a paused recording is not running, and with `for_good` ends it. It waits for that. */
+/*
+ * Says why a paused recording is not running, and with `for_good` ends it. It waits for the first
+ * try; after a failure, that goes with a later commit.
+ */
 int store_note_pause(struct store *store, int64_t recording_id, const char *reason, bool for_good,
                      struct error *error);
 
@@ -87,8 +90,9 @@ int store_transact(struct store *store, void (*work)(struct writer *writer, void
                    void *argument, struct error *error);
 struct inspector *store_names(const struct store *store);
 
-/* For what comes up after the start. */
+/* For what comes up after the start. These are kept until they have been written. */
 void store_add_notice(struct store *store, int64_t recording_id, const char *text);
+void store_set_tracking(struct store *store, int64_t recording_id, const char *tracking);
 
 /* Removes a recording that is not running, in steps that let others write, and waits for that. */
 int store_delete(struct store *store, int64_t recording_id, struct error *error);

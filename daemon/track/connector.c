@@ -5,9 +5,11 @@
 #include <linux/netlink.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/scope.h"
 
 enum { RECEIVE_BUFFER = 16 << 20, MESSAGE_SIZE = 256, BURST = 64, MAX_BURSTS = 1024 };
+static const int64_t first_pause = 500 * MILLISECOND, longest_pause = MINUTE;
 
 static int send_choice(int fd, uint32_t choice, uint32_t mark)
 {
@@ -45,12 +47,14 @@ static int read_answer(int fd, uint32_t mark)
     return -ENOMSG;
 }
 
-int connector_open(struct error *error)
+static int subscribe(struct error *error)
 {
     AUTO_CLOSE int fd =
         socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_CONNECTOR);
     if (fd < 0)
-        return fail(error, errno, "the kernel offers no proc connector (%m)");
+        return errno == EPROTONOSUPPORT || errno == EAFNOSUPPORT
+                   ? fail(error, errno, "the kernel offers no proc connector (%m)")
+                   : fail(error, errno, "the proc connector failed: %m");
     int size = RECEIVE_BUFFER;
     if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size)) < 0)
         setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, sizeof(size));
@@ -75,13 +79,31 @@ int connector_open(struct error *error)
     }
 }
 
-void connector_close(int fd)
+static void plan_retry(struct connector *connector)
 {
-    if (fd < 0)
+    connector->retry_pause = MIN(MAX(2 * connector->retry_pause, first_pause), longest_pause);
+    connector->retry_at = clock_monotonic() + connector->retry_pause;
+}
+
+bool connector_open(struct connector *connector)
+{
+    int fd = subscribe(&connector->failure);
+    if (fd < 0) {
+        plan_retry(connector);
+        return false;
+    }
+    connector->fd = fd;
+    connector->failure = (struct error){0};
+    return connector->has_worked = true;
+}
+
+void connector_close(struct connector *connector)
+{
+    if (connector->fd < 0)
         return;
     /* Older kernels go on building messages until they are told. */
-    send_choice(fd, PROC_CN_MCAST_IGNORE, 0);
-    close(fd);
+    send_choice(connector->fd, PROC_CN_MCAST_IGNORE, 0);
+    scope_close(&connector->fd);
 }
 
 bool connector_parse(struct cursor message, struct task_event *event)
@@ -122,7 +144,7 @@ bool connector_parse(struct cursor message, struct task_event *event)
     }
 }
 
-bool connector_drain(int fd, task_event_list *events)
+bool connector_drain(struct connector *connector, task_event_list *events)
 {
     uint8_t bytes[BURST][MESSAGE_SIZE];
     struct sockaddr_nl senders[BURST];
@@ -130,7 +152,7 @@ bool connector_drain(int fd, task_event_list *events)
     struct mmsghdr messages[BURST];
     bool overflowed = false;
 
-    for (int burst = 0; burst < MAX_BURSTS; burst++) {
+    for (int burst = 0; connector->fd >= 0 && burst < MAX_BURSTS; burst++) {
         for (int i = 0; i < BURST; i++) {
             parts[i] = (struct iovec){bytes[i], MESSAGE_SIZE};
             messages[i].msg_hdr = (struct msghdr){.msg_name = &senders[i],
@@ -138,9 +160,14 @@ bool connector_drain(int fd, task_event_list *events)
                                                   .msg_iov = &parts[i],
                                                   .msg_iovlen = 1};
         }
-        int count = recvmmsg(fd, messages, BURST, 0, NULL);
-        if (count < 0 && errno != ENOBUFS)
+        int count = recvmmsg(connector->fd, messages, BURST, 0, NULL);
+        if (count < 0 && (errno == EAGAIN || errno == EINTR))
             break;
+        if (count < 0 && errno != ENOBUFS) {
+            error_set(&connector->failure, negative_errno(), "the proc connector failed: %m");
+            connector_close(connector);
+            plan_retry(connector);
+        }
         overflowed |= count < 0;
         for (int i = 0; i < count; i++) {
             struct task_event event;

@@ -1,0 +1,55 @@
+#include "control/tracking.h"
+
+#include "base/log.h"
+#include "base/text.h"
+
+struct news {
+    struct daemon *daemon;
+    struct connector connector;
+};
+
+static void follow(struct recording *recording, const struct connector *connector)
+{
+    const char *tracking = daemon_tracking(recording->daemon);
+    /* One that has gone without the connector at some time goes on saying so. */
+    bool is_starting = !recording->has_started || recording->is_paused;
+    if ((connector->failure.code || is_starting) && !text_equal(tracking, recording->tracking))
+        store_set_tracking(recording->daemon->store, recording->totals.recording_id,
+                           recording->tracking = tracking);
+    if (!connector->failure.code || !connector->has_worked)
+        return;
+    AUTO_FREE char *notice =
+        mem_printf("%s; until a retry succeeds, exit codes are unknown", connector->failure.text);
+    recording_add_notice(recording, notice);
+}
+
+static void on_news(void *argument)
+{
+    AUTO_FREE struct news *news = argument;
+    struct daemon *daemon = news->daemon;
+    const struct error *failure = &news->connector.failure;
+    if (failure->code && !daemon->connector.code && !daemon->is_private)
+        log_line("following processes by perf records alone: %s; will keep trying", failure->text);
+    if (!failure->code && daemon->connector.code && !daemon->is_private)
+        log_line("the proc connector works again");
+    daemon->connector = *failure;
+    vec_each(recording, &daemon->recordings)
+        if ((*recording)->is_with_collector)
+            follow(*recording, &news->connector);
+}
+
+static void post_news(void *context, const struct connector *connector)
+{
+    struct daemon *daemon = context;
+    mailbox_post(daemon->mailbox, on_news,
+                 mem_copy(&(struct news){daemon, *connector}, sizeof(struct news)));
+}
+
+void tracking_begin(struct daemon *daemon)
+{
+    struct connector trial = CONNECTOR_CLOSED;
+    connector_open(&trial);
+    daemon->connector = trial.failure;
+    connector_close(&trial);
+    collector_report_connector(daemon->collector, trial.has_worked, post_news, daemon);
+}
