@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/late.h"
 #include "base/log.h"
+#include "base/path.h"
 #include "base/text.h"
 
 enum {
@@ -41,7 +42,7 @@ static char *clean_line(struct cursor line)
 
 static bool read_source(const char *file, int64_t built_ns, struct buffer *text)
 {
-    AUTO_FREE char *path = text_restore(file);
+    AUTO_FREE char *path = path_find(file);
     struct stat status;
     AUTO_CLOSE int fd = file_open_regular(path, &status);
     int result = fd < 0 ? fd : file_read_fd(fd, LARGEST_SOURCE, text);
