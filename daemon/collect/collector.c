@@ -131,6 +131,7 @@ static void add_run(void *argument)
     collector->next_tick = MIN(collector->next_tick ?: INT64_MAX, clock_monotonic() + PACE_TICK);
     if (order->run->plan.method == METHOD_SAMPLE && !order->run->plan.kernel_is_hidden)
         kernel_code_watch(&collector->bench.kernel);
+    rulebook_drop_provisional(&collector->bench.rules);
     collector->next_sweep = 0;
     follow_wall_clock(collector);
     run_begin(order->run,
