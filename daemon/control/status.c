@@ -31,8 +31,9 @@ static void add_costs(const struct daemon *daemon, Pmcd__Status *status)
         clock_of_timespec(gone.ru_utime.tv_sec + gone.ru_stime.tv_sec,
                           (gone.ru_utime.tv_usec + gone.ru_stime.tv_usec) * MICROSECOND);
     status->memory_bytes = memory_of(getpid(), true) + ring_locked_bytes();
-    for (size_t i = 0; i < LENGTH(daemon->inspectors); i++) {
-        pid_t pid = inspector_pid(daemon->inspectors[i]);
+    for (size_t i = 0; i < LENGTH(daemon->inspectors) * INSPECTOR_MAX_PROCESSES; i++) {
+        pid_t pid = inspector_process(daemon->inspectors[i / INSPECTOR_MAX_PROCESSES],
+                                      i % INSPECTOR_MAX_PROCESSES);
         clockid_t clock;
         struct timespec used;
         if (!pid || clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
