@@ -13,12 +13,13 @@ static size_t begin_row(struct content *content, struct buffer *out)
     return start;
 }
 
-static uint64_t end_row(struct content *content, struct buffer *out, size_t start)
+static uint64_t end_row(struct content *content, enum table table, size_t start)
 {
+    struct buffer *out = &content->shipper->rows[table];
     size_t body = start + sizeof(uint16_t) + sizeof(uint64_t);
     uint64_t hash = shipper_hash(content->shipper, out->at + body, out->len - body);
     memcpy(out->at + body - sizeof(hash), &hash, sizeof(hash));
-    if (!shipper_is_news(content->shipper, hash, content->day))
+    if (!sent_is_news(&content->shipper->sent, table, hash, content->day))
         buffer_truncate(out, start);
     return hash;
 }
@@ -37,7 +38,7 @@ static uint64_t add_frame(struct content *content, uint32_t index)
     buffer_add_value(out, uint32_t, location->line);
     buffer_add_value(out, uint8_t, location->in_kernel);
     buffer_add_value(out, uint8_t, location->is_inlined);
-    return *hash = end_row(content, out, start);
+    return *hash = end_row(content, FRAMES, start);
 }
 
 static uint64_t add_stack(struct content *content, uint32_t leaf)
@@ -52,7 +53,7 @@ static uint64_t add_stack(struct content *content, uint32_t leaf)
     char *frames = buffer_extend(out, count * sizeof(uint64_t));
     for (size_t i = 0; i < count; i++)
         memcpy(frames + i * sizeof(uint64_t), &content->chain.at[count - 1 - i], sizeof(uint64_t));
-    return end_row(content, out, start);
+    return end_row(content, STACKS, start);
 }
 
 struct content_hashes content_add(struct content *content, uint32_t node)

@@ -7,8 +7,10 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "db/privilege.h"
+#include "push/pause.h"
 #include "push/round.h"
 #include "push/settings.h"
+#include "push/source.h"
 
 enum { EXIT_USAGE = 2 };
 static const int64_t first_retry = SECOND, longest_retry = 5 * MINUTE;
@@ -18,12 +20,6 @@ static void show_lag(const struct pusher *pusher)
     if (pusher->behind_ns)
         sd_notifyf(false, "STATUS=catching up: %s behind",
                    units_duration(clock_unix() - pusher->behind_ns).text);
-}
-
-/* Give or take a quarter, so that a fleet does not come back from an outage all at once. */
-static int64_t scatter(int64_t ns)
-{
-    return ns / 4 * 3 + ns / 2000 * arc4random_uniform(1000);
 }
 
 /* It may end at any moment: all that it must remember is on the server. */
@@ -43,7 +39,7 @@ __attribute__((noreturn)) static void keep_shipping(struct pusher *pusher, int64
         int64_t pause_ns;
         if (round_run(pusher, show_lag, &error) < 0) {
             retry_ns = MIN(retry_ns * 2 ?: MIN(first_retry, interval_ns), longest_retry);
-            pause_ns = scatter(retry_ns);
+            pause_ns = pause_scatter(retry_ns);
             struct short_text lag = units_duration(clock_monotonic() - succeeded);
             log_line("%s; not up to date for %s, and trying again in %s", error.text, lag.text,
                      units_duration(pause_ns).text);
@@ -55,9 +51,9 @@ __attribute__((noreturn)) static void keep_shipping(struct pusher *pusher, int64
                        units_time(clock_unix()).text, units_count((int64_t)pusher->samples).text);
             succeeded = clock_monotonic();
             retry_ns = 0;
-            pause_ns = scatter(interval_ns);
+            pause_ns = pause_scatter(interval_ns);
         }
-        nanosleep(&(struct timespec){pause_ns / SECOND, pause_ns % SECOND}, NULL);
+        pause_for(pause_ns);
     }
 }
 
@@ -89,6 +85,7 @@ static int run(const struct settings *settings, struct error *error)
         return 0;
     }
     TRY(shipper_open(&pusher.shipper, error));
+    pusher.source = source_identify(&pusher.shipper, settings->db_path);
     TRY(db_become_reader(settings->db_path, error));
     if (!settings->once)
         keep_shipping(&pusher, settings->interval_ns);

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "push/pause.h"
 
 struct fetching {
     struct map *all;
@@ -16,6 +17,7 @@ static int take_progress(void *context, struct cursor *row)
     struct fetching *fetching = context;
     uint64_t key = cursor_u64(row);
     int64_t version = (int64_t)cursor_u64(row), current_ns = (int64_t)cursor_u64(row);
+    int64_t id = (int64_t)cursor_u64(row);
     bool is_complete = cursor_u8(row);
     struct cursor place = rowbinary_array(row, sizeof(int64_t));
     /* After a cluster has grown there is a row on two shards. The later comes first. */
@@ -24,6 +26,7 @@ static int take_progress(void *context, struct cursor *row)
     struct progress *progress = NEW(struct progress);
     memcpy(&progress->place, place.at, MIN(place.left, sizeof(progress->place)));
     progress->current_ns = current_ns;
+    progress->id = id;
     progress->is_stored = true;
     progress->is_complete = is_complete;
     map_put_pointer(fetching->all, key, 0, progress);
@@ -31,43 +34,61 @@ static int take_progress(void *context, struct cursor *row)
     return 0;
 }
 
-int progress_fetch(struct shipper *shipper, struct map *all, int64_t *latest, struct error *error)
+int progress_fetch(struct shipper *shipper, struct map *all, struct error *error)
 {
     AUTO_BUFFER sql = {0};
-    buffer_add_text(&sql, "SELECT recording, version, current_ns, complete, cursor FROM recordings "
-                          "FINAL WHERE host = ");
+    buffer_add_text(&sql, "SELECT recording, version, current_ns, id, complete, cursor FROM "
+                          "recordings FINAL WHERE host = ");
     clickhouse_quote(&sql, shipper->host);
     buffer_add_text(&sql, " ORDER BY version DESC");
     struct fetching fetching = {all};
     TRY(clickhouse_select(shipper->server,
                           &(struct clickhouse_select){sql.at, take_progress, &fetching}, error));
-    *latest = fetching.latest;
     shipper->version = MAX(shipper->version, fetching.latest);
     return 0;
 }
 
-int progress_close_unseen(struct shipper *shipper, const struct map *all, struct error *error)
+int progress_confirm(struct shipper *shipper, uint64_t key, int64_t version, struct error *error)
+{
+    AUTO_BUFFER sql = {0};
+    buffer_printf(&sql,
+                  "SELECT count() FROM recordings WHERE recording = %" PRIu64
+                  " AND version >= %" PRId64 " AND host = ",
+                  key, version);
+    clickhouse_quote(&sql, shipper->host);
+    /* The question may go to a replica that is still fetching the row. */
+    for (int64_t pause_ns = 100 * MILLISECOND;; pause_ns *= 2) {
+        uint64_t count;
+        TRY(clickhouse_count(shipper->server, sql.at, &count, error));
+        if (count)
+            return 0;
+        if (pause_ns > 2 * SECOND)
+            return fail(error, EPROTO,
+                        "%s accepted rows, but does not have them; check that all requests reach "
+                        "the same tables, and that their replicas keep up",
+                        clickhouse_address(shipper->server)->url);
+        pause_for(pause_ns);
+    }
+}
+
+int progress_close(struct shipper *shipper, uint64_t key, const struct progress *progress,
+                   struct error *error)
 {
     const char *database = clickhouse_address(shipper->server)->database;
-    map_each(slot, all) {
-        const struct progress *progress = slot->pointer;
-        if (progress->is_seen || progress->is_complete)
-            continue;
-        AUTO_BUFFER sql = {0};
-        buffer_printf(&sql,
-                      "INSERT INTO `%s`.recordings (host, recording, version, id, name, kind, "
-                      "state, labels, events, units, "
-                      "started_ns, stopped_ns, current_ns, complete, cursor) SELECT host, "
-                      "recording, version + 1, id, name, kind, 'gone', "
-                      "labels, events, units, started_ns, greatest(started_ns, current_ns), "
-                      "current_ns, 1, cursor FROM `%s`.recordings FINAL "
-                      "WHERE recording = %" PRIu64 " AND host = ",
-                      database, database, slot->a);
-        clickhouse_quote(&sql, shipper->host);
-        TRY(clickhouse_execute(shipper->server, sql.at, error));
-        log_line("a recording was deleted, or lost with its database; it had been shipped up to %s",
-                 units_time(progress->current_ns).text);
-    }
+    AUTO_BUFFER sql = {0};
+    buffer_printf(&sql,
+                  "INSERT INTO `%s`.recordings (host, recording, version, id, name, kind, "
+                  "state, labels, events, units, "
+                  "started_ns, stopped_ns, current_ns, complete, cursor) SELECT host, "
+                  "recording, version + 1, id, name, kind, 'gone', "
+                  "labels, events, units, started_ns, greatest(started_ns, current_ns), "
+                  "current_ns, 1, cursor FROM `%s`.recordings FINAL "
+                  "WHERE recording = %" PRIu64 " AND host = ",
+                  database, database, key);
+    clickhouse_quote(&sql, shipper->host);
+    TRY(clickhouse_execute(shipper->server, sql.at, error));
+    log_line("a recording was deleted, or lost with its database; it had been shipped up to %s",
+             units_time(progress->current_ns).text);
     return 0;
 }
 

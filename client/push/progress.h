@@ -20,12 +20,14 @@ struct place {
     int64_t tail_mark, tail_samples;
     int64_t first_ns;   /* where the host's rows began, when the recording was first seen */
     int64_t counted_ns; /* all counts before this were sent in a tail, or reported as expired */
+    int64_t tail_ns;    /* while a tail is being sent, how far; else 0 */
+    int64_t source;     /* see push/source.h; 0 from release 1 */
 };
 
 struct progress {
     struct place place;
     int64_t current_ns;          /* the server knows the recording as it was at this time */
-    int64_t tail_ns;             /* while a tail is being sent, how far */
+    int64_t id;                  /* on the host */
     bool is_stored, is_complete; /* as the server had it when the round began */
     bool is_seen;                /* on the host, in this round */
 };
@@ -40,10 +42,13 @@ struct local {
 };
 
 /* Fills a map from keys to `struct progress`, and makes the shipper's version later than theirs.
- * `latest` is the latest of their versions. */
-int progress_fetch(struct shipper *shipper, struct map *all, int64_t *latest, struct error *error);
-/* Ends those that were not complete and not seen: deleted, or lost with their database. */
-int progress_close_unseen(struct shipper *shipper, const struct map *all, struct error *error);
+ */
+int progress_fetch(struct shipper *shipper, struct map *all, struct error *error);
+/* Reads a recording's row back, and fails unless it is of that version or a later one. */
+int progress_confirm(struct shipper *shipper, uint64_t key, int64_t version, struct error *error);
+/* Ends a recording that was not complete, and was deleted or lost with its database. */
+int progress_close(struct shipper *shipper, uint64_t key, const struct progress *progress,
+                   struct error *error);
 void progress_free(struct map *all);
 /* Adds the recording's row. `labels` are the host's, as KEY=VALUE, and end with NULL. */
 int progress_add_row(struct shipper *shipper, sqlite3 *db, const struct local *local,

@@ -5,6 +5,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "push/shipment.h"
+#include "push/source.h"
+
+static const int64_t check_interval = 10 * SECOND;
 
 /* One shipment, all of it read in one transaction. */
 struct step {
@@ -18,7 +21,9 @@ struct step {
 };
 
 /* Returns 1 with the first recording from that id on, or 0. What users recorded for themselves
- * under allow_users stays on the host. */
+ * under allow_users stays on the host. So do the recordings of `top`, which last only while someone
+ * looks, and repeat the work that others measure. */
+#define NOT_TEMPORARY " AND json_extract(labels, '$.temporary') IS NOT 'top'"
 static int find_local(sqlite3 *db, int64_t id, struct local *local, struct error *error)
 {
     AUTO_STATEMENT *row = NULL;
@@ -27,10 +32,10 @@ static int find_local(sqlite3 *db, int64_t id, struct local *local, struct error
         "SELECT key, id, started_ns, stopped_ns, updated_ns, expired_ns, samples, expired,"
         " lost, state, kind, expired_ns = updated_ns OR expired_ns IN (SELECT start_ns FROM gap"
         " WHERE recording_id = id AND reason = 'paused')"
-        " FROM recording WHERE id >= ?1 AND state != 'deleting'"
+        " FROM recording WHERE id >= ?1 AND state != 'deleting'" NOT_TEMPORARY
         " AND NOT is_confined UNION ALL SELECT key, recording_id, started_ns, stopped_ns,"
         " stopped_ns, stopped_ns, 0, expired, 0, 'expired', kind, 0 FROM departed"
-        " WHERE recording_id >= ?1 ORDER BY 2 LIMIT 1",
+        " WHERE recording_id >= ?1" NOT_TEMPORARY " ORDER BY 2 LIMIT 1",
         DB_VALUES(db_integer(id)), &row, error));
     int found = db_step(row, error);
     if (found <= 0)
@@ -99,7 +104,7 @@ static int take_revisions(struct step *step)
     place->revision = sqlite3_column_int64(row, 0);
     place->redo_since_ns = sqlite3_column_int64(row, 1);
     place->redo_until_ns = MIN(sqlite3_column_int64(row, 2), place->shipped_ns);
-    place->tail_mark = step->progress->tail_ns = 0;
+    place->tail_mark = place->tail_ns = 0;
     return 0;
 }
 
@@ -131,6 +136,21 @@ static int count_unsettled(struct step *step, int64_t *samples)
     return 0;
 }
 
+/* For a tail that is under way, in case the recording expires before its end is sent. */
+static int count_tail(struct step *step)
+{
+    struct place *place = &step->progress->place;
+    int64_t sent;
+    TRY(db_get_integer(
+        step->query.db,
+        "SELECT count(*) FROM samples WHERE recording_id = ? AND time_ns >= ? AND time_ns < ?",
+        DB_VALUES(db_integer(step->local.id), db_integer(place->shipped_ns),
+                  db_integer(place->tail_ns)),
+        &sent, step->query.error));
+    place->tail_samples = MAX(place->tail_samples, sent);
+    return 0;
+}
+
 static int note_last_count(struct step *step)
 {
     return db_get_integer(
@@ -154,7 +174,7 @@ static int read_next(struct step *step)
         step->has_more = true;
         return 0;
     }
-    if (place->shipped_ns < settled_ns && !progress->tail_ns) {
+    if (place->shipped_ns < settled_ns && !place->tail_ns) {
         int samples = read_span(step, &place->shipped_ns, settled_ns);
         TRY(samples);
         place->accounted += samples;
@@ -165,18 +185,18 @@ static int read_next(struct step *step)
     }
     TRY(count_unsettled(step, &unsettled));
     bool is_busy = local->is_running && now_ns - local->updated_ns < SCHEMA_SETTLING_NS;
-    if (is_busy && !step->pusher->takes_tails && !progress->tail_ns)
+    if (is_busy && !step->pusher->takes_tails && !place->tail_ns)
         return 0;
     if (!progress_is_complete(progress, local)) {
         /* A tail that takes several steps is whole only if nothing came in the meantime. */
-        if (!progress->tail_ns) {
-            progress->tail_ns = place->shipped_ns;
+        if (!place->tail_ns) {
+            place->tail_ns = place->shipped_ns;
             place->tail_mark = -local_mark(local);
         }
-        TRY(read_span(step, &progress->tail_ns, INT64_MAX));
+        TRY(read_span(step, &place->tail_ns, INT64_MAX));
         if (step->has_more)
-            return 0;
-        progress->tail_ns = 0;
+            return count_tail(step);
+        place->tail_ns = 0;
         place->tail_mark = -place->tail_mark;
         place->tail_samples = unsettled;
         TRY(note_last_count(step));
@@ -199,6 +219,10 @@ static void meet(struct step *step)
         place->redo_since_ns = place->tail_mark = 0;
         place->redo_until_ns = place->shipped_ns;
     }
+    /* An earlier round's tail goes on only if the recording is as it was then. */
+    if (place->tail_mark != -local_mark(&step->local))
+        place->tail_ns = 0;
+    place->source = step->pusher->source;
     /* A persistent recording keeps its start when it goes on in a new database, but not its rows.
      */
     if (!step->progress->is_stored && !step->local.expired && !step->local.is_departed)
@@ -233,6 +257,7 @@ static int prepare(struct step *step, int64_t id)
     }
     if (!has_news(step))
         return 1;
+    pusher->stored_key = local->key;
     pusher->stored_version = pusher->shipper.version;
     TRY(progress_add_row(&pusher->shipper, step->query.db, local, step->progress, pusher->labels,
                          step->query.error));
@@ -276,9 +301,34 @@ static void give_up(struct step *step, struct error *damage)
               step->query.error->text);
     for (enum table table = 0; table < RECORDINGS; table++)
         buffer_free(&shipper->rows[table]);
-    free(TAKE(shipper->sent));
+    sent_forget(&shipper->sent);
     step->has_more = false;
     step->missed.key = 0;
+}
+
+/* At the start of a round, and now and then in a long one. */
+static int check_if_due(struct pusher *pusher, struct error *error)
+{
+    if (pusher->checked_ns && clock_monotonic() - pusher->checked_ns < check_interval)
+        return 0;
+    TRY(shipper_wait(&pusher->shipper, error));
+    TRY(sent_check(&pusher->shipper.sent, pusher->shipper.server, error));
+    pusher->checked_ns = clock_monotonic();
+    return 0;
+}
+
+static int close_unseen(struct pusher *pusher, sqlite3 *db, struct error *error)
+{
+    map_each(slot, &pusher->progress) {
+        const struct progress *progress = slot->pointer;
+        if (progress->is_seen || progress->is_complete)
+            continue;
+        int is_ours = source_had(pusher->source, db, progress, error);
+        TRY(is_ours);
+        if (is_ours)
+            TRY(progress_close(&pusher->shipper, slot->a, progress, error));
+    }
+    return 0;
 }
 
 static int ship_all(struct pusher *pusher, void (*on_step)(const struct pusher *pusher),
@@ -289,11 +339,10 @@ static int ship_all(struct pusher *pusher, void (*on_step)(const struct pusher *
     struct query_caller caller = {0};
     struct error damage = {0};
     TRY(db_open_file(pusher->db_path, &db, &caller.writer_is_gone, error));
-    int64_t latest;
-    TRY(progress_fetch(&pusher->shipper, &pusher->progress, &latest, error));
-    if (latest < pusher->stored_version) /* its tables were made anew, or restored */
-        shipper_forget(&pusher->shipper);
+    pusher->stored_version = pusher->checked_ns = 0;
+    TRY(progress_fetch(&pusher->shipper, &pusher->progress, error));
     for (int64_t id = 0;;) {
+        TRY(check_if_due(pusher, error));
         struct step step = {pusher, {db, &caller, NULL, error}};
         TRY(db_script(db, "BEGIN", error));
         int found = prepare(&step, id);
@@ -312,7 +361,9 @@ static int ship_all(struct pusher *pusher, void (*on_step)(const struct pusher *
     }
     TRY(shipper_send(&pusher->shipper, error));
     TRY(shipper_wait(&pusher->shipper, error));
-    TRY(progress_close_unseen(&pusher->shipper, &pusher->progress, error));
+    if (pusher->stored_version)
+        TRY(progress_confirm(&pusher->shipper, pusher->stored_key, pusher->stored_version, error));
+    TRY(close_unseen(pusher, db, error));
     pusher->has_done_a_round = true;
     *error = damage;
     return damage.code;
@@ -322,8 +373,10 @@ int round_run(struct pusher *pusher, void (*on_step)(const struct pusher *pusher
               struct error *error)
 {
     int result = ship_all(pusher, on_step, error);
-    if (result < 0)
+    if (result < 0) {
         shipper_forget(&pusher->shipper);
+        clickhouse_reset(pusher->shipper.server);
+    }
     progress_free(&pusher->progress);
     return result;
 }

@@ -24,6 +24,7 @@ static const char usage[] =
     "  --label KEY=VALUE   added to each of its recordings; may be repeated\n"
     "  --interval TIME     between rounds (30s)\n"
     "  --batch-rows N      the most rows in one insert (100000)\n"
+    "  --timeout TIME      for how long the server may be silent (1m)\n"
     "  --once              catch up, and exit\n"
     "  --resend            with that: send again all that the host still has\n"
     "  --init              create the tables on that server, and exit\n"
@@ -47,6 +48,7 @@ static int apply(void *context, int option, struct error *error)
     case 'l': vec_add(&settings->labels, optarg); return 0;
     case 'I': return units_parse_duration("--interval", optarg, &settings->interval_ns, error);
     case 'B': return units_parse_number("--batch-rows", optarg, 1, 1000000, &settings->batch_rows, error);
+    case 't': return units_parse_duration("--timeout", optarg, &settings->server.timeout_ns, error);
     case 'o': settings->once = true; return 0;
     case 'r': settings->resends = true; return 0;
     case 'i': settings->init = true; return 0;
@@ -70,6 +72,8 @@ static int check_whole(struct settings *settings, struct error *error)
         return fail(error, EINVAL, "--resend goes with --once");
     if (settings->interval_ns < 100 * MILLISECOND || settings->interval_ns > DAY)
         return fail(error, EINVAL, "--interval must be from 100ms to 1d");
+    if (settings->server.timeout_ns < SECOND || settings->server.timeout_ns > DAY)
+        return fail(error, EINVAL, "--timeout must be from 1s to 1d");
     struct utsname names;
     if (!settings->host && uname(&names) == 0)
         settings->host = text_clean(names.nodename);
@@ -81,17 +85,28 @@ static int check_whole(struct settings *settings, struct error *error)
 int settings_parse(struct settings *settings, int argc, char **argv, struct error *error)
 {
     static const struct option known[] = {
-        {"clickhouse", 1, NULL, 'u'}, {"credentials", 1, NULL, 'p'},
-        {"ca-file", 1, NULL, 'a'},    {"db", 1, NULL, 'd'},
-        {"host", 1, NULL, 'H'},       {"label", 1, NULL, 'l'},
-        {"interval", 1, NULL, 'I'},   {"batch-rows", 1, NULL, 'B'},
-        {"once", 0, NULL, 'o'},       {"resend", 0, NULL, 'r'},
-        {"init", 0, NULL, 'i'},       {"print-schema", 0, NULL, 's'},
-        {"cluster", 1, NULL, 'c'},    {"help", 0, NULL, 'h'},
-        {"version", 0, NULL, 'V'},    {0},
+        {"clickhouse", 1, NULL, 'u'},
+        {"credentials", 1, NULL, 'p'},
+        {"ca-file", 1, NULL, 'a'},
+        {"db", 1, NULL, 'd'},
+        {"host", 1, NULL, 'H'},
+        {"label", 1, NULL, 'l'},
+        {"interval", 1, NULL, 'I'},
+        {"batch-rows", 1, NULL, 'B'},
+        {"once", 0, NULL, 'o'},
+        {"resend", 0, NULL, 'r'},
+        {"init", 0, NULL, 'i'},
+        {"print-schema", 0, NULL, 's'},
+        {"cluster", 1, NULL, 'c'},
+        {"help", 0, NULL, 'h'},
+        {"version", 0, NULL, 'V'},
+        {"timeout", 1, NULL, 't'},
+        {0},
     };
-    *settings = (struct settings){
-        .db_path = SCHEMA_DEFAULT_PATH, .interval_ns = 30 * SECOND, .batch_rows = 100000};
+    *settings = (struct settings){.server.timeout_ns = MINUTE,
+                                  .db_path = SCHEMA_DEFAULT_PATH,
+                                  .interval_ns = 30 * SECOND,
+                                  .batch_rows = 100000};
     TRY(flags_parse(argc, argv, known, apply, settings, error));
     vec_add(&settings->labels, NULL);
     return check_whole(settings, error);

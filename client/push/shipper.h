@@ -4,7 +4,8 @@
 #include <openssl/evp.h>
 #include <pthread.h>
 
-#include "push/tables.h"
+#include "push/inserter.h"
+#include "push/sent.h"
 
 struct shipper {
     struct clickhouse *server;
@@ -12,7 +13,7 @@ struct shipper {
     uint64_t most_rows;
     int64_t version; /* of the rows being made; it only grows */
     struct buffer rows[TABLES];
-    uint64_t *sent; /* a cache of hashes */
+    struct sent sent;
     EVP_MD *sha256;
     EVP_MD_CTX *hasher;
     struct libdeflate_compressor *compressor;
@@ -20,7 +21,8 @@ struct shipper {
     /* While `is_sending`, a thread owns the server and these, and the next rows can be read. */
     bool is_sending;
     pthread_t thread;
-    struct buffer gzipped[TABLES];
+    struct inserter inserter;
+    struct insert inserts[TABLES];
     struct error outcome;
 };
 
@@ -34,5 +36,3 @@ void shipper_forget(struct shipper *shipper);
 
 /* The first 8 bytes of their SHA-256, so that no program can choose a name that collides. */
 uint64_t shipper_hash(struct shipper *shipper, const void *bytes, size_t size);
-/* Whether it must be sent for that day. If so, it counts as sent from now on. */
-bool shipper_is_news(struct shipper *shipper, uint64_t hash, uint16_t day);

@@ -1,8 +1,10 @@
 #include "push/tables.h"
 
+#include <limits.h>
 #include <stdio.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 
 #define ORIGIN "day Date, host String, recording UInt64, version Int64, time_ns Int64, "
 #define TASK                                                                         \
@@ -78,27 +80,19 @@ void tables_print(const char *database, const char *cluster)
         printf("%s;\n\n", *statement);
 }
 
-static int take_count(void *count, struct cursor *row)
-{
-    cursor_copy(row, count, sizeof(uint64_t));
-    return 0;
-}
-
 /* IF NOT EXISTS would pass over tables that were made the other way. */
 static int check_server(struct clickhouse *server, const char *cluster, struct error *error)
 {
     const struct address *address = clickhouse_address(server);
-    uint64_t members = 0, others = 0;
+    uint64_t members, others;
     AUTO_FREE char *of_cluster =
         mem_printf("SELECT count() FROM system.clusters WHERE cluster = '%s'", cluster ?: "");
     AUTO_FREE char *of_tables =
         mem_printf("SELECT count() FROM system.tables WHERE database = '%s' AND name = 'samples' "
                    "AND engine %s 'Distributed'",
                    address->database, cluster ? "!=" : "=");
-    TRY(clickhouse_select(server, &(struct clickhouse_select){of_cluster, take_count, &members},
-                          error));
-    TRY(clickhouse_select(server, &(struct clickhouse_select){of_tables, take_count, &others},
-                          error));
+    TRY(clickhouse_count(server, of_cluster, &members, error));
+    TRY(clickhouse_count(server, of_tables, &others, error));
     if (cluster && !members)
         return fail(error, ENOENT, "%s knows no cluster '%s'; add it to its remote_servers",
                     address->url, cluster);
@@ -120,6 +114,34 @@ int tables_create(struct clickhouse *server, const char *cluster, struct error *
             TRY(check_server(server, cluster, error));
     }
     return 0;
+}
+
+const char *tables_name(enum table table)
+{
+    return definitions[table].name;
+}
+
+/* Returns what follows the type, which must be one of those in the definitions. */
+static const char *skip_value(const char *type, struct cursor *row)
+{
+    if (text_starts(type, "Array(") || text_starts(type, "Nullable(")) {
+        uint64_t count = *type == 'A' ? rowbinary_length(row) : !cursor_u8(row);
+        while (count-- && !row->failed)
+            skip_value(strchr(type, '(') + 1, row);
+    } else if (text_starts(type, "String")) {
+        rowbinary_text(row);
+    } else if (text_starts(type, "Date")) {
+        cursor_u16(row);
+    } else {
+        cursor_take(row, strtoul(strpbrk(type, "123456789"), NULL, 10) / CHAR_BIT);
+    }
+    return strchrnul(type, ',');
+}
+
+void tables_skip_row(enum table table, struct cursor *rows)
+{
+    for (const char *at = definitions[table].columns; *at;)
+        at = skip_value(strchr(at + strspn(at, ", "), ' ') + 1, rows);
 }
 
 int tables_insert(struct clickhouse *server, enum table table, const struct buffer *gzipped,

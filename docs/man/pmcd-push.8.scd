@@ -43,10 +43,16 @@ database's group, or failing that the database's owner.
 	The time between rounds, give or take a quarter. The default is 30s.
 
 *--batch-rows* _N_
-	The most rows in one insert. The default is 100000; a batch also ends at 7 MiB.
+	The most rows in one insert. The default is 100000; a batch also ends at 7 MiB,
+	and is split if a proxy refuses its size.
+
+*--timeout* _TIME_
+	For how long the server may be silent. The default is 1m; the first question
+	gets 15s at most.
 
 *--once*
-	Catch up and exit, with 1 at the first failure.
+	Catch up and exit, with 1 at the first failure that a few more tries do not
+	get past.
 
 *--resend*
 	With that: send again all that the host still has, after the server has lost rows.

@@ -68,6 +68,7 @@ static int read_credentials(struct address *address, const char *path, struct er
 int address_read(struct address *address, const struct address_flags *flags, struct error *error)
 {
     TRY(parse_url(address, flags->url, error));
+    address->timeout_ns = flags->timeout_ns ?: 15 * MINUTE;
     if (flags->credentials_path)
         TRY(read_credentials(address, flags->credentials_path, error));
     int result = flags->ca_path ? file_read(AT_FDCWD, flags->ca_path, LARGEST_AUTHORITIES,

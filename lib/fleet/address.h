@@ -6,6 +6,7 @@
 
 struct address_flags {
     const char *url, *credentials_path, *ca_path; /* the last two may be NULL */
+    int64_t timeout_ns; /* for how long the server may be silent; 0 suits a long report */
 };
 
 struct address {
@@ -13,6 +14,7 @@ struct address {
     char *database;
     char *user, *password; /* or NULL */
     struct buffer authorities;
+    int64_t timeout_ns;
 };
 
 /* Reads the files now, so that the caller may give up its rights. Release it in any case. */

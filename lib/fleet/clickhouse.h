@@ -1,4 +1,5 @@
-/* Statements over ClickHouse's HTTP interface. Failures come with their cure. */
+/* Statements over ClickHouse's HTTP interface. Failures come with their cure, and with the errno
+ * values of fleet/http.h. */
 #pragma once
 
 #include "base/scope.h"
@@ -12,6 +13,10 @@ int clickhouse_open(const struct address_flags *flags, struct clickhouse **serve
 void clickhouse_close(struct clickhouse *server);
 DEFINE_CLEANUP(struct clickhouse *, clickhouse_close)
 const struct address *clickhouse_address(const struct clickhouse *server);
+/* Makes the next statement ask again what kind of server it is, as it may have been replaced. */
+void clickhouse_reset(struct clickhouse *server);
+/* After a statement: settings of the user's that can cut a result short unnoticed, or NULL. */
+const char *clickhouse_unsafe_settings(const struct clickhouse *server);
 
 /* For one without a result. It names its own database, which need not exist yet. */
 int clickhouse_execute(struct clickhouse *server, const char *sql, struct error *error);
@@ -25,10 +30,14 @@ struct clickhouse_select {
      * when more has come. */
     int (*take_row)(void *context, struct cursor *row);
     void *context;
-    const struct buffer *wanted; /* if set, the table `wanted`, with one column: `hash UInt64` */
+    const uint64_t *wanted; /* if there are any, the table `wanted`, with the column `hash` */
+    size_t wanted_count;
 };
 int clickhouse_select(struct clickhouse *server, const struct clickhouse_select *select,
                       struct error *error);
+/* For a result that is one UInt64. */
+int clickhouse_count(struct clickhouse *server, const char *sql, uint64_t *count,
+                     struct error *error);
 
 /* Appends a string literal. */
 void clickhouse_quote(struct buffer *sql, const char *text);

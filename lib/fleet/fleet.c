@@ -15,8 +15,9 @@ struct filling {
     struct profile *profile;
     const struct fleet *fleet;
     VEC(struct sum) sums;
-    struct buffer wanted; /* the hashes of their stacks */
-    struct map nodes;     /* by that hash, + 2; 1 until the stack has come */
+    hash_list stacks;     /* theirs, each once */
+    hash_list ids;        /* of the filter, for where_tasks */
+    struct map nodes;     /* by a stack's hash, + 2; 1 until the stack has come */
     struct map locations; /* by a frame's hash, + 1 */
     struct intern tasks;  /* their columns, as they came */
     double squared_weights;
@@ -25,7 +26,8 @@ struct filling {
 static void filling_release(struct filling *filling)
 {
     vec_free(&filling->sums);
-    buffer_free(&filling->wanted);
+    vec_free(&filling->stacks);
+    vec_free(&filling->ids);
     map_free(&filling->nodes);
     map_free(&filling->locations);
     intern_free(&filling->tasks);
@@ -45,7 +47,7 @@ enum {
     PROCESS,
     EXE,
     TEXTS,
-    TASK_NUMBERS = 2 * sizeof(int32_t) + 2 * sizeof(int64_t)
+    TASK_NUMBERS = 2 * sizeof(int32_t) + 3 * sizeof(int64_t)
 };
 
 static void add_task(struct selection *selection, struct cursor in)
@@ -55,11 +57,12 @@ static void add_task(struct selection *selection, struct cursor in)
         texts[i] = fleet_keep(selection, rowbinary_text(&in));
     int32_t pid = (int32_t)cursor_u32(&in), tid = (int32_t)cursor_u32(&in);
     uint64_t process_id = cursor_u64(&in), thread_id = cursor_u64(&in);
-    /* Ids are a host's own. */
+    /* Ids are a database's own, and a host may have had several. */
+    uint64_t origin = map_hash(texts[HOST], cursor_u64(&in));
     vec_add(&selection->processes,
-            {(int64_t)map_hash(texts[HOST], process_id), .pid = pid, .comm = texts[PROCESS],
+            {(int64_t)map_hash(origin, process_id), .pid = pid, .comm = texts[PROCESS],
              .exe = texts[EXE], .cgroup = texts[CGROUP], .host = texts[HOST]});
-    vec_add(&selection->tasks, {.thread_id = (int64_t)map_hash(texts[HOST], thread_id),
+    vec_add(&selection->tasks, {.thread_id = (int64_t)map_hash(origin, thread_id),
                                 .process = selection->processes.len - 1,
                                 .tid = tid,
                                 .comm = texts[COMM]});
@@ -90,7 +93,7 @@ static int take_sum(void *context, struct cursor *row)
         add_task(selection, task);
     if (!map_get(&filling->nodes, sum.stack, 0)) {
         map_put(&filling->nodes, sum.stack, 0, 1);
-        buffer_add_value(&filling->wanted, uint64_t, sum.stack);
+        vec_add(&filling->stacks, sum.stack);
     }
     filling->squared_weights += squares;
     vec_add(&filling->sums, sum);
@@ -117,6 +120,7 @@ static int read_sums(struct filling *filling, const Pmcd__Filter *filter)
         {"tid", "toInt32(0)", all},
         {"process_id", "toInt64(0)", all},
         {"thread_id", "toInt64(0)", all},
+        {"recording", "toUInt64(0)", all},
         {"stack", "toUInt64(0)", detail & PROFILE_STACKS},
         {"time_ns", "toInt64(0)", profile->step_ns},
         {"cpu", "toInt32(0)", detail & PROFILE_CPUS},
@@ -135,12 +139,13 @@ static int read_sums(struct filling *filling, const Pmcd__Filter *filter)
     clickhouse_quote(&sql, event);
     where_origin(&sql, filling->fleet, filter->recording, event);
     where_time(&sql, selection);
-    where_tasks(&sql, selection);
+    where_tasks(&sql, selection, &filling->ids);
     buffer_printf(&sql, " GROUP BY %scut%s", buffer_text(&groups),
                   profile->step_ns ? " ORDER BY time_ns" : "");
-    return clickhouse_select(filling->fleet->server,
-                             &(struct clickhouse_select){sql.at, take_sum, filling},
-                             selection->query->error);
+    return clickhouse_select(
+        filling->fleet->server,
+        &(struct clickhouse_select){sql.at, take_sum, filling, filling->ids.at, filling->ids.len},
+        selection->query->error);
 }
 
 static uint32_t add_location(struct profile *profile, struct location location)
@@ -194,7 +199,7 @@ static int take_stack(void *context, struct cursor *row)
     return 0;
 }
 
-static int read_stacks(struct filling *filling)
+static int read_some_stacks(struct filling *filling, const uint64_t *hashes, size_t count)
 {
     const struct selection *selection = &filling->profile->selection;
     AUTO_BUFFER days = {0};
@@ -208,11 +213,27 @@ static int read_stacks(struct filling *filling)
     AUTO_FREE char *of_stacks = mem_printf("SELECT hash, any(frames) %s GROUP BY hash", source);
     struct clickhouse *server = filling->fleet->server;
     TRY(clickhouse_select(
-        server, &(struct clickhouse_select){of_frames, take_frame, filling, &filling->wanted},
+        server, &(struct clickhouse_select){of_frames, take_frame, filling, hashes, count},
         selection->query->error));
     return clickhouse_select(
-        server, &(struct clickhouse_select){of_stacks, take_stack, filling, &filling->wanted},
+        server, &(struct clickhouse_select){of_stacks, take_stack, filling, hashes, count},
         selection->query->error);
+}
+
+/* All at once, unless a proxy limits the size of a request. */
+static int read_stacks(struct filling *filling)
+{
+    for (size_t done = 0, most = SIZE_MAX; done < filling->stacks.len;) {
+        size_t count = MIN(most, filling->stacks.len - done);
+        int result = read_some_stacks(filling, filling->stacks.at + done, count);
+        if (result == -EMSGSIZE && count > 1) {
+            most = count / 2;
+            continue;
+        }
+        TRY(result);
+        done += count;
+    }
+    return 0;
 }
 
 int fleet_fill_profile(struct profile *profile, const struct query *query,

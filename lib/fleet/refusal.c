@@ -1,5 +1,7 @@
 #include "fleet/refusal.h"
 
+#include <ctype.h>
+
 #include "base/cursor.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -35,8 +37,29 @@ static const struct refusal {
     {"is overloaded",
      "try later, and raise pmcd-push's --interval",
      EBUSY,
-     {159, 201, 202, 242, 252, 1429, 1503}},
+     {159, 201, 202, 242, 252, 1429}},
     {"cannot reach one of its shards", "bring that server back", EHOSTUNREACH, {32, 209, 210, 279}},
+    {"limits what this user's queries may read or return",
+     "raise the limit or, for a report, narrow it with --since",
+     E2BIG,
+     {158, 191, 307, 396}},
+    {"refuses requests of this size",
+     "raise the limit of the proxy in front of ClickHouse",
+     EMSGSIZE,
+     {1413, 1414, 1431}},
+    {"is a proxy that cannot reach ClickHouse", "bring that server back", EHOSTUNREACH, {1502}},
+    {"is a proxy that gave up waiting",
+     "raise its time-out, or see why ClickHouse is slow",
+     ETIME,
+     {1408, 1504}},
+    {"is overloaded, or is a proxy with no server that is up",
+     "try later, and see its log",
+     EBUSY,
+     {1503}},
+    {"is behind a proxy that wants credentials",
+     "give them in http_proxy or https_proxy, or name the server in no_proxy",
+     EACCES,
+     {1407}},
 };
 
 static const struct refusal *find_refusal(uint64_t number)
@@ -70,5 +93,37 @@ int refusal_explain(const struct address *address, long status, const char *body
         return fail(error, refusal->code, "%s %s; %s (%s)", address->url, refusal->meaning,
                     refusal->cure, quote.at);
     return fail(error, EIO, "%s failed (%s); %s", address->url, quote.at,
-                is_clickhouse ? "its log says more" : "check that this is ClickHouse's HTTP port");
+                is_clickhouse || status >= 500 ? "its log says more"
+                                               : "check that this is ClickHouse's HTTP port");
+}
+
+/* Following it would hand the credentials and the profiles to a server that nobody named. */
+int refusal_explain_redirect(const struct address *address, long status, const char *location,
+                             struct error *error)
+{
+    AUTO_BUFFER place = {0};
+    text_add_clean(&place, location, MIN(strcspn(location, "?#"), LONGEST_QUOTE));
+    return fail(error, EPROTO,
+                "%s redirects to %s (HTTP %ld); if that is the server, give it as --clickhouse",
+                address->url, strchr(location, '@') ? "another address" : buffer_text(&place),
+                status);
+}
+
+int refusal_explain_stranger(const struct address *address, struct error *error)
+{
+    return fail(error, EPROTO,
+                "%s gave an answer that is not ClickHouse's, or its tables are not pmcd's; check "
+                "the URL, and any proxy in front of the server",
+                address->url);
+}
+
+/* A name in a row can spell an exception too, but a number follows it, with bytes that no text has.
+ */
+const char *refusal_find_exception(const struct buffer *body)
+{
+    const char *end = buffer_text(body) + body->len, *text = end;
+    while (text > buffer_text(body) && ((uint8_t)text[-1] >= ' ' || isspace((uint8_t)text[-1])))
+        text--;
+    const char *code = strstr(text, "Code: ");
+    return code && strstr(code, "Exception: ") ? code : NULL;
 }

@@ -256,5 +256,10 @@ int roster_read(struct profile *profile, const struct fleet *fleet, const Pmcd__
     pmcd__recording__init(&selection->recording.message);
     TRY(choose_event(&roster, filter->event));
     describe(&roster, filter->recording);
+    const char *unsafe = clickhouse_unsafe_settings(fleet->server);
+    if (unsafe)
+        add_notice(selection, mem_printf("rows may be missing, since the server does not let this "
+                                         "user change %s; give its profile readonly = 2",
+                                         unsafe));
     return read_losses(&roster, fleet, filter->recording);
 }

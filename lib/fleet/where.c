@@ -114,13 +114,20 @@ static void where_text(struct buffer *sql, const char *before, const char *text)
 
 void where_recordings(struct buffer *sql, const struct fleet *fleet, const char *name)
 {
+    /* Release 1 shipped the recordings of `top`, which repeat the work that others measure. */
+    static const char temporary[] = "temporary=top";
     AUTO_FREE char *hosts = text_clean(fleet->hosts);
     buffer_add_text(sql, " AND kind = 'record'");
     where_glob(sql, "host", hosts);
     if (*name)
         where_text(sql, "(name = ", name);
-    for (size_t i = 0; i < fleet->label_count; i++)
+    bool wants_temporary = false;
+    for (size_t i = 0; i < fleet->label_count; i++) {
         where_text(sql, "has(labels, ", fleet->labels[i]);
+        wants_temporary |= strcmp(fleet->labels[i], temporary) == 0;
+    }
+    if (!wants_temporary)
+        where_text(sql, "NOT has(labels, ", temporary);
 }
 
 void where_origin(struct buffer *sql, const struct fleet *fleet, const char *name,
@@ -138,7 +145,7 @@ void where_origin(struct buffer *sql, const struct fleet *fleet, const char *nam
 }
 
 /* Spelled out: a number would be read in the server's time zone. */
-static void where_day(struct buffer *sql, const char *comparison, int64_t time_ns)
+void where_day(struct buffer *sql, const char *comparison, int64_t time_ns)
 {
     char day[16];
     time_t seconds = MIN(MAX(time_ns / SECOND, 0), INT32_MAX * INT64_C(19) / 10);
@@ -163,23 +170,34 @@ void where_time(struct buffer *sql, const struct selection *selection)
         buffer_printf(sql, " AND time_ns < %" PRId64, selection->until_ns);
 }
 
-/* As ranges, since a list may have come from one. */
-static void where_ids(struct buffer *sql, const char *column, const id_list *ids)
+/* A statement has a limited length, so only a few ranges stand in it. The other ids go into the
+ * table, each plus `tag`, which keeps the columns apart there. */
+static void where_ids(struct buffer *sql, const char *column, const id_list *ids, uint64_t tag,
+                      hash_list *wanted)
 {
+    enum { FEW_RANGES = 16, MOST_RANGES = 48, LONG_RANGE = 256 };
+    size_t ranges = 0, wanted_before = wanted->len;
     for (size_t first = 0, last = 0; first < ids->len; first = ++last) {
         while (last + 1 < ids->len && ids->at[last + 1] == ids->at[last] + 1)
             last++;
-        buffer_printf(sql, "%s%s BETWEEN %u AND %u", first ? " OR " : " AND (", column,
-                      ids->at[first], ids->at[last]);
+        if (ranges < (last - first < LONG_RANGE ? FEW_RANGES : MOST_RANGES))
+            buffer_printf(sql, "%s%s BETWEEN %u AND %u", ranges++ ? " OR " : " AND (", column,
+                          ids->at[first], ids->at[last]);
+        else
+            for (size_t i = first; i <= last; i++)
+                vec_add(wanted, tag + ids->at[i]);
     }
+    if (wanted->len > wanted_before)
+        buffer_printf(sql, " OR toUInt64(%s + %" PRIu64 ") GLOBAL IN (SELECT hash FROM wanted)",
+                      column, tag);
     buffer_add_text(sql, ids->len ? ")" : "");
 }
 
-void where_tasks(struct buffer *sql, const struct selection *selection)
+void where_tasks(struct buffer *sql, const struct selection *selection, hash_list *wanted)
 {
-    where_ids(sql, "pid", &selection->pids);
-    where_ids(sql, "tid", &selection->tids);
-    where_ids(sql, "cpu", &selection->cpus);
+    where_ids(sql, "pid", &selection->pids, UINT64_C(1) << 32, wanted);
+    where_ids(sql, "tid", &selection->tids, UINT64_C(2) << 32, wanted);
+    where_ids(sql, "cpu", &selection->cpus, UINT64_C(3) << 32, wanted);
     where_glob(sql, "comm", selection->comm);
     where_glob(sql, "cgroup", selection->cgroup);
 }

@@ -25,12 +25,22 @@ CONFIG = """<yandex>
 SHARD = "<shard><replica><host>127.0.0.1</host><port>{}</port></replica></shard>"
 USER = """<{0}><password>{1}</password><networks><ip>127.0.0.1</ip></networks>
 <profile>{2}</profile><quota>default</quota></{0}>"""
+PROFILE = """<{0}>{1}
+<connect_timeout_with_failover_ms>5000</connect_timeout_with_failover_ms></{0}>"""
+# With these a server drops rows without a word.
+CARELESS = """<skip_unavailable_shards>1</skip_unavailable_shards>
+<result_overflow_mode>break</result_overflow_mode>"""
+PROFILES = {
+    "writer": "",
+    "reader": "<readonly>1</readonly>",
+    "careless": CARELESS,
+    "careless_reader": f"{CARELESS}<readonly>1</readonly>",
+}
 USERS = f"""<yandex><quotas><default/></quotas>
-<profiles><default><connect_timeout_with_failover_ms>5000</connect_timeout_with_failover_ms></default>
-<reader><readonly>1</readonly><connect_timeout_with_failover_ms>5000</connect_timeout_with_failover_ms>
-</reader></profiles><users>{USER.format("default", "", "default")}
-{USER.format("writer", PASSWORD, "default")}{USER.format("reader", PASSWORD, "reader")}
-</users></yandex>"""
+<profiles>{PROFILE.format("default", "")}
+{"".join(PROFILE.format(*pair) for pair in PROFILES.items())}</profiles>
+<users>{USER.format("default", "", "default")}
+{"".join(USER.format(name, PASSWORD, name) for name in PROFILES)}</users></yandex>"""
 
 
 def reserve_port():
@@ -39,6 +49,14 @@ def reserve_port():
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(("127.0.0.1", 0))
     return holder
+
+
+def credentials(user):
+    """The options with which to be one of PROFILES."""
+    file = harness.new_directory() / "credentials"
+    file.touch(0o600)
+    file.write_text(f"{user}:{PASSWORD}")
+    return "--credentials", file
 
 
 def environment():
@@ -136,8 +154,8 @@ class Store:
     def arguments(self, db, host, *more):
         return ["--clickhouse", self.url, "--db", db, "--host", host, *more]
 
-    def push(self, db, host, *more, status=0):
-        return push(*self.arguments(db, host, "--once", *more), status=status)
+    def push(self, db, host, *more, **options):
+        return push(*self.arguments(db, host, "--once", *more), **options)
 
     def start(self, db, host, *more, **options):
         command = [harness.program("pmcd-push"), *map(str, self.arguments(db, host, *more))]
@@ -150,15 +168,15 @@ class Store:
         return self.servers[0].value(statement, self.name)
 
 
-def push(*arguments, status=0):
+def push(*arguments, status=0, program=None):
     """Runs pmcd-push, and returns what it said."""
     done = subprocess.run(
-        [harness.program("pmcd-push"), *map(str, arguments)],
+        [program or harness.program("pmcd-push"), *map(str, arguments)],
         capture_output=True,
         text=True,
         timeout=harness.TIMEOUT,
         env=environment(),
     )
-    assert done.returncode == status, done.stderr
+    assert status is None or done.returncode == status, done.stderr
     assert not any(word in done.stderr for word in harness.SANITIZER_WORDS), done.stderr
     return done.stdout + done.stderr

@@ -1,25 +1,21 @@
 """pmcd-push and pmcctl --clickhouse, against real servers."""
 
 import collections
-import contextlib
 import hashlib
-import http.client
-import http.server
 import os
 import random
 import re
 import shutil
 import signal
-import sqlite3
-import ssl
 import subprocess
-import threading
 import time
 from pathlib import Path
 
 import pytest
 
 from clickhouse import PASSWORD, Cluster, Server, Store, push
+from fleet_support import age, change, check_equal, folded, local_client, notices, pprof_stacks
+from fleet_support import pushing, relay, report, wait_until_complete
 from harness import NOBODY, ROOT, Client, Daemon, as_user, build, new_directory, repeats, wait_for
 from store_support import column, fill, inspector, persist, steady, wait_for_samples
 from test_debug_info import CHAIN, install, split
@@ -30,11 +26,6 @@ HOSTILE = b"'\"\t\\N\\'<b>\xff;"
 HOSTS = ("web-1", "web-2", "db.3 'x'\\")
 SECOND = 10**9
 DAY = 86400 * SECOND
-
-
-def local_client():
-    db = new_directory(0o777) / "pmc.db"
-    return Client("--db", db, db=db)
 
 
 @pytest.fixture(scope="module")
@@ -83,35 +74,6 @@ def fleet(shards, hosts):
     for number, (host, client) in enumerate(hosts.items()):
         store.push(client.db, host, "--label", f"odd={number % 2}")
     return store
-
-
-def report(clients, *arguments):
-    """The reports of these clients, added up."""
-    sums = collections.Counter()
-    for client in clients:
-        answer = client.json("report", *arguments)
-        sums.update({field: answer[field] for field in ("total", "samples", "lost", "truncated")})
-        for row in answer["rows"]:
-            key = tuple(row.get(field) for field in ("name", "module", "pid", "tid"))
-            sums.update({(*key, field): row[field] for field in ("self", "total", "samples")})
-    return +sums
-
-
-def folded(clients, *arguments):
-    sums = collections.Counter()
-    for client in clients:
-        for frames, weight in client.stacks("--weight", *arguments):
-            sums[tuple(frames)] += weight
-    return sums
-
-
-def check_equal(store, clients, *arguments):
-    assert report([store.client], *arguments) == report(clients, *arguments) != {}
-    assert folded([store.client], *arguments) == folded(clients, *arguments)
-
-
-def notices(store, *arguments):
-    return "\n".join(store.client.json("report", *arguments)["notices"])
 
 
 def test_the_fleet_is_the_sum_of_its_hosts(fleet, hosts):
@@ -182,8 +144,12 @@ def test_the_other_views_work_on_a_fleet(fleet, hosts):
             == first.json("report", *view)["rows"]
         )
     out = new_directory()
-    for form in ("svg", "pprof", "callgrind", "perf-script"):
+    for form in ("svg", "callgrind", "perf-script"):
         fleet.client.run("export", "--format", form, "-o", out / form)
+    assert pprof_stacks(fleet.client) == sum(
+        map(pprof_stacks, hosts.values()), collections.Counter()
+    )
+    assert pprof_stacks(fleet.client, "-tagfocus=host=web-1") == pprof_stacks(first) != {}
     assert "three_parts" in (out / "svg").read_text() and "3 hosts" in (out / "svg").read_text()
     assert (out / "perf-script").read_text().count("cpu-clock:") == report(hosts.values())[
         "samples"
@@ -263,64 +229,14 @@ def test_kills_in_the_middle_of_batches(hosts):
         check_equal(store, hosts.values())
 
 
-@contextlib.contextmanager
-def relay(server, meddle=lambda path: False, certificate=None):
-    """Passes requests on, and withholds the answer where `meddle` says so. Yields its port."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.http)) as to:
-                body = self.rfile.read(int(self.headers["Content-Length"]))
-                to.request("POST", self.path, body, dict(self.headers))
-                answer = to.getresponse()
-                body = answer.read()
-            assert "INSERT" not in self.path or self.headers["Content-Encoding"] == "gzip"
-            if not meddle(self.path):
-                self.send_response(answer.status)
-                self.end_headers()
-                self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as listener:
-        if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(*certificate)
-            listener.socket = context.wrap_socket(listener.socket, server_side=True)
-        threading.Thread(target=listener.serve_forever, args=[0.02]).start()
-        try:
-            yield listener.server_port
-        finally:
-            listener.shutdown()
-
-
-@contextlib.contextmanager
-def pushing(store, db, *more):
-    """A pusher that keeps running. Yields a function that reads its log."""
-    log = new_directory() / "log"
-    with open(log, "w") as file, store.start(
-        db, "host", "--interval", "100ms", *more, stderr=file
-    ) as pusher:
-        try:
-            yield log.read_text
-        finally:
-            pusher.terminate()
-    assert pusher.returncode == 0, log.read_text()
-
-
-def wait_until_complete(store):
-    statement = "SELECT min(complete) FROM recordings FINAL"
-    wait_for(lambda: store.sql(statement) == [(1,)], "all to be shipped")
-
-
 def test_a_lost_answer_is_retried_and_counted_once(single, hosts):
     client, withheld = hosts[HOSTS[0]], set()
 
-    def meddle(path):
-        is_first = "INSERT" in path and path not in withheld
-        withheld.add(path)
-        return is_first
+    def meddle(request):
+        answer = request.forward()
+        is_first = request.table and request.table not in withheld
+        withheld.add(request.table)
+        return None if is_first else answer
 
     single.servers[0].run(f"SYSTEM STOP MERGES {single.name}.samples")
     with relay(single.servers[0], meddle) as port:
@@ -433,11 +349,6 @@ def test_an_outage_touches_no_recording_and_is_made_up_for(daemon, spawn):
             wait_until_complete(store)
         assert "not up to date for" in log() and column(daemon, recording, "lost") == 0
         check_equal(store, [daemon])
-
-
-def age(client, seconds):
-    """Makes a stopped recording look as if it had gone on, so that its samples have settled."""
-    change(client, f"UPDATE recording SET updated_ns = updated_ns + {seconds * SECOND}")
 
 
 def test_names_from_resolve_arrive(store, directory):
@@ -652,11 +563,6 @@ def test_it_gives_up_root_and_leaves_users_own_recordings(store):
         assert f"Uid:\t{NOBODY}\t{NOBODY}" in status and f"CapPrm:\t{0:016}" in status
         assert store.sql("SELECT DISTINCT id FROM recordings") == [(2,)]
         assert report([store.client]) == report([daemon], 2)
-
-
-def change(client, script):
-    with contextlib.closing(sqlite3.connect(client.db, isolation_level=None)) as db:
-        db.executescript(script)
 
 
 def test_resend_restores_what_a_server_lost(single, hosts):
