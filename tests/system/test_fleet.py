@@ -17,7 +17,7 @@ from clickhouse import PASSWORD, Cluster, Server, Store, push
 from fleet_support import age, change, check_equal, folded, local_client, notices, pprof_stacks
 from fleet_support import pushing, relay, report, wait_until_complete
 from harness import NOBODY, ROOT, Client, Daemon, as_user, build, new_directory, repeats, wait_for
-from store_support import column, fill, inspector, persist, steady, wait_for_samples
+from store_support import column, fill, inspector_held, persist, steady, wait_for_samples
 from test_debug_info import CHAIN, install, split
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("fleet")]
@@ -372,9 +372,7 @@ def test_names_and_samples_that_come_after_their_time_was_shipped(store, daemon,
     )
     daemon.record("--name", "warm", "--", build("ratio.c"), 100)
     daemon.run("delete", "warm")
-    stopped = inspector(daemon, held)
-    os.kill(stopped, signal.SIGSTOP)
-    try:
+    with inspector_held(daemon, held):
         recording = daemon.detach("-p", workload.pid, "-F", 499)
         began = time.time_ns()
         workload.stdin.write("\n")
@@ -383,8 +381,6 @@ def test_names_and_samples_that_come_after_their_time_was_shipped(store, daemon,
             wait_for(
                 lambda: store.value(f"{passed} AND cursor[1] > {began + SECOND // 2}"), "the cursor"
             )
-    finally:
-        os.kill(stopped, signal.SIGCONT)
     daemon.run("stop", recording)
     assert not store.client.stacks().through(*CHAIN)
     store.push(daemon.db, "host")
