@@ -51,7 +51,7 @@ static void answer_place(const struct binary *binary, const struct place *place,
     answer_function(reply, name ?: from_dwarf, source, place->line);
 }
 
-static void answer_one(struct binary *binary, Dwarf *dwarf, uint64_t offset, struct buffer *reply)
+static void answer_one(struct binary *binary, uint64_t offset, struct buffer *reply)
 {
     uint64_t address;
     AUTO_FREE char *name = NULL;
@@ -61,7 +61,7 @@ static void answer_one(struct binary *binary, Dwarf *dwarf, uint64_t offset, str
         uint64_t start = address;
         name = name_function(binary, address, &start);
         elf_file_offset_of(binary->file, start, &offset);
-        count = lines_find(&binary->lines, dwarf, address, places);
+        count = binary_places(binary, address, places) ?: go_places(&binary->go, address, places);
     }
     /* Inlined functions whose names are in a missing supplement are left out, with their lines. */
     size_t first = 0;
@@ -71,14 +71,14 @@ static void answer_one(struct binary *binary, Dwarf *dwarf, uint64_t offset, str
         places[count++] = (struct place){0};
     answer_address(reply, offset, NULL, count - first);
     for (size_t i = first; i < count; i++)
-        answer_place(binary, &places[i], i + 1 == count ? name : NULL, reply);
+        answer_place(binary, &places[i], i + 1 == count && !places[i].is_folded ? name : NULL,
+                     reply);
 }
 
 void names_answer(struct binary *binary, const uint64_t *offsets, size_t count,
                   struct buffer *reply)
 {
     buffer_add_string(reply, binary->file->build_id);
-    Dwarf *dwarf = count ? binary_dwarf(binary) : NULL;
     for (size_t i = 0; i < count; i++)
-        answer_one(binary, dwarf, offsets[i], reply);
+        answer_one(binary, offsets[i], reply);
 }
