@@ -200,11 +200,12 @@ static int64_t end_of_process(const struct worker *worker)
 
 static void await_change(struct inspector *inspector, int64_t deadline)
 {
-    if (deadline == INT64_MAX)
+    if (deadline == INT64_MAX) {
         pthread_cond_wait(&inspector->changed, &inspector->lock);
-    else
-        pthread_cond_clockwait(&inspector->changed, &inspector->lock, CLOCK_MONOTONIC,
-                               &(struct timespec){deadline / SECOND, deadline % SECOND});
+        return;
+    }
+    struct timespec until = clock_deadline(deadline);
+    pthread_cond_clockwait(&inspector->changed, &inspector->lock, CLOCK_MONOTONIC, &until);
 }
 
 static void *serve(void *argument)
@@ -269,11 +270,6 @@ void inspector_forget(struct inspector *inspector, uint64_t serial)
         forget_everywhere(inspector, serial);
     pthread_cond_broadcast(&inspector->changed);
     pthread_mutex_unlock(&inspector->lock);
-}
-
-pid_t inspector_pid(const struct inspector *inspector)
-{
-    return inspector->workers[0].consultant.link.pid;
 }
 
 pid_t inspector_process(const struct inspector *inspector, size_t index)

@@ -39,8 +39,6 @@ void inspector_free(struct inspector *inspector);
 /* Any thread may ask. The inquiry must be left alone until `done` is called. */
 void inspector_ask(struct inspector *inspector, struct inquiry *inquiry);
 void inspector_ask_and_wait(struct inspector *inspector, struct inquiry *inquiry);
-/* Of its process, or 0 while it has none. */
-pid_t inspector_pid(const struct inspector *inspector);
 /* Of one of its INSPECTOR_MAX_PROCESSES, or 0 while that does not run. */
 pid_t inspector_process(const struct inspector *inspector, size_t index);
 /* Lets go of a module's file. */

@@ -65,10 +65,10 @@ static bool is_worth_trying(struct user user, const char *path)
 static bool await_attempt(struct attempt *attempt)
 {
     int64_t deadline = clock_monotonic() + patience;
+    struct timespec until = clock_deadline(deadline);
     pthread_mutex_lock(&lock);
     while (!attempt->is_over && clock_monotonic() < deadline)
-        pthread_cond_clockwait(&some_are_over, &lock, CLOCK_MONOTONIC,
-                               &(struct timespec){deadline / SECOND, deadline % SECOND});
+        pthread_cond_clockwait(&some_are_over, &lock, CLOCK_MONOTONIC, &until);
     bool is_over = attempt->is_over;
     attempt->is_stuck = !is_over;
     if (!is_over)

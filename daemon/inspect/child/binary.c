@@ -39,6 +39,7 @@ void binary_free(struct binary *binary)
     elf_file_free(binary->file);
     elf_file_free(binary->debug);
     elf_file_free(binary->supplement);
+    elf_file_free(binary->package);
     elf_file_free(binary->mini_debug);
     free(binary);
 }
@@ -58,10 +59,17 @@ Dwarf *binary_dwarf(struct binary *binary)
     return file->dwarf ?: elf_file_has_dwarf(file) ? elf_file_dwarf(file) : NULL;
 }
 
+struct lines *binary_lines(struct binary *binary)
+{
+    if (binary_dwarf(binary))
+        lines_load(&binary->lines, binary->debug ?: binary->file);
+    return &binary->lines;
+}
+
 size_t binary_places(struct binary *binary, uint64_t address,
                      struct place places[SCHEMA_MAX_INLINED])
 {
-    return lines_find(&binary->lines, binary_dwarf(binary), address, places);
+    return lines_find(binary_lines(binary), address, binary_symbol(binary, address), places);
 }
 
 static Dwarf_CFI *debug_frame(struct binary *binary)

@@ -10,7 +10,7 @@
 
 struct binary {
     struct elf_file *file;
-    struct elf_file *debug, *supplement, *mini_debug; /* each may be NULL */
+    struct elf_file *debug, *supplement, *package, *mini_debug; /* each may be NULL */
     Dwarf_CFI *eh_frame;
     struct elf_file *debug_frame; /* the file that has that section, or NULL */
     struct go_table go;
@@ -21,8 +21,9 @@ struct binary {
     bool symbols_loaded, fdes_loaded;
 
     /* For debug_file.c: */
-    enum inspect_wish wish;                 /* the latest */
-    uint64_t debug_round, supplement_round; /* in which each was last wished for */
+    enum inspect_wish wish;                                /* the latest */
+    uint64_t debug_round, supplement_round, package_round; /* in which each was last wished for */
+    struct unit *wishing_unit;
     /* For bare.c: */
     bool lacks_cfi; /* for some code that was asked about */
     struct code_followed followed;
@@ -39,6 +40,8 @@ void binary_add_debug_file(struct binary *binary, struct elf_file *debug);
 /* From the file or its debug file; may be NULL. */
 Dwarf *binary_dwarf(struct binary *binary);
 
+/* Of that DWARF; empty if there is none. */
+struct lines *binary_lines(struct binary *binary);
 /* Fills `places` from the innermost function to the one that is not inlined; returns how many. */
 size_t binary_places(struct binary *binary, uint64_t address,
                      struct place places[SCHEMA_MAX_INLINED]);

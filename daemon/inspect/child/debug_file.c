@@ -2,8 +2,20 @@
 
 #include <elfutils/libdwelf.h>
 
+#include "inspect/child/dwarf_bytes.h"
 #include "inspect/child/sections.h"
 #include "inspect/protocol.h"
+
+/* DWARF 5's form of the link, which the supplement has too, with a checksum for an ID. */
+static bool read_debug_sup(const struct elf_file *file, const char **path,
+                           char id[ELF_BUILD_ID_SIZE])
+{
+    struct cursor in = dwarf_bytes_from(sections_content(file, ".debug_sup"), 3);
+    *path = cursor_string(&in);
+    struct cursor checksum = dwarf_bytes_part(&in, dwarf_bytes_uleb(&in));
+    elf_file_format_id(checksum.at, (ssize_t)checksum.left, id);
+    return *id;
+}
 
 static bool read_supplement_link(struct binary *binary, const char **path,
                                  char id[ELF_BUILD_ID_SIZE])
@@ -12,7 +24,7 @@ static bool read_supplement_link(struct binary *binary, const char **path,
     const void *bytes = NULL;
     ssize_t size = dwarf ? dwelf_dwarf_gnu_debugaltlink(dwarf, path, &bytes) : 0;
     elf_file_format_id(bytes, size, id);
-    return size > 0;
+    return size > 0 || (dwarf && read_debug_sup(binary->debug ?: binary->file, path, id));
 }
 
 bool debug_file_is_missing(const struct binary *binary)
@@ -38,6 +50,25 @@ static bool write_wish(struct binary *binary, enum inspect_wish wish, const char
     return true;
 }
 
+static bool wish_for_split_unit(struct binary *binary, uint64_t offset, uint64_t round,
+                                struct buffer *reply)
+{
+    uint64_t address;
+    struct unit *unit = elf_file_address_of(binary->file, offset, &address)
+                            ? lines_unit(binary_lines(binary), address)
+                            : NULL;
+    const char *name = unit && unit->wish_round != round ? unit_missing_split(unit) : NULL;
+    if (!name || (binary->package && unit_add_split(unit, binary->package)))
+        return false;
+    binary->wishing_unit = unit;
+    if (!binary->package && is_due(&binary->package_round, round))
+        return write_wish(binary, INSPECT_WISH_PACKAGE, "", "", reply);
+    unit->wish_round = round;
+    write_wish(binary, INSPECT_WISH_SPLIT_UNIT, "", name, reply);
+    buffer_add_string(reply, die_string(&unit->die, DW_AT_comp_dir));
+    return true;
+}
+
 bool debug_file_wish(struct binary *binary, const struct inspect_request *request,
                      const uint64_t *offsets, struct buffer *reply)
 {
@@ -52,7 +83,9 @@ bool debug_file_wish(struct binary *binary, const struct inspect_request *reques
     if (!binary->supplement && read_supplement_link(binary, &path, id) &&
         is_due(&binary->supplement_round, request->search_round))
         return write_wish(binary, INSPECT_WISH_SUPPLEMENT, id, path, reply);
-    (void)offsets;
+    for (size_t i = 0; i < request->count; i++)
+        if (wish_for_split_unit(binary, offsets[i], request->search_round, reply))
+            return true;
     return false;
 }
 
@@ -73,23 +106,53 @@ static bool belongs_to(const struct elf_file *debug, const struct elf_file *file
     return dwelf_elf_gnu_debuglink(file->elf, &crc) && crc == sections_file_crc(debug);
 }
 
+static bool take_debug_file(struct binary *binary, struct elf_file *offered)
+{
+    if (binary->debug || !belongs_to(offered, binary->file))
+        return false;
+    binary_add_debug_file(binary, offered);
+    return true;
+}
+
+static bool take_supplement(struct binary *binary, struct elf_file *offered)
+{
+    char id[ELF_BUILD_ID_SIZE], checksum[ELF_BUILD_ID_SIZE];
+    const char *path;
+    if (binary->supplement || !read_supplement_link(binary, &path, id))
+        return false;
+    bool matches =
+        strcmp(id, offered->build_id) == 0 ||
+        (read_debug_sup(offered, &path, checksum) && !*path && strcmp(id, checksum) == 0);
+    if (!matches || !elf_file_dwarf(offered))
+        return false;
+    binary->supplement = offered;
+    dwarf_setalt(binary_dwarf(binary), elf_file_dwarf(offered));
+    /* What was worked out without it may lack names. */
+    binary->wishing_unit = NULL;
+    lines_free(&binary->lines);
+    return true;
+}
+
+static bool take_split_file(struct binary *binary, struct elf_file *offered)
+{
+    struct unit *unit = binary->wishing_unit;
+    bool is_package = split_unit_is_package(offered);
+    if (!unit || !unit_missing_split(unit) || (is_package && binary->package) ||
+        !unit_add_split(unit, offered))
+        return false;
+    elf_file_close_fd(offered); /* a program can have thousands */
+    *(is_package ? &binary->package : &unit->split_file) = offered;
+    return true;
+}
+
 bool debug_file_offer(struct binary *binary, int fd)
 {
     struct elf_file *offered = elf_file_open(fd);
-    char id[ELF_BUILD_ID_SIZE];
-    const char *path;
-    if (offered && binary->wish == INSPECT_WISH_DEBUG_FILE && !binary->debug &&
-        belongs_to(offered, binary->file)) {
-        binary_add_debug_file(binary, offered);
-        return true;
-    }
-    if (offered && binary->wish == INSPECT_WISH_SUPPLEMENT && !binary->supplement &&
-        read_supplement_link(binary, &path, id) && strcmp(id, offered->build_id) == 0 &&
-        elf_file_dwarf(offered)) {
-        binary->supplement = offered;
-        dwarf_setalt(binary_dwarf(binary), elf_file_dwarf(offered));
-        return true;
-    }
-    elf_file_free(offered);
-    return false;
+    bool is_taken =
+        offered && (binary->wish == INSPECT_WISH_DEBUG_FILE   ? take_debug_file
+                    : binary->wish == INSPECT_WISH_SUPPLEMENT ? take_supplement
+                                                              : take_split_file)(binary, offered);
+    if (!is_taken)
+        elf_file_free(offered);
+    return is_taken;
 }

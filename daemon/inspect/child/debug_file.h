@@ -1,4 +1,4 @@
-/* Asking for a binary's separate debug file and its dwz supplement, and refusing the wrong ones. */
+/* Asking for a binary's debug file, dwz supplement and split DWARF, and refusing wrong ones. */
 #pragma once
 
 #include "base/buffer.h"

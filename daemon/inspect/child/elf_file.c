@@ -75,6 +75,12 @@ void elf_file_free(struct elf_file *file)
     free(file);
 }
 
+void elf_file_close_fd(struct elf_file *file)
+{
+    elf_cntl(file->elf, ELF_C_FDREAD);
+    scope_close(&file->fd);
+}
+
 void elf_file_drop_pages(const struct elf_file *file)
 {
     size_t size = 0;

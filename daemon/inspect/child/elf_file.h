@@ -27,6 +27,8 @@ struct elf_file {
 struct elf_file *elf_file_open(int fd);
 struct elf_file *elf_file_of_memory(char *image, size_t size); /* takes over `image` */
 void elf_file_free(struct elf_file *file);
+/* Closes its descriptor, and keeps its content. */
+void elf_file_close_fd(struct elf_file *file);
 /* Leaves what has been read of it to the page cache. It takes NULL. */
 void elf_file_drop_pages(const struct elf_file *file);
 

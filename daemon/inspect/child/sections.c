@@ -41,13 +41,25 @@ static void populate(char *bytes, size_t size)
     madvise(bytes - before, before + size, MADV_POPULATE_WRITE);
 }
 
+void sections_set_content(Elf_Scn *section, struct cursor content)
+{
+    Elf_Data *views[] = {elf_getdata(section, NULL), elf_rawdata(section, NULL)};
+    for (size_t i = 0; i < LENGTH(views); i++) {
+        if (!views[i])
+            continue;
+        views[i]->d_buf = (void *)content.at;
+        views[i]->d_size = content.left;
+        views[i]->d_type = ELF_T_BYTE;
+    }
+}
+
 static bool inflate_section(struct elf_file *file, Elf_Scn *section, GElf_Shdr *header)
 {
     GElf_Chdr compression;
-    Elf_Data *views[] = {elf_getdata(section, NULL), elf_rawdata(section, NULL)};
-    if (!views[0] || !views[1] || !gelf_getchdr(section, &compression))
+    Elf_Data *raw = elf_getdata(section, NULL) ? elf_rawdata(section, NULL) : NULL;
+    if (!raw || !gelf_getchdr(section, &compression))
         return false;
-    struct cursor in = cursor_over(views[1]->d_buf, views[1]->d_size);
+    struct cursor in = cursor_over(raw->d_buf, raw->d_size);
     cursor_take(&in, gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT));
     /* The size is the file's claim, so failing to get it must not be fatal. */
     AUTO_FREE void *bytes = malloc(compression.ch_size ?: 1);
@@ -55,11 +67,7 @@ static bool inflate_section(struct elf_file *file, Elf_Scn *section, GElf_Shdr *
         populate(bytes, compression.ch_size);
     if (!bytes || in.failed || !inflate_bytes(compression.ch_type, in, bytes, compression.ch_size))
         return false;
-    for (size_t i = 0; i < LENGTH(views); i++) {
-        views[i]->d_buf = bytes;
-        views[i]->d_size = compression.ch_size;
-        views[i]->d_type = ELF_T_BYTE;
-    }
+    sections_set_content(section, cursor_over(bytes, compression.ch_size));
     header->sh_size = compression.ch_size;
     vec_add(&file->buffers, TAKE(bytes));
     return true;
@@ -80,6 +88,33 @@ void sections_inflate(struct elf_file *file)
         header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
         gelf_update_shdr(section, &header);
     }
+}
+
+struct cursor sections_next_content(const struct elf_file *file, const char *name,
+                                    Elf_Scn **section)
+{
+    size_t names = 0;
+    elf_getshdrstrndx(file->elf, &names);
+    while ((*section = elf_nextscn(file->elf, *section))) {
+        GElf_Shdr header;
+        const char *its_name = gelf_getshdr(*section, &header) && header.sh_type != SHT_NOBITS
+                                   ? elf_strptr(file->elf, names, header.sh_name)
+                                   : NULL;
+        bool is_gnu_zlib = its_name && text_starts(its_name, ".z");
+        if (!its_name || !*its_name || strcmp(its_name + 1 + is_gnu_zlib, name + 1) != 0)
+            continue;
+        if (is_gnu_zlib) /* it refuses one that is inflated already */
+            elf_compress_gnu(*section, 0, 0);
+        Elf_Data *data = elf_getdata(*section, NULL);
+        if (data && data->d_buf)
+            return cursor_over(data->d_buf, data->d_size);
+    }
+    return cursor_over(NULL, 0);
+}
+
+struct cursor sections_content(const struct elf_file *file, const char *name)
+{
+    return sections_next_content(file, name, &(Elf_Scn *){NULL});
 }
 
 struct elf_file *sections_open_mini_debug(const struct elf_file *file)
