@@ -145,6 +145,8 @@ void summary_advise(const Pmcd__Summary *summary)
 
 void summary_note_other_events(const Pmcd__Summary *summary, const Pmcd__Filter *filter)
 {
+    if (*summary->hint)
+        log_line("%s", summary->hint);
     if (!*filter->event && summary->recording->n_events > 1)
         log_line("this is %s, the first of %zu events; choose another with --event", summary->event,
                  summary->recording->n_events);

@@ -169,8 +169,8 @@ static void put_sample(struct pprof *pprof, const struct entry *entry)
         const char *key;
         uint32_t text;
         int64_t number;
-    } facts[] = {{"thread", task->comm},      {"process", process->comm}, {"host", process->host},
-                 {"cgroup", process->cgroup}, {"pid", 0, process->pid},   {"tid", 0, task->tid}};
+    } facts[] = {{"thread", task->comm},   {"process", process->comm}, {"host", process->host},
+                 {"cgroup", task->cgroup}, {"pid", 0, process->pid},   {"tid", 0, task->tid}};
     Pprof__Label labels[LENGTH(facts)], *pointers[LENGTH(facts)];
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     for (size_t i = 0; i < LENGTH(facts); i++) {
