@@ -42,11 +42,10 @@ void summary_print_recording(const Pmcd__Recording *recording)
     AUTO_FREE char *title =
         mem_printf("Recording %lld%s%s: %s", (long long)recording->id, *recording->name ? " " : "",
                    recording->name, recording->target);
-    size_t width = MAX(screen_width(WIDEST_TITLE), NARROWEST_TITLE), end = width - strlen("..");
+    size_t width = MAX(screen_width(WIDEST_TITLE), NARROWEST_TITLE);
     bool is_cut = text_width(title) > width;
-    while (is_cut && (title[end] & 0xc0) == 0x80)
-        end--;
-    print_line("%.*s%s", (int)(is_cut ? end : strlen(title)), title, is_cut ? ".." : "");
+    print_line("%.*s%s", (int)text_head(title, is_cut ? width - strlen("..") : width), title,
+               is_cut ? ".." : "");
     print_line("Started %s, %s%s", units_time(recording->started_ns).text,
                is_stopped ? "ran for " : recording->state,
                is_stopped ? units_duration(recording->stopped_ns - recording->started_ns).text

@@ -17,7 +17,7 @@ int top_screen_open(struct error *error)
 {
     if (screen)
         return 0;
-    setlocale(LC_CTYPE, "");
+    setlocale(LC_CTYPE, TEXT_LOCALE);
     if (!(screen = newterm(NULL, stdout, stdin)))
         return fail(error, ENOTSUP,
                     "the terminal '%s' is unknown; set TERM, or use 'pmcctl report'",
@@ -44,17 +44,17 @@ size_t top_screen_page(void)
     return MAX(LINES - HEAD - FOOT, 1);
 }
 
-/* Inserted, so that nothing wraps, however wide its characters are. */
+/* Cut at the screen's edge, so that nothing wraps. */
 __attribute__((format(printf, 3, 4))) static void draw_line(int y, attr_t look, const char *format,
                                                             ...)
 {
-    char text[2048];
+    char text[8192];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
     AUTO_FREE char *clean = text_clean(text);
-    mvinsstr(y, 0, clean);
+    mvaddnstr(y, 0, clean, (int)text_head(clean, COLS));
     mvchgat(y, 0, -1, look, 0, NULL);
 }
 
@@ -72,8 +72,9 @@ static void draw_head(const struct top_view *view, const struct top_state *state
     const Pmcd__Summary *summary = view->answer.summary;
     if (summary) {
         draw_line(
-            0, A_BOLD, "Recording %lld: %.30s, %s%s%s", (long long)summary->recording->id,
-            summary->recording->target, state->window_ns ? "the last " : "",
+            0, A_BOLD, "Recording %lld: %.*s, %s%s%s", (long long)summary->recording->id,
+            (int)text_head(summary->recording->target, 30), summary->recording->target,
+            state->window_ns ? "the last " : "",
             (state->window_ns ? units_duration(state->window_ns) : summary_span(summary)).text,
             state->is_paused                                    ? " [paused]"
             : strcmp(summary->recording->state, "running") == 0 ? ""

@@ -98,7 +98,7 @@ static int draw_box(void *context, const struct twig *twig, uint32_t level)
     buffer_printf(out,
                   "<svg class=\"box\" x=\"%.6f%%\" width=\"%.6f%%\" y=\"%u\" height=\"%d\"><title>",
                   100 * x, 100 * width, TOP + level * ROW, ROW - 1);
-    AUTO_FREE char *name = name_shorten(label->name, LONGEST_NAME);
+    AUTO_FREE char *name = name_shorten_distinct(label->name, LONGEST_NAME);
     add_escaped(out, name);
     buffer_add_text(out, "\n");
     if (flame->export->base)
@@ -111,7 +111,7 @@ static int draw_box(void *context, const struct twig *twig, uint32_t level)
     add_colour(flame, twig, out);
     buffer_add_text(out, "\"/><text x=\"3\" y=\"12\">");
     size_t room = (size_t)(width * USUAL_WIDTH / LETTER);
-    AUTO_FREE char *shown = room > 3 ? name_shorten(name, room) : NULL;
+    AUTO_FREE char *shown = room > 3 ? name_shorten(label->name, room) : NULL;
     add_escaped(out, shown ?: "");
     buffer_add_text(out, "</text></svg>\n");
     return export_flush(flame->export);
