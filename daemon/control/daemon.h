@@ -21,9 +21,10 @@ struct daemon {
 
     VEC(struct connection *) connections;
     VEC(struct recording *) recordings; /* from their start request until they are all stored */
-    VEC(struct reading *) readings, waiting_readings;
+    VEC(struct read_job *) readings, waiting_readings;
     VEC(struct temporary *) temporaries;
     bool readings_are_held; /* a timer will start the next */
+    bool stall_check_is_due;
     unsigned jobs;
     bool is_private; /* it serves one client, and ends with it */
     atomic_bool is_ending;

@@ -1,40 +1,30 @@
 #include "control/reading.h"
 
-#include <event2/event.h>
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
 #include "control/doctor.h"
+#include "control/read_queue.h"
 #include "pmu/listing.h"
 #include "query/recordings.h"
 #include "store/resolve.h"
 
-enum {
-    MAX_READINGS = 32,
-    MAX_YOUNG = 2,
-    YOUNG_US = 10000,
-    MAX_STATEMENTS = 4,
-    MAX_CONFINED = 8,
-    MAX_PER_USER = 2,
-    MAX_UNSENT = 512 << 10
-};
+enum { MAX_UNSENT = 512 << 10 };
 
-/* An open transaction pins the WAL, and a WAL that is full pauses everyone's storing. */
+/* An open transaction makes the WAL grow, which confined users may do only briefly. */
 static const int64_t confined_patience = 2 * SECOND;
 
 struct reading {
     struct connection *connection;
     struct daemon *daemon;
     struct query_caller caller;
-    bool is_statement;
+    struct read_job job;
     struct config *config; /* for the doctor, a copy that no reload changes */
-    sqlite3 *db;
-    int64_t patience_ends; /* set once a confined client keeps a transaction waiting */
-    bool is_too_slow;
+    atomic_bool is_too_slow;
     struct error error;
     int result;
 
-    int64_t began_ns;
     pthread_mutex_t lock;
     pthread_cond_t has_room;
     size_t unsent;    /* posted to the loop, and not yet taken by the client */
@@ -85,19 +75,13 @@ static void deliver(void *argument)
         reading_note_sent(reading);
 }
 
-/* With the lock held. */
+/* With the lock held. It returns now and then, so that the time it has waited is known. */
 static void await_room(struct reading *reading)
 {
-    if (!reading->caller.is_confined || !reading->db ||
-        sqlite3_txn_state(reading->db, NULL) == SQLITE_TXN_NONE) {
-        pthread_cond_wait(&reading->has_room, &reading->lock);
-        return;
-    }
-    int64_t end = reading->patience_ends =
-        reading->patience_ends ?: clock_monotonic() + confined_patience;
-    reading->is_too_slow =
-        pthread_cond_clockwait(&reading->has_room, &reading->lock, CLOCK_MONOTONIC,
-                               &(struct timespec){end / SECOND, end % SECOND}) == ETIMEDOUT;
+    int64_t began = clock_monotonic();
+    struct timespec until = clock_deadline(began + 250 * MILLISECOND);
+    pthread_cond_clockwait(&reading->has_room, &reading->lock, CLOCK_MONOTONIC, &until);
+    reading->job.stalled_ns += clock_monotonic() - began;
 }
 
 static int send_reply(void *context, const Pmcd__Reply *reply)
@@ -133,7 +117,6 @@ static int serve(struct reading *reading, struct error *error)
                             reading->config);
     AUTO_DB *db = NULL;
     TRY(db_open_reader(reading->daemon->db_path, &db, error));
-    reading->db = db;
     if (query_serves(request))
         return query_serve(db, request, &reading->caller, &sink, error);
 
@@ -180,18 +163,23 @@ static void work(void *argument)
     /* This thread alone. It gives up the unit's head start, which is for rings and the socket. */
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 5);
     reading->result = reading->cancelled ? -ECANCELED : serve(reading, &reading->error);
-    reading->db = NULL;
     if (reading->result < 0 && reading->is_too_slow)
         error_set(&reading->error, -EBUSY,
-                  "the reply was read too slowly, which holds up the database; read it at once");
+                  "the reply was read too slowly while others waited; read it at once");
     else if (reading->result < 0 && reading->cancelled)
         error_set(&reading->error, -EBUSY,
                   "the daemon is shutting down; try again when it is back");
     else if (reading->result == -DB_DAMAGED && !reading->daemon->is_private)
         confirm_damage(reading);
+    /* Each thread's heap would keep what it has freed, and the heaps would add up. */
+    if (clock_read(CLOCK_THREAD_CPUTIME_ID) > 50 * MILLISECOND)
+        malloc_trim(0);
 }
 
-static void run_waiting(struct daemon *daemon);
+static void evict(void *argument)
+{
+    ((struct reading *)argument)->is_too_slow = true;
+}
 
 static void free_reading(struct reading *reading)
 {
@@ -204,74 +192,29 @@ static void free_reading(struct reading *reading)
 static void finish(void *argument)
 {
     struct reading *reading = argument;
-    struct daemon *daemon = reading->daemon;
     reading->connection->reading = NULL;
     connection_finish(reading->connection, reading->result < 0 ? &reading->error : NULL);
-    vec_remove(&daemon->readings, reading);
+    read_queue_finish(reading->daemon, &reading->job);
     free_reading(reading);
-    run_waiting(daemon);
-}
-
-/* Each statement may take query_memory, and confined users must not keep the others waiting. */
-static bool may_run(const struct reading *reading)
-{
-    size_t statements = 0, confined = 0, own = 0;
-    vec_each(other, &reading->daemon->readings) {
-        statements += (*other)->is_statement;
-        confined += (*other)->caller.is_confined;
-        own += (*other)->caller.uid == reading->caller.uid;
-    }
-    return reading->daemon->readings.len < MAX_READINGS &&
-           (!reading->is_statement || statements < MAX_STATEMENTS) &&
-           (!reading->caller.is_confined || (confined < MAX_CONFINED && own < MAX_PER_USER));
-}
-
-/* Dozens of threads that start at once would take the CPUs from the one that answers the socket. */
-static bool is_crowded(const struct daemon *daemon, int64_t now_ns)
-{
-    size_t young = 0;
-    vec_each(reading, &daemon->readings)
-        young += now_ns - (*reading)->began_ns < YOUNG_US * MICROSECOND;
-    return young >= MAX_YOUNG;
-}
-
-static void on_aged(evutil_socket_t unused, short what, void *argument)
-{
-    (void)unused, (void)what;
-    struct daemon *daemon = argument;
-    daemon->readings_are_held = false;
-    run_waiting(daemon);
-}
-
-static void run_waiting(struct daemon *daemon)
-{
-    size_t kept = 0;
-    int64_t now_ns = clock_monotonic();
-    vec_each(next, &daemon->waiting_readings) {
-        if (is_crowded(daemon, now_ns) || !may_run(*next)) {
-            daemon->waiting_readings.at[kept++] = *next;
-            continue;
-        }
-        (*next)->began_ns = now_ns;
-        vec_add(&daemon->readings, *next);
-        daemon_run_job(daemon, work, finish, *next);
-    }
-    daemon->waiting_readings.len = kept;
-    if (kept && !daemon->readings_are_held && is_crowded(daemon, now_ns))
-        daemon->readings_are_held = event_base_once(daemon->base, -1, EV_TIMEOUT, on_aged, daemon,
-                                                    &(struct timeval){.tv_usec = YOUNG_US}) == 0;
 }
 
 void reading_withdraw(struct connection *connection)
 {
     struct reading *reading = connection->reading;
-    size_t before = connection->daemon->waiting_readings.len;
-    vec_remove(&connection->daemon->waiting_readings, reading);
-    if (connection->daemon->waiting_readings.len == before)
+    if (!reading || !read_queue_withdraw(connection->daemon, &reading->job))
         return;
     connection->reading = NULL;
     pmcd__request__free_unpacked(TAKE(connection->request), NULL);
     free_reading(reading);
+}
+
+static enum read_kind kind_of(const struct connection *connection)
+{
+    const Pmcd__Request *request = connection->request;
+    if (request->kind_case == PMCD__REQUEST__KIND_QUERY) /* a confined user's is only refused */
+        return connection->is_confined ? READ_LIGHT : READ_STATEMENT;
+    return query_serves(request) && request->kind_case != PMCD__REQUEST__KIND_LIST ? READ_PROFILE
+                                                                                   : READ_LIGHT;
 }
 
 void reading_start(struct connection *connection)
@@ -280,18 +223,24 @@ void reading_start(struct connection *connection)
     const struct config *config = connection->daemon->config;
     if (connection->request->kind_case == PMCD__REQUEST__KIND_DOCTOR)
         reading->config = mem_copy(config, sizeof(*config));
-    reading->is_statement =
-        connection->request->kind_case == PMCD__REQUEST__KIND_QUERY && !connection->is_confined;
+    reading->job = (struct read_job){kind_of(connection),
+                                     connection->peer.uid,
+                                     connection->is_confined,
+                                     work,
+                                     finish,
+                                     evict,
+                                     reading};
     reading->connection = connection;
     reading->daemon = connection->daemon;
-    reading->caller = (struct query_caller){.uid = connection->peer.uid,
-                                            .is_confined = connection->is_confined,
-                                            .statement_ns = config->query_ns,
-                                            .memory_bytes = config->query_bytes,
-                                            .is_cancelled = is_cancelled,
-                                            .context = reading};
+    reading->caller =
+        (struct query_caller){.uid = connection->peer.uid,
+                              .is_confined = connection->is_confined,
+                              .statement_ns = config->query_ns,
+                              .unread_ns = connection->is_confined ? confined_patience : 0,
+                              .memory_bytes = config->query_bytes,
+                              .is_cancelled = is_cancelled,
+                              .context = reading};
     pthread_mutex_init(&reading->lock, NULL);
     pthread_cond_init(&reading->has_room, NULL);
-    vec_add(&connection->daemon->waiting_readings, reading);
-    run_waiting(connection->daemon);
+    read_queue_add(connection->daemon, &reading->job);
 }

@@ -109,15 +109,22 @@ static uint32_t place_entry(struct grafting *work, const struct entry *entry)
     return twig;
 }
 
-static void graft(struct calltree *tree, const struct profile *profile, const struct profile *other,
-                  enum side side)
+static int graft(struct calltree *tree, const struct profile *profile, const struct profile *other,
+                 enum side side)
 {
     struct grafting work = {tree, profile, other,
                             mem_zeroed(profile->locations.len, sizeof(*work.labels)),
                             mem_zeroed(profile->nodes.len, sizeof(*work.latest))};
+    int result = 0;
     vec_each(entry, &profile->entries) {
         uint32_t twig = place_entry(&work, entry);
         tree->twigs.at[twig].self[side] += entry->weight;
+        /* Each thread name can have its own copy of every stack. */
+        result = query_check_view(profile->selection.query,
+                                  tree->twigs.len * sizeof(struct twig) +
+                                      tree->children.size * sizeof(struct map_slot));
+        if (result < 0)
+            break;
     }
     for (size_t i = tree->twigs.len; i--;) {
         struct twig *twig = &tree->twigs.at[i];
@@ -127,17 +134,18 @@ static void graft(struct calltree *tree, const struct profile *profile, const st
     free(work.labels);
     free(work.latest);
     vec_free(&work.path);
+    return result;
 }
 
-void calltree_build(struct calltree *tree, const struct profile *profile,
-                    const struct profile *base)
+int calltree_build(struct calltree *tree, const struct profile *profile, const struct profile *base)
 {
     vec_add(&tree->twigs,
             {.label = add_label(tree, (struct twig_label){"total", NULL, TWIG_MARK}, true)});
-    graft(tree, profile, base, SIDE_MAIN);
+    TRY(graft(tree, profile, base, SIDE_MAIN));
     if (base)
-        graft(tree, base, profile, SIDE_BASE);
+        TRY(graft(tree, base, profile, SIDE_BASE));
     map_free(&tree->children);
+    return 0;
 }
 
 double calltree_share(const struct calltree *tree, const struct twig *twig)

@@ -37,9 +37,10 @@ struct calltree {
 /*
  * Both need PROFILE_STACKS; with PROFILE_TASKS, stacks start with their thread's name. A cut stack
  * goes under "[truncated]". `base` may be NULL; if not, functions are matched as diff matches them.
+ * It fails beyond the caller's memory.
  */
-void calltree_build(struct calltree *tree, const struct profile *profile,
-                    const struct profile *base);
+int calltree_build(struct calltree *tree, const struct profile *profile,
+                   const struct profile *base);
 /*
  * Turns it over, so that children are callers. The top is the leaves or else, with `focus`, the
  * functions whose text numbers in `profile` that holds. Twigs below `least_share` of the

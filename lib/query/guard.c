@@ -11,8 +11,8 @@ static const int64_t look_interval = 20 * MILLISECOND;
 struct guard {
     const struct query *query; /* the caller's own */
     const char *db_path;
-    int64_t deadline;             /* or 0 */
-    _Atomic int64_t next_look_ns; /* for WAL_END_OLD, which spares a young transaction */
+    int64_t deadline, unread_deadline; /* or 0 */
+    _Atomic int64_t next_look_ns;      /* for WAL_END_OLD, which spares a young transaction */
     atomic_bool gave_way;
     bool has_sent;
 
@@ -20,7 +20,7 @@ struct guard {
     pthread_t watchdog;
     pthread_mutex_t lock;
     pthread_cond_t has_ended;
-    bool has_watchdog, is_sending, is_over, timed_out;
+    bool has_watchdog, is_sending, is_over, timed_out, lay_unread;
     struct error watchdog_error;
 };
 
@@ -68,8 +68,11 @@ static void *watch(void *argument)
     pthread_mutex_lock(&guard->lock);
     while (!guard->is_over) {
         int64_t now = clock_monotonic();
-        guard->timed_out = guard->is_sending && guard->deadline && now > guard->deadline;
-        if (guard->timed_out || (guard->is_sending && must_give_way(guard))) {
+        if (guard->is_sending) {
+            guard->timed_out = guard->deadline && now > guard->deadline;
+            guard->lay_unread = guard->unread_deadline && now > guard->unread_deadline;
+        }
+        if (guard->timed_out || guard->lay_unread || (guard->is_sending && must_give_way(guard))) {
             end_transaction(guard->query->db);
             break;
         }
@@ -98,9 +101,12 @@ static void stop_watchdog(struct guard *guard)
 
 static int send_in_transaction(struct guard *guard, const Pmcd__Reply *reply)
 {
-    if (!guard->has_watchdog)
+    if (!guard->has_watchdog) {
+        int64_t patience = guard->query->caller->unread_ns;
+        guard->unread_deadline = patience ? clock_monotonic() + patience : 0;
         TRY(thread_start(&guard->watchdog, "pmcd-guard", watch, guard, &guard->watchdog_error));
-    guard->has_watchdog = true;
+        guard->has_watchdog = true;
+    }
     set_sending(guard, true);
     int result = reply_send(guard->query->sink, reply);
     set_sending(guard, false);
@@ -160,6 +166,9 @@ int guard_run(const struct query *query, const Pmcd__Request *request, guard_bod
                     "the query ran for more than %s (query_time), with the time that its reply "
                     "lay unread; narrow it, or write it to a file",
                     units_duration(query->caller->statement_ns).text);
+    if (guard.lay_unread)
+        return fail(query->error, EBUSY,
+                    "the reply was read too slowly, which holds up the database; read it at once");
     if (guard.gave_way)
         return fail(query->error, EBUSY,
                     "the query was ended so that no samples are lost: the WAL is full, and cannot "

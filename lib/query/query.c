@@ -1,5 +1,6 @@
 #include "query/query.h"
 
+#include "base/units.h"
 #include "export/export.h"
 #include "query/code.h"
 #include "query/counts.h"
@@ -40,6 +41,18 @@ int query_send(const struct query *query, const Pmcd__Reply *reply)
     return result < 0
                ? fail(query->error, -result, "cannot write the result: %s", strerror(-result))
                : 0;
+}
+
+int query_check_view(const struct query *query, uint64_t bytes)
+{
+    /* A tree has as many nodes as its profile, and each is twice the size. */
+    uint64_t limit = query->caller->memory_bytes;
+    if (!limit || bytes / 2 <= limit)
+        return 0;
+    return fail(query->error, EBUSY,
+                "the result needs more than twice %s (query_memory); narrow it with --since and "
+                "--until, or read the file with --db",
+                units_bytes(limit).text);
 }
 
 static int check_cancelled(void *argument)

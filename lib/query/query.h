@@ -10,9 +10,10 @@ struct sample_cache;
 
 struct query_caller {
     uint32_t uid;
-    bool is_confined;                    /* to the recordings that they own, and without SQL */
-    int64_t statement_ns;                /* how long the caller's own SQL may run; 0 for no limit */
-    uint64_t memory_bytes;               /* for that, or for one profile; likewise */
+    bool is_confined;      /* to the recordings that they own, and without SQL */
+    int64_t statement_ns;  /* how long the caller's own SQL may run; 0 for no limit */
+    uint64_t memory_bytes; /* for that, or for one profile; likewise */
+    int64_t unread_ns;     /* how long replies may go on coming from one transaction; likewise */
     bool (*is_cancelled)(void *context); /* may be NULL; called from any thread */
     void *context;
     bool writer_is_gone;               /* so what the file calls running was interrupted */
@@ -40,3 +41,5 @@ struct query {
 };
 
 int query_send(const struct query *query, const Pmcd__Reply *reply);
+/* Fails if what is built from a profile, or in place of one, has grown too large for the caller. */
+int query_check_view(const struct query *query, uint64_t bytes);

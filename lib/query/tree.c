@@ -76,8 +76,9 @@ static int grow(const struct query *query, const Pmcd__Tree *request, struct cal
     if (request->base_filter)
         TRY(matching_check(&profile, &base));
     tree->focus = &focus;
-    calltree_build(tree, &profile, request->base_filter ? &base : NULL);
+    int result = calltree_build(tree, &profile, request->base_filter ? &base : NULL);
     tree->focus = NULL;
+    TRY(result);
 
     if (request->callers.len) {
         calltree_invert(tree, &profile, &focus, MAX(*least_share, least_inverted_share));
