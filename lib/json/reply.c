@@ -75,6 +75,8 @@ json_object *json_of_summary(const Pmcd__Summary *summary)
     json_put_integer(object, "since_ns", summary->since_ns);
     json_put_integer(object, "until_ns", summary->until_ns);
     json_put_gaps(object, summary);
+    if (*summary->hint)
+        json_put_text(object, "hint", summary->hint);
     json_object_object_add(
         object, "notices",
         json_of_texts(summary->recording->notices, summary->recording->n_notices));
