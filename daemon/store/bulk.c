@@ -1,5 +1,6 @@
 #include "store/bulk.h"
 
+#include "base/path.h"
 #include "base/text.h"
 
 enum { ROWS_AT_ONCE = 16 };
@@ -79,6 +80,14 @@ struct db_value bulk_name(struct bulk *bulk, const char *name)
     if (!name || text_is_clean(name))
         return db_text(name);
     vec_add(&bulk->texts, text_clean(name));
+    return db_text(*vec_last(&bulk->texts));
+}
+
+struct db_value bulk_path(struct bulk *bulk, const char *path)
+{
+    if (!path || !strchr(path, '\\'))
+        return bulk_name(bulk, path);
+    vec_add(&bulk->texts, path_escape(path));
     return db_text(*vec_last(&bulk->texts));
 }
 

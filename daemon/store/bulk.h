@@ -19,6 +19,8 @@ struct bulk {
 void bulk_add(struct bulk *bulk, struct db_values row);
 /* An untrusted name, cleaned, for the next row. */
 struct db_value bulk_name(struct bulk *bulk, const char *name);
+/* The same for a path, as path_escape makes it. */
+struct db_value bulk_path(struct bulk *bulk, const char *path);
 /* Writes the rows that are left. */
 void bulk_end(struct bulk *bulk);
 

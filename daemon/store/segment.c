@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "store/bulk.h"
 
@@ -100,10 +101,11 @@ bool segment_is_stale(const struct segment *segment, int64_t now)
 
 static uint32_t add_module(struct segment *segment, enum module_kind kind, const char *path)
 {
+    char *escaped = path_escape(path);
     vec_add(&segment->modules, {.id = ++segment->writer->last_module_id,
                                 .kind = kind,
-                                .name = text_clean(text_basename(path)),
-                                .path = text_clean(path),
+                                .name = mem_strdup(text_basename(escaped)),
+                                .path = escaped,
                                 .changed = true});
     segment->changed = true;
     return segment->modules.len;

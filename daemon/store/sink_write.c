@@ -13,7 +13,7 @@ static void write_processes(struct sink *sink, const struct batch *batch)
                  DB_VALUES(db_integer(row->id), db_integer(sink->recording_id),
                            db_integer((int32_t)row->pid), db_optional(row->parent_id, 0),
                            db_optional(row->previous_id, 0), db_text(row->origin),
-                           bulk_name(&bulk, row->comm), bulk_name(&bulk, row->exe),
+                           bulk_name(&bulk, row->comm), bulk_path(&bulk, row->exe),
                            bulk_name(&bulk, row->args), db_optional(row->uid, UNKNOWN),
                            bulk_name(&bulk, row->cgroup), db_optional(row->started_ns, 0),
                            db_optional(row->ended_ns, 0), db_optional(row->exit_code, UNKNOWN),
