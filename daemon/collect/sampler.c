@@ -5,6 +5,9 @@
 
 enum { MAX_PARKED_BYTES = 48 << 20, LARGEST_CHAIN = 4096, GUESS_EVERY = 8 };
 
+/* Beyond that a recording may still have a few waiting, so that one slow file costs no other. */
+enum { OWN_PARKED_BYTES = 4 << 20, MAX_PARKED_BYTES_IN_ALL = 64 << 20 };
+
 struct parked {
     struct sample sample;
     struct sample_row row;
@@ -74,14 +77,15 @@ static bool store_sample(struct sampler *sampler, const struct sample *sample,
         !sample->in_guest && census_find_code(table, thread->image, sample->ip, origin->time))
         is_done = build_trace(sampler, sample, &thread->image->space, trace);
     if (!is_done) {
-        rulebook_want(&sampler->bench->rules, trace->frames[trace->count - 1]);
+        rulebook_request(&sampler->bench->rules, sampler->began, trace->frames[trace->count - 1]);
         if (may_wait)
             return false;
         trace->cut = CUT_OVERLOAD;
     }
     const struct module *last = trace->frames[trace->count - 1].module;
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a trace is never empty. */
-    bool is_unreachable = last->kind == MODULE_FILE && (last->fd < 0 || last->unreadable);
+    bool is_unreachable =
+        last->kind == MODULE_FILE && (last->fd < 0 || (trace->cut && module_lacks_rules(last)));
     if (is_unreachable)
         losses_add(&sampler->batch->losses, LOSS_UNREACHABLE, 1, row.time_ns);
     jit_maps_date(&sampler->bench->jit, trace, row.time_ns);
@@ -93,6 +97,12 @@ static bool store_sample(struct sampler *sampler, const struct sample *sample,
     row.task_id = table_task_in(table, thread, origin->time, cgroup, sampler->batch);
     batch_add_sample(sampler->batch, row, trace->frames, trace->count);
     return true;
+}
+
+static bool has_room_to_park(const struct sampler *sampler)
+{
+    return sampler->bench->parked_bytes <
+           (sampler->parked_bytes < OWN_PARKED_BYTES ? MAX_PARKED_BYTES_IN_ALL : MAX_PARKED_BYTES);
 }
 
 static void park(struct sampler *sampler, const struct sample *sample, struct sample_row row,
@@ -109,13 +119,14 @@ static void park(struct sampler *sampler, const struct sample *sample, struct sa
     parked->sample.kernel_chain.at = parked->bytes;
     parked->sample.user.stack.bytes = parked->bytes + chain;
     sampler->bench->parked_bytes += parked->size;
+    sampler->parked_bytes += parked->size;
     vec_add(&sampler->parked, parked);
     if (!workbench_is_crowded(sampler->bench) || sampler->parked.len % GUESS_EVERY)
         return;
     const struct record_origin *who = &sample->origin;
     const struct thread *thread = tracker_find(sampler->tracker, who->pid, who->tid, who->time);
-    rulebook_want_likely(&sampler->bench->rules, &sample->user.stack, &thread->image->space,
-                         who->time);
+    rulebook_request_likely(&sampler->bench->rules, sampler->began, &sample->user.stack,
+                            &thread->image->space, who->time);
 }
 
 static void count_lost(struct sampler *sampler, enum loss reason, uint64_t count, int64_t since,
@@ -172,7 +183,7 @@ static void take_sample(struct sampler *sampler, const struct ring_record *recor
                              .cpu = cpu,
                              .channel = channel - 1};
     sampler->weights[row.channel] += row.weight;
-    if (!store_sample(sampler, &sample, row, wait, sampler->bench->parked_bytes < MAX_PARKED_BYTES))
+    if (!store_sample(sampler, &sample, row, wait, has_room_to_park(sampler)))
         park(sampler, &sample, row, wait);
 }
 
@@ -264,6 +275,7 @@ void sampler_retry(struct sampler *sampler, int64_t expiry)
             continue;
         }
         sampler->bench->parked_bytes -= parked->size;
+        sampler->parked_bytes -= parked->size;
         free(parked);
     }
     sampler->parked.len = kept;

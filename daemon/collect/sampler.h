@@ -35,6 +35,7 @@ struct sampler {
 
     struct waits waits;          /* with the event off-cpu */
     VEC(struct parked *) parked; /* waiting for rules, oldest first */
+    size_t parked_bytes;
     int64_t began; /* earlier samples were taken while we attached, and are no part of it */
     VEC(struct overflow) overflows; /* in the order of the contexts' rings */
     uint64_t weights[EVENT_MAX];    /* of the samples so far */

@@ -252,6 +252,8 @@ class Daemon(Client):
         return found.stdout.count("[perf_event]")
 
     def inspectors(self):
+        """The two that stay. On a loaded machine more may have been started for a moment."""
+        wait_for(lambda: len(children(self.pid)) <= 2, "further inspectors to end", TIMEOUT)
         return children(self.pid)
 
     def freeze(self):
