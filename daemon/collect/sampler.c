@@ -143,11 +143,37 @@ static void count_one_lost(struct sampler *sampler, enum loss reason, int64_t ti
     count_lost(sampler, reason, 1, time, time);
 }
 
-static void count_lost_records(struct sampler *sampler, struct lost_records lost)
+/* `except` is an event to leave out, or NULL. */
+static uint64_t read_lost_total(const struct contexts *contexts, int cpu,
+                                const struct pmu_event *except)
 {
-    if (lost.count)
-        count_lost(sampler, lost.ring_was_full ? LOSS_RING_FULL : LOSS_TIMER_LATE, lost.count,
-                   lost.since, lost.until);
+    uint64_t total = 0;
+    struct perf_reading reading;
+    vec_each(site, &contexts->sites)
+        vec_each(context, &(*site)->open)
+            if (context->channel >= 0 && context->cpu == cpu &&
+                &contexts->plan->events.at[context->channel] != except &&
+                perf_read(context->fd, &reading))
+                total += reading.lost;
+    return total;
+}
+
+static void count_lost_records(struct sampler *sampler, size_t index, struct lost_records lost)
+{
+    const struct contexts *contexts = sampler->contexts;
+    struct overflow *overflow = &sampler->overflows.at[index];
+    if (!lost.count)
+        return;
+    if (contexts->plan->off_cpu) {
+        if (lost.ring_was_full && lost.until >= overflow->others_read_time) {
+            overflow->others_read_time = clock_monotonic();
+            overflow->others_total = read_lost_total(contexts, contexts->cpus.at[index].samples.cpu,
+                                                     contexts->plan->off_cpu);
+        }
+        lost.count = overflow_count_samples(overflow, lost);
+    }
+    count_lost(sampler, lost.ring_was_full ? LOSS_RING_FULL : LOSS_TIMER_LATE, lost.count,
+               lost.since, lost.until);
 }
 
 static void take_sample(struct sampler *sampler, const struct ring_record *record, int cpu)
@@ -230,24 +256,13 @@ void sampler_drain(struct sampler *sampler, size_t index, uint64_t head)
             count_one_lost(sampler, LOSS_THROTTLED, record_time(&record));
         }
         if (result > 0)
-            count_lost_records(sampler,
+            count_lost_records(sampler, index,
                                overflow_note(&sampler->overflows.at[index], ring, &record));
         if (sampler->contexts->plan->off_cpu)
             waits_release_record(&sampler->waits, ring, &record);
         else
             ring_release(ring);
     }
-}
-
-static uint64_t read_lost_total(const struct contexts *contexts, int cpu)
-{
-    uint64_t total = 0;
-    struct perf_reading reading;
-    vec_each(site, &contexts->sites)
-        vec_each(context, &(*site)->open)
-            if (context->channel >= 0 && context->cpu == cpu && perf_read(context->fd, &reading))
-                total += reading.lost;
-    return total;
 }
 
 void sampler_settle_losses(struct sampler *sampler, int64_t time, bool is_last)
@@ -257,10 +272,10 @@ void sampler_settle_losses(struct sampler *sampler, int64_t time, bool is_last)
         struct overflow *overflow = &sampler->overflows.at[i];
         if (!ring->control || (!is_last && !overflow_is_in_doubt(overflow)))
             continue;
-        uint64_t total = read_lost_total(sampler->contexts, ring->cpu);
+        uint64_t total = read_lost_total(sampler->contexts, ring->cpu, NULL);
         /* If more has come, so has the record that tells of the loss. */
         if (is_last || ring_head(ring) == ring->tail)
-            count_lost_records(sampler, overflow_settle(overflow, total, time));
+            count_lost_records(sampler, i, overflow_settle(overflow, total, time));
     }
 }
 
