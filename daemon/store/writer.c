@@ -1,5 +1,7 @@
 #include "store/writer.h"
 
+#include "store/reserve.h"
+
 static sqlite3_stmt *prepared(struct writer *writer, const char *sql, struct db_values values)
 {
     if (writer->error.code)
@@ -51,6 +53,10 @@ void writer_begin(struct writer *writer)
 
 int writer_commit(struct writer *writer)
 {
+    uint64_t bytes = writer_get(writer, "PRAGMA page_count", DB_NO_VALUES) *
+                     writer_get(writer, "PRAGMA page_size", DB_NO_VALUES);
+    if (writer->db_fd && !writer->error.code)
+        reserve_pages(writer->db_fd, bytes, &writer->error);
     writer_run(writer, "COMMIT", DB_NO_VALUES);
     if (!writer->error.code)
         return 0;

@@ -10,6 +10,7 @@ enum { WRITER_STEP_ROWS = 8000 };
 
 struct writer {
     sqlite3 *db;
+    int db_fd;             /* of the same file, to reserve room for each commit; 0 for none */
     struct map statements; /* address of the SQL, or of a table's name -> sqlite3_stmt */
     struct error error;    /* the first failure of this transaction; later writes are skipped */
     int64_t next_id;       /* for the next segment */
