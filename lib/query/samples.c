@@ -4,6 +4,7 @@
 #include "query/parts.h"
 #include "query/sample_cache.h"
 #include "query/stacks.h"
+#include "query/wait_time.h"
 
 enum { SAMPLES_AT_ONCE = 128 };
 
@@ -12,6 +13,7 @@ struct sample_scan {
     struct stack_reader *stacks;
     bool wants_tasks, wants_cpus;
     int task; /* of the sample before, or -1 */
+    bool has_waits;
     int64_t task_id;
     size_t count;
     int64_t stack_ids[SAMPLES_AT_ONCE];
@@ -30,7 +32,7 @@ static int add_samples(struct sample_scan *scan)
             __builtin_prefetch(&profile->entries.at[first - 1]);
     }
     for (size_t i = 0; i < scan->count; i++)
-        TRY(profile_add(scan->profile, scan->entries[i]));
+        TRY((scan->has_waits ? wait_time_add : profile_add)(scan->profile, scan->entries[i]));
     scan->count = 0;
     return 0;
 }
@@ -47,9 +49,11 @@ static inline int take_sample(void *context, const struct stored_sample *sample)
         (selection->cpus.len && !id_list_has(&selection->cpus, sample->cpu)))
         return 0;
     scan->stack_ids[scan->count] = sample->stack_id;
-    scan->entries[scan->count++] =
+    struct entry *entry = &scan->entries[scan->count];
+    *entry =
         (struct entry){sample->time_ns, .samples = sample->count,
                        .weight = sample->weight * sample->count, .task = task, .cpu = sample->cpu};
+    scan->count += !scan->has_waits || wait_time_clip(selection, entry);
     return scan->count < SAMPLES_AT_ONCE ? 0 : add_samples(scan);
 }
 
@@ -59,14 +63,15 @@ static int take_row(void *context, sqlite3_value **columns)
     const struct profile *profile = scan->profile;
     return take_sample(
         context,
-        &(struct stored_sample){.time_ns = profile->step_ns ? sqlite3_value_int64(columns[4]) : 0,
-                                .stack_id = sqlite3_value_int64(columns[0]),
-                                .task_id = scan->wants_tasks ? sqlite3_value_int64(columns[2]) : 0,
-                                .weight = sqlite3_value_type(columns[1]) == SQLITE_NULL
-                                              ? profile->selection.period
-                                              : (uint64_t)sqlite3_value_int64(columns[1]),
-                                .cpu = scan->wants_cpus ? sqlite3_value_int(columns[3]) : 0,
-                                .count = 1});
+        &(struct stored_sample){
+            .time_ns = profile->step_ns || scan->has_waits ? sqlite3_value_int64(columns[4]) : 0,
+            .stack_id = sqlite3_value_int64(columns[0]),
+            .task_id = scan->wants_tasks ? sqlite3_value_int64(columns[2]) : 0,
+            .weight = sqlite3_value_type(columns[1]) == SQLITE_NULL
+                          ? profile->selection.period
+                          : (uint64_t)sqlite3_value_int64(columns[1]),
+            .cpu = scan->wants_cpus ? sqlite3_value_int(columns[3]) : 0,
+            .count = 1});
 }
 
 static int scan_table(struct sample_scan *scan, int64_t since_ns, int64_t until_ns)
@@ -76,12 +81,13 @@ static int scan_table(struct sample_scan *scan, int64_t since_ns, int64_t until_
     if (since_ns == until_ns)
         return 0;
     /* Each column costs its share of the time, even if it is not looked at. */
-    AUTO_FREE char *sql = mem_printf("SELECT each_row(stack_id, weight%s) FROM sample "
-                                     "WHERE channel_id = ? AND time_ns >= ? AND time_ns < ?",
-                                     scan->profile->step_ns ? ", task_id, cpu, time_ns"
-                                     : scan->wants_cpus     ? ", task_id, cpu"
-                                     : scan->wants_tasks    ? ", task_id"
-                                                            : "");
+    AUTO_FREE char *sql =
+        mem_printf("SELECT each_row(stack_id, weight%s) FROM sample "
+                   "WHERE channel_id = ? AND time_ns >= ? AND time_ns < ?",
+                   scan->profile->step_ns || scan->has_waits ? ", task_id, cpu, time_ns"
+                   : scan->wants_cpus                        ? ", task_id, cpu"
+                   : scan->wants_tasks                       ? ", task_id"
+                                                             : "");
     AUTO_STATEMENT *statement = NULL;
     TRY(scan_prepare(selection->query->db, sql, &statement, error));
     return scan_run(
@@ -98,12 +104,38 @@ static int scan_samples(struct profile *profile, int64_t since_ns, int64_t until
     struct sample_scan scan = {
         profile, stacks, (profile->detail & PROFILE_TASKS) || selection_filters_tasks(selection),
         (profile->detail & PROFILE_CPUS) || selection->cpus.len, .task = -1};
+    /* Not from the cache, which does not keep each sample's time. */
+    profile->is_unordered = scan.has_waits = wait_time_applies(selection);
+    if (scan.has_waits) {
+        TRY(scan_table(&scan, since_ns,
+                       until_ns == selection->until_ns ? wait_time_horizon(selection) : until_ns));
+        return add_samples(&scan);
+    }
     int64_t cached_since_ns = since_ns, cached_until_ns = until_ns;
     sample_cache_narrow(selection, profile->step_ns, &cached_since_ns, &cached_until_ns);
     TRY(scan_table(&scan, since_ns, cached_since_ns));
     TRY(sample_cache_read(selection, cached_since_ns, cached_until_ns, take_sample, &scan));
     TRY(scan_table(&scan, cached_until_ns, until_ns));
     return add_samples(&scan);
+}
+
+static int count_lost(struct profile *profile)
+{
+    struct selection *selection = &profile->selection;
+    AUTO_STATEMENT *row = NULL;
+    TRY(db_prepare(selection->query->db,
+                   "SELECT sum(count), reason FROM loss WHERE recording_id = ? AND time_ns >= ?"
+                   " AND time_ns < ? AND unit = 'samples' GROUP BY 2 ORDER BY 1",
+                   DB_VALUES(db_integer(selection->recording.message.id),
+                             db_integer(selection->since_ns), db_integer(selection->until_ns)),
+                   &row, selection->query->error));
+    int found;
+    while ((found = db_step(row, selection->query->error)) > 0) {
+        profile->summary.lost += sqlite3_column_int64(row, 0);
+        profile->summary.loss_reason =
+            (char *)selection_text(selection, selection_keep(selection, row, 1));
+    }
+    return found;
 }
 
 int samples_fill_profile(struct profile *profile, const struct query *query,
@@ -114,13 +146,6 @@ int samples_fill_profile(struct profile *profile, const struct query *query,
     TRY(parts_read(profile, filter, scan_samples));
     if (!profile->entries.len)
         TRY(selection_find_hint(selection, &profile->summary.hint));
-    int64_t lost;
-    TRY(db_get_integer(query->db,
-                       "SELECT sum(count) FROM loss WHERE recording_id = ? AND time_ns >= ? AND "
-                       "time_ns < ? AND unit = 'samples'",
-                       DB_VALUES(db_integer(selection->recording.message.id),
-                                 db_integer(selection->since_ns), db_integer(selection->until_ns)),
-                       &lost, query->error));
-    profile->summary.lost = lost;
+    TRY(count_lost(profile));
     return selection_measure_gaps(selection, &profile->summary.gap_ns);
 }
