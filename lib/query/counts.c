@@ -106,7 +106,10 @@ static int add_row(struct tallying *tallying, sqlite3_stmt *row, struct sum blan
     __builtin_add_overflow(sum->running_ns, sqlite3_column_int64(row, 5), &sum->running_ns);
     if (blank.channel == 0)
         known->rank = sum->value;
-    return 0;
+    return query_check_view(
+        tallying->selection.query,
+        tallying->groups.len * sizeof(struct group) + tallying->sums.len * sizeof(struct sum) +
+            (tallying->group_numbers.size + tallying->sum_numbers.size) * sizeof(struct map_slot));
 }
 
 static int scan(struct tallying *tallying)

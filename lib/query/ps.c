@@ -57,7 +57,11 @@ static int add_image(struct tree *tree, sqlite3_stmt *row)
         image.texts[i] = selection_keep(selection, row, INTEGERS + i);
     vec_add(&tree->images, image);
     map_put(&tree->numbers, id, 0, tree->images.len);
-    return 0;
+    return query_check_view(selection->query,
+                            tree->images.len * sizeof(struct image) + selection->texts.bytes +
+                                selection->processes.len * sizeof(struct selected_process) +
+                                (tree->numbers.size + selection->process_numbers.size) *
+                                    sizeof(struct map_slot));
 }
 
 static int read_images(struct tree *tree)
