@@ -8,6 +8,7 @@
 #include "control/contention.h"
 #include "control/persist.h"
 #include "control/start.h"
+#include "control/temporary.h"
 
 enum { MAX_NOTICES = 32 };
 
@@ -24,6 +25,7 @@ Pmcd__Recording *recording_describe(struct recording *recording)
                      : recording->is_paused  ? "paused"
                                              : "running";
     message->persistent = recording->request->persist;
+    message->temporary = recording->request->temporary;
     message->started_ns = recording->started_ns;
     message->samples = recording->totals.samples;
     message->lost = recording->totals.lost;
@@ -121,6 +123,7 @@ void recording_conclude(struct recording *ended)
         connection_send(*waiter, WIRE_REPLY(RECORDING, recording, message));
         connection_finish(*waiter, recording->totals.incomplete ? &error : NULL);
     }
+    temporary_note_end(recording);
 }
 
 static void on_closed(void *argument)
@@ -166,6 +169,7 @@ static void on_started(void *argument)
     if (!recording->daemon->is_private)
         log_line("recording %" PRId64 " started by uid %u", recording->totals.recording_id,
                  recording->owner.uid);
+    temporary_note_start(recording);
     /* If the client vanished before it learnt the id, even a detached one has been stopped. */
     if (recording->request->detach || recording->request->persist)
         recording->client = NULL;
@@ -238,6 +242,9 @@ int recording_start(struct connection *connection, struct error *error)
     struct daemon *daemon = connection->daemon;
     const Pmcd__Start *request = connection->request->start;
     TRY(access_check_start(connection, request, error));
+    if (request->temporary && (request->detach || request->persist))
+        return fail(error, EINVAL,
+                    "a temporary recording ends with its client, so it cannot detach or persist");
     /* A confined user's names are their own, so that nobody can take another's. */
     vec_each(other, &daemon->recordings)
         if (text_equal((*other)->name, request->name) &&
@@ -285,4 +292,5 @@ void recordings_forget_client(struct daemon *daemon, const struct connection *co
             recording_stop(*recording, "its client went away", UNKNOWN);
         }
     }
+    temporary_forget_client(daemon, connection);
 }
