@@ -22,7 +22,7 @@ struct store {
     struct error missing_part; /* set from the loss of the -wal or -shm until there are new ones */
     int64_t reopened_at;
     int64_t file_check_due; /* 0 unless the watch has rung */
-    bool has_pending_names, has_deletions, has_dead_recordings, is_lost, quitting;
+    bool has_pending_names, has_deletions, has_dead_recordings, upkeep_fails, is_lost, quitting;
 
     atomic_size_t waiting_bytes;
     atomic_bool has_backlog;           /* as much waits as the cap has room for in one commit */

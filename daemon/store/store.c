@@ -348,6 +348,15 @@ void store_catch_up(struct store *store)
         commit(store);
 }
 
+static void note_upkeep(struct store *store, int result)
+{
+    if (result < 0 && !store->upkeep_fails)
+        log_line("cannot remove rows (%s); will keep trying", store->writer.error.text);
+    store->upkeep_fails = result < 0;
+    if (result < 0)
+        store->upkeep_rests_until = clock_monotonic() + retry_delay;
+}
+
 static int64_t earlier_of(int64_t a, int64_t b)
 {
     return a && b ? MIN(a, b) : a ?: b;
@@ -382,8 +391,8 @@ static void *serve(void *argument)
             commit(store);
             continue;
         }
-        if (upkeep_at && upkeep_at <= now && keep_up(store) < 0)
-            store->upkeep_rests_until = now + retry_delay;
+        if (upkeep_at && upkeep_at <= now)
+            note_upkeep(store, keep_up(store));
         /* Readers come back once the rows that waited for them are stored. */
         if (store->waiting_bytes <= store->disk.cap / 32 || store->trouble_since)
             wal_demand_withdraw(&store->disk.hold_back);

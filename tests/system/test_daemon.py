@@ -116,11 +116,17 @@ def test_an_idle_daemon_never_wakes_and_lets_go_of_files(daemon):
             ).stdout,
             "it to close",
         )
-    time.sleep(1.5)
-    before = context_switches([daemon.pid, *inspectors])
-    for _ in range(25):
-        subprocess.run(["sleep", "0.1"])
-    assert context_switches([daemon.pid, *inspectors]) == before
+
+    def sleeps_through_forks():
+        before = context_switches([daemon.pid, *inspectors])
+        for _ in range(25):
+            subprocess.run(["sleep", "0.1"])
+            if context_switches([daemon.pid, *inspectors]) != before:
+                return False
+        return before > 0
+
+    # Its last timers may be late, but one that repeats never leaves it this long in peace.
+    wait_for(sleeps_through_forks, "it to stop waking")
 
 
 def test_many_clients_and_recordings_at_once(daemon):
