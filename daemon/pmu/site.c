@@ -95,6 +95,7 @@ int site_open_task_records(struct site *site, const struct plan *plan, const str
     attr.read_format = PERF_READING_FORMAT;
     attr.sample_id_all = attr.task = attr.comm = attr.comm_exec = 1;
     attr.mmap = attr.mmap2 = plan->method == METHOD_SAMPLE;
+    attr.cgroup = plan->cgroup_hierarchy != NULL;
     attr.disabled = attr.enable_on_exec = plan->scope == SCOPE_COMMAND;
     /* Any thread can map code that the measured ones then run. */
     if (site->tid)

@@ -11,6 +11,7 @@
 #include "base/mem.h"
 #include "db/schema.h"
 #include "store/reserve.h"
+#include "store/upgrade.h"
 
 enum { LOCK_TRIES = 10, LOCK_PAUSE_US = 10000, QUICKLY_CHECKED = 32 << 20 };
 /* The WAL first: beside a new database, SQLite would delete it. */
@@ -58,6 +59,7 @@ static int begin_writing(sqlite3 *db, const char *path, struct error *error)
             "SELECT count(*) FROM recording",
             error) < 0)
         return fail(error, -error->code, "cannot write to %s (%s)", path, error->text);
+    TRY(upgrade_if_old(db, path, error));
     sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
     return 0;
 }

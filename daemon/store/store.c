@@ -469,6 +469,7 @@ static int read_state(struct store *store)
     store->ids.segment = writer->next_id =
         writer_get(writer, "SELECT last_id FROM segment ORDER BY first_id DESC", DB_NO_VALUES) + 1;
     writer->last_module_id = writer_get(writer, "SELECT max(id) FROM module", DB_NO_VALUES);
+    writer->last_set_id = writer_get(writer, "SELECT max(id) FROM mapping_set", DB_NO_VALUES);
     writer->last_process_id = store->ids.process =
         writer_get(writer, "SELECT max(id) FROM process", DB_NO_VALUES);
     store->ids.thread = writer_get(writer, "SELECT max(id) FROM thread", DB_NO_VALUES);
