@@ -68,9 +68,15 @@ int folded_write(struct export *export)
     vec_add(&folder.steps, {0});
     /* Where periods differ, a count of samples would give false shares. */
     uint64_t unit = export->request->weight ? 1 : export->profile->summary.period ?: 1;
-    vec_each(entry, &export->profile->entries)
-        add_entry(&folder, entry, entry->weight / unit);
     int result = 0;
+    vec_each(entry, &export->profile->entries) {
+        add_entry(&folder, entry, entry->weight / unit);
+        result =
+            query_check_view(export->query, folder.steps.len * sizeof(struct step) +
+                                                folder.children.size * sizeof(struct map_slot));
+        if (result < 0)
+            break;
+    }
     for (uint32_t step = 1; step < folder.steps.len && result == 0; step++) {
         if (folder.steps.at[step].count)
             write_line(&folder, step, &export->pending);

@@ -172,7 +172,10 @@ static void draw_head(const struct flame *flame)
 int svg_write(struct export *export)
 {
     struct flame flame = {export};
-    calltree_build(&flame.tree, export->profile, export->base);
+    if (calltree_build(&flame.tree, export->profile, export->base) < 0) {
+        calltree_release(&flame.tree);
+        return export->query->error->code;
+    }
     struct calltree_walk walk = {calltree_share_for(&flame.tree, least_share, MOST_BOXES), true,
                                  measure, &flame};
     calltree_walk(&flame.tree, &walk);

@@ -3,7 +3,7 @@
 #include "query/samples.h"
 #include "query/wait_time.h"
 
-enum { ENTRIES_PER_CHECK = 4096 };
+enum { ENTRIES_PER_CHECK = 64 };
 
 void profile_begin(struct profile *profile, unsigned detail)
 {
