@@ -11,17 +11,23 @@
 #include "base/text.h"
 #include "demangle/languages.h"
 
-/* All that it asks for in one call. It copies each part once for every level around it. */
-enum { MOST_ALLOCATED = 16 * DEMANGLE_MOST_BYTES };
+enum {
+    /* All that it asks for in one call. It copies each part once for every level around it. */
+    MOST_ALLOCATED = 16 * DEMANGLE_MOST_BYTES,
+    MOST_STACK = 512 << 10,
+};
 
 static struct {
     char *symbol;
     size_t length, allocated;
+    uintptr_t stack; /* where it began */
 } running;
 
 void *xrealloc(void *old, size_t size)
 {
-    if (running.symbol && (running.allocated += size) > MOST_ALLOCATED)
+    running.allocated += size;
+    size_t stack = running.stack - (uintptr_t)__builtin_frame_address(0);
+    if (running.symbol && (running.allocated > MOST_ALLOCATED || stack > MOST_STACK))
         memset(TAKE(running.symbol), 0, running.length);
     size_t capacity = 0;
     return mem_grow(old, &capacity, MAX(size, 1), 1);
@@ -38,6 +44,7 @@ static char *run(const char *symbol, bool *is_too_long)
     running.symbol = copy;
     running.length = strlen(copy);
     running.allocated = 0;
+    running.stack = (uintptr_t)__builtin_frame_address(0);
     AUTO_FREE char *name = dlang_demangle(copy, DMGL_DLANG);
     *is_too_long = !TAKE(running.symbol);
     return *is_too_long ? NULL : TAKE(name);

@@ -16,6 +16,23 @@ static int print_symbol(const void *symbol, int options, demangle_callbackref ad
     return rust_demangle_callback(symbol, options, add, context);
 }
 
+/*
+ * libiberty counts through the lifetimes of a binder ("FG" or "DG", a number, "_") even where it
+ * prints nothing, so a large number would hang it. Such text is fine within an identifier, and it is
+ * within one if the symbol still reads after the "G" is spoilt.
+ */
+static char *print(const char *symbol, bool *is_too_long)
+{
+    AUTO_FREE char *spoilt = mem_strdup(symbol);
+    for (char *at = spoilt; (at = strchr(at + 1, 'G'));)
+        if ((at[-1] == 'F' || at[-1] == 'D') && strnlen(at, 4) == 4 && !memchr(at, '_', 4))
+            *at = 'g';
+    AUTO_FREE char *trial = demangle_print(print_symbol, spoilt, 0, is_too_long);
+    return trial && strcmp(spoilt, symbol) != 0
+               ? demangle_print(print_symbol, symbol, 0, is_too_long)
+               : TAKE(trial);
+}
+
 /* Whether what starts here can hold further references. A crate's plain path cannot. */
 static bool is_compound(const char *at)
 {
@@ -49,7 +66,7 @@ static char *abridge(const char *symbol)
     AUTO_FREE char *copy = mem_strdup(symbol);
     cut_references(symbol, copy);
     bool is_too_long;
-    AUTO_FREE char *name = demangle_print(print_symbol, copy, 0, &is_too_long);
+    AUTO_FREE char *name = print(copy, &is_too_long);
     /* Then a part of an identifier was taken for a reference. */
     if (!name || strstr(name, placeholders[2]) || strstr(name, placeholders[3]))
         return NULL;
@@ -62,6 +79,6 @@ char *demangle_rust(const char *symbol)
     bool is_v0 = text_starts(symbol, "_RN") || text_starts(symbol, "_RI"), is_too_long;
     if (!is_v0 && !text_starts(symbol, "_ZN"))
         return NULL;
-    char *name = demangle_print(print_symbol, symbol, 0, &is_too_long);
+    char *name = print(symbol, &is_too_long);
     return is_v0 && is_too_long ? abridge(symbol) : name;
 }
