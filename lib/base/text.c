@@ -98,18 +98,6 @@ char *text_clean(const char *text)
     return clean.at;
 }
 
-char *text_restore(const char *clean)
-{
-    char *raw = mem_strdup(clean), *to = raw;
-    for (const char *at = clean; *at; at++) {
-        bool is_escape = text_starts(at, "\\x") && strspn(at + 2, "0123456789abcdef") >= 2;
-        *to++ = (char)(is_escape ? strtol((char[]){at[2], at[3], 0}, NULL, 16) : *at);
-        at += is_escape ? 3 : 0;
-    }
-    *to = '\0';
-    return raw;
-}
-
 bool text_is_clean(const char *text)
 {
     size_t size = strlen(text);

@@ -16,7 +16,6 @@
 void text_add_clean(struct buffer *out, const void *bytes, size_t size);
 /* The same as a new string. NULL stays NULL. */
 char *text_clean(const char *text);
-char *text_restore(const char *clean);
 bool text_is_clean(const char *text);
 /* Like text_add_clean, but lets control characters through, for formats that quote them. */
 void text_add_utf8(struct buffer *out, const void *bytes, size_t size);
