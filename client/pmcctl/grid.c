@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
+#include "base/intern.h"
 #include "base/name.h"
 #include "base/text.h"
 
@@ -69,17 +70,50 @@ void grid_add_columns(struct grid *grid, const char *headings)
         grid_add_column(grid, heading + (*heading == '>'), *heading == '>');
 }
 
+/* For the names in the last column, where all others keep to their widths. */
+static size_t room_for_names(const struct grid *grid)
+{
+    size_t used = 0;
+    for (size_t i = 0; i + 1 < grid->columns.len; i++)
+        used += grid->columns.at[i].width + strlen("  ");
+    return MAX(grid->width - MIN(grid->width, used), NARROWEST_NAME);
+}
+
+/* Notes the cells of the last column that would look like another name once shortened. */
+static void find_lookalikes(const struct grid *grid, struct map *lookalikes)
+{
+    AUTO_INTERN shown = {0};
+    AUTO_MAP first = {0};
+    size_t room = room_for_names(grid), step = grid->columns.len;
+    for (size_t i = 2 * step - 1; i < grid->cells.len; i += step) {
+        AUTO_FREE char *shorter = name_shorten(grid->cells.at[i], room);
+        uint32_t number = intern_text(&shown, shorter);
+        size_t earlier = map_get(&first, number, 0);
+        if (!earlier) {
+            map_put(&first, number, 0, i);
+        } else if (strcmp(grid->cells.at[earlier], grid->cells.at[i]) != 0) {
+            map_put(lookalikes, earlier, 0, 1);
+            map_put(lookalikes, i, 0, 1);
+        }
+    }
+}
+
 void grid_print(const struct grid *grid, FILE *stream)
 {
     const char *no_color = getenv("NO_COLOR");
     bool bold =
         isatty(fileno(stream)) && !(no_color && *no_color) && !text_equal(getenv("TERM"), "dumb");
+    AUTO_MAP lookalikes = {0};
+    if (grid->width && grid->columns.len)
+        find_lookalikes(grid, &lookalikes);
     AUTO_BUFFER line = {0};
     for (size_t i = grid->skips_headings ? grid->columns.len : 0; i < grid->cells.len; i++) {
         const struct grid_column *column = &grid->columns.at[i % grid->columns.len];
         size_t room = grid->width - MIN(grid->width, text_width(buffer_text(&line)));
+        char *(*shorten)(const char *, size_t) =
+            map_get(&lookalikes, i, 0) ? name_shorten_distinct : name_shorten;
         AUTO_FREE char *shorter = grid->width && column == vec_last(&grid->columns)
-                                      ? name_shorten(grid->cells.at[i], MAX(room, NARROWEST_NAME))
+                                      ? shorten(grid->cells.at[i], MAX(room, NARROWEST_NAME))
                                       : NULL;
         const char *cell = shorter ?: grid->cells.at[i];
         int padding = (int)(column->width - MIN(column->width, text_width(cell)));
