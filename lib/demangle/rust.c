@@ -18,8 +18,8 @@ static int print_symbol(const void *symbol, int options, demangle_callbackref ad
 
 /*
  * libiberty counts through the lifetimes of a binder ("FG" or "DG", a number, "_") even where it
- * prints nothing, so a large number would hang it. Such text is fine within an identifier, and it is
- * within one if the symbol still reads after the "G" is spoilt.
+ * prints nothing, so a large number would hang it. Such text is fine within an identifier, and it
+ * is within one if the symbol still reads after the "G" is spoilt.
  */
 static char *print(const char *symbol, bool *is_too_long)
 {

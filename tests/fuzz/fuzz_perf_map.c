@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
+#include "base/name.h"
 #include "fuzz/support.h"
 #include "inspect/child/perf_map.h"
 #include "inspect/protocol.h"
@@ -10,67 +11,60 @@ enum { ADDRESSES = 6 };
 
 #define AUTO_PERF_MAP CLEANUP(perf_map_free) struct perf_map
 
-/* Returns whether it describes code. */
-static bool add_line(struct cursor *in, struct buffer *text)
+struct line {
+    uint64_t start, size, end;
+    char *name;
+};
+
+typedef VEC(struct line) line_list;
+
+static void add_line(struct cursor *in, struct buffer *text, line_list *lines)
 {
     const char *prefix = choose(in, 2) ? "0x" : "";
     unsigned long long start = choose_number(in, 32), size = choose_number(in, 16);
-    buffer_printf(text, "%s%llx %s%llx f%u", prefix, start, prefix, size, choose(in, 3));
-    if (cursor_u8(in) == UINT8_MAX)
-        memset(buffer_extend(text, INSPECT_MAX_NAME), 'n', INSPECT_MAX_NAME);
-    buffer_add_text(text, choose(in, 2) ? "\r\n" : "\n");
-    return size != 0;
+    int digits = cursor_u8(in) == UINT8_MAX ? 1 << (12 + choose(in, 8)) : 1;
+    AUTO_FREE char *name = mem_printf("f%0*u", digits, choose(in, 3));
+    buffer_printf(text, "%s%llx %s%llx %s%s", prefix, start, prefix, size, name,
+                  choose(in, 2) ? "\r\n" : "\n");
+    vec_add(lines, {start, size, text->len, name_bound(name)});
 }
 
-static const char *name_of(const struct perf_map *map, size_t index)
+/* Writes it in two parts, and catches up after each. */
+static void grow_file(struct cursor *in, const struct buffer *text, int fd, struct perf_map *map)
 {
-    require(map->entries.at[index].name < map->names.len);
-    return map->names.at + map->entries.at[index].name;
-}
-
-static void check_growing_file(struct cursor *in, struct cursor text, const struct perf_map *whole)
-{
-    AUTO_CLOSE int fd = memfd_create("map", MFD_CLOEXEC);
-    AUTO_PERF_MAP map = {0};
-    size_t first = text.left ? cursor_u16(in) % text.left : 0;
-    require(file_write_all(fd, text.at, first) == 0);
-    perf_map_update(&map, fd);
-    require(file_write_all(fd, text.at + first, text.left - first) == 0);
-    perf_map_update(&map, fd);
-
-    require(map.parsed == whole->parsed && map.entries.len == whole->entries.len);
-    for (size_t i = 0; i < map.entries.len; i++) {
-        require(memcmp(&map.entries.at[i], &whole->entries.at[i], sizeof(*map.entries.at)) == 0);
-        require(strcmp(name_of(&map, i), name_of(whole, i)) == 0);
-    }
+    size_t first = text->len ? cursor_u16(in) % text->len : 0;
+    require(file_write_all(fd, buffer_text(text), first) == 0);
+    perf_map_update(map, fd);
+    require(file_write_all(fd, buffer_text(text) + first, text->len - first) == 0);
+    perf_map_update(map, fd);
 }
 
 /* The last line about the address among the first `written` bytes, or else the first after. */
-static const char *name_at(const struct perf_map *map, uint64_t address, uint64_t written)
+static const char *name_at(const line_list *lines, uint64_t address, uint64_t written)
 {
     const char *name = NULL;
-    for (size_t i = 0; i < map->entries.len; i++) {
-        const struct perf_map_entry *entry = &map->entries.at[i];
-        bool covers = address >= entry->start && address - entry->start < entry->size;
-        if (covers && (!name || entry->line_end <= written))
-            name = name_of(map, i);
+    vec_each(line, lines) {
+        bool covers = address >= line->start && address - line->start < line->size;
+        if (covers && (!name || line->end <= written))
+            name = line->name;
     }
     return name ?: "";
 }
 
 /* A name is given only if it is the same for every length that the file may have had. */
-static const char *expected_name(const struct perf_map *map, uint64_t address, uint64_t certain,
+static const char *expected_name(const line_list *lines, uint64_t address, uint64_t certain,
                                  uint64_t possible)
 {
-    const char *name = name_at(map, address, certain);
-    vec_each(entry, &map->entries)
-        if (entry->line_end > certain && entry->line_end <= possible &&
-            strcmp(name_at(map, address, entry->line_end), name) != 0)
+    const char *name = name_at(lines, address, certain);
+    vec_each(line, lines)
+        if (line->end > certain && line->end <= possible &&
+            strcmp(name_at(lines, address, line->end), name) != 0)
             return "";
     return name;
 }
 
-static void check_answers(struct cursor *in, const struct perf_map *map)
+/* `lines` is NULL if the file was damaged. */
+static void check_answers(struct cursor *in, const struct perf_map *map, const line_list *lines)
 {
     uint64_t certain = cursor_u8(in), possible = certain + cursor_u8(in), addresses[ADDRESSES];
     for (size_t i = 0; i < ADDRESSES - 1; i++)
@@ -87,7 +81,7 @@ static void check_answers(struct cursor *in, const struct perf_map *map)
         require(cursor_u8(&reply) == 1);
         const char *name = cursor_string(&reply);
         require(strlen(name) <= INSPECT_MAX_NAME);
-        require(strcmp(name, expected_name(map, addresses[i], certain, possible)) == 0);
+        require(!lines || strcmp(name, expected_name(lines, addresses[i], certain, possible)) == 0);
         cursor_string(&reply); /* source */
         cursor_u32(&reply);
     }
@@ -97,20 +91,21 @@ static void check_answers(struct cursor *in, const struct perf_map *map)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct cursor in = cursor_over(data, size);
-    AUTO_PERF_MAP raw = {0};
-    perf_map_parse(&raw, in);
-    require(raw.parsed <= size && (!raw.parsed || data[raw.parsed - 1] == '\n'));
-
     AUTO_BUFFER text = {0};
-    size_t entries = 0;
-    for (unsigned lines = choose(&in, 12); lines; lines--)
-        entries += add_line(&in, &text);
+    line_list lines = {0};
+    for (unsigned count = choose(&in, 12); count; count--)
+        add_line(&in, &text, &lines);
     bool damaged = damage(&in, &text);
-    AUTO_FREE void *bytes = exact_copy(&text);
+    AUTO_CLOSE int fd = memfd_create("map", MFD_CLOEXEC);
     AUTO_PERF_MAP map = {0};
-    perf_map_parse(&map, cursor_over(bytes, text.len));
-    require(damaged || (map.entries.len == entries && map.parsed == text.len));
-    check_growing_file(&in, cursor_over(bytes, text.len), &map);
-    check_answers(&in, &map);
+    grow_file(&in, &text, fd, &map);
+    require(damaged || map.parsed == text.len);
+    /* As happens to the oldest blocks of a very long map. */
+    if (choose(&in, 2) && map.blocks.len)
+        vec_free(&map.blocks.at->entries);
+    check_answers(&in, &map, damaged ? NULL : &lines);
+    vec_each(line, &lines)
+        free(line->name);
+    vec_free(&lines);
     return 0;
 }

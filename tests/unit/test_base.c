@@ -5,6 +5,7 @@
 
 #include "base/intern.h"
 #include "base/late.h"
+#include "base/path.h"
 #include "base/text.h"
 
 TEST(map_agrees_with_an_array)
@@ -156,6 +157,31 @@ TEST(cleaning_is_idempotent_and_gives_utf8)
     setlocale(LC_CTYPE, "C");
 }
 
+TEST(every_path_comes_back_from_its_text)
+{
+    static const char *const parts[] = {"\\",    "x",     "5c",    "ff",   "2d",   "\\x", "/", "é",
+                                        "\\xc3", "\\xa9", "\\x0a", "\xff", "\xc3", "\n",  "00"};
+    random_seed(1);
+    for (int round = 0; round < 50000; round++) {
+        AUTO_BUFFER path = {0};
+        for (uint64_t count = random_below(8); count; count--)
+            buffer_add_text(&path, parts[random_below(LENGTH(parts))]);
+        AUTO_FREE char *text = path_escape(buffer_text(&path)), *again = path_restore(text);
+        assert_true(text_is_clean(text));
+        assert_string_equal(again, buffer_text(&path));
+    }
+}
+
+TEST(globs_match_characters)
+{
+    assert_true(text_matches("caf?", "café"));
+    assert_false(text_matches("caf??", "café"));
+    assert_false(text_matches("caf[!é]*", "café"));
+    assert_true(text_matches("caf[à-ü]", "café"));
+    assert_true(text_matches("é*\\xc3", "éé\xc3"));
+    assert_true(text_matches("*/a\\x2d?.slice", "/system.slice/a\\x2dé.slice"));
+}
+
 TEST(distance_counts_edits)
 {
     assert_int_equal(text_distance("Cycles", "cycles"), 0);
@@ -190,6 +216,8 @@ int main(void)
         cmocka_unit_test(cursor_reads_fields_and_numbers),
         cmocka_unit_test(cleaning_escapes_only_what_it_must),
         cmocka_unit_test(cleaning_is_idempotent_and_gives_utf8),
+        cmocka_unit_test(every_path_comes_back_from_its_text),
+        cmocka_unit_test(globs_match_characters),
         cmocka_unit_test(distance_counts_edits),
         cmocka_unit_test(a_late_library_is_loaded_or_its_package_is_named),
     };

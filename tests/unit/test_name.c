@@ -37,8 +37,9 @@ TEST(signs_of_operators_are_no_brackets)
 
 TEST(any_name_fits_any_width_and_is_found_again)
 {
-    static const char *const parts[] = {"<", ">",  "(",      ")",     "::",    "operator", "é€",
-                                        " ", "->", " const", "[abi:", ".cold", "]",        "word"};
+    static const char *const parts[] = {"<",  ">",    "(",    ")",      "::",    "operator",
+                                        "é€", " ",    "->",   " const", "[abi:", ".cold",
+                                        "]",  "word", "中文", "e\u0301"};
     random_seed(1);
     for (int round = 0; round < 5000; round++) {
         AUTO_BUFFER name = {0};
@@ -84,6 +85,24 @@ TEST(typed_names_fit_by_degrees)
     assert_int_equal(name_fit("", method), FIT_NONE);
 }
 
+TEST(a_tag_is_the_same_everywhere)
+{
+    /* Fleets and diffs compare names from other hosts and other releases. */
+    AUTO_FREE char *name = name_abridge("f(int) [clone .cold]", NULL);
+    assert_string_equal(name, "f(int) [#f54a0cd3cd87] [clone .cold]");
+}
+
+TEST(long_names_keep_what_fits_of_their_arguments)
+{
+    AUTO_FREE char *whole = mem_printf("Map<Key<%0*d>, int>::find(long) const", NAME_LONGEST, 0),
+                   *name = name_bound(whole), *narrow = name_shorten(name, 40);
+    assert_true(text_starts(name, "Map<Key<..>, int>::find(long) const [#"));
+    assert_true(text_starts(narrow, "Map<..>::find(..) const [#"));
+    assert_int_equal(name_fit("Map::find", name), FIT_BARE);
+    assert_int_equal(name_fit(narrow, name), FIT_BARE);
+    assert_int_equal(name_fit("Map<..>::find(..) const [#000000000000]", name), FIT_NONE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -92,6 +111,8 @@ int main(void)
         cmocka_unit_test(any_name_fits_any_width_and_is_found_again),
         cmocka_unit_test(clones_lose_only_what_the_compiler_added),
         cmocka_unit_test(typed_names_fit_by_degrees),
+        cmocka_unit_test(a_tag_is_the_same_everywhere),
+        cmocka_unit_test(long_names_keep_what_fits_of_their_arguments),
     };
     return cmocka_run_group_tests_name("name", tests, NULL, NULL);
 }

@@ -1,0 +1,3 @@
+package Mill is
+   procedure Grind (Turns : Natural) with No_Inline;
+end Mill;

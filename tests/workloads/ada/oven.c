@@ -1,0 +1,3 @@
+#include "../spin.h"
+
+SPINNER(oven__heat)
