@@ -21,6 +21,9 @@ REFERENCES = {
     "task": {"process_id": "process", "thread_id": "thread"},
     "module": {"recording_id": "recording"},
     "mapping": {"process_id": "process", "module_id": "module"},
+    "mapping_set": {"recording_id": "recording"},
+    "set_mapping": {"set_id": "mapping_set", "module_id": "module"},
+    "inheritance": {"process_id": "process", "set_id": "mapping_set"},
     "segment": {"recording_id": "recording"},
     "frame": {
         "module_id": "module",
