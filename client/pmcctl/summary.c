@@ -112,6 +112,8 @@ void summary_advise(const Pmcd__Summary *summary)
     if (strcmp(recording->kind, "stat") == 0)
         log_line("recording %lld has counts, not samples; see them with 'pmcctl report'",
                  (long long)recording->id);
+    else if (*summary->hint)
+        log_line("%s", summary->hint);
     else if (!summary->samples && !recording->id)
         log_line("no sample passes the filter; those recordings were shipped from %s to %s",
                  units_time(recording->started_ns).text, units_time(recording->stopped_ns).text);
@@ -144,8 +146,6 @@ void summary_advise(const Pmcd__Summary *summary)
 
 void summary_note_other_events(const Pmcd__Summary *summary, const Pmcd__Filter *filter)
 {
-    if (*summary->hint)
-        log_line("%s", summary->hint);
     if (!*filter->event && summary->recording->n_events > 1)
         log_line("this is %s, the first of %zu events; choose another with --event", summary->event,
                  summary->recording->n_events);
