@@ -486,6 +486,7 @@ static int try_open(struct store_place *place, struct store **store, struct erro
     made->place = place;
     TRY(store_file_open(&made->file, place, error));
     made->writer.db = made->file.db;
+    made->writer.db_fd = made->file.lock;
     if (read_state(made) == -DB_DAMAGED)
         give_up(made, &made->writer.error);
     int failure = made->writer.error.code;
