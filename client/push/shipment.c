@@ -77,7 +77,7 @@ static int add_event_and_task(struct reading *reading, const struct stream *stre
     rowbinary_add_text(out, selection_text(selection, stream->event));
     const int32_t numbers[] = {sqlite3_column_int(stream->row, 1), process->pid, task->tid};
     buffer_add(out, numbers, sizeof(numbers));
-    const uint32_t texts[] = {task->comm, process->comm, process->exe, process->cgroup};
+    const uint32_t texts[] = {task->comm, process->comm, process->exe, task->cgroup};
     for (size_t i = 0; i < LENGTH(texts); i++)
         rowbinary_add_text(out, selection_text(selection, texts[i]));
     const int64_t ids[] = {process->id, task->thread_id};

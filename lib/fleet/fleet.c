@@ -2,9 +2,13 @@
  * once. */
 #include "fleet/fleet.h"
 
+#include <inttypes.h>
+
 #include "base/text.h"
+#include "fleet/hint.h"
 #include "fleet/roster.h"
 #include "fleet/where.h"
+#include "query/wait_time.h"
 
 struct sum {
     struct entry entry;
@@ -65,7 +69,8 @@ static void add_task(struct selection *selection, struct cursor in)
     vec_add(&selection->tasks, {.thread_id = (int64_t)map_hash(origin, thread_id),
                                 .process = selection->processes.len - 1,
                                 .tid = tid,
-                                .comm = texts[COMM]});
+                                .comm = texts[COMM],
+                                .cgroup = texts[CGROUP]});
 }
 
 static int take_sum(void *context, struct cursor *row)
@@ -98,6 +103,22 @@ static int take_sum(void *context, struct cursor *row)
     filling->squared_weights += squares;
     vec_add(&filling->sums, sum);
     return 0;
+}
+
+/* The samples that count in the selected time lie before this. */
+static int64_t horizon_of(const struct selection *selection)
+{
+    return wait_time_applies(selection) ? wait_time_horizon(selection) : selection->until_ns;
+}
+
+/* A new string with the SQL for a sample's weight; for a wait, as wait_time_clip has it. */
+static char *weight_of(const struct selection *selection)
+{
+    if (!wait_time_applies(selection))
+        return mem_strdup("weight");
+    return mem_printf("toUInt64(greatest(least(time_ns, toInt64(%" PRId64 ")) - greatest(time_ns - "
+                      "toInt64(weight), toInt64(%" PRId64 ")), toInt64(0)))",
+                      MAX(selection->until_ns, 0), MAX(selection->since_ns, 0));
 }
 
 /* What the view does not tell apart is left out of the key, and comes as a blank. */
@@ -134,11 +155,16 @@ static int read_sums(struct filling *filling, const Pmcd__Filter *filter)
             buffer_printf(&groups, "%s, ", keys[i].column);
     }
     const char *event = selection_text(selection, selection->event);
-    buffer_add_text(&sql, "cut, count(), sum(weight), sum(toFloat64(weight) * weight) FROM samples "
-                          "FINAL WHERE event = ");
+    AUTO_FREE char *weight = weight_of(selection);
+    buffer_printf(
+        &sql,
+        "cut, count(), sum(%s), sum(toFloat64(%s) * %s) FROM samples FINAL WHERE event = ", weight,
+        weight, weight);
     clickhouse_quote(&sql, event);
     where_origin(&sql, filling->fleet, filter->recording, event);
-    where_time(&sql, selection);
+    where_time(&sql, selection->since_ns, horizon_of(selection));
+    if (wait_time_applies(selection))
+        buffer_printf(&sql, " AND %s > 0", weight);
     where_tasks(&sql, selection, &filling->ids);
     buffer_printf(&sql, " GROUP BY %scut%s", buffer_text(&groups),
                   profile->step_ns ? " ORDER BY time_ns" : "");
@@ -203,7 +229,7 @@ static int read_some_stacks(struct filling *filling, const uint64_t *hashes, siz
 {
     const struct selection *selection = &filling->profile->selection;
     AUTO_BUFFER days = {0};
-    where_days(&days, selection->since_ns, selection->until_ns);
+    where_days(&days, selection->since_ns, horizon_of(selection));
     AUTO_FREE char *source = mem_printf(
         "FROM stacks WHERE hash GLOBAL IN (SELECT hash FROM wanted)%s", buffer_text(&days));
     AUTO_FREE char *of_frames = mem_printf(
@@ -246,13 +272,17 @@ int fleet_fill_profile(struct profile *profile, const struct query *query,
     TRY(selection_take_filter(&profile->selection, query, filter));
     TRY(roster_read(profile, filling.fleet, filter));
     TRY(read_sums(&filling, filter));
+    if (!filling.sums.len)
+        TRY(hint_find(profile, filling.fleet, filter));
+    bool has_waits = profile->is_unordered = wait_time_applies(&profile->selection);
     bool has_stacks = (profile->detail & PROFILE_STACKS) && filling.sums.len;
     if (has_stacks)
         TRY(read_stacks(&filling));
     vec_each(sum, &filling.sums) {
         uint64_t node = has_stacks ? map_get(&filling.nodes, sum->stack, 0) : 2;
         sum->entry.node = node > 1 ? node - 2 : add_missing(profile, 0);
-        TRY(profile_add(profile, sum->entry));
+        sum->entry.time_ns = MIN(sum->entry.time_ns, profile->selection.until_ns);
+        TRY((has_waits ? wait_time_add : profile_add)(profile, sum->entry));
         profile->selection.recording.message.samples += sum->entry.samples;
     }
     profile->squared_weights = filling.squared_weights;

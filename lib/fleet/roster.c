@@ -191,21 +191,35 @@ static int take_sums(void *sums, struct cursor *row)
     return 0;
 }
 
+/* The commonest reason comes last. */
+static int take_loss(void *context, struct cursor *row)
+{
+    struct profile *profile = context;
+    uint64_t count = cursor_u64(row);
+    struct cursor reason = rowbinary_text(row);
+    if (row->failed)
+        return 0;
+    profile->selection.recording.message.lost = profile->summary.lost += count;
+    profile->summary.loss_reason =
+        (char *)profile_text(profile, fleet_keep(&profile->selection, reason));
+    return 0;
+}
+
 static int read_losses(struct roster *roster, const struct fleet *fleet, const char *name)
 {
     struct selection *selection = roster->selection;
     AUTO_BUFFER origin = {0}, sql = {0};
     where_origin(&origin, fleet, name, selection_text(selection, selection->event));
-    buffer_printf(
-        &sql,
-        "SELECT sum(count), toUInt64(0), toUInt64(0) FROM losses FINAL WHERE unit = 'samples'%s",
-        origin.at);
-    where_time(&sql, selection);
-    uint64_t lost[3] = {0}, gaps[3] = {0};
-    TRY(clickhouse_select(fleet->server, &(struct clickhouse_select){sql.at, take_sums, lost},
+    buffer_printf(&sql,
+                  "SELECT sum(count) AS lost, reason FROM losses FINAL WHERE unit = 'samples'%s",
+                  origin.at);
+    where_time(&sql, selection->since_ns, selection->until_ns);
+    buffer_add_text(&sql, " GROUP BY reason ORDER BY lost");
+    TRY(clickhouse_select(fleet->server,
+                          &(struct clickhouse_select){sql.at, take_loss, roster->profile},
                           selection->query->error));
-    roster->profile->summary.lost = selection->recording.message.lost = lost[0];
 
+    uint64_t gaps[3] = {0};
     AUTO_FREE char *span =
         mem_printf("least(end_ns, toInt64(%" PRId64 ")) - greatest(start_ns, toInt64(%" PRId64 "))",
                    selection->until_ns, MAX(selection->since_ns, 0));

@@ -21,15 +21,24 @@ static const char *end_of_set(const char *set)
     return *at ? at : NULL;
 }
 
-static bool is_class(const char *at)
+/* The server's classes hold only ASCII, so some need more to hold what they do on a host. */
+static void add_class(struct buffer *pattern, const char *at)
 {
-    static const char *const classes[] = {"[:alnum:]", "[:alpha:]", "[:blank:]", "[:cntrl:]",
-                                          "[:digit:]", "[:graph:]", "[:lower:]", "[:print:]",
-                                          "[:punct:]", "[:space:]", "[:upper:]", "[:xdigit:]"};
+    static const char *const classes[][2] = {{"[:alnum:]", "\\pL"},
+                                             {"[:alpha:]", "\\pL"},
+                                             {"[:lower:]", "\\p{Ll}"},
+                                             {"[:upper:]", "\\p{Lu}"},
+                                             {"[:graph:]", "\\pL\\pM\\pN\\pP\\pS"},
+                                             {"[:print:]", "\\pL\\pM\\pN\\pP\\pS\\p{Zs}"},
+                                             {"[:punct:]", "\\pP\\pS"},
+                                             {"[:blank:]", ""},
+                                             {"[:cntrl:]", ""},
+                                             {"[:digit:]", ""},
+                                             {"[:space:]", ""},
+                                             {"[:xdigit:]", ""}};
     for (size_t i = 0; i < LENGTH(classes); i++)
-        if (text_starts(at, classes[i]))
-            return true;
-    return false;
+        if (text_starts(at, classes[i][0]))
+            buffer_printf(pattern, "%s%s", classes[i][0], classes[i][1]);
 }
 
 static const char *after_character(const char *at)
@@ -56,7 +65,7 @@ static void add_set(struct buffer *pattern, const char *at, const char *end)
         const char *next = after_character(at);
         if (text_starts(at, "[:") && strstr(at, ":]")) {
             next = strstr(at, ":]") + 2;
-            buffer_add(pattern, at, is_class(at) ? next - at : 0);
+            add_class(pattern, at);
         } else if (*next == '-' && next + 1 < end) {
             const char *last = next + 1;
             if (strncmp(at, last, next - at) <= 0) { /* UTF-8 sorts as its characters do */
@@ -74,10 +83,8 @@ static void add_set(struct buffer *pattern, const char *at, const char *end)
 }
 
 /* As text_matches does it. */
-static void where_glob(struct buffer *sql, const char *column, const char *glob)
+static void add_match(struct buffer *sql, const char *column, const char *glob)
 {
-    if (!glob)
-        return;
     AUTO_BUFFER pattern = {0};
     /* In a group, or the server would first search for a literal that it picks out, and old ones
      * pick wrongly. */
@@ -93,14 +100,31 @@ static void where_glob(struct buffer *sql, const char *column, const char *glob)
         }
     }
     buffer_add_text(&pattern, ")$");
-    buffer_printf(sql, " AND (%s = ", column);
+    buffer_printf(sql, "%s = ", column);
     clickhouse_quote(sql, glob);
     if (strpbrk(glob, "*?[")) {
         buffer_printf(sql, " OR match(%s, ", column);
         clickhouse_quote(sql, pattern.at);
         buffer_add_text(sql, ")");
     }
+}
+
+static void where_glob(struct buffer *sql, const char *column, const char *glob)
+{
+    if (!glob)
+        return;
+    buffer_add_text(sql, " AND (");
+    add_match(sql, column, glob);
     buffer_add_text(sql, ")");
+}
+
+void where_cgroup(struct buffer *sql, const cgroup_filter *filter)
+{
+    vec_each(glob, filter) {
+        buffer_add_text(sql, glob == filter->at ? " AND (" : " OR ");
+        add_match(sql, "cgroup", *glob);
+    }
+    buffer_add_text(sql, filter->len ? ")" : "");
 }
 
 /* Names are stored clean, so what they are compared with must be too. */
@@ -161,13 +185,13 @@ void where_days(struct buffer *sql, int64_t since_ns, int64_t until_ns)
         where_day(sql, "<=", MAX(until_ns, DAY));
 }
 
-void where_time(struct buffer *sql, const struct selection *selection)
+void where_time(struct buffer *sql, int64_t since_ns, int64_t until_ns)
 {
-    where_days(sql, selection->since_ns, selection->until_ns);
-    if (selection->since_ns != INT64_MIN)
-        buffer_printf(sql, " AND time_ns >= %" PRId64, selection->since_ns);
-    if (selection->until_ns != INT64_MAX)
-        buffer_printf(sql, " AND time_ns < %" PRId64, selection->until_ns);
+    where_days(sql, since_ns, until_ns);
+    if (since_ns != INT64_MIN)
+        buffer_printf(sql, " AND time_ns >= %" PRId64, since_ns);
+    if (until_ns != INT64_MAX)
+        buffer_printf(sql, " AND time_ns < %" PRId64, until_ns);
 }
 
 /* A statement has a limited length, so only a few ranges stand in it. The other ids go into the
@@ -199,5 +223,5 @@ void where_tasks(struct buffer *sql, const struct selection *selection, hash_lis
     where_ids(sql, "tid", &selection->tids, UINT64_C(2) << 32, wanted);
     where_ids(sql, "cpu", &selection->cpus, UINT64_C(3) << 32, wanted);
     where_glob(sql, "comm", selection->comm);
-    where_glob(sql, "cgroup", selection->cgroup);
+    where_cgroup(sql, &selection->cgroups);
 }

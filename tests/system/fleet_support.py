@@ -33,6 +33,10 @@ def age(client, seconds):
     change(client, f"UPDATE recording SET updated_ns = updated_ns + {seconds * SECOND}")
 
 
+def at(time_ns):
+    return f"@{time_ns // SECOND}.{time_ns % SECOND:09}"
+
+
 def report(clients, *arguments):
     """The reports of these clients, added up."""
     sums = collections.Counter()

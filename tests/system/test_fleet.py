@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from clickhouse import PASSWORD, Cluster, Server, Store, push
-from fleet_support import age, change, check_equal, folded, local_client, notices, pprof_stacks
-from fleet_support import pushing, relay, report, wait_until_complete
+from fleet_support import age, at, change, check_equal, folded, local_client, notices
+from fleet_support import pprof_stacks, pushing, relay, report, wait_until_complete
 from harness import NOBODY, ROOT, Client, Daemon, as_user, build, new_directory, repeats, wait_for
 from store_support import column, fill, inspector_held, persist, steady, wait_for_samples
 from test_debug_info import CHAIN, install, split
@@ -92,7 +92,7 @@ def test_the_fleet_is_the_sum_of_its_hosts(fleet, hosts):
 def test_filters_select_what_they_do_on_a_host(fleet, hosts):
     first, second, third = hosts.values()
     [(middle, pid, cpu)] = first.sql("SELECT time_ns, pid, cpu FROM samples LIMIT 1 OFFSET 400")
-    moment = f"@{middle // SECOND}.{middle % SECOND:09}"
+    moment = at(middle)
     for chosen in (
         ["--since", moment],
         ["--until", moment],
@@ -105,6 +105,7 @@ def test_filters_select_what_they_do_on_a_host(fleet, hosts):
         ["--comm", "[!z-a][a-a-]t[é-ài-é]o"],
         ["--comm", HOSTILE],
         ["--comm", "*\\N*"],
+        ["--cgroup", "/"],
         ["--cgroup", "/*", "--event", "CPU-Clock", "always"],
     ):
         assert report([fleet.client], *chosen) == report(hosts.values(), *chosen) != {}, chosen

@@ -7,7 +7,6 @@ import itertools
 import os
 import pty
 import re
-import shutil
 import socket
 import subprocess
 import threading
@@ -16,7 +15,7 @@ import pytest
 
 import harness
 from clickhouse import Cluster, Server, Store, credentials, environment, push
-from fleet_support import SECOND, Answer, age, change, check_equal, local_client, notices
+from fleet_support import SECOND, Answer, age, at, change, check_equal, local_client, notices
 from fleet_support import pprof_stacks, pushing, relay, report
 from harness import build, wait_for
 from store_support import steady, wait_for_samples
@@ -53,7 +52,7 @@ def recorded():
 
 def copy_of(original):
     client = local_client()
-    shutil.copy(original.db, client.db)
+    original.sql("VACUUM INTO ?", str(client.db))
     return client
 
 
@@ -117,7 +116,7 @@ def test_a_server_that_refuses_every_third_insert_gets_everything(store, recorde
     check_equal(store, [recorded])
 
 
-@pytest.mark.parametrize("body", [b"", b"Ok.\n", b"<html>" + b"It works! " * 5000])
+@pytest.mark.parametrize("body", [b"", b"Ok.\n", b"<p>It works! " * 5000], ids=len)
 def test_what_only_says_200_is_not_taken_for_clickhouse(store, recorded, body):
     with proxy(store, lambda request: Answer(200, body)) as through:
         assert "not ClickHouse's" in store.push(recorded.db, "host", *through, status=1)
@@ -361,7 +360,7 @@ def test_new_samples_have_stacks_after_their_day_was_dropped(store, recorded, ta
             store.servers[0].run(f"ALTER TABLE {table} DROP PARTITION '{day}'", store.name)
         wait_for_a_whole_round()
         release(middle + 60 * SECOND)
-    check_equal(store, [client], "--since", f"@{middle // SECOND}.{middle % SECOND:09}")
+    check_equal(store, [client], "--since", at(middle))
 
 
 def test_a_running_pusher_sends_no_stack_twice(store, recorded):
@@ -448,6 +447,90 @@ def test_pprof_keeps_inlined_paths_with_the_same_ends_apart(store):
         "other_way (inline)",
     }
     assert stacks == pprof_stacks(client)
+
+
+def test_classes_in_globs_hold_letters_beyond_ascii(store, recorded):
+    client = copy_of(recorded)
+    change(client, "UPDATE task SET comm = 'Été漢'")
+    store.push(client.db, "host")
+    for glob in (
+        "?t??",
+        "[[:upper:]]t[[:lower:]][[:alpha:]]",
+        "[[:alnum:]]*[[:graph:]][[:print:]]",
+    ):
+        check_equal(store, [client], "--comm", glob)
+    assert not report([store.client], "--comm", "[![:alpha:]]*")
+
+
+@pytest.mark.root
+def test_samples_keep_the_cgroup_of_their_time(store, cgroup, daemon, spawn):
+    workload = steady(spawn)
+    recording = daemon.detach("-p", workload.pid, "-F", 499)
+    wait_for_samples(daemon, recording)
+    (cgroup / "cgroup.procs").write_text(str(workload.pid))
+    wait_for(lambda: len(daemon.rows("--by", "cgroup")) == 2, "samples in both cgroups")
+    daemon.run("stop")
+    store.push(daemon.db, "host")
+    assert report([store.client], "--by", "cgroup") == report([daemon], "--by", "cgroup")
+    for name in (cgroup, cgroup.name, cgroup.stem, f"/{cgroup.parent.name}", "*-unit.service"):
+        check_equal(store, [daemon], "--cgroup", name)
+    assert f"/{cgroup.name}" in store.client.run("report", "--json", "--cgroup", "nowhere").stderr
+    said = store.client.run("report", "--json", "--cgroup", cgroup, "--comm", "nothing").stderr
+    assert "no sample passes" in said and "cgroup like" not in said
+
+
+def test_a_window_gets_its_part_of_each_wait(store):
+    client = local_client()
+    client.record("--off-cpu", "--", "sh", "-c", "sleep 0.3; sleep 0.3")
+    store.push(client.db, "host")
+    [(end, length)] = client.sql(
+        "SELECT time_ns, weight FROM samples WHERE event = 'off-cpu' ORDER BY weight DESC LIMIT 1"
+    )
+    since, until = ["--since", at(end - length // 2)], ["--until", at(end - length // 4)]
+    for window in ([], since, until, since + until):
+        check_equal(store, [client], "--event", "off-cpu", *window)
+    export = "export", "--format", "perf-script", "--event", "off-cpu", *since, *until
+    assert (
+        store.client.run(*export).stdout.count("off-cpu:")
+        == client.run(*export).stdout.count("off-cpu:")
+        > 0
+    )
+
+
+def test_losses_that_are_stored_after_their_time_was_shipped_arrive(store, recorded):
+    client = copy_of(recorded)
+    age(client, 60)
+    store.push(client.db, "host")
+    middle = client.value("SELECT time_ns FROM samples LIMIT 1 OFFSET 700")
+    for total in (700, 1400):
+        change(
+            client,
+            f"REPLACE INTO loss VALUES (1, {middle}, 'store-failed', 'samples', {total});"
+            f"INSERT INTO revision VALUES (NULL, 1, {middle}, {middle + 1})",
+        )
+        store.push(client.db, "host")
+        assert report([store.client], "--since", at(middle))["lost"] == total
+    assert report([store.client], "--until", at(middle))["lost"] == 0
+    assert "the database could not be written" in store.client.run("report").stderr
+
+
+def test_a_pusher_goes_on_when_its_database_is_migrated(store, directory):
+    db, old = directory / "pmc.db", harness.release(1) / "pmcctl"
+    command = [old, "--db", db, "record", "-e", "cpu-clock", "-F", "5000", "--"]
+    subprocess.run([*command, build("ratio.c"), "200"], check=True)
+    client, daemons = harness.Client("--db", db, db=db), []
+
+    def answer(request):
+        if request.table == "samples" and not daemons:
+            assert client.value("PRAGMA user_version") == 1
+            daemons.append(stack.enter_context(harness.Daemon(directory=directory)))
+        return request.forward()
+
+    with contextlib.ExitStack() as stack, proxy(store, answer) as through:
+        store.push(db, "host", *through, "--batch-rows", 200)
+        assert client.value("PRAGMA user_version") > 1
+        check_equal(store, daemons)
+        assert report([store.client], "--by", "cgroup") == report(daemons, "--by", "cgroup")
 
 
 def test_tables_and_cursors_of_release_1_go_on(shards):
