@@ -43,6 +43,3 @@ void rulebook_fetch(struct rulebook *book);
 void rulebook_drop_provisional(struct rulebook *book);
 /* Empties it. No round may be under way. */
 void rulebook_clear(struct rulebook *book);
-
-#define rulebook_want(book, ...) rulebook_request(book, 0, __VA_ARGS__)
-#define rulebook_want_likely(book, ...) rulebook_request_likely(book, 0, __VA_ARGS__)

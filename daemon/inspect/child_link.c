@@ -126,10 +126,11 @@ int child_link_call(struct child_link *link, struct inspect_request request,
         child_link_stop(link);
     if (!link->pid) {
         int result = child_link_start(link);
-        if (result < 0) {
-            log_line("cannot start an inspector: %s", strerror(-result));
+        if (result < 0 && !link->could_not_start)
+            log_line("cannot start an inspector (%s); will keep trying", strerror(-result));
+        link->could_not_start = result < 0;
+        if (result < 0)
             return -EAGAIN;
-        }
         send_request(link, request, offsets, fd, deadline);
     }
     int status = 0, result = reply ? read_reply(link, deadline, reply, &status) : 0;

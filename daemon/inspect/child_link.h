@@ -1,6 +1,7 @@
 /* The daemon's end of one inspector process, which is started when needed. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/buffer.h"
@@ -10,6 +11,7 @@
 struct child_link {
     _Atomic pid_t pid; /* any thread may read it */
     int socket;
+    bool could_not_start; /* and that has been logged */
 };
 
 /*

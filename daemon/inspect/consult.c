@@ -133,6 +133,6 @@ void consult(struct consultant *consultant, struct inquiry *inquiry, uint64_t se
     bool awaits_map = module->kind == MODULE_ANONYMOUS && result == -ENOENT;
     if (result == -ESTALE && !module_is_unchanged(module))
         *is_hopeless = true;
-    else if (result < 0 && result != -EAGAIN && !awaits_map)
+    else if (result < 0 && result != -EAGAIN && result != -EMSGSIZE && !awaits_map)
         log_failure(inquiry, backoff_fail(backoff, began, clock_monotonic()));
 }

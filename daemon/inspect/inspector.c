@@ -7,7 +7,7 @@
 #include "inspect/consult.h"
 #include "inspect/inquiry_queue.h"
 
-enum { WORKERS_PER_CLIENT = 2, MAX_TO_FORGET = 4096 };
+enum { WORKERS_PER_CLIENT = 2, WORKERS_PER_MODULE = 2, MAX_TO_FORGET = 4096 };
 static const int64_t slow_after = 500 * MILLISECOND, search_interval = SECOND;
 /* How long a further process is kept without work: longer if it holds a file that was slow. */
 static const int64_t idle_life = SECOND, idle_life_with_slow_file = 30 * SECOND;
@@ -59,10 +59,13 @@ static bool is_for_worker(const struct inquiry *inquiry, void *context)
 {
     struct worker *worker = context, *workers = worker->inspector->workers, *has_it_loaded = NULL;
     uint64_t serial = serial_of(inquiry);
-    unsigned for_same_client = 0;
+    unsigned for_same_client = 0, on_same_module = 0;
     for (struct worker *other = workers; other < workers + worker->inspector->threads; other++) {
-        /* A second process would take as long over it, unless only the build ID is wanted. */
-        if (other->is_busy && other->serial == serial && inquiry->offsets.len)
+        /* Another process would likely take as long, unless only the build ID is wanted. But one
+         * other client may try, since it may be asking about other code. */
+        if (other->is_busy && other->serial == serial && inquiry->offsets.len &&
+            (other->client == inquiry->client || ++on_same_module == WORKERS_PER_MODULE ||
+             !is_held_up(other, worker)))
             return false;
         for_same_client += other->is_busy && other->client == inquiry->client;
         if (other->slow_serial == serial)

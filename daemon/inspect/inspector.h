@@ -24,7 +24,10 @@ struct inquiry {
     uint64_t client;       /* stands for the recording that asks, and is larger for a later one */
     struct completion done;
 
-    /* -EAGAIN if descriptors or processes are short. Any other failure pauses the module. */
+    /*
+     * -EAGAIN if descriptors or processes are short, and -EMSGSIZE if fewer offsets must be asked
+     * about at once. Any other failure pauses the module.
+     */
     int result;
     bool is_provisional; /* a debug file, should one appear, could improve the reply */
     struct buffer reply;

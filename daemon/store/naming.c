@@ -121,6 +121,8 @@ static void keep_for_retry(const struct question *question)
         vec_add(&segment->unmapped, {{module_ref(inquiry->module), 0}, question->module, 0});
 }
 
+static void ask_in_halves(const struct question *whole);
+
 static void take_answer(void *argument)
 {
     AUTO_FREE struct question *question = argument;
@@ -131,8 +133,10 @@ static void take_answer(void *argument)
         log_line("an inspector gave a malformed answer about %s, which stays unnamed",
                  inquiry->module->path);
     struct segment *segment = question->segment;
-    if (!question->is_last_try &&
-        (inquiry->module->kind == MODULE_ANONYMOUS || may_work_later(inquiry)))
+    if (inquiry->result == -EMSGSIZE && question->frames.len > 1)
+        ask_in_halves(question);
+    else if (!question->is_last_try &&
+             (inquiry->module->kind == MODULE_ANONYMOUS || may_work_later(inquiry)))
         keep_for_retry(question);
     segment->changed |= --segment->awaited == 0 && segment->is_stored_as_pending;
     inquiry_release(inquiry);
@@ -172,6 +176,21 @@ static void send_question(struct question *question)
         return;
     question->segment->awaited++;
     inspector_ask(question->segment->writer->names, &question->inquiry);
+}
+
+/* Long names, inlined deeply, can make a reply larger than one may be. */
+static void ask_in_halves(const struct question *whole)
+{
+    struct nameless code = {.at.module = whole->inquiry.module, .module = whole->module};
+    struct question *halves[] = {new_question(whole->segment, &code),
+                                 new_question(whole->segment, &code)};
+    for (size_t i = 0; i < whole->frames.len; i++) {
+        struct question *half = halves[2 * i / whole->frames.len];
+        vec_add(&half->frames, whole->frames.at[i]);
+        vec_add(&half->inquiry.offsets, whole->inquiry.offsets.at[i]);
+    }
+    send_question(halves[0]);
+    send_question(halves[1]);
 }
 
 void naming_ask(struct segment *segment)

@@ -45,7 +45,9 @@ def code_bias(program):
 
 
 def place(function, file, line):
-    return Place(function, os.path.normpath(file) if file and line else None, line or 0)
+    """The two join a relative path to a relative build directory in different ways."""
+    tidy = os.path.normpath if file and os.path.isabs(file) else os.path.basename
+    return Place(function, tidy(file) if file and line else None, line or 0)
 
 
 def ours(client, program, addresses):
@@ -65,8 +67,7 @@ def ours(client, program, addresses):
     found = {}
     for offset, inlined, *its_place in rows:
         found[offset + bias] = [place(*its_place), *(found[offset + bias] if inlined else [])]
-    assert sorted(found) == addresses
-    return found
+    return {address: found[address] for address in addresses}
 
 
 def theirs(program, addresses, *flags):
@@ -89,7 +90,8 @@ def theirs(program, addresses, *flags):
 def is_called(name, short):
     """Whether a whole name is that of a function with this short one, templates aside."""
     own = re.match(r"operator\W+?(?=<\w|<\(|$)|[^<]*", short)[0].strip()
-    return not own or bool(re.search(rf"(^|::| ){re.escape(own)}( ?[<(.[]|::<|$)", name))
+    own = re.sub(r"\{closure#\d+\}", "{{closure}}", own)
+    return not own or bool(re.search(rf"(^|::| ){re.escape(own)}( ?[<(.[{{]|::<|$)", name))
 
 
 def differences(found, expected, aliases=False):

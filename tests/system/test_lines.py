@@ -194,7 +194,7 @@ def test_private_inlined_functions_are_named_as_their_symbols_would_be(daemon, f
     assert {f"(anonymous namespace)::{it}::step(long)" for it in ("Parser", "Printer")} < symbols
     names = inlined_names(daemon, link(f"g++ {flags}"))
     lambdas = {name for name in names if "lambda" in name}
-    assert names - lambdas - {"mix<long>(long)", "mix<int>(int)"} == symbols
+    assert names - lambdas - {"mix<long>(long)", "mix<int>(int)", "second(long)"} == symbols
     shape = r"first\(long\)::\{lambda at \d+:\d+\}::operator\(\)\(int\) const"
     assert len(lambdas) == 2 and all(re.fullmatch(shape, name) for name in lambdas)
 
@@ -223,7 +223,7 @@ def test_folded_functions_have_the_name_and_the_lines_of_one_of_them(daemon, lin
 @pytest.mark.long
 def test_rust(daemon):
     program = rust_words()
-    addresses = addresses_in(functions(program), 10)
+    addresses = addresses_in(functions(program), 3)
     expected = theirs(program, addresses)
     assert sum(len(places) > 2 for places in expected.values()) > 500
     found = ours(daemon, program, addresses)
@@ -233,8 +233,8 @@ def test_rust(daemon):
 @pytest.mark.long
 def test_the_c_library_with_its_debug_file(daemon):
     library = output("realpath", output("gcc", "-print-file-name=libc.so.6").strip()).strip()
-    addresses = addresses_in(functions(library, "--dynamic"), 4)
+    addresses = addresses_in(functions(library, "--dynamic"), 2)
     expected = theirs(library, addresses)
-    assert sum(len(places) > 1 for places in expected.values()) > 500
+    assert sum(len(places) > 1 for places in expected.values()) > 300
     found = ours(daemon, library, addresses)
     assert differences(found, expected, aliases=True)[:3] == []

@@ -180,6 +180,10 @@ static bool serve_one(struct state *state)
     struct inspect_reply header = {0};
     buffer_extend(&reply, sizeof(header));
     header.status = answer(state, &fd, &reply);
+    if (reply.len - sizeof(header) > INSPECT_MAX_REPLY) {
+        header.status = -EMSGSIZE;
+        buffer_truncate(&reply, sizeof(header));
+    }
     header.size = reply.len - sizeof(header);
     memcpy(reply.at, &header, sizeof(header));
     bool is_sent = file_write_all(INSPECT_SOCKET, reply.at, reply.len) == 0;

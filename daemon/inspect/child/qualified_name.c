@@ -8,7 +8,7 @@
 #include "base/text.h"
 
 /* Types can refer to each other so that their spelling doubles at each level, or never ends. */
-enum { MAX_DEPTH = 48, MAX_STEPS = 2048, MAX_LENGTH = 16384, MAX_LINKS = 16 };
+enum { MAX_DEPTH = 48, MAX_STEPS = 2048, MAX_LENGTH = 16384 };
 
 struct speller {
     struct die_parents *parents;
@@ -33,11 +33,20 @@ static bool is_exhausted(struct speller *speller)
 static Dwarf_Die declaration_of(Dwarf_Die *die)
 {
     Dwarf_Die found = *die;
-    for (int links = 0; links < MAX_LINKS && (die_follow(&found, DW_AT_abstract_origin, &found) ||
-                                              die_follow(&found, DW_AT_specification, &found) ||
-                                              die_follow(&found, DW_AT_signature, &found));
+    for (int links = 0; links < DIE_MAX_ORIGINS &&
+                        (die_follow_origin(&found) || die_follow(&found, DW_AT_signature, &found));
          links++) {
     }
+    return found;
+}
+
+/* With types in units of their own, gcc lists a method's parameters only where it is defined. */
+static Dwarf_Die owner_of_parameters(Dwarf_Die *function)
+{
+    Dwarf_Die found = *function, origin = *function;
+    for (int links = 0; links < DIE_MAX_ORIGINS && die_follow_origin(&origin); links++)
+        if (dwarf_haschildren(&origin) > 0 || !dwarf_hasattr(&origin, DW_AT_declaration))
+            found = origin;
     return found;
 }
 
@@ -104,10 +113,11 @@ static void add_parameters(struct speller *speller, Dwarf_Die *function)
 {
     buffer_add_text(speller->out, "(");
     bool is_const = add_parameter_list(speller, function, speller->out->len);
+    Dwarf_Die declaration = declaration_of(function);
     buffer_printf(speller->out, ")%s%s", is_const ? " const" : "",
-                  dwarf_hasattr(function, DW_AT_reference)          ? " &"
-                  : dwarf_hasattr(function, DW_AT_rvalue_reference) ? " &&"
-                                                                    : "");
+                  dwarf_hasattr(&declaration, DW_AT_reference)          ? " &"
+                  : dwarf_hasattr(&declaration, DW_AT_rvalue_reference) ? " &&"
+                                                                        : "");
 }
 
 static void add_bounds(struct buffer *out, Dwarf_Die *array)
@@ -172,7 +182,8 @@ static void add_type(struct speller *speller, Dwarf_Die *user, const char *decla
         if (!is_void && die_is_class(dwarf_tag(&type)))
             add_scoped(speller, &type);
         else
-            buffer_add_text(speller->out, is_void ? "void" : base_type_name(dwarf_diename(&type)));
+            buffer_add_text(speller->out,
+                            is_void ? "void" : base_type_name(die_string(&type, DW_AT_name)));
         buffer_add_text(speller->out, rest);
     }
     speller->depth--;
@@ -184,7 +195,7 @@ static void add_unnamed_class(struct speller *speller, Dwarf_Die *class)
     Dwarf_Die member, placed = *class;
     bool is_lambda = false;
     die_each_child(&member, class) {
-        const char *name = dwarf_diename(&member);
+        const char *name = die_string(&member, DW_AT_name);
         is_lambda |= name && (text_starts(name, "operator()") || strstr(name, "<lambda"));
         if (!dwarf_hasattr(&placed, DW_AT_decl_line))
             placed = member;
@@ -202,7 +213,7 @@ static bool has_c_linkage(struct die_parents *parents, Dwarf_Die *function, cons
     return dwarf_hasattr(function, DW_AT_external) && !strchr(name, '<') &&
            !(linkage && text_starts(linkage, "_Z")) &&
            (!die_parent(parents, function, &parent) ||
-            (dwarf_tag(&parent) == DW_TAG_namespace && dwarf_diename(&parent)));
+            (dwarf_tag(&parent) == DW_TAG_namespace && die_string(&parent, DW_AT_name)));
 }
 
 static void add_scoped(struct speller *speller, Dwarf_Die *die)
@@ -210,7 +221,7 @@ static void add_scoped(struct speller *speller, Dwarf_Die *die)
     if (is_exhausted(speller))
         return;
     Dwarf_Die declaration = declaration_of(die), parent;
-    const char *name = dwarf_diename(&declaration);
+    const char *name = die_string(&declaration, DW_AT_name);
     int tag = dwarf_tag(&declaration);
     if (tag == DW_TAG_subprogram && name && has_c_linkage(speller->parents, &declaration, name)) {
         buffer_add_text(speller->out, name);
@@ -227,8 +238,10 @@ static void add_scoped(struct speller *speller, Dwarf_Die *die)
                                                                      : "?");
     else
         add_unnamed_class(speller, &declaration);
-    if (tag == DW_TAG_subprogram && speller->has_parameters)
-        add_parameters(speller, &declaration);
+    if (tag == DW_TAG_subprogram && speller->has_parameters) {
+        Dwarf_Die owner = owner_of_parameters(die);
+        add_parameters(speller, &owner);
+    }
     speller->depth--;
 }
 
@@ -254,11 +267,11 @@ const char *qualified_name(struct qualified_names *names, Dwarf_Die *function)
         return known;
     /* After LTO the two can differ, and the units that dwz makes have none. */
     int language = language_of(&declaration) ?: language_of(function);
-    if ((!is_cplusplus(language) && language != DW_LANG_Rust) || !dwarf_diename(&declaration) ||
-        !die_unit_has_types(&names->parents, &declaration))
+    if ((!is_cplusplus(language) && language != DW_LANG_Rust) ||
+        !die_string(&declaration, DW_AT_name) || !die_unit_has_types(&names->parents, &declaration))
         return NULL;
     struct buffer name = {0};
-    add_scoped(&(struct speller){&names->parents, &name, is_cplusplus(language)}, &declaration);
+    add_scoped(&(struct speller){&names->parents, &name, is_cplusplus(language)}, function);
     map_put_pointer(&names->known, (uintptr_t)declaration.addr, 0, name.at);
     return name.at;
 }
