@@ -25,11 +25,16 @@ bool code_is_at_frame_edge(struct cursor code);
 size_t code_signal_return_length(struct cursor code);
 void code_signal_rule(struct rule_draft *draft);
 
-/* The function that was followed last. Empty when zeroed; free `frames`. */
+/* The function that was followed last. Empty when zeroed. */
 struct code_followed {
     struct cursor code;
     struct code_frame *frames;
 };
+
+static inline void code_followed_free(struct code_followed *followed)
+{
+    free(followed->frames);
+}
 
 /* Fills `draft` for an offset in a function or PLT entry, if its instructions tell for certain. */
 void code_follow(struct code_followed *cache, struct cursor code, bool is_stub, uint64_t offset,
