@@ -61,7 +61,7 @@ build/release-%:
 test-chdb:
 	@.ci/packages build test
 	@$(MAKE) $(PARALLEL) all build/libchdb.so
-	CLICKHOUSE_SERVER=tests/system/chdb_server.py $(PYTEST) tests/system/test_fleet.py -k 'not kills'
+	CLICKHOUSE_SERVER=tests/system/chdb_server.py $(PYTEST) tests/system/test_fleet*.py -k 'not kills'
 
 build/libchdb.so:
 	@mkdir -p $@.d
