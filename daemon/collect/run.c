@@ -47,7 +47,7 @@ void run_begin(struct run *run, struct table table, struct workbench *bench)
     run->sampler.waits = (struct waits){plan, tracker, &run->sampler.batch};
     run->ledger = (struct ledger){&run->contexts, tracker, &run->sampler.batch};
     run->task_counts.ledger = &run->ledger;
-    run->sampler.began = INT64_MAX;
+    run->sampler.began = run->sampler.ended = INT64_MAX;
     run->command_exit_code = UNKNOWN;
     run->is_scanning = true;
     run->last_news = run->drained_until = clock_monotonic();
@@ -216,8 +216,8 @@ static void begin_measuring(struct run *run)
         contexts_restart(&run->contexts);
     if (is_counting && !plan_opens_cpus(&run->plan))
         task_counts_begin(&run->task_counts);
-    run->sampler.batch->started_ns = run->started_ns = clock_unix();
     int64_t now = run->sampler.began = clock_monotonic();
+    run->sampler.batch->started_ns = run->started_ns = now + run->tracker.table.wall_offset;
     contexts_enable(&run->contexts, true);
     if (run->plan.off_cpu)
         waits_begin(&run->sampler.waits, now);
@@ -349,9 +349,12 @@ void run_stop(struct run *run, const char *reason)
     if (run->phase == RUN_SCANNING)
         begin_measuring(run);
     task_counts_halt(&run->task_counts);
-    run->stopped = clock_monotonic();
+    run->stopped = run->sampler.ended = clock_monotonic();
     contexts_enable(&run->contexts, false);
-    run->stopped_ns = clock_unix();
+    /* Disabling can take long. Counters count on meanwhile, but samples and waits have ended. */
+    run->stopped_ns = run->plan.method == METHOD_SAMPLE
+                          ? run->stopped + run->tracker.table.wall_offset
+                          : clock_unix();
     run->end_reason = reason;
     run->deadline = run->next_reading = 0;
     run->phase = RUN_STOPPING;

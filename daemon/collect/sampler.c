@@ -178,7 +178,8 @@ static void count_lost_records(struct sampler *sampler, size_t index, struct los
 
 static void take_sample(struct sampler *sampler, const struct ring_record *record, int cpu)
 {
-    if (record_sample_time(record) < sampler->began)
+    int64_t time = record_sample_time(record);
+    if (time < sampler->began || time > sampler->ended)
         return;
     const struct plan *plan = sampler->contexts->plan;
     uint64_t channel = map_get(&sampler->contexts->channels, record_sample_id(record), 0);

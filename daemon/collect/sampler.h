@@ -37,6 +37,7 @@ struct sampler {
     VEC(struct parked *) parked; /* waiting for rules, oldest first */
     size_t parked_bytes;
     int64_t began; /* earlier samples were taken while we attached, and are no part of it */
+    int64_t ended; /* nor are later ones, taken while its events were being disabled */
     VEC(struct overflow) overflows; /* in the order of the contexts' rings */
     uint64_t weights[EVENT_MAX];    /* of the samples so far */
 };
