@@ -107,15 +107,14 @@ bool text_is_clean(const char *text)
 /* Returns the length of the character at `text`. Cleaning makes four columns of a stray byte. */
 static size_t measure(const char *text, size_t *columns)
 {
+    if (isascii(*text))
+        return *columns = 1;
     uint32_t code;
     size_t length = decode((const uint8_t *)text, strnlen(text, 4), &code);
-    *columns = length ? 1 : strlen("\\xNN");
-    if (length > 1) {
-        locale_t before = use_utf8();
-        int width = wcwidth((wchar_t)code);
-        uselocale(before);
-        *columns = width < 0 ? 1 : width;
-    }
+    locale_t before = use_utf8();
+    int width = length ? wcwidth((wchar_t)code) : (int)strlen("\\xNN");
+    uselocale(before);
+    *columns = width < 0 ? 1 : width;
     return length ?: 1;
 }
 

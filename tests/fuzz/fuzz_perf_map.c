@@ -22,7 +22,7 @@ static void add_line(struct cursor *in, struct buffer *text, line_list *lines)
 {
     const char *prefix = choose(in, 2) ? "0x" : "";
     unsigned long long start = choose_number(in, 32), size = choose_number(in, 16);
-    int digits = cursor_u8(in) == UINT8_MAX ? 1 << (12 + choose(in, 8)) : 1;
+    int digits = cursor_u8(in) == UINT8_MAX ? INSPECT_MAX_NAME : 1;
     AUTO_FREE char *name = mem_printf("f%0*u", digits, choose(in, 3));
     buffer_printf(text, "%s%llx %s%llx %s%s", prefix, start, prefix, size, name,
                   choose(in, 2) ? "\r\n" : "\n");
