@@ -32,12 +32,12 @@ static void add_forms(cgroup_filter *filter, const char *glob)
             add_with_descendants(filter, "*/", glob, unit_endings[i]);
 }
 
-/* As a glob that matches just this text. systemd's names hold backslashes, as in "\x2d". */
+/* As a glob that matches just this text. */
 static char *quoted(const char *text)
 {
     struct buffer out = {0};
     for (; *text; text++)
-        buffer_printf(&out, "%s%c", strchr("\\[*?", *text) ? "\\" : "", *text);
+        buffer_printf(&out, strchr("[*?", *text) ? "[%c]" : "%c", *text);
     return out.at;
 }
 
@@ -50,7 +50,7 @@ cgroup_filter cgroup_filter_of(const char *typed)
     for (size_t length = strlen(glob); length && glob[length - 1] == '/';)
         glob[--length] = '\0';
     add_forms(&filter, glob);
-    AUTO_FREE char *literal = strpbrk(glob, "\\[") ? quoted(glob) : NULL;
+    AUTO_FREE char *literal = strchr(glob, '[') ? quoted(glob) : NULL;
     if (literal)
         add_forms(&filter, literal);
     /* The root's glob would be empty, and pass a cgroup that is unknown. */

@@ -15,6 +15,7 @@ import replay
 import sampling
 import service
 import stacks
+import storage
 import strain
 import switches
 import web
@@ -41,6 +42,8 @@ BENCHMARKS = {
     "push": fleet.catch_up,
     "offcpu": switches.cost,
     "flame": flame.draw,
+    "inherit": storage.inherited_mappings,
+    "migrate": storage.migration,
 }
 
 

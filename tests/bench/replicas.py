@@ -19,17 +19,25 @@ IDS = {
     "code": {
         "segment": ("first_id", "last_id"),
         "module": ("segment_id",),
+        "mapping_set": ("segment_id",),
         "symbol": ("id",),
         "frame": ("id", "function_id", "source_id", "outer_id"),
         "stack": ("id", "leaf_id", "base_id"),
         "sample": ("stack_id",),
     },
-    "module": {"module": ("id",), "mapping": ("module_id",), "frame": ("module_id",)},
+    "module": {
+        "module": ("id",),
+        "mapping": ("module_id",),
+        "frame": ("module_id",),
+        "set_mapping": ("module_id",),
+    },
+    "mapping_set": {"mapping_set": ("id",), "set_mapping": ("set_id",), "inheritance": ("set_id",)},
     "process": {
         "process": ("id", "parent_id", "previous_id"),
         "thread": ("process_id",),
         "task": ("process_id",),
         "mapping": ("process_id",),
+        "inheritance": ("process_id",),
         "segment": ("last_process_id",),
     },
     "thread": {"thread": ("id",), "task": ("thread_id",)},
@@ -89,23 +97,28 @@ def replicate(path, samples, seed=None, samples_a_second=SAMPLES_A_SECOND):
         db.execute("ATTACH ? AS seed", [str(seed)])
         db.executescript("PRAGMA main.journal_mode = OFF; PRAGMA main.synchronous = OFF; BEGIN")
         [(began, ended, each)] = db.execute("SELECT started_ns, stopped_ns, samples FROM recording")
+        # An older format lacks some.
+        present = {name for (name,) in db.execute("SELECT name FROM sqlite_schema")}
+        tables = [table for table in TABLES if table in present]
         largest = {
             kind: db.execute(
                 "SELECT max(last_id) FROM segment"
                 if kind == "code"
                 else f"SELECT max(id) FROM {kind}"
             ).fetchone()[0]
+            or 0
             for kind in IDS
+            if kind == "code" or kind in present
         }
         copies = -(-samples // each)
         stretch = max(1, round(1e9 * each / samples_a_second / (ended - began)))
         span = (ended - began) * stretch
-        for table in TABLES:
+        for table in tables:
             db.execute(f"DELETE FROM main.{table}")
         for copy in range(copies):
             values = {kind: copy * most for kind, most in largest.items()}
             values.update(began=began, stretch=stretch, begins=ended - (copies - copy) * span)
-            for table in TABLES:
+            for table in tables:
                 db.execute(copy_statement(db, table), values)
         settle_counts(db, copies, ended - copies * span, ended)
         db.execute("COMMIT")

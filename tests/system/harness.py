@@ -257,7 +257,7 @@ class Daemon(Client):
         return children(self.pid)
 
     def freeze(self):
-        """Until SIGCONT. Its other threads run on until one of them has met the signal."""
+        """Until `thaw`. Its other threads run on until one of them has met the signal."""
 
         def has_stopped(task):
             try:
@@ -268,6 +268,9 @@ class Daemon(Client):
         os.kill(self.pid, signal.SIGSTOP)
         tasks = Path(f"/proc/{self.pid}/task")
         wait_for(lambda: all(map(has_stopped, tasks.iterdir())), "the daemon to stop")
+
+    def thaw(self):
+        os.kill(self.pid, signal.SIGCONT)
 
     def kill(self):
         os.kill(self.pid, signal.SIGKILL)

@@ -327,10 +327,10 @@ static int count_commit(void *context)
     return writes_left-- == 0;
 }
 
-static const char *const tables[] = {"revision",  "departed", "recording", "channel", "process",
-                                     "thread",    "task",     "module",    "mapping", "segment",
-                                     "symbol",    "frame",    "stack",     "sample",  "loss",
-                                     "increment", "gap"};
+static const char *const tables[] = {
+    "revision", "departed",  "recording", "channel",     "process",     "thread",     "task",
+    "module",   "mapping",   "segment",   "symbol",      "frame",       "stack",      "sample",
+    "loss",     "increment", "gap",       "mapping_set", "set_mapping", "inheritance"};
 
 TEST(each_write_can_fail_without_loss_or_doubling)
 {
