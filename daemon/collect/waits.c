@@ -18,6 +18,7 @@ struct wait {
     int64_t seen;                       /* when /proc showed it, if no record did */
     struct proc_place place;            /* zero if unknown */
     bool has_reason, is_preempted;
+    bool is_uncounted; /* it began with a sample, which is neither stored nor counted as lost */
     enum cut cut;
     /* References, after a place for the reason; empty until unwound. */
     VEC(struct code_address) frames;
@@ -108,6 +109,7 @@ struct wait *waits_note_out(struct waits *waits, const struct sample *sample, in
     const struct record_origin *who = &sample->origin;
     struct wait *wait = new_wait(who->pid, who->tid, cpu, who->time);
     wait->references++;
+    wait->is_uncounted = true;
     wait->place =
         (struct proc_place){sample->user.registers[ARCH_SP], sample->user.registers[ARCH_PC]};
     vec_add(&waits->turns, {who->time, who->tid, TURN_OUT, .wait = wait});
@@ -191,6 +193,7 @@ static struct wait *find_blocked(const struct waits *waits, const struct thread 
     wait->has_reason = true;
     if (is_same) {
         wait->references++;
+        wait->is_uncounted = false;
         wait->began = wait->stored_until = time;
         wait->ended = 0;
         return wait;
@@ -240,6 +243,16 @@ static int64_t known_until(const struct waits *waits, const struct wait *wait, i
                : time;
 }
 
+/* For a wait that a blackout cuts at `until`. If that leaves nothing, its sample is lost too. */
+static void count_if_lost(struct waits *waits, const struct wait *wait, int64_t until)
+{
+    if (!wait->is_uncounted || until > wait->began)
+        return;
+    struct batch *batch = *waits->batch;
+    batch->taken++;
+    losses_add(&batch->losses, LOSS_RING_FULL, 1, wait->began + waits->tracker->table.wall_offset);
+}
+
 static void add_blackout(struct waits *waits, int64_t since, int64_t until)
 {
     if (waits->blackouts.len && since <= vec_last(&waits->blackouts)->until)
@@ -272,6 +285,8 @@ static void take_turn(struct waits *waits, const struct turn *turn)
     /* If it goes out twice, its coming in was missed: only the time before a blackout is sure. */
     if (wait && (turn->kind == TURN_IN || until < turn->time) && !is_dead(waits, wait, turn->time))
         store(waits, wait, wait->ended = until);
+    if (wait && until < turn->time)
+        count_if_lost(waits, wait, until);
     drop(wait);
     if (turn->kind == TURN_OUT)
         map_put_pointer(&waits->open, turn->tid, 0, turn->wait);
@@ -317,6 +332,8 @@ static struct wait *slice_wait(struct waits *waits, struct wait *wait, int64_t t
         if (!is_last && !thread->ended)
             next = find_blocked(waits, thread, MAX(vec_last(&waits->blackouts)->until, wait->began),
                                 wait, trace);
+        if (until < time)
+            count_if_lost(waits, wait, until);
     }
     drop(wait);
     return next;
