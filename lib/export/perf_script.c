@@ -69,8 +69,7 @@ int perf_script_write(struct export *export)
     }
     /* Most readers ignore the period. */
     draw_list draws = {0};
-    resample(profile, &draws);
-    int result = 0;
+    int result = resample(profile, &draws);
     for (size_t i = 0; i < draws.len && result == 0; i++)
         result = write_sample(export, &draws.at[i]);
     vec_free(&draws);

@@ -45,11 +45,14 @@ static uint64_t scale(uint64_t value, uint64_t times, uint64_t over)
     return (uint64_t)((unsigned __int128)value * times / over);
 }
 
-void resample(const struct profile *profile, draw_list *draws)
+int resample(const struct profile *profile, draw_list *draws)
 {
     uint64_t total = profile->summary.total, count = describe_equal_samples(&profile->summary);
     if (!total)
-        return;
+        return 0;
+    TRY(query_check_view(profile->selection.query,
+                         count * sizeof(struct draw) +
+                             profile->entries.len * sizeof(struct candidate)));
     AUTO_FREE struct candidate *candidates = list_candidates(profile);
     uint64_t reached = 0;
     for (size_t i = 0; i < profile->entries.len; i++) {
@@ -62,4 +65,5 @@ void resample(const struct profile *profile, draw_list *draws)
                             scale(total, n + 1, count) - scale(total, n, count), entry});
     }
     vec_sort(draws, compare_draws);
+    return 0;
 }

@@ -14,6 +14,6 @@ typedef VEC(struct draw) draw_list;
 /*
  * For a profile that keeps every sample apart. A heavy one is drawn several times, and of light
  * ones only some are, so that each stack of each thread gets its share to within one draw. Draws
- * come in the order of time.
+ * come in the order of time. Fails beyond the caller's memory.
  */
-void resample(const struct profile *profile, draw_list *draws);
+int resample(const struct profile *profile, draw_list *draws);
