@@ -43,11 +43,11 @@ def test_sql_and_the_reports_agree(daemon):
     )
     by_sql = dict(
         daemon.sql(
-            """SELECT s.comm || ';' || k.folded, count(*)
+            """SELECT s.comm || ';' || k.folded, sum(s.weight)
                                 FROM samples s JOIN stacks k ON k.id = s.stack_id GROUP BY 1"""
         )
     )
-    assert by_sql == {";".join(frames): count for frames, count in daemon.stacks()}
+    assert by_sql == {";".join(frames): count for frames, count in daemon.stacks("--weight")}
     report = daemon.json("report")
     assert daemon.sql(TOP)[0] == (report["rows"][0]["name"], report["rows"][0]["self"])
     assert (
@@ -144,7 +144,7 @@ def test_a_locked_database_loses_nothing(daemon, spawn):
     intruder.close()
     wait_for(lambda: daemon.value("SELECT state FROM recordings") == "stopped", "the retry")
     [(taken, samples, lost)] = daemon.sql("SELECT taken, samples, lost FROM recordings")
-    assert taken == samples == daemon.stacks().count > 450 and lost == 0
+    assert taken == samples == daemon.json("report")["samples"] > 450 and lost == 0
 
 
 @pytest.mark.parametrize(

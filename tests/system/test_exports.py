@@ -198,7 +198,7 @@ def test_gmon_refuses_another_build(recorded, directory):
 
 
 def test_perf_script_has_every_sample(recorded):
-    samples = perf_samples(export(recorded, "perf-script", "both"))
+    samples = perf_samples(export(recorded, "perf-script", "both", "--weight"))
     stored = recorded.sql(
         """SELECT comm, pid, tid, time_ns / 1000, weight FROM samples
            WHERE recording_id = 1 AND event = 'cpu-clock' ORDER BY time_ns, cpu"""

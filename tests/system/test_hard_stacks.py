@@ -132,9 +132,10 @@ def check_leaf_side(daemon, least_depth):
     found = check_true(daemon.stacks(), *["descend"] * 5000, "bottom")
     assert found.whole() == []
     assert found.through(*["descend"] * least_depth, "bottom").count >= 0.95 * found.count
-    cut = daemon.stacks().where(lambda frames: frames[1] == CUT).count
-    assert daemon.json("report")["truncated"] == cut
-    assert daemon.value("SELECT truncated FROM recordings") == cut
+    cut = daemon.stacks("--weight").where(lambda frames: frames[1] == CUT).count
+    report = daemon.json("report")
+    assert report["truncated_weight"] == cut
+    assert daemon.value("SELECT truncated FROM recordings") == report["truncated"] > 0
 
 
 def test_the_report_names_the_option_that_makes_a_deep_stack_fit(daemon):

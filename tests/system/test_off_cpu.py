@@ -1,6 +1,7 @@
 """record --off-cpu, judged by the workloads' own clocks, so that load cannot upset it."""
 
 import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -8,9 +9,11 @@ from pathlib import Path
 import pytest
 
 from harness import NOBODY, Client, Daemon, as_user, build, wait_for
+from web_support import Web
 
 pytestmark = pytest.mark.root
 OFF = ("--event", "off-cpu")
+SECOND = 10**9
 SPAN = "SELECT stopped_ns - started_ns FROM recordings WHERE id = ?"
 WAITED = "SELECT total(weight) FROM samples WHERE recording_id = ? AND event = 'off-cpu'"
 CUTS = """SELECT DISTINCT k.truncation FROM samples s JOIN stacks k ON k.id = s.stack_id
@@ -23,12 +26,12 @@ def step(workload, lines=1):
     return [1000 * int(word) for _ in range(lines) for word in workload.stdout.readline().split()]
 
 
-def await_rest(workload):
+def await_rest(workload, state="S"):
     def states():
         tasks = Path(f"/proc/{workload.pid}/task").iterdir()
         return {(task / "stat").read_text().rsplit(") ", 1)[1][0] for task in tasks}
 
-    wait_for(lambda: states() == {"S"}, "all of its threads to block")
+    wait_for(lambda: states() == {state}, "all of its threads to block")
 
 
 @pytest.fixture
@@ -168,6 +171,115 @@ def test_lost_switches_invent_no_time(daemon, waits, then):
     assert not daemon.stacks(*since).through("first_wait")
     still = daemon.stacks(*since, "--comm", "blocked")
     assert still.through("block_for_ever").count == still.count > 0
+
+
+def window(since, until):
+    return [
+        word
+        for flag, time_ns in (("--since", since), ("--until", until))
+        for word in (flag, f"@{time_ns // SECOND}.{time_ns % SECOND:09d}")
+    ]
+
+
+def test_the_truncated_share_is_by_weight(daemon, waits):
+    workload = waits("sleep", 10)
+    recording = daemon.detach("-e", "off-cpu", "-p", workload.pid)
+    step(workload)
+    daemon.run("stop", recording)
+    tree = daemon.run("report", "--tree", "--min", 0).stdout
+    in_header = float(re.search(r"truncated \(([\d.]+)%\)", tree)[1])
+    in_tree = sum(map(float, re.findall(r"([\d.]+)%.* \[truncated\]", tree)))
+    assert in_header == pytest.approx(in_tree, abs=0.16) and in_header > 49
+    report = daemon.json("report")
+    assert report["truncated_weight"] == daemon.stacks().through("[truncated]").count
+
+
+@pytest.mark.parametrize("threads", [2000, pytest.param(10000, marks=pytest.mark.long)])
+def test_any_window_has_the_time_that_was_waited_in_it(daemon, cgroup, spawn, directory, threads):
+    workload = spawn(build("sleepers.c"), threads - 1, 0)
+    (cgroup / "cgroup.procs").write_text(str(workload.pid))
+    await_rest(workload)
+    recording = daemon.detach("-e", "off-cpu", "-G", cgroup)
+    began = (time.time_ns() // SECOND + 1) * SECOND
+    later = "SELECT count(DISTINCT tid) FROM samples WHERE time_ns > ?"
+    wait_for(lambda: time.time_ns() > began + SECOND, "a whole second")
+    wait_for(lambda: daemon.value(later, began) == threads, "a slice of every wait")
+    daemon.run("stop", recording)
+
+    assert daemon.json("report")["total"] == pytest.approx(
+        threads * daemon.value(SPAN, recording), abs=threads * 20000
+    )
+    for since, length in ((0, SECOND), (SECOND // 3, SECOND // 2), (SECOND // 2, 1000), (-1, 2)):
+        chosen = window(began + since, began + since + length)
+        assert daemon.json("report", *chosen)["total"] == threads * length
+    chosen = window(began + SECOND // 4, began + SECOND // 2)
+    assert daemon.stacks(*chosen).count == threads * SECOND // 4
+    daemon.run("export", "--format", "db", "-o", directory / "part", *chosen)
+    assert Client("--db", directory / "part").json("report")["total"] == pytest.approx(
+        threads * SECOND // 4, rel=0.001
+    )
+    with Web(daemon.db) as web:
+        steps = web.rows("timeline", step="100ms", since=chosen[1], until=chosen[3])
+    assert [row["value"] for row in steps] == [threads * ms * 10**6 for ms in (50, 100, 100)]
+
+
+def test_waits_last_until_the_recording_ends_however_long_stopping_takes(daemon, spawn):
+    workload = spawn(build("sleepers.c"), 300, 0)
+    await_rest(workload)
+    recording = daemon.detach("-e", "off-cpu", "-p", workload.pid)
+    daemon.run("stop", recording)
+    [(shortest,)] = daemon.sql(
+        "SELECT min(weight) FROM (SELECT sum(weight) AS weight FROM samples GROUP BY tid)"
+    )
+    # No two samples have the same time, so they end up to a nanosecond a thread apart.
+    assert shortest == pytest.approx(daemon.value(SPAN, recording), abs=301)
+
+
+def test_a_wait_that_was_stored_late_is_in_its_own_window(daemon, waits):
+    workload = waits("sleep", 1)
+    recording = daemon.detach("-e", "off-cpu", "-p", workload.pid)
+    daemon.freeze()
+    frozen = time.time_ns()
+    time.sleep(1.2)
+    os.kill(daemon.pid, signal.SIGCONT)
+    daemon.run("stop", recording)
+    assert daemon.json("report", *window(frozen, frozen + 10**8))["total"] == 2 * 10**8
+
+
+@pytest.mark.parametrize("events", ["off-cpu", "cpu-clock,off-cpu"])
+def test_a_lost_wait_counts_once_at_its_time_and_has_a_true_cure(daemon, spawn, events):
+    def switches():
+        paths = Path(f"/proc/{workload.pid}/task").glob("*/status")
+        text = "".join(path.read_text() for path in paths)
+        return sum(map(int, re.findall(r"ctxt_switches:\s+(\d+)", text)))
+
+    def halt():
+        os.kill(workload.pid, signal.SIGSTOP)
+        await_rest(workload, "T")
+        return switches()
+
+    workload = spawn(build("sleepers.c"), 20, 1000)
+    before = halt()
+    recording = daemon.detach("-e", events, "-p", workload.pid)
+    daemon.freeze()
+    frozen = time.time_ns()
+    os.kill(workload.pid, signal.SIGCONT)
+    wait_for(lambda: switches() > before + 10000, "more switches than the rings hold")
+    made = halt() - before
+    os.kill(daemon.pid, signal.SIGCONT)
+    wait_for(lambda: daemon.value("SELECT lost FROM recordings"), "the loss to be stored")
+    resumed = time.time_ns()
+    daemon.run("stop", recording)
+
+    report = daemon.json("report", *OFF, *window(frozen, resumed))
+    kept = daemon.value("SELECT count(*) FROM samples WHERE event = 'off-cpu'")
+    # The clock's own lost samples are at most one for each millisecond that the threads ran.
+    paths = Path(f"/proc/{workload.pid}/task").glob("*/schedstat")
+    ticks = sum(int(path.read_text().split()[0]) for path in paths) / 1e6 if "," in events else 0
+    assert made / 2 < made - kept <= report["lost"] + 50
+    assert report["lost"] <= made + ticks
+    advice = daemon.run("report", *OFF).stderr
+    assert "record fewer threads" in advice and "lower -F" not in advice
 
 
 def test_the_flat_report_points_to_the_tree(daemon):

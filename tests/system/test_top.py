@@ -217,6 +217,69 @@ def test_however_it_ends_it_cleans_up(terminal, daemon, bursts, ending):
     wait_for(lambda: recordings(daemon) == [], "the recording to go")
 
 
+def test_the_recording_of_a_killed_top_is_deleted(terminal, daemon, bursts):
+    terminal.start(daemon, "--pid", bursts.pid)
+    terminal.shows("^Processes")
+    assert daemon.value("SELECT labels ->> 'temporary' FROM recordings") == "top"
+    os.kill(terminal.pid, signal.SIGKILL)
+    wait_for(lambda: recordings(daemon) == [], "the recording to go")
+
+
+@pytest.mark.parametrize("when, ending", [("later", "q"), ("later", "SIGTERM"), ("at once", "q")])
+def test_it_can_be_ended_while_the_daemon_is_frozen(terminal, daemon, bursts, when, ending):
+    if when == "at once":
+        daemon.freeze()
+    terminal.start(daemon, "--pid", bursts.pid)
+    if when == "later":
+        terminal.shows("^Processes")
+        daemon.freeze()
+    terminal.shows("^Waiting for the daemon, which has not answered for")
+    if ending == "q":
+        terminal.press("q")
+    else:
+        os.kill(terminal.pid, signal.SIGTERM)
+    terminal.has_ended(0 if ending == "q" else 128 + signal.SIGTERM)
+    os.kill(daemon.pid, signal.SIGCONT)
+    wait_for(lambda: recordings(daemon) == [], "the recording to go")
+
+
+def test_it_goes_on_when_the_daemon_does_and_no_key_is_lost(terminal, daemon, bursts):
+    terminal.start(daemon, "--pid", bursts.pid)
+    terminal.shows("^Processes")
+    daemon.freeze()
+    terminal.shows("^Waiting for the daemon")
+    terminal.press("f", "p")
+    os.kill(daemon.pid, signal.SIGCONT)
+    terminal.shows(r"\[paused\]\n.*\nFunctions\n(.*\n)*Enter open")
+
+
+def test_a_second_top_outlives_the_first(terminal, daemon, bursts):
+    first = Terminal()
+    try:
+        for each in (first, terminal):
+            each.start(daemon, "--pid", bursts.pid)
+            each.shows("^Processes")
+        first.press("q")
+        first.has_ended(0)
+    finally:
+        first.close()
+    release(bursts)
+    terminal.lists(["bursts"])
+    terminal.press("q")
+    terminal.has_ended(0)
+    wait_for(lambda: recordings(daemon) == [], "both recordings to go")
+
+
+def test_it_records_by_itself_once_a_recording_that_it_found_ends(terminal, daemon, bursts):
+    found = daemon.detach("-p", bursts.pid)
+    terminal.start(daemon, "--pid", bursts.pid)
+    terminal.shows("^Recording 1: ")
+    daemon.run("stop", found)
+    terminal.shows("^Recording 2: ")
+    release(bursts)
+    terminal.lists(["bursts"])
+
+
 def test_the_daemon_goes_away(terminal, daemon, bursts):
     terminal.start(daemon, "--pid", bursts.pid)
     terminal.shows("^Processes")
