@@ -35,7 +35,8 @@ void binary_free(struct binary *binary)
     symbols_free(&binary->symbols);
     vec_free(&binary->fdes);
     lines_free(&binary->lines);
-    free(binary->followed.frames);
+    code_followed_free(&binary->followed);
+    code_followed_free(&binary->stretch);
     elf_file_free(binary->file);
     elf_file_free(binary->debug);
     elf_file_free(binary->supplement);

@@ -26,7 +26,7 @@ struct binary {
     struct unit *wishing_unit;
     /* For bare.c: */
     bool lacks_cfi; /* for some code that was asked about */
-    struct code_followed followed;
+    struct code_followed followed, stretch;
     uint64_t padding, neighbourhood; /* the latest of each, + 1 */
     bool neighbours_keep_frames;
 };
