@@ -61,7 +61,7 @@ def check_formats(daemon, statement):
     table = list(csv.reader(io.StringIO(output(daemon, "query", statement, "--csv"))))
     assert table[1:] == [list(map(str, row)) for row in stored]
     output(daemon, "export", "--format", "folded")
-    assert daemon.stacks().count == daemon.value("SELECT count(*) FROM samples")
+    assert daemon.stacks("--weight").count == daemon.value("SELECT sum(weight) FROM samples")
 
 
 def record(daemon, spawn, how, *command):
