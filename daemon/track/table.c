@@ -399,7 +399,7 @@ static void publish_image(struct table *table, struct image *image, struct batch
     batch_add_process(batch, &row);
     if (!image->lists_mappings)
         return;
-    if (image->space.inherited && !image->inheritance_stored)
+    if (image->space.inherited && image->space.inherited->len && !image->inheritance_stored)
         vec_add(&batch->inheritances, {image->row.id, snapshot_ref(image->space.inherited)});
     image->inheritance_stored = true;
     vec_each(mapping, &image->space.replaced)

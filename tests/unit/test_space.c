@@ -69,6 +69,52 @@ TEST(space_agrees_with_a_timed_model)
     }
 }
 
+static void replace_in_model(int64_t time, const struct module *old, struct module *new)
+{
+    for (size_t address = 0; address < ADDRESSES; address++)
+        if (model[time][address].module == old)
+            model[time][address].module = new;
+}
+
+/* Each generation goes on from its parent's mappings, with generated code of its own. */
+TEST(forked_spaces_agree_with_the_model)
+{
+    struct module *modules[MODULES] = {module_new(MODULE_ANONYMOUS, "[anon]", -1)};
+    for (size_t i = 1; i < MODULES; i++)
+        modules[i] = module_new(MODULE_FILE, "/lib", -1);
+    for (uint64_t seed = 0; seed < 30; seed++) {
+        struct space space = {0};
+        int64_t forked = 0;
+        random_seed(seed);
+        for (int64_t now = 1; now <= STEPS; now++) {
+            if (random_below(3)) {
+                change_at_random(&space, modules, now);
+            } else {
+                struct space parent = space;
+                space = (struct space){0};
+                space_inherit(&space, &parent, forked = now);
+                memcpy(model[now], model[now - 1], sizeof(model[now]));
+                assert_like_model(&parent, now, now);
+                space_free(&parent);
+                struct module *own = module_new(MODULE_ANONYMOUS, "[anon]", -1);
+                replace_in_model(now, modules[0], own);
+                module_unref(modules[0]);
+                modules[0] = own;
+                if (space.inherited->has_generated_code)
+                    space_own_generated_code(&space, module_ref(own));
+            }
+            for (int64_t time = forked; time <= now; time++)
+                assert_like_model(&space, time, time);
+            assert_like_model(&space, forked - 1, 0);
+        }
+        space_free(&space);
+    }
+    for (size_t i = 0; i < MODULES; i++) {
+        assert_int_equal(modules[i]->references, 1);
+        module_unref(modules[i]);
+    }
+}
+
 TEST(endless_mapping_stays_bounded)
 {
     CLEANUP(module_unrefp) struct module *module = module_new(MODULE_ANONYMOUS, "[anon]", -1);
@@ -87,6 +133,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(space_agrees_with_a_timed_model),
+        cmocka_unit_test(forked_spaces_agree_with_the_model),
         cmocka_unit_test(endless_mapping_stays_bounded),
     };
     return cmocka_run_group_tests_name("space", tests, NULL, NULL);

@@ -11,6 +11,7 @@
 #include "store/naming.h"
 #include "store/purge.h"
 #include "store/sink.h"
+#include "track/space.h"
 
 enum { PERIOD = 1000 };
 
@@ -535,6 +536,84 @@ TEST(a_bulk_row_that_is_wrong_fails_the_commit)
     assert_int_equal(number_from("SELECT count(*) FROM symbol"), 0);
 }
 
+static char *inherited_as_stored(int64_t process_id)
+{
+    AUTO_STATEMENT *row = NULL;
+    require(db_prepare(file.db,
+                       "SELECT group_concat(printf('%d-%d+%d %.4s,', start_addr, end_addr, "
+                       "file_offset, path), '')"
+                       " FROM (SELECT * FROM mappings WHERE process_id = ? AND start_addr ORDER BY "
+                       "start_addr)",
+                       DB_VALUES(db_integer(process_id)), &row, &error) == 0);
+    require(db_step(row, &error) == 1);
+    return mem_strdup(db_column_text(row, 0));
+}
+
+/* Children are sampled in any order, while their parent goes on mapping. */
+TEST(each_child_reads_back_the_mappings_that_it_inherited)
+{
+    enum { CHILDREN = 200, ADDRESSES = 40 };
+    struct space parent = {0}, children[CHILDREN] = {0};
+    for (int64_t i = 0; i < CHILDREN; i++) {
+        for (uint64_t changes = random_below(3); changes; changes--) {
+            uint64_t start = 1 + random_below(ADDRESSES);
+            space_map(&parent, (struct mapping){start, start + 1 + random_below(4), random_below(2),
+                                                i, .module = modules[random_below(2)]});
+        }
+        space_inherit(&children[i], &parent, i);
+    }
+    struct sink *sink = begin();
+    const struct snapshot *of_process[CHILDREN + 1];
+    for (int64_t i = 1; i <= CHILDREN; i++) {
+        struct batch *batch = new_batch();
+        struct snapshot *snapshot = children[random_below(i)].inherited;
+        of_process[i] = snapshot;
+        vec_add(&batch->inheritances, {last_task, snapshot_ref(snapshot)});
+        sink_take(sink, batch);
+        if (!random_below(50))
+            sink->segments.at[0]->opened = INT64_MIN / 2;
+        if (i == CHILDREN || !random_below(5))
+            assert_true(commit(sink));
+    }
+    sink_free(sink);
+
+    for (int64_t i = 1; i <= CHILDREN; i++) {
+        AUTO_BUFFER wanted = {0};
+        vec_each(mapping, of_process[i])
+            buffer_printf(&wanted, "%" PRIu64 "-%" PRIu64 "+%" PRIu64 " %.4s,", mapping->start,
+                          mapping->end, mapping->offset, mapping->module->path);
+        AUTO_FREE char *stored = inherited_as_stored(i);
+        assert_string_equal(stored, buffer_text(&wanted));
+    }
+    assert_true(number_from("SELECT count(*) FROM mapping_set") > 1);
+    purge(1);
+    assert_int_equal(number_from("SELECT count(*) FROM set_mapping"), 0);
+    for (size_t i = 0; i < CHILDREN; i++)
+        space_free(&children[i]);
+    space_free(&parent);
+}
+
+TEST(losses_keep_their_sum_and_their_span_however_many_pile_up)
+{
+    CLEANUP(losses_release) struct losses losses = {0};
+    uint64_t total = 0;
+    for (int64_t since = DAY; since < 2 * DAY; since += MINUTE) {
+        uint64_t count = random_below(5000);
+        losses_spread(&losses, LOSS_RING_FULL, count, since, since + (int64_t)random_below(MINUTE));
+        losses_add(&losses, LOSS_THROTTLED, 1, since);
+        total += count;
+    }
+    assert_int_equal(losses_count_samples(&losses), total);
+    assert_in_range(losses.rows.len, 1000, 4096);
+    uint64_t halves[2] = {0};
+    vec_each(row, &losses.rows) {
+        assert_in_range(row->time_ns, DAY, 2 * DAY);
+        halves[row->time_ns > DAY + DAY / 2] += row->reason == LOSS_RING_FULL ? row->count : 0;
+    }
+    assert_int_equal(halves[0] + halves[1], total);
+    assert_in_range(halves[0], total * 45 / 100, total * 55 / 100);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -546,6 +625,10 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(each_write_can_fail_without_loss_or_doubling, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(each_child_reads_back_the_mappings_that_it_inherited,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(losses_keep_their_sum_and_their_span_however_many_pile_up,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(late_names_reach_stored_stacks, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_malformed_answer_changes_nothing, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_purge_removes_one_recording_entirely, set_up, tear_down),
