@@ -25,6 +25,7 @@ pytestmark = pytest.mark.root
 SOURCES = harness.WORKLOADS / "differential"
 # For each program that is stopped at random; raise it for a long search.
 STOPS = int(os.environ.get("DIFFERENTIAL_STOPS", 100))
+SEED = int(os.environ.get("DIFFERENTIAL_SEED", 1))
 
 # The references know nothing of Go's runtime, and read on into garbage after these.
 GO_ROOTS = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go"}
@@ -86,10 +87,11 @@ def eu_stack(pid, names):
 def stop_at_random(process, go=False):
     """A thread that is where it was at its last stop is not counted again."""
     code, stops, latest = Code(process.pid), [], {}
+    pauses = random.Random(SEED)
     deadline = time.monotonic() + harness.TIMEOUT * STOPS / 100
     while len(stops) < STOPS:
         assert time.monotonic() < deadline, "the workload does not move"
-        time.sleep(random.uniform(0.0002, 0.002))
+        time.sleep(pauses.uniform(0.0002, 0.002))
         process.send_signal(signal.SIGSTOP)
         assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
         threads = eu_stack(process.pid, names=go)

@@ -83,11 +83,9 @@ def test_only_the_processs_own_map_is_believed(daemon, spawn, directory, flaw):
         frames[frames.index("called_by_first") - 1]
         for frames, _ in daemon.stacks().through("called_by_first")
     }
-    assert (
-        callers == {"planted"}
-        if flaw == "none"
-        else all(name.startswith("[anon]+0x") for name in callers)
-    )
+    assert {name.partition("+0x")[0] for name in callers} == {
+        "planted" if flaw == "none" else "[anon]"
+    }
 
 
 @pytest.mark.alone
