@@ -1,0 +1,7 @@
+void run(void);
+
+int main(void)
+{
+    run();
+    return 0;
+}

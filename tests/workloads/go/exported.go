@@ -1,0 +1,8 @@
+package main
+
+import "C"
+
+//export run
+func run() {
+	Run()
+}
