@@ -5,6 +5,7 @@
 
 enum {
     ARCH_MACHINE = EM_AARCH64,
+    ARCH_RESULT = 0, /* of a system call */
     ARCH_FP = 29,
     ARCH_SP = 31,
     ARCH_PC = 32,

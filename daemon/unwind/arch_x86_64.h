@@ -5,6 +5,7 @@
 
 enum {
     ARCH_MACHINE = EM_X86_64,
+    ARCH_RESULT = 0, /* of a system call */
     ARCH_FP = 6,
     ARCH_SP = 7,
     ARCH_PC = 16,

@@ -21,6 +21,7 @@ enum rule_kind {
     RULE_SIGNAL,        /* likewise, and the caller was interrupted rather than calling */
     RULE_OUTERMOST,     /* there is no caller */
     RULE_FRAME_POINTER, /* no CFI; the frame pointer may serve */
+    RULE_CLONE,         /* after that system call: outermost where its result is 0, else steps */
     RULE_KINDS,
 };
 

@@ -133,6 +133,8 @@ bool unwind_stack(const struct user_state *state, const struct space *space, int
             return false;
         if (rule->kind == RULE_OUTERMOST || rule->kind == RULE_NONE)
             return end_trace(trace, first, rule->kind == RULE_NONE ? CUT_NO_RULES : CUT_NONE);
+        if (rule->kind == RULE_CLONE && !walk.registers[ARCH_RESULT])
+            return end_trace(trace, first, CUT_NONE);
         /* Nothing calls a signal trampoline: the kernel returns to its first byte. */
         if (rule->kind == RULE_SIGNAL)
             frame->offset += !interrupted;

@@ -53,12 +53,33 @@ static bool is_among_frame_pointers(struct binary *binary, uint64_t address)
     return binary->neighbours_keep_frames;
 }
 
-static void follow_function(struct binary *binary, uint64_t start, uint64_t size, bool is_stub,
-                            uint64_t address, struct rule_draft *draft)
+static void follow(struct binary *binary, uint64_t start, uint64_t size, enum code_extent extent,
+                   uint64_t address, struct rule_draft *draft)
 {
     struct cursor code = elf_file_code(binary->file, start);
     code.left = MIN(code.left, size);
-    code_follow(&binary->followed, code, is_stub, address - start, draft);
+    code_follow(extent == CODE_STRETCH ? &binary->stretch : &binary->followed, code, extent,
+                address - start, draft);
+}
+
+/* All the code around the address that has no CFI, or a part with the address well inside. */
+static void follow_stretch(struct binary *binary, uint64_t address, struct rule_draft *draft)
+{
+    enum { PART = CODE_LONGEST / 2, MARGIN = CODE_LONGEST / 4 };
+    uint64_t part = address - address % PART;
+    uint64_t start = part - MIN(part, MARGIN), end = part + PART + MARGIN;
+    vec_each(segment, &binary->file->code)
+        if (address - segment->p_vaddr < segment->p_filesz)
+            start = MAX(start, segment->p_vaddr);
+    const struct fde_table *fdes = binary_fdes(binary);
+    const struct fde *before = fde_table_before(fdes, address);
+    size_t after = before ? before + 1 - fdes->at : 0;
+    if (before)
+        start = MAX(start, before->end);
+    if (after < fdes->len)
+        end = MIN(end, fdes->at[after].start);
+    if (start <= address)
+        follow(binary, start, end - start, CODE_STRETCH, address, draft);
 }
 
 /* Nearly every block has some between its functions, and it is not worth loading symbols for. */
@@ -78,17 +99,20 @@ static void function_rule(struct binary *binary, uint64_t address, struct rule_d
         return;
     const struct symbol *symbol = binary_symbol(binary, address);
     binary->lacks_cfi = true;
-    if (!symbol) {
-        if (is_among_frame_pointers(binary, address) &&
-            !code_is_at_frame_edge(elf_file_code(binary->file, address - 2)))
-            draft->kind = RULE_FRAME_POINTER;
-    } else if (text_starts(symbol->name, "Builtins_")) {
-        /* V8's are made by its JIT: they keep frame pointers, and many are jumped to. */
+    /* V8's are made by its JIT: they keep frame pointers, and many are jumped to. */
+    if (symbol && text_starts(symbol->name, "Builtins_")) {
         draft->kind = RULE_FRAME_POINTER;
-    } else if (symbol->is_function && !strstr(symbol->name, ".cold")) { /* so it is called */
-        follow_function(binary, symbol->address, symbol->size ?: NEIGHBOURHOOD, false, address,
-                        draft);
+        return;
     }
+    bool is_called = symbol && symbol->is_function && !strstr(symbol->name, ".cold");
+    if (is_called)
+        follow(binary, symbol->address, symbol->size ?: NEIGHBOURHOOD,
+               symbol->size ? CODE_FUNCTION : CODE_UNSIZED, address, draft);
+    if (draft->kind == RULE_NONE && (!is_called || !symbol->size))
+        follow_stretch(binary, address, draft);
+    if (draft->kind == RULE_NONE && !symbol && is_among_frame_pointers(binary, address) &&
+        !code_is_at_frame_edge(elf_file_code(binary->file, address - 2)))
+        draft->kind = RULE_FRAME_POINTER;
 }
 
 uint64_t bare_rule(struct binary *binary, uint64_t address, struct rule_draft *draft)
@@ -98,7 +122,7 @@ uint64_t bare_rule(struct binary *binary, uint64_t address, struct rule_draft *d
     if (is_trampoline(binary, address))
         code_signal_rule(draft);
     else if (plt_entry(&binary->plt, address, &entry))
-        follow_function(binary, entry, PLT_LONGEST_ENTRY, true, address, draft);
+        follow(binary, entry, PLT_LONGEST_ENTRY, CODE_STUB, address, draft);
     else if (is_entry_code(binary, address))
         draft->kind = RULE_OUTERMOST;
     else if (!code_find_return(binary, address, draft))

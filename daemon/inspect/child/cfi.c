@@ -150,16 +150,51 @@ static uint64_t find_rule(struct binary *binary, uint64_t offset, struct rule_dr
     return end > address ? MIN(end - address, RULE_BLOCK) : 1;
 }
 
+/* As offsets in the file; zeroed if there is none near the block. */
+static struct code_clone find_clone(const struct binary *binary, uint64_t block)
+{
+    enum { MARGIN = 128 };
+    size_t size = 0;
+    const char *bytes = elf_rawfile(binary->file->elf, &size);
+    struct cursor code = cursor_over(bytes, size);
+    uint64_t start = block - MIN(block, MARGIN);
+    cursor_take(&code, start);
+    code.left = MIN(code.left, RULE_BLOCK + 2 * MARGIN);
+    struct code_clone found;
+    if (binary->file->header.e_machine != ARCH_MACHINE || !code_find_clone(code, &found))
+        return (struct code_clone){0};
+    return (struct code_clone){start + found.start, start + found.end, start + found.child_start,
+                               start + found.child_end};
+}
+
+/*
+ * No CFI can describe the code after a clone, which one thread runs with its callers and the other
+ * with none. C libraries leave it out, or describe only the parent.
+ */
+static uint64_t find_rule_near_clone(struct binary *binary, const struct code_clone *clone,
+                                     uint64_t offset, struct rule_draft *draft)
+{
+    bool is_shared = offset >= clone->start && offset < clone->end;
+    find_rule(binary, is_shared ? clone->start - 1 : offset, draft);
+    if (is_shared && draft->kind == RULE_STEPS)
+        draft->kind = RULE_CLONE;
+    if (offset >= clone->child_start && offset < clone->child_end)
+        rule_draft_begin(draft, RULE_OUTERMOST, 0, 0);
+    return 1;
+}
+
 void cfi_add_block(struct binary *binary, uint64_t block, struct buffer *reply)
 {
     AUTO_BUFFER rule = {0};
     size_t count_at = reply->len, previous_size = 0;
     uint16_t count = 0;
     buffer_extend(reply, sizeof(count));
+    struct code_clone clone = find_clone(binary, block);
 
     for (uint64_t at = 0, length; at < RULE_BLOCK; at += length) {
         struct rule_draft draft;
-        length = find_rule(binary, block + at, &draft);
+        length = clone.end ? find_rule_near_clone(binary, &clone, block + at, &draft)
+                           : find_rule(binary, block + at, &draft);
         buffer_truncate(&rule, 0);
         rule_draft_write(&draft, &rule);
         if (rule.len == previous_size &&

@@ -25,21 +25,41 @@ bool code_is_at_frame_edge(struct cursor code);
 size_t code_signal_return_length(struct cursor code);
 void code_signal_rule(struct rule_draft *draft);
 
-/* The function that was followed last. Empty when zeroed. */
+enum { CODE_LONGEST = 1 << 16 }; /* that is followed at once */
+
+enum code_extent {
+    CODE_FUNCTION,
+    CODE_UNSIZED, /* a function, and perhaps others after it */
+    CODE_STUB,    /* a PLT entry */
+    CODE_STRETCH, /* any number of functions, whose starts are not known */
+};
+
+/* The code that was followed last. Empty when zeroed. */
 struct code_followed {
     struct cursor code;
-    struct code_frame *frames;
+    uint32_t *step_of; /* for each byte, the index of its step + 1, or 0 */
+    VEC(struct code_step) steps;
 };
 
 static inline void code_followed_free(struct code_followed *followed)
 {
-    free(followed->frames);
+    free(followed->step_of);
+    vec_free(&followed->steps);
 }
 
-/* Fills `draft` for an offset in a function or PLT entry, if its instructions tell for certain. */
-void code_follow(struct code_followed *cache, struct cursor code, bool is_stub, uint64_t offset,
-                 struct rule_draft *draft);
+/* Fills `draft` for an offset in the code, if its instructions tell for certain. */
+void code_follow(struct code_followed *cache, struct cursor code, enum code_extent extent,
+                 uint64_t offset, struct rule_draft *draft);
 
 struct binary;
 /* The same without knowing where the function starts. `draft` is spoilt if it returns false. */
 bool code_find_return(const struct binary *binary, uint64_t address, struct rule_draft *draft);
+
+/* A system call that starts a thread on a stack of its own, as offsets in the code. */
+struct code_clone {
+    size_t start, end;             /* both threads run this, and the stack does not change in it */
+    size_t child_start, child_end; /* the new thread's first function */
+};
+
+/* Finds the first one in the code, which starts at an aligned address. */
+bool code_find_clone(struct cursor code, struct code_clone *clone);

@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-static const uint32_t bti_c = 0xd503245f;
+static const uint32_t bti_c = 0xd503245f, svc_0 = 0xd4000001;
 
 const unsigned code_ifunc_relocation = R_AARCH64_IRELATIVE;
 
@@ -28,4 +28,57 @@ bool code_is_at_frame_edge(struct cursor code)
 {
     cursor_take(&code, 2);
     return code_sets_frame_pointer(code) || cursor_u32(&code) == 0xd65f03c0; /* ret */
+}
+
+static uint32_t word_at(struct cursor code, size_t offset)
+{
+    cursor_take(&code, offset);
+    return cursor_u32(&code);
+}
+
+static bool loads_clone_number(struct cursor code, size_t call)
+{
+    enum { LONGEST_SETUP = 32, CLONE = 220, CLONE3 = 435 };
+    for (size_t at = call - MIN(call, LONGEST_SETUP); at < call; at += 4) {
+        uint32_t word = word_at(code, at), number = word >> 5 & 0xffff;
+        if ((word & 0x7fe0001f) == 0x52800008 && (number == CLONE || number == CLONE3)) /* mov x8 */
+            return true;
+    }
+    return false;
+}
+
+/* The new thread goes straight to call a function, and exits. */
+static size_t end_of_child(struct cursor code, size_t child)
+{
+    enum { LONGEST_CHILD = 40 };
+    bool has_called = false;
+    for (size_t at = child; at < child + LONGEST_CHILD; at += 4) {
+        uint32_t word = word_at(code, at);
+        if (word == svc_0)
+            return has_called ? at + 4 : 0;
+        if ((word & 0xfffffc1f) == 0xd63f0000) /* blr */
+            has_called = true;
+        else if ((word & 0x1c000000) == 0x14000000 && word >> 12 != 0xd5032) /* no hint: a branch */
+            break;
+    }
+    return 0;
+}
+
+bool code_find_clone(struct cursor code, struct code_clone *clone)
+{
+    for (size_t call = 0; call + 4 <= code.left; call += 4) {
+        if (word_at(code, call) != svc_0 || !loads_clone_number(code, call))
+            continue;
+        bool compares = word_at(code, call + 4) == 0xf100001f; /* cmp x0, 0 */
+        size_t branch = call + (compares ? 8 : 4);
+        uint32_t word = word_at(code, branch);
+        if ((word & 0xff80001f) !=
+            (compares ? 0x54000000 : 0xb4000000)) /* b.eq or cbz x0, forward */
+            continue;
+        size_t child = branch + (size_t)(word >> 5 & 0x3ffff) * 4;
+        *clone = (struct code_clone){call + 4, branch + 4, child, end_of_child(code, child)};
+        if (clone->child_end)
+            return true;
+    }
+    return false;
 }

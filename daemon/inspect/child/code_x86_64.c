@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "inspect/child/decode_x86_64.h"
+
 #define ENDBR64 "\xf3\x0f\x1e\xfa"
 
 const unsigned code_ifunc_relocation = R_X86_64_IRELATIVE;
@@ -61,4 +63,69 @@ void code_signal_rule(struct rule_draft *draft)
     rule_draft_begin(draft, RULE_SIGNAL, ARCH_SP, 0);
     for (int i = 0; i < ARCH_REGISTERS; i++)
         rule_draft_save(draft, order[i], REGISTERS + 8 * i);
+}
+
+static bool loads_clone_number(struct cursor code, size_t call)
+{
+    enum { LONGEST_SETUP = 40 };
+    size_t size = MIN(call, LONGEST_SETUP);
+    const uint8_t *setup = code.at + call - size;
+    return memmem(setup, size, "\xb8\x38\0\0\0", 5) || memmem(setup, size, "\xb0\x38", 2) ||
+           memmem(setup, size, "\xb8\xb3\x01\0\0", 5);
+}
+
+/* Steps over the branches on the result, and returns where those lead a result of 0. */
+static size_t skip_branches(struct cursor code, struct cursor *in)
+{
+    enum { JE = 4, JNE = 5, JS = 8, JL = 12 };
+    size_t child = 0;
+    struct x86_instruction instruction;
+    for (struct cursor next = *in; x86_decode(&next, &instruction); *in = next) {
+        unsigned condition = instruction.opcode & 15;
+        if (x86_flow(&instruction) != X86_BRANCHES ||
+            (condition != JE && condition != JNE && condition != JS && condition != JL))
+            break;
+        if (condition == JE && !child)
+            child = code.left - next.left + instruction.immediate;
+    }
+    return child ?: code.left - in->left;
+}
+
+/* The new thread marks its frame as the outermost, calls a function, and exits. */
+static size_t end_of_child(struct cursor code, size_t child)
+{
+    struct cursor in = code;
+    cursor_take(&in, child);
+    if (!cursor_accept(&in, "\x31\xed")) /* xor %ebp, %ebp */
+        return 0;
+    bool has_called = false;
+    for (struct x86_instruction instruction; x86_decode(&in, &instruction);) {
+        if (instruction.opcode == 0x105)
+            return has_called ? code.left - in.left + 1 : 0;
+        has_called |= x86_flow(&instruction) == X86_CALLS && instruction.has_modrm;
+        if (x86_flow(&instruction) != X86_GOES_ON && x86_flow(&instruction) != X86_CALLS)
+            break;
+    }
+    return 0;
+}
+
+bool code_find_clone(struct cursor code, struct code_clone *clone)
+{
+    size_t from = 0;
+    for (const uint8_t *call;
+         from < code.left && (call = memmem(code.at + from, code.left - from, "\x0f\x05", 2));
+         from++) {
+        from = call - code.at;
+        struct cursor in = cursor_over(call + 2, code.left - from - 2);
+        cursor_accept(&in, "\x48");
+        if (!cursor_accept(&in, "\x85\xc0") ||
+            !loads_clone_number(code, from)) /* test the result */
+            continue;
+        size_t child = skip_branches(code, &in), child_end = end_of_child(code, child);
+        cursor_accept(&in, "\xc3");
+        *clone = (struct code_clone){from, code.left - in.left, child, child_end};
+        if (child_end)
+            return true;
+    }
+    return false;
 }

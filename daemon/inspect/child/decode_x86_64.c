@@ -64,14 +64,18 @@ static void read_modrm(struct cursor *code, unsigned rex, struct x86_instruction
 }
 
 /* Reads what comes between the prefixes and the opcode's last byte, and returns the map. */
-static unsigned read_map(struct cursor *code, unsigned *byte, struct x86_instruction *instruction)
+static unsigned read_map(struct cursor *code, unsigned *byte, unsigned *rex,
+                         struct x86_instruction *instruction)
 {
     unsigned map = 0;
     if (*byte == 0xc5 || *byte == 0xc4 || *byte == 0x62) {
         instruction->is_vector = true;
-        unsigned first = cursor_u8(code);
+        unsigned first = cursor_u8(code), last = *byte == 0xc5 ? first : cursor_u8(code);
         map = *byte == 0xc5 ? 1 : first & 7;
-        cursor_take(code, *byte == 0xc5 ? 0 : *byte == 0xc4 ? 1 : 2);
+        *rex = ~first >> 5 & (*byte == 0xc5 ? 4 : 7);
+        instruction->extra = ~last >> 3 & 15;
+        instruction->has_f3 = (last & 3) == 2;
+        cursor_take(code, *byte == 0x62);
     } else if (*byte == 0x0f) {
         map = cursor_accept(code, "\x38") ? 2 : cursor_accept(code, "\x3a") ? 3 : 1;
     }
@@ -85,15 +89,18 @@ bool x86_decode(struct cursor *code, struct x86_instruction *instruction)
     *instruction = (struct x86_instruction){0};
     unsigned byte, rex = 0, size = 4;
     while ((byte = cursor_u8(code)) &&
-           strchr("\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3", (int)byte))
+           strchr("\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3", (int)byte)) {
         size = byte == 0x66 ? 2 : size;
+        instruction->has_f3 |= byte == 0xf3;
+    }
     if ((byte & 0xf0) == 0x40) {
         rex = byte;
         byte = cursor_u8(code);
     }
+    instruction->has_rex = rex;
     instruction->is_wide = rex & 8;
     size = instruction->is_wide ? 4 : size;
-    unsigned map = read_map(code, &byte, instruction);
+    unsigned map = read_map(code, &byte, &rex, instruction);
     instruction->opcode = map << 8 | byte;
     instruction->rm = (byte & 7) | (rex & 1) << 3;
 
@@ -112,4 +119,154 @@ bool x86_decode(struct cursor *code, struct x86_instruction *instruction)
                                                : strchr("zZv", form)                 ? size
                                                                                      : 0);
     return form != 'x' && !code->failed;
+}
+
+static bool among(unsigned value, unsigned first, unsigned last)
+{
+    return value >= first && value <= last;
+}
+
+enum x86_flow x86_flow(const struct x86_instruction *in)
+{
+    unsigned op = in->opcode, extension = in->reg & 7;
+    if (among(op, 0x70, 0x7f) || among(op, 0xe0, 0xe3) || among(op, 0x180, 0x18f))
+        return X86_BRANCHES;
+    if (op == 0xe9 || op == 0xeb)
+        return X86_JUMPS;
+    if (op == 0xff && extension == 4)
+        return X86_JUMPS_INDIRECTLY;
+    if (op == 0xe8 || (op == 0xff && extension == 2))
+        return X86_CALLS;
+    if (op == 0xc2 || op == 0xc3)
+        return X86_RETURNS;
+    bool is_far = op == 0xff && (extension == 3 || extension == 5);
+    return is_far || op == 0xcc || op == 0xf4 || op == 0x10b ? X86_STOPS : X86_GOES_ON;
+}
+
+bool x86_is_nop(const struct x86_instruction *in)
+{
+    return (in->opcode == 0x90 && in->rm == X86_RAX) || in->opcode == 0x11f;
+}
+
+/*
+ * What each opcode writes. r: the register of ModRM. m: its other operand, or the opcode's own
+ * register. x: both. R, M, X: a byte of the same. a: some of rax and rdx. s: some of those, rcx,
+ * rsi and rdi. ?: it depends on more than the opcode.
+ */
+static const char one_byte_writes[] = "MmRraa..MmRraa.."
+                                      "MmRraa..MmRraa.."
+                                      "MmRraa..MmRraa.."
+                                      "MmRraa.........."
+                                      "................"
+                                      "........mmmmmmmm"
+                                      "...r.....r.r...."
+                                      "................"
+                                      "??.?..XxMmRrmr.m"
+                                      "????????aa.....a"
+                                      "....ssss..ssssss"
+                                      "MMMMMMMMmmmmmmmm"
+                                      "Mm....Mm.....s.."
+                                      "MmMm...a.......a"
+                                      "sss............."
+                                      "......??......??";
+static const char two_byte_writes[] = "msrr.?.........."
+                                      "..............?."
+                                      "............rr.."
+                                      ".a.a............"
+                                      "rrrrrrrrrrrrrrrr"
+                                      "r..............."
+                                      "................"
+                                      "........rr....?."
+                                      "................"
+                                      "MMMMMMMMMMMMMMMM"
+                                      "..?.mm.....mmm?r"
+                                      "??rmrrrrr.?mrrrr"
+                                      "Xx...r.?mmmmmmmm"
+                                      ".......r........"
+                                      "................"
+                                      "................";
+
+/* Without REX, the byte registers 4 to 7 are parts of the first four. */
+static unsigned bit(const struct x86_instruction *in, unsigned number, bool is_byte)
+{
+    return 1U << (is_byte && !in->has_rex ? number & 3 : number);
+}
+
+static unsigned other_operand(const struct x86_instruction *in, bool is_byte)
+{
+    return in->has_modrm && !in->is_direct ? 0 : bit(in, in->rm, is_byte);
+}
+
+enum { RAX_AND_RDX = 1 << X86_RAX | 1 << X86_RDX };
+
+static unsigned written_by_special_case(const struct x86_instruction *in)
+{
+    unsigned op = in->opcode, extension = in->reg & 7;
+    switch (op) {
+    case 0x80 ... 0x83:
+        return extension == 7 ? 0 : other_operand(in, op == 0x80);
+    case 0x90 ... 0x97:
+        return x86_is_nop(in) ? 0 : 1 << X86_RAX | other_operand(in, false);
+    case 0xf6 ... 0xf7:
+        return extension < 2 ? 0 : extension < 4 ? other_operand(in, op == 0xf6) : RAX_AND_RDX;
+    case 0xfe ... 0xff:
+        return extension < 2 ? other_operand(in, op == 0xfe) : 0;
+    case 0x105: /* syscall */
+        return 1 << X86_RAX | 1 << X86_RCX | 1 << X86_R11;
+    case 0x11e: /* rdssp */
+    case 0x1ae: /* rdfsbase, rdgsbase */
+        return in->has_f3 && extension < 2 ? other_operand(in, false) : 0;
+    case 0x17e: /* movd */
+        return in->has_f3 ? 0 : other_operand(in, false);
+    case 0x1a2: /* cpuid */
+        return RAX_AND_RDX | 1 << X86_RCX | 1 << X86_RBX;
+    case 0x1ba: /* bt and its relatives */
+        return extension > 4 ? other_operand(in, false) : 0;
+    case 0x1b0 ... 0x1b1: /* cmpxchg */
+    case 0x1c7:
+        return RAX_AND_RDX | other_operand(in, op == 0x1b0);
+    case 0x2f3: /* blsr and its relatives */
+        return 1U << in->extra;
+    case 0x2f6: /* mulx, adcx, adox */
+        return 1U << in->reg | (in->is_vector ? 1U << in->extra : 0);
+    case 0x2f0 ... 0x2f2:
+    case 0x2f5:
+    case 0x2f7:
+    case 0x3f0:
+        return 1U << in->reg;
+    case 0x314 ... 0x317: /* pextr */
+        return other_operand(in, false);
+    case 0x360 ... 0x363: /* pcmpistri and its relatives */
+        return 1 << X86_RCX;
+    default:
+        return 0;
+    }
+}
+
+unsigned x86_written(const struct x86_instruction *in)
+{
+    unsigned op = in->opcode;
+    int form = op < 0x100 ? one_byte_writes[op] : op < 0x200 ? two_byte_writes[op & 0xff] : '?';
+    /* With VEX, these work on mask registers instead. */
+    if (in->is_vector && (among(op, 0x140, 0x14f) || among(op, 0x190, 0x19f)))
+        form = op == 0x193 ? 'r' : '.';
+    switch (form) {
+    case 'r':
+    case 'R':
+        return bit(in, in->reg, form == 'R');
+    case 'm':
+    case 'M':
+        return other_operand(in, form == 'M');
+    case 'x':
+    case 'X':
+        return bit(in, in->reg, form == 'X') | other_operand(in, form == 'X');
+    case 'a':
+        return RAX_AND_RDX;
+    case 's':
+        return RAX_AND_RDX | 1 << X86_RCX | 1 << X86_RSI | 1 << X86_RDI;
+    case '?':
+        return written_by_special_case(in);
+    default:
+        return 0;
+    }
 }

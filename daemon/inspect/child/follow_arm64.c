@@ -3,10 +3,13 @@
 
 enum { LONGEST_PROLOGUE = 64 };
 
-void code_follow(struct code_followed *cache, struct cursor code, bool is_stub, uint64_t offset,
-                 struct rule_draft *draft)
+void code_follow(struct code_followed *cache, struct cursor code, enum code_extent extent,
+                 uint64_t offset, struct rule_draft *draft)
 {
     (void)cache;
+    if (extent == CODE_STRETCH)
+        return;
+    bool is_stub = extent == CODE_STUB;
     /* The start of a PLT saves two registers before it goes on to the lazy binder. */
     bool is_plain_stub = is_stub && code_read_stub(code, 0).length;
     if (offset < 4 || is_plain_stub) {
