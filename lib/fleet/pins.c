@@ -35,8 +35,10 @@ static const struct pin {
     {"transfer_overflow_mode", "throw", READS},
 };
 
-static int take_text(void *out, struct cursor *row)
+static int take_text(void *context, struct cursor *row)
 {
+    struct buffer *out = context;
+    row->failed |= out->len > 0; /* there is only one row */
     struct cursor text = rowbinary_text(row);
     text_add_clean(out, text.at, text.left);
     return 0;
