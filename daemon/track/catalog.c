@@ -15,9 +15,11 @@
 #include "base/file.h"
 #include "base/intern.h"
 #include "base/text.h"
+#include "track/mapped_id.h"
 #include "track/procfs.h"
 
 enum { MAX_FILES = 16384, BCACHEFS_MAGIC = 0xca451a4e };
+enum { BY_MAPPING, BY_EXE, IN_ITS_ROOT, IN_OUR_ROOT, IN_PARENTS_ROOT, WAYS };
 /* An open file keeps its filesystem from being unmounted, so only those on our root linger. */
 static const int64_t linger_ns = 300 * SECOND;
 
@@ -29,10 +31,16 @@ struct identity {
     bool linked;
 };
 
+struct file_key {
+    uint64_t device, inode;
+};
+
 struct entry {
     struct module *module;
     struct identity identity;
-    uint64_t key;
+    struct file_key key;
+    uint64_t setting;
+    bool lacks_root; /* of its mapper, for want of descriptors */
     int64_t last_used;
     int64_t verified; /* when the file was last seen unchanged */
 };
@@ -128,6 +136,12 @@ static bool may_read(const struct user *viewer, const struct identity *file)
            (file->mode & (file->owner.gid == viewer->gid ? S_IRGRP : S_IROTH));
 }
 
+static int64_t filesystem_type(int fd)
+{
+    struct statfs filesystem;
+    return fstatfs(fd, &filesystem) == 0 ? filesystem.f_type : 0;
+}
+
 static bool is_mapped_file(int fd, const struct map_record *record, const struct user *viewer,
                            struct identity *identity)
 {
@@ -139,10 +153,8 @@ static bool is_mapped_file(int fd, const struct map_record *record, const struct
     if (!may_read(viewer, identity))
         return false;
     /* These show stat another device than they show perf, and overlayfs adds high inode bits. */
-    struct statfs filesystem;
-    return (uint32_t)identity->inode == (uint32_t)record->inode && fstatfs(fd, &filesystem) == 0 &&
-           (filesystem.f_type == OVERLAYFS_SUPER_MAGIC || filesystem.f_type == BTRFS_SUPER_MAGIC ||
-            filesystem.f_type == BCACHEFS_MAGIC);
+    int64_t type = (uint32_t)identity->inode == (uint32_t)record->inode ? filesystem_type(fd) : 0;
+    return type == OVERLAYFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC || type == BCACHEFS_MAGIC;
 }
 
 /* A file that was just mapped is in the cache, and a dead server must not hold us up. */
@@ -152,8 +164,24 @@ static int open_in_root(int proc, uint32_t task, const char *path)
     return task && root < 0 ? -1 : reach_path(root, path, REACH_CACHED);
 }
 
-/* Notes where, and with whose rights, to look for what goes with the module. */
-static void note_mapper(const struct catalog *catalog, struct module *module, struct mapper mapper)
+/* The lowest free number is handed out, so a new descriptor tells when they are running short. */
+static bool are_descriptors_short(const struct catalog *catalog, int newest)
+{
+    return newest < 0 ? errno == EMFILE || errno == ENFILE || errno == ENOMEM
+                      : newest > (int)catalog->descriptors / 4 * 3;
+}
+
+static bool has_spare_descriptors(const struct catalog *catalog)
+{
+    AUTO_CLOSE int fd = fcntl(catalog->proc, F_DUPFD_CLOEXEC, 0);
+    return !are_descriptors_short(catalog, fd);
+}
+
+/*
+ * Notes where, and with whose rights, to look for what goes with the module. False if there are too
+ * few descriptors to remember where.
+ */
+static bool note_mapper(const struct catalog *catalog, struct module *module, struct mapper mapper)
 {
     char path[32];
     snprintf(path, sizeof(path), "%u", mapper.tid);
@@ -164,38 +192,57 @@ static void note_mapper(const struct catalog *catalog, struct module *module, st
     else if (!module->user.uid)
         module->user = (struct user){status.st_uid, status.st_gid};
     AUTO_CLOSE int root = procfs_open_root(catalog->proc, mapper.tid);
-    /* The lowest free number is handed out, so this tells when descriptors are running short. */
-    if (root > (int)catalog->descriptors / 4 * 3) {
-        module->map_pid = 0;
-        return;
-    }
+    if (root < 0)
+        return !are_descriptors_short(catalog, root);
     struct identity identity = {0};
     identify(root, "", &identity);
-    if (root < 0 ||
-        (identity.mount == catalog->root.mount && identity.inode == catalog->root.inode))
-        return;
+    if (identity.mount == catalog->root.mount && identity.inode == catalog->root.inode)
+        return true;
+    if (are_descriptors_short(catalog, root))
+        return false;
     module->annex = reach_path(root, module->kind == MODULE_FILE ? MODULE_DEBUG_DIRECTORY : "/tmp",
                                REACH_CACHED);
     module->root = take_fd(&root);
+    return true;
 }
 
-static int open_mapped(int proc, const struct map_record *record, struct mapper mapper,
-                       struct identity *identity)
+/* Each of the ways to the file that is mapped. Any of them can lead to another by now. */
+static int open_candidate(int proc, const struct map_record *record, struct mapper mapper, int way)
 {
-    char links[2][80];
-    snprintf(links[0], sizeof(links[0]), "%u/map_files/%" PRIx64 "-%" PRIx64, mapper.tid,
-             record->start, record->end);
-    /* Needs no capability, and still reaches a deleted program. */
-    snprintf(links[1], sizeof(links[1]), "%u/exe", mapper.tid);
-    for (size_t i = 0; i < LENGTH(links); i++) {
-        AUTO_CLOSE int fd = openat(proc, links[i], O_PATH | O_CLOEXEC);
-        if (is_mapped_file(fd, record, mapper.viewer, identity))
-            return take_fd(&fd);
+    char link[80];
+    switch (way) {
+    case BY_MAPPING:
+        snprintf(link, sizeof(link), "%u/map_files/%" PRIx64 "-%" PRIx64, mapper.tid, record->start,
+                 record->end);
+        return openat(proc, link, O_PATH | O_CLOEXEC);
+    case BY_EXE: /* needs no capability, and still reaches a deleted program */
+        snprintf(link, sizeof(link), "%u/exe", mapper.tid);
+        return openat(proc, link, O_PATH | O_CLOEXEC);
+    case IN_ITS_ROOT:
+        return open_in_root(proc, mapper.tid, record->path);
+    default:
+        return open_in_root(proc, way == IN_OUR_ROOT ? 0 : mapper.parent_pid, record->path);
     }
-    const uint32_t roots[] = {mapper.tid, 0, mapper.parent_pid};
-    for (size_t i = 0; i < LENGTH(roots); i++) {
-        AUTO_CLOSE int fd = open_in_root(proc, roots[i], record->path);
-        if (is_mapped_file(fd, record, mapper.viewer, identity))
+}
+
+/* Sets the identity, and in `key` the numbers under which the file is to be kept. */
+static int open_mapped(int proc, const struct map_record *record, struct mapper mapper,
+                       struct identity *identity, struct file_key *key)
+{
+    for (int way = 0; way < WAYS; way++) {
+        AUTO_CLOSE int fd = open_candidate(proc, record, mapper, way);
+        if (is_mapped_file(fd, record, mapper.viewer, identity)) {
+            *key = (struct file_key){identity->device, identity->inode};
+            return take_fd(&fd);
+        }
+    }
+    /* Only now, since this takes a thread and opens the file. */
+    for (int way = 0; way < WAYS; way++) {
+        AUTO_CLOSE int fd = open_candidate(proc, record, mapper, way);
+        if (fd >= 0 && identify(fd, "", identity) && may_read(mapper.viewer, identity) &&
+            filesystem_type(fd) == OVERLAYFS_SUPER_MAGIC &&
+            mapped_id_of(fd, &key->device, &key->inode) && key->device == record->device &&
+            key->inode == record->inode)
             return take_fd(&fd);
     }
     return -1;
@@ -212,7 +259,8 @@ static struct entry *find_current(struct catalog *catalog, uint64_t device, uint
                                   uint64_t setting, int64_t mapped)
 {
     struct entry *entry = map_get_pointer(&catalog->current, device, map_hash(inode, setting));
-    if (!entry || entry->identity.inode != inode)
+    if (!entry || entry->key.inode != inode ||
+        (entry->lacks_root && has_spare_descriptors(catalog)))
         return NULL;
     if (mapped && mapped < entry->verified)
         return entry;
@@ -228,10 +276,11 @@ static struct entry *add_entry(struct catalog *catalog, const struct map_record 
                                struct mapper mapper, uint64_t setting)
 {
     struct identity identity;
-    AUTO_CLOSE int fd = open_mapped(catalog->proc, record, mapper, &identity);
+    struct file_key key;
+    AUTO_CLOSE int fd = open_mapped(catalog->proc, record, mapper, &identity, &key);
     if (fd < 0)
         return NULL;
-    struct entry *entry = find_current(catalog, identity.device, identity.inode, setting, 0);
+    struct entry *entry = find_current(catalog, key.device, key.inode, setting, 0);
     if (entry)
         return entry;
     if (catalog->entries.len >= catalog->capacity &&
@@ -250,10 +299,11 @@ static struct entry *add_entry(struct catalog *catalog, const struct map_record 
     /* Whoever made the file chose the paths in it. Root is trusted with that, but not for others.
      */
     entry->module->user = identity.owner;
-    note_mapper(catalog, entry->module, mapper);
+    entry->lacks_root = !note_mapper(catalog, entry->module, mapper);
     vec_add(&catalog->entries, entry);
-    entry->key = map_hash(identity.inode, setting);
-    map_put_pointer(&catalog->current, identity.device, entry->key, entry);
+    entry->key = key;
+    entry->setting = setting;
+    map_put_pointer(&catalog->current, key.device, map_hash(key.inode, setting), entry);
     return entry;
 }
 
@@ -286,9 +336,9 @@ struct module *catalog_anonymous(struct catalog *catalog, uint32_t pid, struct m
     struct module *module = module_new(MODULE_ANONYMOUS, "[anon]", -1);
     struct proc_status status;
     if (procfs_status(catalog->proc, mapper.tid, &status) == 0 && status.pid == pid) {
-        module->map_pid = status.inner_pid ?: pid;
         module->born_ns = born_ns;
-        note_mapper(catalog, module, mapper);
+        if (note_mapper(catalog, module, mapper))
+            module->map_pid = status.inner_pid ?: pid;
     }
     return module;
 }
@@ -314,8 +364,10 @@ static int copy_vdso(void)
 
 struct module *catalog_vdso(struct catalog *catalog)
 {
-    if (!catalog->vdso)
+    if (!catalog->vdso || catalog->vdso->fd < 0) {
+        module_unref(catalog->vdso);
         catalog->vdso = module_new(MODULE_VDSO, "[vdso]", copy_vdso());
+    }
     return module_ref(catalog->vdso);
 }
 
@@ -345,8 +397,9 @@ int64_t catalog_sweep(struct catalog *catalog, int64_t now, enum sweep how)
             catalog->entries.at[kept++] = entry;
             continue;
         }
-        if (map_get_pointer(&catalog->current, entry->identity.device, entry->key) == entry)
-            map_remove(&catalog->current, entry->identity.device, entry->key);
+        uint64_t hash = map_hash(entry->key.inode, entry->setting);
+        if (map_get_pointer(&catalog->current, entry->key.device, hash) == entry)
+            map_remove(&catalog->current, entry->key.device, hash);
         catalog->forget(catalog->context, entry->module->serial);
         module_unref(entry->module);
         free(entry);

@@ -29,6 +29,13 @@ struct module *catalog_vdso(struct catalog *catalog);
 /* For the generated code of a process that was forked at `born_ns`, in Unix time. */
 struct module *catalog_anonymous(struct catalog *catalog, uint32_t pid, struct mapper mapper,
                                  int64_t born_ns);
+/* Whether one of those failed to reach the module's code or names, perhaps only for the moment. */
+static inline bool catalog_has_missed(const struct module *module)
+{
+    return module->kind == MODULE_ANONYMOUS
+               ? !module->map_pid
+               : module->fd < 0 && (module->kind == MODULE_FILE || module->kind == MODULE_VDSO);
+}
 bool catalog_is_same_file(const struct module *module, int directory, const char *path);
 
 enum sweep {

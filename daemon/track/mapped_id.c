@@ -1,0 +1,106 @@
+#include "track/mapped_id.h"
+
+#include <fcntl.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
+#include "base/clock.h"
+#include "base/cursor.h"
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/scope.h"
+#include "inspect/reach.h"
+#include "sync/mailbox.h"
+
+enum { MAX_THREADS = 4, LARGEST_MAPS = 16 << 20 };
+static const int64_t patience = 250 * MILLISECOND;
+
+/* Those that are stuck keep their place, which bounds the time that dead servers can cost. */
+static atomic_int threads;
+
+/* Freed by whichever of the two threads is done with it last. */
+struct lookup {
+    atomic_int references;
+    sem_t done;
+    int fd;
+    bool is_found;
+    uint64_t device, inode;
+};
+
+static void lookup_unref(struct lookup *lookup)
+{
+    if (--lookup->references)
+        return;
+    sem_destroy(&lookup->done);
+    free(lookup);
+}
+
+static void find_in_own_maps(struct lookup *lookup, const void *mapping)
+{
+    AUTO_BUFFER text = {0};
+    if (file_read(AT_FDCWD, "/proc/self/maps", LARGEST_MAPS, &text) < 0)
+        return;
+    for (struct cursor in = cursor_over(text.at, text.len); in.left && !lookup->is_found;) {
+        struct cursor line = cursor_until(&in, '\n');
+        if (cursor_number(&line, 16) != (uintptr_t)mapping)
+            continue;
+        for (int field = 0; field < 3; field++) /* its end, permissions and offset */
+            cursor_until(&line, ' ');
+        uint64_t major = cursor_number(&line, 16);
+        cursor_accept(&line, ":");
+        lookup->device = makedev(major, cursor_number(&line, 16));
+        lookup->inode = cursor_number(&line, 10);
+        lookup->is_found = !line.failed;
+    }
+}
+
+static void *look_up(void *argument)
+{
+    struct lookup *lookup = argument;
+    int fd = reach_reopen(lookup->fd);
+    void *mapping = fd < 0 ? MAP_FAILED : mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+    if (mapping != MAP_FAILED) {
+        find_in_own_maps(lookup, mapping);
+        munmap(mapping, 1);
+    }
+    scope_close(&fd);
+    scope_close(&lookup->fd);
+    threads--;
+    sem_post(&lookup->done);
+    lookup_unref(lookup);
+    return NULL;
+}
+
+bool mapped_id_of(int fd, uint64_t *device, uint64_t *inode)
+{
+    AUTO_CLOSE int copy = threads < MAX_THREADS ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+    if (copy < 0)
+        return false;
+    struct lookup *lookup = NEW(struct lookup);
+    lookup->references = 2;
+    lookup->fd = copy;
+    sem_init(&lookup->done, 0, 0);
+    pthread_t thread;
+    struct error ignored;
+    threads++;
+    if (thread_start(&thread, "pmcd-map", look_up, lookup, &ignored) < 0) {
+        threads--;
+        free(lookup);
+        return false;
+    }
+    take_fd(&copy);
+    pthread_detach(thread);
+
+    int64_t deadline = clock_monotonic() + patience;
+    bool is_found = sem_clockwait(&lookup->done, CLOCK_MONOTONIC,
+                                  &(struct timespec){deadline / SECOND, deadline % SECOND}) == 0 &&
+                    lookup->is_found;
+    if (is_found) {
+        *device = lookup->device;
+        *inode = lookup->inode;
+    }
+    lookup_unref(lookup);
+    return is_found;
+}
