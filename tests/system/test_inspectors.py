@@ -54,6 +54,7 @@ def test_an_inspector_that_is_killed_at_work_costs_nothing(busy, spawn, director
     busy.record("--", program)
     check_recording(busy)
     check_recording(busy, recording)
+    assert busy.sql("SELECT path FROM mappings WHERE path LIKE '/%' AND build_id IS NULL") == []
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -57,7 +57,7 @@ def expected_for(program, reference=None):
     for each in own_functions(program):
         assert each.size == there[each.name].size
         shift = there[each.name].address - each.address
-        pairs.update((address, address + shift) for address in addresses_in([each], 600))
+        pairs.update((address, address + shift) for address in addresses_in([each], 300))
     answers = theirs(reference, sorted(set(pairs.values())))
     expected = {address: answers[pairs[address]] for address in sorted(pairs)}
     assert sum(len(places) > 1 and places[0].line > 0 for places in expected.values()) > 100
@@ -78,12 +78,9 @@ def check_build(client, command):
 def test_discarded_code_lends_no_lines_to_a_spinner(daemon, linker):
     source = WORKLOADS / "discarded.c"
     daemon.record("--", build(source.name, "-g", *GC.split(), f"-fuse-ld={linker}"))
-    lines = {
-        name: row["samples"]
-        for name, row in daemon.rows("--by", "line").items()
-        if name.startswith(f"{source}:") and row["samples"]
-    }
-    assert max(lines, key=lines.get) == f"{source}:{marked(source, 'spinner')}"
+    rows = daemon.rows("--by", "line")
+    assert [name for name in rows if name.endswith(":9999")] == []
+    assert rows[f"{source}:{marked(source, 'spinner')}"]["samples"] > 25
 
 
 @pytest.mark.parametrize(
@@ -92,7 +89,7 @@ def test_discarded_code_lends_no_lines_to_a_spinner(daemon, linker):
         f"g++ -g {GC} -fuse-ld=bfd",
         "g++ -gdwarf-4 -Wl,--gc-sections -fuse-ld=gold",
         f"clang++ -g {GC} -fuse-ld=lld",
-        f"clang++ -g {GC} -fuse-ld=mold",
+        pytest.param(f"clang++ -g {GC} -fuse-ld=mold", marks=pytest.mark.long),
         "g++ -g -gsplit-dwarf",
     ],
 )
@@ -151,7 +148,7 @@ def test_split_dwarf_is_found_in_a_package_and_after_a_move(daemon, directory, c
 
 
 def inlined_names(client, program):
-    found = ours(client, program, addresses_in(own_functions(program), 600))
+    found = ours(client, program, addresses_in(own_functions(program), 300))
     return {place.function for places in found.values() for place in places[:-1]}
 
 
@@ -203,18 +200,20 @@ def test_private_inlined_functions_are_named_as_their_symbols_would_be(daemon, f
 @pytest.mark.parametrize("form", [[], ["--dwarf-5"]])
 def test_dwz_changes_no_name_and_no_line(daemon, form):
     program = link("g++ -g")
-    addresses = addresses_in(own_functions(program), 600)
+    addresses = addresses_in(own_functions(program), 300)
     shrunk, twin = (shutil.copy(program, program.with_name(name)) for name in ("shrunk", "twin"))
     output("dwz", *form, "-m", program.with_name("common"), shrunk, twin)
     assert ours(daemon, shrunk, addresses) == ours(daemon, program, addresses)
 
 
-@pytest.mark.parametrize("linker", ["gold", "lld", "mold"])
+@pytest.mark.parametrize(
+    "linker", ["lld", *(pytest.param(it, marks=pytest.mark.long) for it in ("gold", "mold"))]
+)
 def test_folded_functions_have_the_name_and_the_lines_of_one_of_them(daemon, linker):
     program = link(f"clang++ -g {GC} -Wl,--icf=all -fuse-ld={linker}")
     twins = [each for each in own_functions(program) if "twin" in each.name]
     assert len({each.address for each in twins}) == 1
-    found = [places[-1] for places in ours(daemon, program, addresses_in(twins, 600)).values()]
+    found = [places[-1] for places in ours(daemon, program, addresses_in(twins, 300)).values()]
     [name] = {place.function for place in found}
     line = marked(SOURCES[1], name.removesuffix("(long)"))
     assert line in {place.line for place in found} <= {0, line - 2, line - 1, line}

@@ -1,13 +1,10 @@
 /* A spinner beside a large function that nothing calls, for the linker to discard. */
 #include "spin.h"
 
-#define TEN(x) x x x x x x x x x x
-
-volatile long sink;
-
 void unused(void)
 {
-    TEN(TEN(TEN(sink = sink + 1;)))
+    /* Each instruction has a row in the line table, so no real one can fall between two. */
+    __asm__(".rept 16384; .loc 1 9999; nop; .endr");
 }
 
 __attribute__((noinline)) void spinner(long ms)

@@ -82,8 +82,14 @@ APART long first(long value)
             sink = value << 2;
         }
     };
-    auto twice = [&](int by) __attribute__((always_inline)) { sink = value * by; };
-    auto thrice = [&](int by) __attribute__((always_inline)) { sink = value * by + 3; };
+    auto twice = [&](int by) __attribute__((always_inline))
+    {
+        sink = value * by;
+    };
+    auto thrice = [&](int by) __attribute__((always_inline))
+    {
+        sink = value * by + 3;
+    };
     Parser parser;
     Printer printer(2);
     int array[3] = {1, 2, 3};
@@ -113,11 +119,11 @@ void unused()
     BULK
 }
 
-#define SMALL(name)            \
-    long name(long value)      \
-    {                          \
-        TEN(TEN(mix(value);))  \
-        return mix(value) + 1; \
+#define SMALL(name)                                                     \
+    long name(long value)                                               \
+    {                                                                   \
+        TEN(mix(value); TEN(__asm__ volatile(".rept 12; nop; .endr");)) \
+        return mix(value) + 1;                                          \
     }
 /* Without -ffunction-sections these would lie at all sorts of offsets from a discarded section. */
 #define IN_DISCARDED_SECTION __attribute__((section(".text.discarded")))

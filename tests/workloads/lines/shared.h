@@ -8,7 +8,7 @@ extern volatile long sink;
 
 #define TEN(x) x x x x x x x x x x
 /* More code than lies before the first real function, whichever linker lays it out. */
-#define BULK TEN(TEN(TEN(sink = sink + 1;)))
+#define BULK TEN(TEN(__asm__ volatile(".rept 80; nop; .endr");))
 
 template <typename T> INLINED T mix(T value)
 {
