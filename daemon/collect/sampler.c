@@ -76,6 +76,10 @@ static bool store_sample(struct sampler *sampler, const struct sample *sample,
     if (trace->frames[0].module->kind == MODULE_UNKNOWN && !sample->in_kernel &&
         !sample->in_guest && census_find_code(table, thread->image, sample->ip, origin->time))
         is_done = build_trace(sampler, sample, &thread->image->space, trace);
+    /* A stack ends at a file that was missed, and generated code is mostly its leaf. */
+    struct module *end = trace->frames[trace->cut ? trace->count - 1 : 0].module;
+    if (catalog_has_missed(end) && census_retry_code(table, thread->image, end))
+        is_done = build_trace(sampler, sample, &thread->image->space, trace);
     if (!is_done) {
         rulebook_request(&sampler->bench->rules, sampler->began, trace->frames[trace->count - 1]);
         if (may_wait)

@@ -74,6 +74,63 @@ bool census_find_code(struct table *table, struct image *image, uint64_t address
     return space_find(&image->space, address, time);
 }
 
+static struct module *reach_again(struct table *table, struct image *image,
+                                  const struct map_record *record, const struct mapping *mapping)
+{
+    /* Its time makes the catalog refuse a file that has been written since it was mapped. */
+    struct mapper mapper = {live_tid(table, image), image->parent_pid,
+                            mapping->since + table->wall_offset, table->viewer};
+    if (mapping->module->kind == MODULE_VDSO)
+        return record->start > UINT32_MAX ? catalog_vdso(table->catalog) : NULL;
+    if (mapping->module->kind == MODULE_FILE)
+        return strcmp(record->path, mapping->module->path) == 0
+                   ? catalog_file(table->catalog, record, mapper)
+                   : NULL;
+    if (image->anonymous && !catalog_has_missed(image->anonymous))
+        return module_ref(image->anonymous);
+    struct module *module =
+        catalog_anonymous(table->catalog, image->row.pid, mapper, image->born + table->wall_offset);
+    if (!catalog_has_missed(module)) {
+        module_unref(image->anonymous);
+        image->anonymous = module_ref(module);
+    }
+    return module;
+}
+
+bool census_retry_code(struct table *table, struct image *image, struct module *missed)
+{
+    /* No inspector is asked for such a module's rules, so that pause is free for this. */
+    if (image->ended || backoff_is_pausing(&missed->rules_backoff))
+        return false;
+    int64_t now = clock_monotonic();
+    backoff_fail(&missed->rules_backoff, now, now);
+    uint32_t tid = live_tid(table, image);
+    AUTO_BUFFER text = {0};
+    if (procfs_read(table->proc, tid, "maps", &text) < 0 || has_execed(table, image) ||
+        !table_may_see(table, tid))
+        return false;
+    CLEANUP(module_unrefp) struct module *held = module_ref(missed);
+    bool is_replaced = false;
+    struct map_record record;
+    for (struct cursor in = cursor_over(text.at, text.len); procfs_next_code(&in, &record);) {
+        const struct mapping *known = space_find(&image->space, record.start, now);
+        if (known && known->module == held) {
+            procfs_confirm_path(table->proc, tid, &record);
+            procfs_trim_path(table->proc, tid, record.path);
+            CLEANUP(module_unrefp)
+            struct module *module = reach_again(table, image, &record, known);
+            struct mapping mapping = *known;
+            mapping.module = module;
+            is_replaced |=
+                module && !catalog_has_missed(module) && space_map(&image->space, mapping);
+        }
+        free(record.path);
+    }
+    if (is_replaced && image->lists_mappings)
+        table_touch(table, image);
+    return is_replaced;
+}
+
 static void check_threads(struct table *table, struct image *image, const id_list *tids,
                           int64_t now)
 {

@@ -13,6 +13,9 @@ struct image *census_check(struct table *table, uint32_t pid, int64_t since);
 void census_read_maps(struct table *table, struct image *image, int64_t since);
 /* Looks for code that ran at an unknown address: mremap leaves no record. True if it is found. */
 bool census_find_code(struct table *table, struct image *image, uint64_t address, int64_t time);
+/* Tries again, ever less often, for a module that the catalog has missed. True if it is replaced.
+ */
+bool census_retry_code(struct table *table, struct image *image, struct module *missed);
 /* Keeps up with moves between cgroups, which no event tells of. The image was seen at `time`. */
 void census_follow_cgroup(struct table *table, struct image *image, int64_t time);
 /* Likewise for a sample, whose cgroup has this id, or 0 if it does not say. Returns the cgroup as
