@@ -69,7 +69,11 @@ Each is shown with its default.
 ## Queries
 
 *query_time* = 1min, *query_memory* = 256 MiB
-	Limits for one *pmcctl query* through the daemon.
+	Limits for one *pmcctl query* through the daemon. The time includes that
+	in which its reply lies unread. *query_memory* also limits the profile
+	behind each report or export, and the tree built from that may take twice
+	as much. Four queries and four profiles run at once, so their data stays
+	within 20 times *query_memory* in all.
 
 # SEE ALSO
 
