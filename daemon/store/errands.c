@@ -275,20 +275,20 @@ static void delete_some(void *argument)
     struct errand *errand = argument;
     struct store *store = errand->store;
     long long id = errand->recording_id;
-    if ((errand->result = check_stopped(store, id, errand->error)) < 0 ||
-        (errand->result = store_remove_some(store, id)) >= 0) {
-        errand->has_begun |= errand->result >= 0;
+    if ((errand->result = check_stopped(store, id, errand->error)) < 0)
         return;
-    }
+    errand->result = store_remove_some(store, id);
+    errand->has_begun |= errand->result >= 0;
+    if (errand->result >= 0)
+        return;
     const struct error *cause = &store->writer.error;
     const char *cure = cause->code == -ENOSPC
                            ? "; free a megabyte on its disk, and end any reader of the database"
                            : "";
     if (errand->has_begun)
         error_set(errand->error, cause->code,
-                  "recording %lld is deleted, but its space is not free yet, which the daemon will "
-                  "see to when it can: %s%s",
-                  id, cause->text, cure);
+                  "its space is not free yet, which a daemon sees to when it can: %s%s",
+                  cause->text, cure);
     else
         error_set(errand->error, cause->code,
                   "cannot delete recording %lld, which stays as it was: %s%s", id, cause->text,
@@ -300,7 +300,8 @@ int store_delete(struct store *store, int64_t recording_id, struct error *error)
     struct errand errand = {.store = store, .recording_id = recording_id, .error = error};
     while (errand.result == 0)
         mailbox_post_and_wait(store->writer.mailbox, delete_some, &errand);
-    return MIN(errand.result, 0);
+    /* The first step hides it for good, and upkeep does what is left. */
+    return errand.result > 0 ? 0 : errand.has_begun ? STORE_DELETE_PENDING : errand.result;
 }
 
 void store_ping(struct store *store, mailbox_call *call, void *argument)

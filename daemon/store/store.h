@@ -94,5 +94,10 @@ struct inspector *store_names(const struct store *store);
 void store_add_notice(struct store *store, int64_t recording_id, const char *text);
 void store_set_tracking(struct store *store, int64_t recording_id, const char *tracking);
 
-/* Removes a recording that is not running, in steps that let others write, and waits for that. */
+/*
+ * Removes a recording that is not running, in steps that let others write, and waits for that. A
+ * failure leaves it as it was. STORE_DELETE_PENDING means that it is gone, but for the reason in
+ * `error` some of its rows are removed only later.
+ */
+enum { STORE_DELETE_PENDING = 1 };
 int store_delete(struct store *store, int64_t recording_id, struct error *error);
