@@ -59,8 +59,9 @@ def ours(client, program, addresses):
         input=" ".join([str(program), *(str(address - bias) for address in addresses)]) + "\n",
     )
     rows = client.sql(
-        """SELECT address, inlined, function, file, line FROM frames WHERE module = ? AND stack_id IN
-           (SELECT stack_id FROM samples WHERE recording_id = (SELECT max(id) FROM recordings))
+        """SELECT address, inlined, function, file, line FROM frames WHERE module = ?
+           AND stack_id IN (SELECT stack_id FROM samples
+                            WHERE recording_id = (SELECT max(id) FROM recordings))
            ORDER BY stack_id, depth""",
         os.path.basename(program),
     )

@@ -83,6 +83,24 @@ def test_a_file_that_ran_out_of_time_is_tried_again(busy, spawn, directory):
     check_recording(busy)
 
 
+@pytest.mark.long
+def test_a_file_that_keeps_crashing_inspectors_is_tried_ever_less_often(busy, spawn, directory):
+    program = put(chain(), directory / "program")
+    workload = spawn(program, -1, "wait")
+    recording = busy.detach("-p", workload.pid, "-F", 99)
+    # New processes cannot start on so small a stack. The daemon has its own already.
+    limits = resource.prlimit(busy.pid, resource.RLIMIT_STACK)
+    resource.prlimit(busy.pid, resource.RLIMIT_STACK, (4096, limits[1]))
+    os.kill(inspector(busy, "pmcd-rules"), signal.SIGKILL)
+    workload.stdin.write("\n")
+    failure = f"crashed while reading {program}, which goes without unwind rules for"
+    wait_for(lambda: f"{failure} 4 s" in busy.log, "a longer pause", 60)
+    resource.prlimit(busy.pid, resource.RLIMIT_STACK, limits)
+    assert busy.log.count(f"{failure} 1 s") == 1
+    wait_for(lambda: busy.stacks(recording).through("outer", "spin_a").whole(), "whole stacks", 60)
+    assert busy.value("SELECT sum(count) FROM losses WHERE reason = 'file-unreachable'") > 0
+
+
 def outlast_the_first_tries():
     time.sleep(3)
 

@@ -48,8 +48,8 @@ def own_functions(program):
 
 def expected_for(program, reference=None):
     """
-    What llvm-symbolizer says of the same bytes of the same functions in `reference`. It too can take
-    discarded code for real, so it is shown the same objects linked far from address 0.
+    What llvm-symbolizer says of the same bytes of the same functions in `reference`. It too can
+    take discarded code for real, so it is shown the same objects linked far from address 0.
     """
     reference = reference or program
     there = {each.name: each for each in own_functions(reference)}
