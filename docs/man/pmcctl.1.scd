@@ -106,6 +106,9 @@ its id or its name; left out, it is your latest.
 *PMCD_SOCKET*
 	The default for *--socket*.
 
+*TMPDIR*
+	Where output waits while its reader has stopped; _/tmp_ by default.
+
 *DEBUGINFOD_URLS*
 	Servers from which *resolve* fetches debug files.
 
