@@ -81,8 +81,9 @@ int ring_set_open(ring_set *rings, struct plan *plan, struct error *error)
     if (size < wanted && plan_has_samples(plan))
         plan_notice(
             plan,
-            "rings of %s, not %s, for want of locked memory; if samples are lost, lower -F, or "
+            "rings of %s, not %s, for want of locked memory; if samples are lost, %s, or "
             "raise 'ulimit -l' (all rings together also keep to an eighth of the machine's memory)",
-            units_bytes(size).text, units_bytes(wanted).text);
+            units_bytes(size).text, units_bytes(wanted).text,
+            plan->off_cpu ? "record fewer threads" : "lower -F");
     return 0;
 }

@@ -1,5 +1,7 @@
 #include "query/wait_time.h"
 
+enum { MOST_STEPS = 1 << 16 };
+
 bool wait_time_clip(const struct selection *selection, struct entry *wait)
 {
     int64_t ended = MAX(wait->time_ns, 0),
@@ -19,6 +21,9 @@ int wait_time_add(struct profile *profile, struct entry wait)
         wait.time_ns = MIN(wait.time_ns, profile->selection.until_ns - 1);
         return profile_add(profile, wait);
     }
+    /* Only a damaged file has a wait of more steps than a timeline can. */
+    if (wait.weight / step > MOST_STEPS)
+        began = wait.time_ns - MOST_STEPS * step;
     for (int64_t end = wait.time_ns; end > began; end = wait.time_ns) {
         wait.time_ns = MAX(end - 1 - (end - 1) % step, began);
         wait.weight = end - wait.time_ns;
