@@ -151,9 +151,15 @@ def test_pprof_has_mappings_build_ids_lines_and_labels(recorded):
     assert re.search(" +".join(chain), raw)
 
     thread = recorded.rows("both", "--by", "thread")["inlined"]
-    for label in ("thread=^inlined$", f"tid={thread['tid']}", f"pid={thread['pid']}"):
+    # Before its exec it had the same ids under another name.
+    by_id = recorded.json("report", "both", "--pid", thread["pid"])["total"]
+    for label, total in (
+        ("thread=^inlined$", thread["self"]),
+        (f"tid={thread['tid']}", by_id),
+        (f"pid={thread['pid']}", by_id),
+    ):
         top = pprof_top(path, f"-tagfocus={label}")
-        assert sum(flat for flat, _ in top.values()) == thread["self"]
+        assert sum(flat for flat, _ in top.values()) == total
 
 
 def test_pprof_names_nothing_that_the_filter_left_out(recorded):

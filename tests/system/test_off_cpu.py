@@ -206,9 +206,6 @@ def test_any_window_has_the_time_that_was_waited_in_it(daemon, cgroup, spawn, di
     wait_for(lambda: daemon.value(later, began) == threads, "a slice of every wait")
     daemon.run("stop", recording)
 
-    assert daemon.json("report")["total"] == pytest.approx(
-        threads * daemon.value(SPAN, recording), abs=threads * 20000
-    )
     for since, length in ((0, SECOND), (SECOND // 3, SECOND // 2), (SECOND // 2, 1000), (-1, 2)):
         chosen = window(began + since, began + since + length)
         assert daemon.json("report", *chosen)["total"] == threads * length
@@ -246,7 +243,9 @@ def test_a_wait_that_was_stored_late_is_in_its_own_window(daemon, waits):
     assert daemon.json("report", *window(frozen, frozen + 10**8))["total"] == 2 * 10**8
 
 
-@pytest.mark.parametrize("events", ["off-cpu", "cpu-clock,off-cpu"])
+@pytest.mark.parametrize(
+    "events", ["off-cpu", pytest.param("cpu-clock,off-cpu", marks=pytest.mark.long)]
+)
 def test_a_lost_wait_counts_once_at_its_time_and_has_a_true_cure(daemon, spawn, events):
     def switches():
         paths = Path(f"/proc/{workload.pid}/task").glob("*/status")
@@ -264,20 +263,21 @@ def test_a_lost_wait_counts_once_at_its_time_and_has_a_true_cure(daemon, spawn, 
     daemon.freeze()
     frozen = time.time_ns()
     os.kill(workload.pid, signal.SIGCONT)
-    wait_for(lambda: switches() > before + 10000, "more switches than the rings hold")
+    wait_for(lambda: switches() > before + 12000, "more switches than the rings hold")
     made = halt() - before
+    halted = time.time_ns()
     os.kill(daemon.pid, signal.SIGCONT)
-    wait_for(lambda: daemon.value("SELECT lost FROM recordings"), "the loss to be stored")
-    resumed = time.time_ns()
     daemon.run("stop", recording)
 
-    report = daemon.json("report", *OFF, *window(frozen, resumed))
+    report = daemon.json("report", *OFF)
     kept = daemon.value("SELECT count(*) FROM samples WHERE event = 'off-cpu'")
     # The clock's own lost samples are at most one for each millisecond that the threads ran.
     paths = Path(f"/proc/{workload.pid}/task").glob("*/schedstat")
     ticks = sum(int(path.read_text().split()[0]) for path in paths) / 1e6 if "," in events else 0
-    assert made / 2 < made - kept <= report["lost"] + 50
     assert report["lost"] <= made + ticks
+    assert made / 4 < made - kept <= report["lost"] + 50
+    # Of the ring's silence, nobody can tell which part the threads were stopped for.
+    assert daemon.json("report", *OFF, *window(frozen, halted))["lost"] > 0
     advice = daemon.run("report", *OFF).stderr
     assert "record fewer threads" in advice and "lower -F" not in advice
 

@@ -225,7 +225,14 @@ def test_the_recording_of_a_killed_top_is_deleted(terminal, daemon, bursts):
     wait_for(lambda: recordings(daemon) == [], "the recording to go")
 
 
-@pytest.mark.parametrize("when, ending", [("later", "q"), ("later", "SIGTERM"), ("at once", "q")])
+@pytest.mark.parametrize(
+    "when, ending",
+    [
+        ("later", "q"),
+        pytest.param("later", "SIGTERM", marks=pytest.mark.long),
+        pytest.param("at once", "q", marks=pytest.mark.long),
+    ],
+)
 def test_it_can_be_ended_while_the_daemon_is_frozen(terminal, daemon, bursts, when, ending):
     if when == "at once":
         daemon.freeze()
@@ -243,6 +250,7 @@ def test_it_can_be_ended_while_the_daemon_is_frozen(terminal, daemon, bursts, wh
     wait_for(lambda: recordings(daemon) == [], "the recording to go")
 
 
+@pytest.mark.long
 def test_it_goes_on_when_the_daemon_does_and_no_key_is_lost(terminal, daemon, bursts):
     terminal.start(daemon, "--pid", bursts.pid)
     terminal.shows("^Processes")
@@ -270,6 +278,7 @@ def test_a_second_top_outlives_the_first(terminal, daemon, bursts):
     wait_for(lambda: recordings(daemon) == [], "both recordings to go")
 
 
+@pytest.mark.long
 def test_it_records_by_itself_once_a_recording_that_it_found_ends(terminal, daemon, bursts):
     found = daemon.detach("-p", bursts.pid)
     terminal.start(daemon, "--pid", bursts.pid)
