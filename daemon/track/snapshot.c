@@ -7,12 +7,11 @@ struct snapshot *snapshot_new(const struct mapping *mappings, size_t count, uint
     uint64_t serial = ++last_serial;
     *snapshot = (struct snapshot){serial, family ?: serial, .references = 1, .len = count};
     for (size_t i = 0; i < count; i++) {
-        const struct mapping *from = &mappings[i];
-        snapshot->at[i] =
-            (struct mapping){from->start,    from->end,           from->offset,
-                             INT64_MIN,      INT64_MAX,           module_ref(from->module),
-                             .stored = true, .is_inherited = true};
-        snapshot->has_generated_code |= from->module->kind == MODULE_ANONYMOUS;
+        struct mapping *mapping = &snapshot->at[i];
+        *mapping = mappings[i];
+        mapping->stored = mapping->is_inherited = true;
+        module_ref(mapping->module);
+        snapshot->has_generated_code |= mapping->module->kind == MODULE_ANONYMOUS;
     }
     return snapshot;
 }

@@ -27,7 +27,7 @@ struct snapshot {
     atomic_int references;
     bool has_generated_code;
     size_t len;
-    struct mapping at[]; /* by address, and valid at any time */
+    struct mapping at[]; /* by address */
 };
 
 /* A `family` of 0 begins a new one. */
