@@ -17,6 +17,7 @@ import service
 import stacks
 import storage
 import strain
+import streaming
 import switches
 import web
 
@@ -39,6 +40,7 @@ BENCHMARKS = {
     "replay": replay.many_cpus,
     "web": web.polling,
     "large": large.reports,
+    "json": streaming.json_tree,
     "push": fleet.catch_up,
     "offcpu": switches.cost,
     "flame": flame.draw,
