@@ -150,6 +150,8 @@ int command_delete(struct options *options, struct error *error)
     TRY(answer_fetch(&answer, &source, WIRE_REQUEST(REMOVE, remove, &request), error));
     log_line("deleted recording %lld, with %s samples", (long long)answer.recording->id,
              units_count((int64_t)answer.recording->samples).text);
+    if (strcmp(answer.recording->state, "deleting") == 0)
+        log_line("%s", answer.recording->end_reason);
     if (options->json)
         json_print(json_of_recording(answer.recording));
     return 0;

@@ -135,8 +135,14 @@ static int serve(struct reading *reading, struct error *error)
     if (is_stop)
         return fail(error, EALREADY, "recording %s is not running; see it with 'pmcctl report %s'",
                     reference, reference);
-    TRY(store_delete(reading->daemon->store, found.message.id, error));
-    reply_send(&sink, WIRE_REPLY(RECORDING, recording, &found.message));
+    int result = store_delete(reading->daemon->store, found.message.id, error);
+    TRY(result);
+    Pmcd__Recording deleted = found.message;
+    if (result == STORE_DELETE_PENDING) {
+        deleted.state = "deleting";
+        deleted.end_reason = error->text;
+    }
+    reply_send(&sink, WIRE_REPLY(RECORDING, recording, &deleted));
     return 0;
 }
 
