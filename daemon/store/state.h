@@ -1,5 +1,5 @@
-/* The store's insides, shared by its thread (store.c) and the calls that others make on it
- * (errands.c). */
+/* The store's insides, shared by its thread (store.c, upkeep.c) and the calls that others make on
+ * it (errands.c). */
 #pragma once
 
 #include "store/amendment.h"
@@ -40,4 +40,8 @@ void store_catch_up(struct store *store);
 /* One step of removing a recording, which returns whether it is gone; or with 0, of retention. */
 int store_remove_some(struct store *store, int64_t recording_id);
 int store_check_quota(struct store *store, uint32_t uid, struct error *error);
+/* When there is upkeep to do, or 0. */
+int64_t store_next_upkeep(const struct store *store);
+/* One step of it. After a failure the next is due a little later. */
+int store_keep_up(struct store *store);
 void store_bury_dead(struct store *store);

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "store/purge.h"
 #include "store/reserve.h"
 #include "store/state.h"
 
@@ -15,7 +14,7 @@ static const int64_t name_patience = 200 * MILLISECOND;
 static const int64_t retry_delay = SECOND;
 /* Whoever moves one of the files is likely to be moving the others. */
 static const int64_t move_patience = 200 * MILLISECOND;
-enum { WAL_RESERVE = 1 << 20, SMALLEST_STEP = 16 };
+enum { WAL_RESERVE = 1 << 20 };
 
 struct row_ids store_row_ids(const struct store *store)
 {
@@ -171,25 +170,6 @@ static bool has_ending(const struct store *store)
     return false;
 }
 
-/* Those that an earlier daemon left running. No new one may begin before this has worked. */
-void store_bury_dead(struct store *store)
-{
-    writer_begin(&store->writer);
-    /* Samples that were waiting for unwind rules. */
-    writer_run(
-        &store->writer,
-        "REPLACE INTO loss SELECT id, updated_ns, 'daemon-died', 'samples', taken - samples - lost"
-        " FROM recording WHERE state = 'running' AND taken > samples + lost",
-        DB_NO_VALUES);
-    writer_run(&store->writer,
-               "UPDATE recording SET lost = max(lost, taken - samples), state = iif(request IS "
-               "NULL, 'interrupted', 'paused'), "
-               "end_reason = 'the daemon died',"
-               " stopped_ns = iif(request IS NULL, updated_ns, NULL) WHERE state = 'running'",
-               DB_NO_VALUES);
-    store->has_dead_recordings = writer_commit(&store->writer) < 0;
-}
-
 static int write_sinks(struct store *store)
 {
     if (store->trouble_since)
@@ -266,73 +246,8 @@ static int64_t next_commit(struct store *store)
                                              : store->commit_due;
 }
 
-static int try_removing(struct store *store, int64_t recording_id)
-{
-    if (!recording_id)
-        return retention_step(&store->retention);
-    writer_begin(&store->writer);
-    bool gone = purge_step(&store->writer, recording_id);
-    TRY(writer_commit(&store->writer));
-    store->has_deletions = true;
-    /* It has stopped, and the disk had no room for its last rows. */
-    struct sink *unwritten = sink_find(&store->sinks, recording_id);
-    if (unwritten) {
-        store->waiting_bytes -= unwritten->bytes;
-        vec_remove(&store->sinks, unwritten);
-        sink_free(unwritten);
-    }
-    if (gone)
-        disk_checkpoint(&store->writer);
-    return gone;
-}
-
-int store_remove_some(struct store *store, int64_t recording_id)
-{
-    struct writer *writer = &store->writer;
-    TRY(disk_check_wal(&store->disk, &writer->error));
-    int result = try_removing(store, recording_id);
-    /* On a full disk, each step must fit the blocks that the WAL already has. */
-    for (; result == -ENOSPC && writer->step_rows >= SMALLEST_STEP && disk_rewind_wal(writer);
-         writer->step_rows /= 4)
-        result = try_removing(store, recording_id);
-    store_take_stock(store, result);
-    return result;
-}
-
-static int keep_up(struct store *store)
-{
-    struct writer *writer = &store->writer;
-    if (store->disk.is_pinned)
-        store_take_stock(store, 0);
-    TRY(disk_check_wal(&store->disk, &writer->error));
-    if (store->has_dead_recordings) {
-        store_bury_dead(store);
-        return writer->error.code;
-    }
-    writer->error.code = 0;
-    /* One that retention has emptied, or whose deletion failed or was cut short. */
-    int64_t id =
-        writer_get(writer, "SELECT id FROM recording WHERE state = 'deleting'", DB_NO_VALUES);
-    int failure = writer->error.code;
-    if (failure) {
-        store_take_stock(store, failure);
-        return failure;
-    }
-    store->has_deletions = id;
-    return store_remove_some(store, id);
-}
-
-/* When there is upkeep to do, or 0. */
-static int64_t next_upkeep(const struct store *store)
-{
-    int64_t due =
-        store->has_deletions || store->has_dead_recordings || store->disk.end_old.is_raised
-            ? 1
-            : retention_next_step(&store->retention);
-    return due && !store->is_lost ? MAX(due, store->upkeep_rests_until) : 0;
-}
-
-/* Then removing goes first. If it cannot keep pace, rows wait and are shed, and the cap holds. */
+/* If so, retention runs before the next commit. If it cannot keep pace, rows wait and are shed, and
+ * the cap holds. */
 static bool would_outgrow_cap(const struct store *store)
 {
     const struct disk *disk = &store->disk;
@@ -342,19 +257,10 @@ static bool would_outgrow_cap(const struct store *store)
 
 void store_catch_up(struct store *store)
 {
-    while (!store->is_lost && would_outgrow_cap(store) && keep_up(store) == 0) {
+    while (!store->is_lost && would_outgrow_cap(store) && store_keep_up(store) == 0) {
     }
     if (!store->is_lost)
         commit(store);
-}
-
-static void note_upkeep(struct store *store, int result)
-{
-    if (result < 0 && !store->upkeep_fails)
-        log_line("cannot remove rows (%s); will keep trying", store->writer.error.text);
-    store->upkeep_fails = result < 0;
-    if (result < 0)
-        store->upkeep_rests_until = clock_monotonic() + retry_delay;
 }
 
 static int64_t earlier_of(int64_t a, int64_t b)
@@ -383,7 +289,7 @@ static void *serve(void *argument)
 {
     struct store *store = argument;
     while (!store->quitting) {
-        int64_t commit_at = next_commit(store), upkeep_at = next_upkeep(store),
+        int64_t commit_at = next_commit(store), upkeep_at = store_next_upkeep(store),
                 now = clock_monotonic();
         bool upkeep_leads =
             upkeep_at && upkeep_at <= now && would_outgrow_cap(store) && !has_ending(store);
@@ -392,7 +298,7 @@ static void *serve(void *argument)
             continue;
         }
         if (upkeep_at && upkeep_at <= now)
-            note_upkeep(store, keep_up(store));
+            store_keep_up(store);
         /* Readers come back once the rows that waited for them are stored. */
         if (store->waiting_bytes <= store->disk.cap / 32 || store->trouble_since)
             wal_demand_withdraw(&store->disk.hold_back);

@@ -163,3 +163,15 @@ def test_a_delete_that_finds_no_room_at_all_leaves_the_recording(small_disk):
     assert client.stacks("large") == stacks != []
     ballast.unlink()
     client.run("delete", "large")
+
+
+@pytest.mark.long
+def test_a_delete_that_a_reader_holds_up_says_so_and_is_completed_later(small_disk):
+    with Daemon(config=NO_LIMITS, db=small_disk / "pmc.db") as daemon:
+        record_much(daemon, 300000)
+    with daemon.again() as daemon:
+        with snapshot(daemon.db):
+            fill(small_disk)
+            assert "its space is not free yet" in daemon.run("delete", "large").stderr
+        wait_for(lambda: free_bytes(small_disk) > 1 << 20, "its space")
+        assert daemon.sql("SELECT name FROM recordings") == [("kept",)]
