@@ -100,11 +100,13 @@ static void find_lookalikes(const struct grid *grid, struct map *lookalikes)
 
 void grid_print(const struct grid *grid, FILE *stream)
 {
+    if (!grid->columns.len)
+        return;
     const char *no_color = getenv("NO_COLOR");
     bool bold =
         isatty(fileno(stream)) && !(no_color && *no_color) && !text_equal(getenv("TERM"), "dumb");
     AUTO_MAP lookalikes = {0};
-    if (grid->width && grid->columns.len)
+    if (grid->width)
         find_lookalikes(grid, &lookalikes);
     AUTO_BUFFER line = {0};
     for (size_t i = grid->skips_headings ? grid->columns.len : 0; i < grid->cells.len; i++) {

@@ -50,12 +50,13 @@ static void cut_references(const char *symbol, char *copy)
     const char *start = symbol + strlen("_R");
     for (const char *at = start; (at = strchr(at, 'B')); at++) {
         size_t digits = strspn(at + 1, BASE_62), offset = 0;
-        if (digits > LONGEST_OFFSET || !placeholders[digits] || at[1 + digits] != '_')
+        const char *placeholder = digits <= LONGEST_OFFSET ? placeholders[digits] : NULL;
+        if (!placeholder || at[1 + digits] != '_')
             continue;
         for (size_t i = 1; i <= digits; i++)
             offset = offset * 62 + (strchr(BASE_62, at[i]) - &BASE_62[0]);
         if (offset + 1 < (size_t)(at - start) && is_compound(start + offset + 1)) {
-            memcpy(copy + (at - symbol), placeholders[digits], digits + 2);
+            memcpy(copy + (at - symbol), placeholder, digits + 2);
             at += digits + 1;
         }
     }

@@ -69,7 +69,7 @@ static struct perf_map_block *open_block(struct perf_map *map)
     struct perf_map_block *last = map->blocks.len ? vec_last(&map->blocks) : NULL;
     if (last && last->size < USUAL_BLOCK / 2 && last->offset + last->size == map->parsed)
         return last;
-    while (map->kept > MOST_KEPT) {
+    while (last && map->kept > MOST_KEPT) {
         perf_map_entries *oldest = &map->blocks.at[map->first_kept++].entries;
         map->kept -= oldest->len;
         vec_free(oldest);
