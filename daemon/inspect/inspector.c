@@ -8,6 +8,7 @@
 #include "inspect/inquiry_queue.h"
 
 enum { WORKERS_PER_CLIENT = 2, WORKERS_PER_MODULE = 2, MAX_TO_FORGET = 4096 };
+static const uint64_t no_client = UINT64_MAX;
 static const int64_t slow_after = 500 * MILLISECOND, search_interval = SECOND;
 /* How long a further process is kept without work: longer if it holds a file that was slow. */
 static const int64_t idle_life = SECOND, idle_life_with_slow_file = 30 * SECOND;
@@ -18,10 +19,10 @@ struct worker {
     struct consultant consultant;
     bool is_busy;
     uint64_t serial, client; /* of the inquiry in hand */
-    int64_t since;           /* when it became busy or idle */
-    int64_t wake_at;         /* when to look at the queue again, unless something changes */
-    int64_t resting_until;   /* after its process could not be started */
-    uint64_t slow_serial;    /* a module that took long, and that its process has loaded by now */
+    int64_t busy_since, answered;
+    int64_t wake_at;       /* when to look at the queue again, unless something changes */
+    int64_t resting_until; /* after its process could not be started */
+    uint64_t slow_serial;  /* a module that took long, and that its process has loaded by now */
     VEC(uint64_t) to_forget;
 };
 
@@ -49,9 +50,9 @@ static bool is_held_up(const struct worker *other, struct worker *worker)
 {
     if (!other->is_busy)
         return other->resting_until;
-    if (clock_monotonic() >= other->since + slow_after)
+    if (clock_monotonic() >= other->busy_since + slow_after)
         return true;
-    worker->wake_at = MIN(worker->wake_at, other->since + slow_after);
+    worker->wake_at = MIN(worker->wake_at, other->busy_since + slow_after);
     return false;
 }
 
@@ -90,6 +91,7 @@ static void forget_everywhere(struct inspector *inspector, uint64_t serial)
         if (worker->slow_serial == serial)
             worker->slow_serial = 0;
     }
+    pthread_cond_broadcast(&inspector->changed);
 }
 
 static void count_answered(struct inspector *inspector, uint64_t serial)
@@ -131,23 +133,38 @@ static int add_thread(struct inspector *inspector, struct error *error)
     return 0;
 }
 
-/* These three are called with the lock, and release it while they wait for the process. */
+/* Releases the lock. Whatever then waits for the process may wait long, and others must see that.
+ */
+static void begin_work(struct worker *worker, uint64_t serial, uint64_t client)
+{
+    worker->is_busy = true;
+    worker->serial = serial;
+    worker->client = client;
+    worker->busy_since = clock_monotonic();
+    if (worker->inspector->queue.clients.len)
+        pthread_cond_broadcast(&worker->inspector->changed);
+    pthread_mutex_unlock(&worker->inspector->lock);
+}
+
+static void end_work(struct worker *worker)
+{
+    struct inspector *inspector = worker->inspector;
+    pthread_mutex_lock(&inspector->lock);
+    worker->is_busy = false;
+    if (inspector->queue.clients.len || inspector->quitting)
+        pthread_cond_broadcast(&inspector->changed);
+}
+
 static void answer(struct worker *worker, struct inquiry *inquiry)
 {
     struct inspector *inspector = worker->inspector;
-    worker->is_busy = true;
-    worker->serial = serial_of(inquiry);
-    worker->client = inquiry->client;
-    worker->since = clock_monotonic();
-    uint64_t search_round = search_round_for(inspector, inquiry->client, worker->since);
+    uint64_t search_round = search_round_for(inspector, inquiry->client, clock_monotonic());
     /* One more thread stands by, in case this takes long. */
     if (worker + 1 == inspector->workers + inspector->threads &&
         inspector->threads < INSPECTOR_MAX_PROCESSES && !inspector->quitting)
         add_thread(inspector, &(struct error){0});
-    if (inspector->queue.clients.len)
-        pthread_cond_broadcast(&inspector->changed);
 
-    pthread_mutex_unlock(&inspector->lock);
+    begin_work(worker, serial_of(inquiry), inquiry->client);
     /* If no further process can be had, the inquiry is better off waiting for those that run. */
     bool can_answer =
         worker == inspector->workers || child_link_start(&worker->consultant.link) == 0;
@@ -155,40 +172,38 @@ static void answer(struct worker *worker, struct inquiry *inquiry)
         consult(&worker->consultant, inquiry, search_round);
         completion_post(inquiry->done);
     }
-    pthread_mutex_lock(&inspector->lock);
+    end_work(worker);
 
-    int64_t now = clock_monotonic();
+    int64_t now = worker->answered = clock_monotonic();
     if (!worker->consultant.link.pid)
         worker->slow_serial = 0;
-    else if (now - worker->since >= slow_after &&
+    else if (now - worker->busy_since >= slow_after &&
              child_link_cpu_ns(&worker->consultant.link) >= slow_after)
         worker->slow_serial = worker->serial;
-    worker->is_busy = false;
-    worker->since = now;
     if (can_answer) {
         count_answered(inspector, worker->serial);
     } else {
         worker->resting_until = now + SECOND;
         inquiry_queue_add(&inspector->queue, inquiry);
+        pthread_cond_broadcast(&inspector->changed);
     }
-    pthread_cond_broadcast(&inspector->changed);
 }
 
 static void end_process(struct worker *worker)
 {
     worker->slow_serial = 0;
     worker->to_forget.len = 0;
-    pthread_mutex_unlock(&worker->inspector->lock);
+    begin_work(worker, 0, no_client);
     child_link_stop(&worker->consultant.link);
-    pthread_mutex_lock(&worker->inspector->lock);
+    end_work(worker);
 }
 
 static void forget_one(struct worker *worker)
 {
     uint64_t serial = worker->to_forget.at[--worker->to_forget.len];
-    pthread_mutex_unlock(&worker->inspector->lock);
+    begin_work(worker, 0, no_client);
     consult_forget(&worker->consultant, serial);
-    pthread_mutex_lock(&worker->inspector->lock);
+    end_work(worker);
 }
 
 /* When an idle worker's process is to end. The first worker keeps its own. */
@@ -198,7 +213,7 @@ static int64_t end_of_process(const struct worker *worker)
         return 0;
     if (worker == worker->inspector->workers || !worker->consultant.link.pid)
         return INT64_MAX;
-    return worker->since + (worker->slow_serial ? idle_life_with_slow_file : idle_life);
+    return worker->answered + (worker->slow_serial ? idle_life_with_slow_file : idle_life);
 }
 
 static void await_change(struct inspector *inspector, int64_t deadline)
@@ -216,7 +231,7 @@ static void *serve(void *argument)
     struct worker *worker = argument;
     struct inspector *inspector = worker->inspector;
     pthread_mutex_lock(&inspector->lock);
-    while (!inspector->quitting || inspector->queue.clients.len) {
+    while (!inspector->quitting || inspector->unanswered.count) {
         int64_t now = clock_monotonic();
         if (now >= worker->resting_until)
             worker->resting_until = 0;
@@ -271,7 +286,6 @@ void inspector_forget(struct inspector *inspector, uint64_t serial)
         map_put(&inspector->unwanted, serial, 0, true);
     else
         forget_everywhere(inspector, serial);
-    pthread_cond_broadcast(&inspector->changed);
     pthread_mutex_unlock(&inspector->lock);
 }
 
