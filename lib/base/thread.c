@@ -12,7 +12,8 @@ int thread_start(pthread_t *thread, const char *name, void *(*body)(void *), voi
     int result = pthread_create(thread, NULL, body, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (result)
-        return fail(error, result, "cannot start a thread (%s); raise the limit on tasks",
+        return fail(error, result,
+                    "cannot start a thread (%s); raise the limit on tasks, or on memory",
                     strerror(result));
     pthread_setname_np(*thread, name);
     return 0;
