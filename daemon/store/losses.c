@@ -21,6 +21,7 @@ static const struct {
     [LOSS_UNREACHABLE] = {"file-unreachable", "stacks"},
     [LOSS_NOT_PERMITTED] = {"not-permitted", "samples"},
     [LOSS_CPU_RETURNED] = {"cpu-came-online", "episodes"},
+    [LOSS_NAMES] = {"names-dropped", "names"},
 };
 
 const char *loss_reason(enum loss loss)

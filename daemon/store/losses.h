@@ -19,6 +19,7 @@ enum loss {
     LOSS_CPU_RETURNED,
     LOSS_UNREACHABLE,
     LOSS_NOT_PERMITTED,
+    LOSS_NAMES,
     LOSS_KINDS,
 };
 

@@ -144,11 +144,21 @@ uint32_t segment_add_owner(struct segment *segment, enum module_kind kind, const
     return map_get(&segment->module_numbers, 0, hash);
 }
 
+static uint32_t drop_name(struct segment *segment)
+{
+    segment->dropped_names++;
+    segment->writer->losses[LOSS_NAMES]++;
+    segment->changed = true;
+    return 0;
+}
+
 uint32_t segment_add_symbol(struct segment *segment, const char *raw_name)
 {
-    if (!*raw_name || segment->symbols.items.len >= ID_RANGE ||
-        segment->symbols.bytes > 4 * (size_t)MAX_SYMBOL_BYTES)
+    if (!*raw_name)
         return 0;
+    if (segment->symbols.items.len >= ID_RANGE ||
+        segment->symbols.bytes > 4 * (size_t)MAX_SYMBOL_BYTES)
+        return drop_name(segment);
     return intern_clean(&segment->symbols, raw_name);
 }
 
@@ -172,7 +182,8 @@ uint32_t segment_add_inlined(struct segment *segment, struct segment_frame frame
     frame.is_outer = true;
     frame.foreign_id = 0;
     /* The rest of the range is kept for addresses, which cannot do without a frame. */
-    return segment->frames.len < ID_RANGE - 2 * MAX_ADDRESSES ? add_frame(segment, frame) : 0;
+    return segment->frames.len < ID_RANGE - 2 * MAX_ADDRESSES ? add_frame(segment, frame)
+                                                              : drop_name(segment);
 }
 
 static uint32_t frame_number(struct segment *segment, struct code_address at)
@@ -284,6 +295,10 @@ void segment_write(struct segment *segment)
                                  db_text(module->path), db_text(module->build_id),
                                  db_optional(module->size, 0), db_optional(module->mtime_ns, 0),
                                  db_integer(segment->first_id)));
+    if (segment->dropped_names)
+        writer_add_loss(writer, segment->recording_id,
+                        (struct loss_row){segment->last_ns ?: clock_unix(), segment->dropped_names,
+                                          LOSS_NAMES});
     mapping_sets_write(segment);
     AUTO_BULK symbols = {writer, "symbol"}, frames = {writer, "frame"}, stacks = {writer, "stack"};
     for (size_t number = segment->symbols_written + 1; number <= segment->symbols.items.len;
@@ -322,6 +337,7 @@ void segment_committed(struct segment *segment)
     segment->symbols_written = segment->symbols.items.len;
     segment->bytes += segment->written_bytes;
     segment->is_stored_as_pending = segment->awaited;
+    segment->dropped_names = 0;
     segment->changed_frames.len = segment->new_stacks.len = 0;
     buffer_truncate(&segment->callers, 0);
     segment->changed = false;

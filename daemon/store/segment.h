@@ -64,6 +64,7 @@ struct segment {
     VEC(uint32_t) changed_frames;
     size_t symbols_written;
     uint64_t written_bytes;
+    uint64_t dropped_names; /* for which it had no room */
     bool changed;
 
     VEC(struct nameless) nameless; /* its modules are borrowed until naming_ask */

@@ -126,11 +126,7 @@ static void write_totals(struct sink *sink, uint64_t bytes)
     struct db_value id = db_integer(sink->recording_id),
                     now = db_integer(sink->stopped_ns ?: clock_unix());
     vec_each(row, &sink->tally.losses.rows)
-        writer_run(sink->writer,
-                   "INSERT INTO loss VALUES (?, ?, ?, ?, ?)"
-                   " ON CONFLICT DO UPDATE SET count = count + excluded.count",
-                   DB_VALUES(id, db_integer(row->time_ns), db_text(loss_reason(row->reason)),
-                             db_text(loss_unit(row->reason)), db_integer((int64_t)row->count)));
+        writer_add_loss(sink->writer, sink->recording_id, *row);
     vec_each(gap, &sink->gaps)
         writer_run(sink->writer, "REPLACE INTO gap VALUES (?, ?, ?, ?)",
                    DB_VALUES(id, db_integer(gap->start_ns), db_text(gap->reason),

@@ -35,6 +35,16 @@ void writer_add(struct writer *writer, const char *sql, struct db_values values)
     writer_run(writer, sql, values);
 }
 
+void writer_add_loss(struct writer *writer, int64_t recording_id, struct loss_row row)
+{
+    writer_run(writer,
+               "INSERT INTO loss VALUES (?, ?, ?, ?, ?)"
+               " ON CONFLICT DO UPDATE SET count = count + excluded.count",
+               DB_VALUES(db_integer(recording_id), db_integer(row.time_ns),
+                         db_text(loss_reason(row.reason)), db_text(loss_unit(row.reason)),
+                         db_integer((int64_t)row.count)));
+}
+
 int64_t writer_get(struct writer *writer, const char *sql, struct db_values values)
 {
     sqlite3_stmt *statement = prepared(writer, sql, values);

@@ -31,6 +31,7 @@ void writer_begin(struct writer *writer);
 int writer_run(struct writer *writer, const char *sql, struct db_values values);
 /* Likewise, for a statement whose values become a row. */
 void writer_add(struct writer *writer, const char *sql, struct db_values values);
+void writer_add_loss(struct writer *writer, int64_t recording_id, struct loss_row row);
 void writer_count_bytes(struct writer *writer, struct db_values row);
 /* The first column of the first row, or 0. */
 int64_t writer_get(struct writer *writer, const char *sql, struct db_values values);

@@ -593,6 +593,21 @@ TEST(each_child_reads_back_the_mappings_that_it_inherited)
     space_free(&parent);
 }
 
+TEST(names_that_a_segment_has_no_room_for_are_counted)
+{
+    struct sink *sink = begin_with_two_frames();
+    struct segment *segment = sink->segments.at[0];
+    size_t bytes = segment->symbols.bytes;
+    segment->symbols.bytes = SIZE_MAX;
+    assert_int_equal(segment_add_symbol(segment, "f") + segment_add_symbol(segment, "g"), 0);
+    segment->symbols.bytes = bytes;
+    assert_true(commit(sink));
+    assert_true(commit(sink));
+    assert_int_equal(number_from("SELECT sum(count) FROM losses WHERE reason = 'names-dropped'"),
+                     2);
+    sink_free(sink);
+}
+
 TEST(losses_keep_their_sum_and_their_span_however_many_pile_up)
 {
     CLEANUP(losses_release) struct losses losses = {0};
@@ -629,6 +644,8 @@ int main(void)
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(losses_keep_their_sum_and_their_span_however_many_pile_up,
                                         set_up, tear_down),
+        cmocka_unit_test_setup_teardown(names_that_a_segment_has_no_room_for_are_counted, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(late_names_reach_stored_stacks, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_malformed_answer_changes_nothing, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_purge_removes_one_recording_entirely, set_up, tear_down),
