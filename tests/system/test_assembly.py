@@ -32,6 +32,9 @@ def test_jump_tables_and_aligned_frames(daemon, symbols):
     for name in FOLLOWED:
         found = stacks.where(lambda frames: frames[-2] == f"call_{name}")
         assert found.whole().through("main", f"call_{name}").count >= 20, (name, stacks)
+    assert ("no-unwind-data",) in daemon.sql(
+        "SELECT truncation FROM stacks WHERE module = 'callers'"
+    )
     if symbols == "-DNAMED":
         for name in (*FOLLOWED, "threaded_code"):
             found = stacks.through(name)

@@ -199,12 +199,9 @@ def unnamed_as_spin_a(daemon, *flags):
     )
 
 
-def test_stripped_code_with_neither_is_marked(daemon):
+def test_stripped_code_with_neither_is_followed(daemon):
     record_brief_calls(daemon, "-s")
-    assert check_true(unnamed_as_spin_a(daemon), "main", "drive", "entry", "spin_a").whole() == []
-    assert ("no-unwind-data",) in daemon.sql(
-        "SELECT truncation FROM stacks WHERE function LIKE 'plugin+%'"
-    )
+    check_whole(unnamed_as_spin_a(daemon), "main", "drive", "entry", "spin_a")
 
 
 def test_stripped_code_with_frame_pointers_skips_no_caller(daemon):
