@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import sqlite3
+import subprocess
 import time
 from pathlib import Path
 
@@ -180,10 +181,7 @@ def inspector_held(daemon, name):
 
 def inspector(daemon, name):
     """The pid of the one that the daemon's thread of this name started."""
-    [pid] = [
-        int(word)
-        for task in Path(f"/proc/{daemon.pid}/task").iterdir()
-        if (task / "comm").read_text() == f"{name}\n"
-        for word in (task / "children").read_text().split()
-    ]
+    threads = subprocess.check_output(["ps", "-Lo", "tid=,comm=", str(daemon.pid)], text=True)
+    [tid] = [line.split()[0] for line in threads.splitlines() if line.endswith(f" {name}")]
+    [pid] = map(int, Path(f"/proc/{daemon.pid}/task/{tid}/children").read_text().split())
     return pid

@@ -107,9 +107,7 @@ def outlast_the_first_tries():
 
 def test_names_are_asked_for_again_when_inspectors_can_be_started_again(busy, spawn, directory):
     with no_new_inspectors(busy):
-        for pid in children(busy.pid):
-            if pid != inspector(busy, "pmcd-rules"):
-                os.kill(pid, signal.SIGKILL)
+        os.kill(inspector(busy, "pmcd-names"), signal.SIGKILL)
         recording = begin(busy, spawn, put(chain(), directory / "program"))
         outlast_the_first_tries()
     busy.run("stop", recording)

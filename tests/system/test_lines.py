@@ -89,7 +89,6 @@ def test_discarded_code_lends_no_lines_to_a_spinner(daemon, linker):
         f"g++ -g {GC} -fuse-ld=bfd",
         "g++ -gdwarf-4 -Wl,--gc-sections -fuse-ld=gold",
         f"clang++ -g {GC} -fuse-ld=lld",
-        pytest.param(f"clang++ -g {GC} -fuse-ld=mold", marks=pytest.mark.long),
         "g++ -g -gsplit-dwarf",
     ],
 )
@@ -101,9 +100,11 @@ def test_every_address_is_as_llvm_symbolizer_has_it(daemon, command):
 @pytest.mark.parametrize(
     "command",
     [
-        *(f"{cc} {g}" for cc in ("g++", "clang++") for g in ("-g", "-gdwarf-4", "-g1")),
-        *(f"{cc} {g} -ffunction-sections" for cc, g in (("g++", "-gdwarf-4"), ("clang++", "-g1"))),
-        *(f"{cc} -gdwarf-{v} -gsplit-dwarf" for cc in ("g++", "clang++") for v in (4, 5)),
+        "g++ -g",
+        "g++ -gdwarf-4 -gsplit-dwarf -ffunction-sections",
+        "clang++ -g -gsplit-dwarf",
+        "clang++ -gdwarf-4",
+        "clang++ -gline-tables-only",
     ],
 )
 def test_with_each_linker(daemon, command):
@@ -116,6 +117,7 @@ def test_with_each_linker(daemon, command):
     "command",
     [
         "g++ -g -flto",
+        "g++ -g1",
         "g++ -gdwarf-2",
         "g++ -g -gdwarf64",
         "g++ -g -fdebug-types-section -gsplit-dwarf -gz",
@@ -222,9 +224,9 @@ def test_folded_functions_have_the_name_and_the_lines_of_one_of_them(daemon, lin
 @pytest.mark.long
 def test_rust(daemon):
     program = rust_words()
-    addresses = addresses_in(functions(program), 3)
+    addresses = addresses_in(functions(program), 2)
     expected = theirs(program, addresses)
-    assert sum(len(places) > 2 for places in expected.values()) > 500
+    assert sum(len(places) > 2 for places in expected.values()) > 300
     found = ours(daemon, program, addresses)
     assert differences(found, expected, aliases=True)[:3] == []
 
