@@ -56,8 +56,10 @@ static void add_query(struct buffer *url, const char *sql)
 static int begin_url(struct clickhouse *server, enum pin_use use, struct buffer *url,
                      struct error *error)
 {
-    /* Without this, a late failure would come within a reply that began as a success. */
-    buffer_printf(url, "%s?wait_end_of_query=1", server->address.url);
+    /* Within that size, a failure still gets its own status. wait_end_of_query would extend that to
+     * any result, but through a file, and on a full disk current servers then answer with no rows.
+     */
+    buffer_printf(url, "%s?buffer_size=1048576", server->address.url);
     if (!server->has_pins) {
         pins_release(&server->pins);
         TRY(pins_negotiate(&server->pins, server->http, &server->address, url->at, error));
@@ -66,7 +68,7 @@ static int begin_url(struct clickhouse *server, enum pin_use use, struct buffer 
     buffer_add_text(url, buffer_text(&server->pins.parameters));
     if (use == PIN_READING)
         return 0;
-    buffer_add_text(url, "&insert_distributed_sync=1");
+    buffer_add_text(url, "&wait_end_of_query=1&insert_distributed_sync=1");
     const char *unsafe = server->pins.unsafe[PIN_WRITING].at;
     return unsafe ? fail(error, EACCES,
                          "%s does not let this user change %s, with which rows can vanish "

@@ -105,7 +105,10 @@ class Request(http.server.BaseHTTPRequestHandler):
             to.request("POST", path or self.path, self.body, dict(self.headers))
             answer = to.getresponse()
             own = {k: v for k, v in answer.getheaders() if k.startswith("X-ClickHouse")}
-            return Answer(answer.status, answer.read(), own)
+            try:
+                return Answer(answer.status, answer.read(), own)
+            except http.client.IncompleteRead as broken:
+                return Answer(answer.status, broken.partial, own)
 
     def do_POST(self):
         self.body = self.rfile.read(int(self.headers["Content-Length"]))

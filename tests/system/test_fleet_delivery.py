@@ -281,6 +281,25 @@ def test_an_exception_after_rows_is_never_taken_for_a_row(store, recorded):
             assert "is out of memory" in store.client.refusal("report", *through)
 
 
+def test_a_server_that_fails_after_megabytes_of_rows_is_believed(store, recorded):
+    store.push(recorded.db, "host")
+    statuses = []
+
+    def answer(request):
+        if b"FROM gaps" not in request.body:
+            return request.forward()
+        request.body = (
+            b"SELECT number, throwIf(number = 900000) FROM system.numbers FORMAT RowBinary"
+        )
+        request.headers.replace_header("Content-Length", str(len(request.body)))
+        statuses.append((true := request.forward()).status)
+        return true
+
+    with proxy(store, answer) as through:
+        assert "throwIf" in store.client.refusal("report", *through)
+    assert statuses == [200]
+
+
 def test_a_name_that_spells_an_exception_is_a_name(store, recorded):
     client, name = copy_of(recorded), OUT_OF_MEMORY.decode().strip()
     change(client, f"UPDATE symbol SET name = '{name}'")
