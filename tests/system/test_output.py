@@ -51,7 +51,7 @@ COMMANDS = [
 @pytest.fixture(scope="module")
 def recorded():
     with Daemon() as daemon:
-        script = 'for i in $(seq 30); do "$0" once; done'
+        script = 'for i in $(seq 100); do "$0" once; done'
         command = ("--", "sh", "-c", script, build("restless.c", "-g"))
         daemon.record("--name", "wide", "-F", 3000, "--call-graph", "dwarf,8192", *command)
         daemon.run("stat", "--name", "counted", "-e", "page-faults", "--by", "thread", *command)
