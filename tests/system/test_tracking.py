@@ -70,10 +70,12 @@ def test_pids_from_another_namespace_are_refused(daemon):
 
 
 @pytest.mark.root
-@pytest.mark.alone
 def test_what_ran_already_is_found_in_proc_without_its_arguments(daemon, spawn):
     workload = spawn(build("threads.c"), "a-secret")
-    daemon.record("-a", "-F", 999, "--duration", "300ms")
+    daemon.detach("-a", "-F", 999)
+    sampled = "SELECT count(*) FROM samples WHERE pid = ? AND comm = 'first'"
+    wait_for(lambda: daemon.value(sampled, workload.pid) > 40, "samples of its thread")
+    daemon.run("stop")
     [(image, *facts)] = daemon.sql(
         "SELECT id, exe, uid, origin, args, ended_ns, cgroup LIKE '/%'"
         " FROM processes WHERE pid = ?",

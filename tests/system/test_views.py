@@ -64,8 +64,9 @@ def test_an_empty_result_says_why(recorded, view):
         assert "FUNCTION" not in done.stdout and "NAME" not in done.stdout
         return done.stderr
 
-    for choice in (("--comm", "nobody"), ("--cgroup", "/nowhere"), ("--cpu", 60000)):
+    for choice in (("--comm", "nobody"), ("--cpu", 60000)):
         assert "of recording 1 is of this event and passes the filter" in why(1, *choice)
+    assert "ran in a cgroup like '/nowhere'" in why(1, "--cgroup", "/nowhere")
     assert "the chosen time is outside recording 1" in why(1, "--until", "1h")
     assert "has counts, not samples" in why(2)
     assert "idle or too brief" in why(3)
