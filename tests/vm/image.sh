@@ -8,7 +8,7 @@ here=$(dirname "$0")
 cache=$1
 shift
 tree=$cache/tree
-modules=(af_alg algif_hash wp512)
+modules=(af_alg algif_hash wp512 overlay)
 
 # Hard links, so files are only ever added: a change would reach the cached root.
 rm -rf "$tree" "$cache/disk.img"

@@ -116,3 +116,23 @@ def test_a_module_loaded_during_a_recording_is_named(guest):
     assert (hottest["name"], hottest["module"]) == ("wp512_process_buffer", "[wp512]")
     pattern = f"^digest;{START};.*;hash_sendmsg_\\[k\\];.*;wp512_process_buffer_\\[k\\]"
     assert guest.stacks("--comm digest --weight").matching("hash_sendmsg").share(pattern) > 0.5
+
+
+def test_a_program_that_overlayfs_has_copied_up_is_named(guest):
+    """This kernel reports the copy's inode for a mapping, and the original's to stat."""
+    guest.run(
+        "insmod /modules/overlay.ko; mkdir -p /var/tmp/layers/{upper,work,merged};"
+        " mount -t overlay none /var/tmp/layers/merged"
+        " -o lowerdir=/usr/local/bin,upperdir=/var/tmp/layers/upper,workdir=/var/tmp/layers/work"
+    )
+    guest.run("chmod 750 /var/tmp/layers/merged/ratio")
+    guest.run("pmcctl record -e cpu-clock -- /var/tmp/layers/merged/ratio 1000")
+    assert guest.stacks().share(f"^ratio;{START};work;") > 0.8
+
+
+def test_a_new_thread_does_not_get_its_parents_callers(guest):
+    """arm64's C library describes the code after the system call as if only the parent ran it."""
+    guest.run("pmcctl record -e cpu-clock -- sh -c 'for i in 1 2 3 4 5; do starts thread; done'")
+    stacks = guest.stacks("--comm starts")
+    assert stacks.matching("start_one;.*;_*clone;").share(f"^starts;{START};start_one;") > 0.9
+    assert stacks.matching(r"ret_from_fork_\[k\]").share(r"^starts;_*clone;ret_from_fork") > 0.9

@@ -6,7 +6,7 @@ VM_ROOT := $(abspath $(VM)/root)
 VM_LIBRARIES = $(shell sed -n '/\[build\]=/,/"$$/p' .ci/packages | grep -oE '[a-z0-9.+-]+-dev\b')
 VM_PACKAGES = $(sort $(VM_LIBRARIES) libgcc-12-dev systemd base-files bash dash coreutils grep \
 	util-linux mount kmod)
-VM_WORKLOADS := $(addprefix $(VM)/workloads/,ratio recursion threads bpf_filter \
+VM_WORKLOADS := $(addprefix $(VM)/workloads/,ratio recursion threads bpf_filter starts \
 	$(basename $(notdir $(wildcard tests/vm/*.c))))
 # The cross compiler would look among its own libraries before the sysroot's.
 VM_CPPFLAGS := --sysroot=$(VM_ROOT) -isystem $(VM_ROOT)/usr/include/aarch64-linux-gnu \
@@ -36,6 +36,9 @@ VM_COMPILE_WORKLOAD = mkdir -p $(@D) && $(VM_CC) $(VM_CPPFLAGS) $(VM_LDFLAGS) -O
 	-fomit-frame-pointer -fno-optimize-sibling-calls -D_GNU_SOURCE -Itests -pthread -o $@ $<
 
 $(VM)/workloads/%: tests/workloads/%.c tests/workloads/spin.h $(VM)/fetched
+	@$(VM_COMPILE_WORKLOAD)
+
+$(VM)/workloads/%: tests/workloads/assembly/%.c tests/workloads/spin.h $(VM)/fetched
 	@$(VM_COMPILE_WORKLOAD)
 
 $(VM)/workloads/%: tests/vm/%.c tests/workloads/spin.h $(VM)/fetched
