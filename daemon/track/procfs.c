@@ -63,7 +63,8 @@ bool procfs_parse_stat(struct cursor text, struct proc_stat *stat)
     skip_fields(&rest, 17);
     stat->cpu = cursor_number(&rest, 10) & UINT16_MAX;
     int64_t start = start_since_boot(stat);
-    return !text.failed && start > INT64_MIN / 4 && start < INT64_MAX / 2;
+    bool fits = stat->start_ticks <= UINT64_MAX / (SECOND / sysconf(_SC_CLK_TCK));
+    return !text.failed && fits && start > INT64_MIN / 4 && start < INT64_MAX / 2;
 }
 
 int procfs_stat(int proc, uint32_t task, struct proc_stat *stat)
