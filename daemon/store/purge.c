@@ -5,9 +5,12 @@
 bool purge_step(struct writer *writer, int64_t recording_id)
 {
     static const char *const rest[] = {
-        "DELETE FROM channel WHERE recording_id = ?",  "DELETE FROM module WHERE recording_id = ?",
-        "DELETE FROM loss WHERE recording_id = ?",     "DELETE FROM gap WHERE recording_id = ?",
+        "DELETE FROM channel WHERE recording_id = ?",
+        "DELETE FROM module WHERE recording_id = ?",
+        "DELETE FROM loss WHERE recording_id = ?",
+        "DELETE FROM gap WHERE recording_id = ?",
         "DELETE FROM revision WHERE recording_id = ?",
+        "DELETE FROM mapping_set WHERE recording_id = ?",
     };
     struct db_values id = DB_VALUES(db_integer(recording_id));
     /* Upkeep works on the same recording as a client that waits, and may have finished it. */
@@ -22,6 +25,13 @@ bool purge_step(struct writer *writer, int64_t recording_id)
     /* This makes rows longer, so on a full disk it needs the pages that the samples had. */
     trim_close_lives(writer, recording_id, 1);
     if (trim_tidy(writer, &all))
+        return false;
+    /* Like modules, sets that a process kept can have outlived the last segment. */
+    if (writer_run(writer,
+                   "DELETE FROM set_mapping WHERE (set_id, start_addr, since_version) IN"
+                   " (SELECT set_id, start_addr, since_version FROM set_mapping WHERE set_id IN"
+                   " (SELECT id FROM mapping_set WHERE recording_id = ?) LIMIT ?)",
+                   DB_VALUES(db_integer(recording_id), db_integer(all.rows))))
         return false;
     for (size_t i = 0; i < LENGTH(rest); i++)
         writer_run(writer, rest[i], id);
