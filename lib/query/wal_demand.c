@@ -8,7 +8,8 @@
 static int open_wal(const char *db_path, int mode)
 {
     AUTO_FREE char *path = mem_printf("%s-wal", db_path);
-    return open(path, mode | O_CLOEXEC | O_NONBLOCK);
+    /* A link could lead to the database, whose locks closing it would drop. */
+    return open(path, mode | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 }
 
 /* If this fails, our readers are waited for as any others are. */
