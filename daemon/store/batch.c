@@ -93,12 +93,26 @@ size_t batch_metadata_rows(const struct batch *batch)
            batch->inheritances.len + batch->counts.len;
 }
 
+/* A parent that maps something between forks gives each child a snapshot of its own. */
+static size_t snapshot_bytes(const struct batch *batch)
+{
+    AUTO_MAP seen = {0};
+    size_t bytes = 0;
+    vec_each(row, &batch->inheritances) {
+        if (!row->snapshot || map_get(&seen, row->snapshot->serial, 0))
+            continue;
+        map_put(&seen, row->snapshot->serial, 0, 1);
+        bytes += row->snapshot->len * sizeof(*row->snapshot->at);
+    }
+    return bytes;
+}
+
 size_t batch_bytes(const struct batch *batch)
 {
     enum { TYPICAL_METADATA_ROW = 160 };
     return sizeof(*batch) + batch_metadata_rows(batch) * TYPICAL_METADATA_ROW +
            batch->samples.len * sizeof(*batch->samples.at) +
-           batch->frames.len * sizeof(*batch->frames.at);
+           batch->frames.len * sizeof(*batch->frames.at) + snapshot_bytes(batch);
 }
 
 bool batch_is_empty(const struct batch *batch)

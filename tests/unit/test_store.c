@@ -6,11 +6,13 @@
 #include "base/clock.h"
 #include "inspect/protocol.h"
 #include "query/query.h"
+#include "query/wal_demand.h"
 #include "store/bulk.h"
 #include "store/file.h"
 #include "store/naming.h"
 #include "store/purge.h"
 #include "store/sink.h"
+#include "store/trim.h"
 #include "track/space.h"
 
 enum { PERIOD = 1000 };
@@ -593,6 +595,67 @@ TEST(each_child_reads_back_the_mappings_that_it_inherited)
     space_free(&parent);
 }
 
+TEST(a_purge_removes_sets_that_outlived_every_segment)
+{
+    struct sink *sink = begin();
+    struct batch *batch = random_batch(5, 3, 3);
+    const struct mapping mapping = {4096, 8192, .module = modules[1]};
+    vec_add(&batch->inheritances, {last_task, snapshot_new(&mapping, 1, 0)});
+    sink_take(sink, batch);
+    assert_true(commit(sink));
+    sink_free(sink);
+
+    /* The child lives on, idle, while its samples expire. */
+    const struct trim trim = {1, clock_unix(), INT64_MAX, WRITER_STEP_ROWS};
+    writer_begin(&writer);
+    while (trim_advance(&writer, &trim).until_ns || trim_tidy(&writer, &trim)) {
+    }
+    assert_int_equal(writer_commit(&writer), 0);
+    assert_int_equal(number_from("SELECT count(*) FROM segment"), 0);
+    assert_int_equal(number_from("SELECT count(*) FROM mappings WHERE start_addr = 4096"), 1);
+
+    purge(1);
+    assert_int_equal(number_from("SELECT count(*) FROM set_mapping"), 0);
+    assert_int_equal(number_from("SELECT count(*) FROM mapping_set"), 0);
+}
+
+/* The bound on what waits for the writer goes by a batch's size. */
+TEST(a_batch_counts_each_snapshot_that_it_holds_once)
+{
+    enum { MAPPINGS = 1000, SNAPSHOTS = 2, CHILDREN = 20 };
+    struct mapping mappings[MAPPINGS];
+    for (uint64_t i = 0; i < MAPPINGS; i++)
+        mappings[i] = (struct mapping){i, i + 1, .module = modules[0]};
+    struct snapshot *snapshots[SNAPSHOTS];
+    for (int i = 0; i < SNAPSHOTS; i++)
+        snapshots[i] = snapshot_new(mappings, MAPPINGS, 0);
+    struct batch *batch = NEW(struct batch);
+    for (int i = 0; i < CHILDREN; i++)
+        vec_add(&batch->inheritances, {i + 1, snapshot_ref(snapshots[i % SNAPSHOTS])});
+    assert_int_equal(batch_bytes(batch) / sizeof(mappings), SNAPSHOTS);
+    batch_drop_code(batch);
+    assert_int_equal(batch_bytes(batch) / sizeof(mappings), 0);
+    batch_free(batch);
+    for (int i = 0; i < SNAPSHOTS; i++)
+        snapshot_unref(snapshots[i]);
+}
+
+TEST(a_demand_follows_no_link_that_stands_for_the_wal)
+{
+    AUTO_FREE char *link = mem_printf("%s/other.db-wal", directory),
+                   *other = mem_printf("%s/other.db", directory);
+    assert_int_equal(symlink("pmc.db-wal", link), 0);
+    struct wal_demand demand = {0};
+    wal_demand_raise(&demand, other, WAL_END_OLD);
+    assert_false(wal_demand_is_raised(path, WAL_END_OLD));
+    wal_demand_withdraw(&demand);
+
+    wal_demand_raise(&demand, path, WAL_END_OLD);
+    assert_true(wal_demand_is_raised(path, WAL_END_OLD));
+    assert_false(wal_demand_is_raised(other, WAL_END_OLD));
+    wal_demand_withdraw(&demand);
+}
+
 TEST(names_that_a_segment_has_no_room_for_are_counted)
 {
     struct sink *sink = begin_with_two_frames();
@@ -645,6 +708,12 @@ int main(void)
         cmocka_unit_test_setup_teardown(losses_keep_their_sum_and_their_span_however_many_pile_up,
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(names_that_a_segment_has_no_room_for_are_counted, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_purge_removes_sets_that_outlived_every_segment, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_batch_counts_each_snapshot_that_it_holds_once, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_demand_follows_no_link_that_stands_for_the_wal, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(late_names_reach_stored_stacks, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_malformed_answer_changes_nothing, set_up, tear_down),
