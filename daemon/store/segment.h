@@ -71,7 +71,8 @@ struct segment {
     VEC(struct nameless) unmapped; /* generated code that its perf map may yet name; references */
     int64_t next_retry;
     bool is_closing;
-    unsigned awaited; /* inquiries under way */
+    uint32_t failed_module; /* one whose names have been given up, or 0 */
+    unsigned awaited;       /* inquiries under way */
 };
 
 struct segment *segment_new(struct writer *writer, int64_t recording_id);

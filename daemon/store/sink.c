@@ -104,6 +104,7 @@ void sink_free(struct sink *sink)
     vec_free(&sink->channels);
     vec_free(&sink->gaps);
     losses_release(&sink->tally.losses);
+    free(sink->unnamed_path);
     free(sink);
 }
 
@@ -214,6 +215,23 @@ bool sink_awaits_names(const struct sink *sink)
     return false;
 }
 
+static const char *unnamed_path(const struct segment *segment)
+{
+    uint32_t module = segment->failed_module;
+    vec_each(code, &segment->unmapped)
+        if (code->frame && code->at.module->kind == MODULE_FILE)
+            module = code->module;
+    return module ? segment->modules.at[module - 1].path : NULL;
+}
+
+const char *sink_unnamed_path(const struct sink *sink)
+{
+    const char *path = sink->unnamed_path;
+    vec_each(segment, &sink->segments)
+        path = path ?: unnamed_path(*segment);
+    return path;
+}
+
 struct sink_pending sink_count_pending(const struct sink *sink)
 {
     struct sink_pending pending = {.lost = (int64_t)losses_count_samples(&sink->tally.losses)};
@@ -242,10 +260,12 @@ void sink_committed(struct sink *sink)
     vec_each(segment, &sink->segments) {
         segment_committed(*segment);
         if (!(*segment)->awaited &&
-            (segment_is_stale(*segment, now) || segment != vec_last(&sink->segments)))
+            (segment_is_stale(*segment, now) || segment != vec_last(&sink->segments))) {
+            sink->unnamed_path = sink->unnamed_path ?: mem_strdup(unnamed_path(*segment));
             segment_free(*segment);
-        else
+        } else {
             sink->segments.at[kept++] = *segment;
+        }
     }
     sink->segments.len = kept;
 }

@@ -24,6 +24,7 @@ struct sink {
     int64_t paused_ns;     /* if it was resumed, when it had left off */
     int64_t stored_until;  /* where the latest batch ends, or the gap that it left */
     int64_t pending_since; /* `batches` hold nothing much older */
+    char *unnamed_path;    /* a file whose names an earlier segment went without, or NULL */
 
     uint32_t owner_uid;
     bool is_confined;
@@ -49,6 +50,8 @@ void sink_close(struct sink *sink);
 
 bool sink_has_changes(const struct sink *sink);
 bool sink_awaits_names(const struct sink *sink);
+/* A file whose names could not be read, or NULL. */
+const char *sink_unnamed_path(const struct sink *sink);
 struct sink_pending {
     int64_t samples, lost, truncated;
 };

@@ -149,6 +149,16 @@ static void write_totals(struct sink *sink, uint64_t bytes)
                              id));
 }
 
+static void tell_of_missing_names(struct sink *sink)
+{
+    const char *path = sink_unnamed_path(sink);
+    if (!path)
+        return;
+    AUTO_FREE char *text = mem_printf(
+        "names could not be read from %s while recording; 'pmcctl resolve' tries again", path);
+    sink_write_notice(sink->writer, sink->recording_id, text);
+}
+
 void sink_write(struct sink *sink)
 {
     uint64_t before = sink->writer->bytes;
@@ -163,4 +173,6 @@ void sink_write(struct sink *sink)
     for (size_t channel = 0; channel < sink->channels.len; channel++)
         write_channel_total(sink, channel);
     write_totals(sink, sink->writer->bytes - before);
+    if (sink_is_ready_to_end(sink))
+        tell_of_missing_names(sink);
 }
