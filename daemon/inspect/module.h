@@ -35,6 +35,7 @@ struct module {
     /* Its /usr/lib/debug, or for generated code its /tmp, or -1. A mount leaves a dead root. */
     int annex;
     struct user user; /* the paths that it suggests are opened with these rights */
+    bool is_confined; /* it serves that user alone, who is confined */
     atomic_bool unreadable, unnameable; /* its file changed: ask no more for rules, or for names */
     struct backoff rules_backoff, names_backoff; /* after any other failure */
 

@@ -187,6 +187,7 @@ static bool note_mapper(const struct catalog *catalog, struct module *module, st
     snprintf(path, sizeof(path), "%u", mapper.tid);
     struct stat status = {.st_uid = USER_NOBODY, .st_gid = USER_NOBODY}; /* if it is gone */
     fstatat(catalog->proc, path, &status, 0);
+    module->is_confined = mapper.viewer;
     if (mapper.viewer)
         module->user = *mapper.viewer;
     else if (!module->user.uid)
@@ -236,13 +237,12 @@ static int open_mapped(int proc, const struct map_record *record, struct mapper 
             return take_fd(&fd);
         }
     }
-    /* Only now, since this takes a thread and opens the file. */
+    /* Only now, since this takes a thread. Overlayfs shows no disk's device. */
     for (int way = 0; way < WAYS; way++) {
         AUTO_CLOSE int fd = open_candidate(proc, record, mapper, way);
         if (fd >= 0 && identify(fd, "", identity) && may_read(mapper.viewer, identity) &&
-            filesystem_type(fd) == OVERLAYFS_SUPER_MAGIC &&
-            mapped_id_of(fd, &key->device, &key->inode) && key->device == record->device &&
-            key->inode == record->inode)
+            !major(identity->device) && mapped_id_of(fd, &key->device, &key->inode) &&
+            key->device == record->device && key->inode == record->inode)
             return take_fd(&fd);
     }
     return -1;

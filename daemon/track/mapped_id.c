@@ -1,9 +1,11 @@
 #include "track/mapped_id.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 
 #include "base/clock.h"
@@ -11,11 +13,15 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/scope.h"
+#include "base/time_share.h"
 #include "inspect/reach.h"
 #include "sync/mailbox.h"
 
 enum { MAX_THREADS = 4, LARGEST_MAPS = 16 << 20 };
 static const int64_t patience = 250 * MILLISECOND;
+/* The caller may wait for a second at a stretch, but in the long run for a tenth of its time. */
+static const struct time_share waiting = {.one_in = 10, .burst = SECOND};
+static int64_t paid_until;
 
 /* Those that are stuck keep their place, which bounds the time that dead servers can cost. */
 static atomic_int threads;
@@ -59,7 +65,10 @@ static void find_in_own_maps(struct lookup *lookup, const void *mapping)
 static void *look_up(void *argument)
 {
     struct lookup *lookup = argument;
-    int fd = reach_reopen(lookup->fd);
+    struct statfs filesystem;
+    bool is_overlay =
+        fstatfs(lookup->fd, &filesystem) == 0 && filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
+    int fd = is_overlay ? reach_reopen(lookup->fd) : -1;
     void *mapping = fd < 0 ? MAP_FAILED : mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
     if (mapping != MAP_FAILED) {
         find_in_own_maps(lookup, mapping);
@@ -75,7 +84,9 @@ static void *look_up(void *argument)
 
 bool mapped_id_of(int fd, uint64_t *device, uint64_t *inode)
 {
-    AUTO_CLOSE int copy = threads < MAX_THREADS ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+    int64_t began = clock_monotonic();
+    bool may_try = threads < MAX_THREADS && time_share_allows(waiting, paid_until, began);
+    AUTO_CLOSE int copy = may_try ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
     if (copy < 0)
         return false;
     struct lookup *lookup = NEW(struct lookup);
@@ -93,10 +104,9 @@ bool mapped_id_of(int fd, uint64_t *device, uint64_t *inode)
     take_fd(&copy);
     pthread_detach(thread);
 
-    int64_t deadline = clock_monotonic() + patience;
-    bool is_found = sem_clockwait(&lookup->done, CLOCK_MONOTONIC,
-                                  &(struct timespec){deadline / SECOND, deadline % SECOND}) == 0 &&
-                    lookup->is_found;
+    struct timespec until = clock_deadline(clock_monotonic() + patience);
+    bool is_found = sem_clockwait(&lookup->done, CLOCK_MONOTONIC, &until) == 0 && lookup->is_found;
+    paid_until = time_share_spend(waiting, paid_until, began, clock_monotonic());
     if (is_found) {
         *device = lookup->device;
         *inode = lookup->inode;

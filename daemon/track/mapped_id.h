@@ -9,7 +9,8 @@
 #include <stdint.h>
 
 /*
- * Maps the file behind an O_PATH descriptor, without reading it, and looks. That takes opening it,
- * which a spare thread does: if a server has not answered within a moment, this fails.
+ * If the file behind an O_PATH descriptor is on overlayfs, maps it, without reading it, and looks.
+ * Even its filesystem's type can take a server's answer, so a spare thread does all that, and this
+ * fails if it takes more than a moment. For one calling thread.
  */
 bool mapped_id_of(int fd, uint64_t *device, uint64_t *inode);

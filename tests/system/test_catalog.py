@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from hard_support import ENOUGH, chain, check_chain, put, release, stacks_where
-from harness import wait_for
+from harness import Client, wait_for
 
 pytestmark = pytest.mark.root
 
@@ -76,3 +76,31 @@ def test_files_that_were_missed_for_want_of_descriptors_are_found_later(daemon, 
     assert wait_for(ours, "samples of the file that was missed").whole() == []
     resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, limits)
     wait_for(lambda: ours().whole().through("main", "outer", "spin_a"), "whole stacks", timeout=60)
+
+
+def test_a_copied_up_program_in_a_time_namespace(overlay, directory):
+    program, db = overlay / "program", directory / "pmc.db"
+    program.chmod(0o750)
+    client = Client("--db", db, db=db, prefix=["unshare", "-T", "-f", "--monotonic=86400"])
+    client.record("--", program)
+    check_chain(client.stacks())
+
+
+def test_a_dead_server_is_not_asked_about_another_file(unsteady, daemon, spawn, directory):
+    """The daemon looks for a program that is gone, and meets the one that came after it."""
+    gone = put("/bin/sh", directory / "gone")
+    put("/bin/cat", unsteady.behind / "cat")
+    script = f"echo; read line; exec {gone} -c 'rm {gone}; exec {unsteady.path}/cat'"
+    workload = spawn("sh", "-c", script)
+    daemon.detach("-p", workload.pid)
+    daemon.freeze()
+    workload.stdin.write("\n")
+    wait_for(lambda: os.readlink(f"/proc/{workload.pid}/exe").endswith("/cat"), "the last exec")
+    assert release(workload) == "\n"
+    unsteady.send_signal(signal.SIGSTOP)
+    try:
+        daemon.thaw()
+        daemon.record("--", chain())
+    finally:
+        unsteady.send_signal(signal.SIGCONT)
+    check_chain(daemon.stacks())
