@@ -131,8 +131,9 @@ void consult(struct consultant *consultant, struct inquiry *inquiry, uint64_t se
                                 began + consultant->patience_ns};
     int result = inquiry->result = converse_patiently(&talk, inquiry);
     bool awaits_map = module->kind == MODULE_ANONYMOUS && result == -ENOENT;
+    bool has_no_names = !wants_rules && result == -ENOEXEC; /* an answer, and a quick one */
     if (result == -ESTALE && !module_is_unchanged(module))
         *is_hopeless = true;
-    else if (result < 0 && result != -EAGAIN && result != -EMSGSIZE && !awaits_map)
+    else if (result < 0 && result != -EAGAIN && result != -EMSGSIZE && !awaits_map && !has_no_names)
         log_failure(inquiry, backoff_fail(backoff, began, clock_monotonic()));
 }

@@ -7,8 +7,9 @@
 #include "inspect/consult.h"
 #include "inspect/inquiry_queue.h"
 
-enum { WORKERS_PER_CLIENT = 2, WORKERS_PER_MODULE = 2, MAX_TO_FORGET = 4096 };
+enum { WORKERS_PER_CLIENT = 2, WORKERS_PER_USER = 3, WORKERS_PER_MODULE = 2, MAX_TO_FORGET = 4096 };
 static const uint64_t no_client = UINT64_MAX;
+static const uid_t no_user = (uid_t)-1;
 static const int64_t slow_after = 500 * MILLISECOND, search_interval = SECOND;
 /* How long a further process is kept without work: longer if it holds a file that was slow. */
 static const int64_t idle_life = SECOND, idle_life_with_slow_file = 30 * SECOND;
@@ -19,6 +20,7 @@ struct worker {
     struct consultant consultant;
     bool is_busy;
     uint64_t serial, client; /* of the inquiry in hand */
+    uid_t user;              /* likewise, if it is for a confined one */
     int64_t busy_since, answered;
     int64_t wake_at;       /* when to look at the queue again, unless something changes */
     int64_t resting_until; /* after its process could not be started */
@@ -45,6 +47,12 @@ static uint64_t serial_of(const struct inquiry *inquiry)
     return module_whole(inquiry->module)->serial;
 }
 
+static uid_t confined_user_of(const struct inquiry *inquiry)
+{
+    const struct module *module = module_whole(inquiry->module);
+    return module->is_confined ? module->user.uid : no_user;
+}
+
 /* Whether `other` is held up by a slow inquiry. If it may yet be, `worker` looks again then. */
 static bool is_held_up(const struct worker *other, struct worker *worker)
 {
@@ -60,7 +68,8 @@ static bool is_for_worker(const struct inquiry *inquiry, void *context)
 {
     struct worker *worker = context, *workers = worker->inspector->workers, *has_it_loaded = NULL;
     uint64_t serial = serial_of(inquiry);
-    unsigned for_same_client = 0, on_same_module = 0;
+    uid_t user = confined_user_of(inquiry);
+    unsigned for_same_client = 0, for_same_user = 0, on_same_module = 0;
     for (struct worker *other = workers; other < workers + worker->inspector->threads; other++) {
         /* Another process would likely take as long, unless only the build ID is wanted. But one
          * other client may try, since it may be asking about other code. */
@@ -69,10 +78,11 @@ static bool is_for_worker(const struct inquiry *inquiry, void *context)
              !is_held_up(other, worker)))
             return false;
         for_same_client += other->is_busy && other->client == inquiry->client;
+        for_same_user += other->is_busy && user != no_user && other->user == user;
         if (other->slow_serial == serial)
             has_it_loaded = other;
     }
-    if (for_same_client >= WORKERS_PER_CLIENT)
+    if (for_same_client >= WORKERS_PER_CLIENT || for_same_user >= WORKERS_PER_USER)
         return false;
     if (has_it_loaded && (has_it_loaded == worker || !is_held_up(has_it_loaded, worker)))
         return has_it_loaded == worker;
@@ -135,11 +145,12 @@ static int add_thread(struct inspector *inspector, struct error *error)
 
 /* Releases the lock. Whatever then waits for the process may wait long, and others must see that.
  */
-static void begin_work(struct worker *worker, uint64_t serial, uint64_t client)
+static void begin_work(struct worker *worker, const struct inquiry *inquiry)
 {
     worker->is_busy = true;
-    worker->serial = serial;
-    worker->client = client;
+    worker->serial = inquiry ? serial_of(inquiry) : 0;
+    worker->client = inquiry ? inquiry->client : no_client;
+    worker->user = inquiry ? confined_user_of(inquiry) : no_user;
     worker->busy_since = clock_monotonic();
     if (worker->inspector->queue.clients.len)
         pthread_cond_broadcast(&worker->inspector->changed);
@@ -164,7 +175,7 @@ static void answer(struct worker *worker, struct inquiry *inquiry)
         inspector->threads < INSPECTOR_MAX_PROCESSES && !inspector->quitting)
         add_thread(inspector, &(struct error){0});
 
-    begin_work(worker, serial_of(inquiry), inquiry->client);
+    begin_work(worker, inquiry);
     /* If no further process can be had, the inquiry is better off waiting for those that run. */
     bool can_answer =
         worker == inspector->workers || child_link_start(&worker->consultant.link) == 0;
@@ -193,7 +204,7 @@ static void end_process(struct worker *worker)
 {
     worker->slow_serial = 0;
     worker->to_forget.len = 0;
-    begin_work(worker, 0, no_client);
+    begin_work(worker, NULL);
     child_link_stop(&worker->consultant.link);
     end_work(worker);
 }
@@ -201,7 +212,7 @@ static void end_process(struct worker *worker)
 static void forget_one(struct worker *worker)
 {
     uint64_t serial = worker->to_forget.at[--worker->to_forget.len];
-    begin_work(worker, 0, no_client);
+    begin_work(worker, NULL);
     consult_forget(&worker->consultant, serial);
     end_work(worker);
 }

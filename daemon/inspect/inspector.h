@@ -1,8 +1,9 @@
 /*
  * A queue of questions about modules, answered by unprivileged processes, each with a thread that
  * does the waiting. One process answers them all, until a question takes long: then another takes
- * those about other modules. No client gets more than two processes at once, so that its slow files
- * hold up nobody else. The daemon has one such queue for unwind rules and one for names.
+ * those about other modules. No client gets more than two processes at once, and no confined user
+ * more than three, so that their slow files hold up nobody else. The daemon has one such queue for
+ * unwind rules and one for names.
  */
 #pragma once
 

@@ -101,10 +101,17 @@ bool naming_apply(struct segment *segment, uint32_t module, const uint32_t *fram
     return true;
 }
 
+/* Not for a file that has no names, or no longer those of what ran. */
+static bool has_failed(const struct inquiry *inquiry)
+{
+    return inquiry->result < 0 && inquiry->result != -ENOEXEC &&
+           !module_whole(inquiry->module)->unnameable;
+}
+
 static bool may_work_later(const struct inquiry *inquiry)
 {
     const struct module *module = module_whole(inquiry->module);
-    return inquiry->result < 0 && inquiry->result != -ENOEXEC && !module->unnameable &&
+    return has_failed(inquiry) &&
            (inquiry->result == -EAGAIN || module->names_backoff.failures < MAX_FAILURES);
 }
 
@@ -138,6 +145,8 @@ static void take_answer(void *argument)
     else if (!question->is_last_try &&
              (inquiry->module->kind == MODULE_ANONYMOUS || may_work_later(inquiry)))
         keep_for_retry(question);
+    else if (has_failed(inquiry) && inquiry->module->kind == MODULE_FILE && question->frames.len)
+        segment->failed_module = question->module;
     segment->changed |= --segment->awaited == 0 && segment->is_stored_as_pending;
     inquiry_release(inquiry);
     vec_free(&question->frames);

@@ -163,6 +163,7 @@ static struct module *open_module(const struct stored_module *stored, struct use
     module->user =
         status.st_uid && !is_confined ? (struct user){status.st_uid, status.st_gid} : caller;
     module->caller = caller;
+    module->is_confined = is_confined;
     module->unnameable =
         !stored->build_id && (module->size != stored->size || module->mtime_ns != stored->mtime_ns);
     return module;

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from hard_support import chain, check_chain, put
-from harness import Daemon, build, children, wait_for
+from harness import Client, Daemon, as_user, build, children, wait_for
 from store_support import column, inspector, inspector_held, no_new_inspectors
 from symbolizer import functions, ours, output
 
@@ -113,6 +113,18 @@ def test_names_are_asked_for_again_when_inspectors_can_be_started_again(busy, sp
     busy.run("stop", recording)
     check_recording(busy, recording)
     assert busy.log.count("cannot start an inspector") == 1
+    assert "names could not be read" not in column(busy, recording, "notices")
+
+
+def test_names_that_are_missing_at_the_end_get_a_notice(busy, spawn, directory):
+    with no_new_inspectors(busy):
+        os.kill(inspector(busy, "pmcd-names"), signal.SIGKILL)
+        recording = begin(busy, spawn, put(chain(), directory / "program"))
+        busy.run("stop", recording)
+    assert "spin_a" not in busy.rows(recording)
+    assert busy.run("report", recording).stdout.count("names could not be read from /") == 1
+    busy.run("resolve", recording)
+    check_recording(busy, recording)
 
 
 @pytest.mark.long
@@ -167,6 +179,35 @@ def test_a_dead_server_is_not_waited_for_and_is_used_once_it_is_back(unsteady, b
     wait_for(lambda: "pmcd-open" not in output("ps", "-Lo", "comm", busy.pid), "its answer")
     busy.record("--", program)
     check_recording(busy)
+
+
+@pytest.mark.long
+def test_a_confined_user_gets_three_inspectors_for_all_recordings(unsteady, spawn, directory):
+    """Each of her programs makes an inspector wait for a dead server."""
+    her = as_user(61001)
+    with Daemon(config="allow_users = yes\nuser_recordings = 4\n") as daemon:
+        client = Client("--socket", daemon.socket, db=daemon.db, prefix=her, cwd="/")
+        program = with_debug_link(directory, unsteady.behind / "program.debug")
+        unsteady.send_signal(signal.SIGSTOP)
+        try:
+            workloads = []
+            for name in "abcd":
+                own = put(program, directory / name / "program")
+                own.with_name("program.debug").symlink_to(unsteady.path / "program.debug")
+                workloads.append(spawn(*her, own, -1, "wait"))
+            for workload in workloads:
+                client.detach("-p", workload.pid, "-F", 99)
+            began = time.monotonic()
+            for workload in workloads:
+                workload.stdin.write("\n")
+
+            def searches():
+                return output("ps", "-Lo", "comm", daemon.pid).count("pmcd-open")
+
+            wait_for(lambda: searches() > 3, "a fourth search", 60)
+            assert time.monotonic() - began >= 3, "it began before any other was given up"
+        finally:
+            unsteady.send_signal(signal.SIGCONT)
 
 
 @pytest.mark.long
