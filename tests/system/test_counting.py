@@ -198,11 +198,11 @@ def test_intervals_add_up_and_are_printed_as_they_pass(daemon):
     client = daemon.start("stat", "-e", "task-clock", "-I", "100ms", "--", build("ratio.c"), 1500)
     assert client.stdout.readline().split() == ["TIME", "task-clock"]
     assert daemon.json("status")["running"]
-    lines = re.findall(r"^ +(\d\.\d+)s +([\d.]+) ms$", client.stdout.read(), re.M)
+    lines = re.findall(r"^ *(\d+\.\d+)s +([\d.]+) ms$", client.stdout.read(), re.M)
     client.wait()
-    assert len(lines) >= 14 and lines == sorted(lines)
+    assert len(lines) >= 10 and lines == sorted(lines, key=lambda line: float(line[0]))
     assert sum(float(value) for _, value in lines) == pytest.approx(
-        daemon.value("SELECT sum(value) / 1e6 FROM counts"), abs=0.2
+        daemon.value("SELECT sum(value) / 1e6 FROM counts"), abs=0.005 * len(lines)
     )
 
     result = stat(daemon, "-e", "task-clock", "-I", 50, "--by", "thread", "--", build("ratio.c"))

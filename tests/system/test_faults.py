@@ -91,6 +91,7 @@ def check_outage(daemon, spawn, begin, cause):
     assert cause in daemon.refusal("record", "--", "true")
     assert daemon.json("report", recording)["samples"] > 0
     wait_for(lambda: all(each["lost"] for each in daemon.json("status")["running"][:2]), "shedding")
+    lost, mended = daemon.json("status")["running"][0]["lost"], time.time_ns()
     end()
 
     wait_for_log(daemon, "writing works again")
@@ -105,7 +106,7 @@ def check_outage(daemon, spawn, begin, cause):
     assert (
         status["losses"]["store-failed"] == shed == daemon.value("SELECT sum(lost) FROM recordings")
     )
-    assert column(daemon, recording, "lost") > 0
+    assert daemon.json("report", recording, "--until", f"@{mended / 1e9:.6f}")["lost"] >= lost > 0
     missing = daemon.sql(
         "SELECT start_ns, end_ns FROM gaps WHERE recording_id = ? AND reason = 'not-stored'",
         recording,

@@ -68,7 +68,7 @@ def test_a_persistent_recording_resumes_as_it_was(daemon, cgroup, spawn, end):
         assert (whole["samples"], whole["gap_ns"]) == (total, stop - start)
         assert (earlier["samples"], earlier["gap_ns"]) == (old, down - start)
         assert (later["samples"], later["gap_ns"]) == (total - old, stop - up)
-        assert "three_parts" in second.rows(recording, "--since", moment(up))
+        assert "work" in second.rows(recording, "--since", moment(up))
         assert "not measured" in second.run("report", recording).stdout
         assert second.json("report", recording, "--pid", workload.pid)["samples"] == total
         check_whole(second.db)
