@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/time_share.h"
 #include "track/procfs.h"
 
 enum { MAX_ANCESTORS = 64 };
@@ -9,6 +10,7 @@ enum { MAX_ANCESTORS = 64 };
 static const int64_t birth_slack = 5 * MILLISECOND;
 static const int64_t exec_patience = 100 * MILLISECOND;
 static const int64_t search_pause = 250 * MILLISECOND;
+static const struct time_share retry_share = {.one_in = 20, .burst = 100 * MILLISECOND};
 static const int64_t min_cgroup_pause = 100 * MILLISECOND, max_cgroup_pause = 500 * MILLISECOND;
 /* Where samples tell the cgroup, /proc is needed only for processes that do not run. */
 static const int64_t max_sleeper_cgroup_pause = 10 * SECOND;
@@ -97,13 +99,9 @@ static struct module *reach_again(struct table *table, struct image *image,
     return module;
 }
 
-bool census_retry_code(struct table *table, struct image *image, struct module *missed)
+static bool replace_missed(struct table *table, struct image *image, struct module *missed,
+                           int64_t now)
 {
-    /* No inspector is asked for such a module's rules, so that pause is free for this. */
-    if (image->ended || backoff_is_pausing(&missed->rules_backoff))
-        return false;
-    int64_t now = clock_monotonic();
-    backoff_fail(&missed->rules_backoff, now, now);
     uint32_t tid = live_tid(table, image);
     AUTO_BUFFER text = {0};
     if (procfs_read(table->proc, tid, "maps", &text) < 0 || has_execed(table, image) ||
@@ -121,6 +119,7 @@ bool census_retry_code(struct table *table, struct image *image, struct module *
             struct module *module = reach_again(table, image, &record, known);
             struct mapping mapping = *known;
             mapping.module = module;
+            mapping.stored = mapping.is_inherited; /* its row lacks the build ID */
             is_replaced |=
                 module && !catalog_has_missed(module) && space_map(&image->space, mapping);
         }
@@ -128,6 +127,22 @@ bool census_retry_code(struct table *table, struct image *image, struct module *
     }
     if (is_replaced && image->lists_mappings)
         table_touch(table, image);
+    return is_replaced;
+}
+
+bool census_retry_code(struct table *table, struct image *image, struct module *missed)
+{
+    /* No inspector is asked for such a module's rules, so that pause is free for this. */
+    if (image->ended || backoff_is_pausing(&missed->rules_backoff))
+        return false;
+    /* A process can have thousands of them, and each try reads all its mappings. */
+    int64_t now = clock_monotonic();
+    if (!time_share_allows(retry_share, table->retries_paid_until, now))
+        return false;
+    backoff_fail(&missed->rules_backoff, now, now);
+    bool is_replaced = replace_missed(table, image, missed, now);
+    table->retries_paid_until =
+        time_share_spend(retry_share, table->retries_paid_until, now, clock_monotonic());
     return is_replaced;
 }
 

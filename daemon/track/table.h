@@ -83,6 +83,7 @@ struct table {
     VEC(struct thread *) changed_threads, ended_threads;
     VEC(struct task_row) retired_tasks;
     bool renews_all;
+    int64_t retries_paid_until; /* see census_retry_code */
 };
 
 void table_free(struct table *table);
