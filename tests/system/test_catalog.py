@@ -77,6 +77,16 @@ def test_files_that_were_missed_for_want_of_descriptors_are_found_later(daemon, 
     resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, limits)
     wait_for(lambda: ours().whole().through("main", "outer", "spin_a"), "whole stacks", timeout=60)
 
+    def build_id():
+        return daemon.sql(
+            "SELECT 1 FROM mappings m JOIN processes p ON p.id = m.process_id"
+            " WHERE p.pid = ? AND m.path = ? AND m.build_id IS NOT NULL",
+            workload.pid,
+            str(chain()),
+        )
+
+    wait_for(build_id, "the mapping's row to tell of the file")
+
 
 def test_a_copied_up_program_in_a_time_namespace(overlay, directory):
     program, db = overlay / "program", directory / "pmc.db"
