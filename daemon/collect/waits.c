@@ -24,7 +24,7 @@ struct wait {
     VEC(struct code_address) frames;
 };
 
-/* TURN_OUT is from a sample, and the next three are from switch records. */
+/* TURN_OUT is from a sample, and the next three are from switch records. A fork is a TURN_IN. */
 struct turn {
     int64_t time;
     uint32_t tid;
@@ -146,6 +146,13 @@ void waits_note_switch(struct waits *waits, const struct ring_record *record)
                                                                          : TURN_ASLEEP});
 }
 
+void waits_note_fork(struct waits *waits, uint32_t tid, int64_t time)
+{
+    const struct plan *plan = waits->plan;
+    if (plan->off_cpu && tid && (plan_is_per_cpu(plan) || plan->follow != FOLLOW_NONE))
+        vec_add(&waits->turns, {time, tid, TURN_IN});
+}
+
 void waits_release_record(struct waits *waits, struct ring *ring, const struct ring_record *record)
 {
     uint64_t end = ring->control->data_tail + ring->size, head = ring_head(ring);
@@ -222,6 +229,8 @@ void waits_begin(struct waits *waits, int64_t time)
         struct wait *wait = find_blocked(waits, thread, time, NULL, trace);
         if (wait)
             map_put_pointer(&waits->open, wait->tid, 0, wait);
+        else
+            map_put(&waits->awake, thread->row.tid, 0, 1);
     }
 }
 
@@ -332,6 +341,8 @@ static struct wait *slice_wait(struct waits *waits, struct wait *wait, int64_t t
         if (!is_last && !thread->ended)
             next = find_blocked(waits, thread, MAX(vec_last(&waits->blackouts)->until, wait->began),
                                 wait, trace);
+        if (!next)
+            map_put(&waits->awake, wait->tid, 0, 1);
         if (until < time)
             count_if_lost(waits, wait, until);
     }

@@ -38,6 +38,8 @@ void waits_begin(struct waits *waits, int64_t time);
 struct wait *waits_note_out(struct waits *waits, const struct sample *sample, int cpu);
 void waits_give_stack(struct waits *waits, struct wait *wait, const struct trace *trace);
 void waits_note_switch(struct waits *waits, const struct ring_record *record);
+/* For a record of a fork, so that the thread is known even if all its switches are lost. */
+void waits_note_fork(struct waits *waits, uint32_t tid, int64_t time);
 /* Takes the place of ring_release after each record, to learn when the ring had no room. */
 void waits_release_record(struct waits *waits, struct ring *ring, const struct ring_record *record);
 /* Every ring must have been drained up to `time`. With `is_last`, all waits end there. */
