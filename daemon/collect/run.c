@@ -123,8 +123,10 @@ static int64_t drain_task_ring(struct run *run, struct ring *ring)
         bool is_new_process = event.type == TASK_FORK && event.pid == event.tid;
         if (is_new_process && run->plan.follow != FOLLOW_ALL)
             continue;
-        if (event.type == TASK_FORK)
+        if (event.type == TASK_FORK) {
             task_counts_note_fork(&run->task_counts, &event);
+            waits_note_fork(&run->sampler.waits, event.tid, event.time);
+        }
         tracker_queue(&run->tracker, event);
     }
     /* The kernel reports a loss only with its next record, which may be long in coming. */
