@@ -23,6 +23,7 @@ struct resolving {
     int64_t recording_id, module_id;
     const char *path, *build_id;
     bool only_pending;
+    unsigned halvings; /* of the frames in one question, after replies that were too large */
     VEC(struct stored_frame) frames;
     struct inquiry inquiry;
     int64_t addresses, improved;
@@ -125,7 +126,8 @@ static int read_frames(const struct query *query, struct resolving *work, int64_
                    "NULL OR NOT ?3)"
                    " AND (f.address OR m.kind = 'file') ORDER BY f.id LIMIT ?4",
                    DB_VALUES(db_integer(work->module_id), db_integer(*after),
-                             db_integer(work->only_pending), db_integer(INSPECT_MAX_OFFSETS)),
+                             db_integer(work->only_pending),
+                             db_integer(INSPECT_MAX_OFFSETS >> work->halvings)),
                    &row, query->error));
     int found;
     while ((found = db_step(row, query->error)) > 0) {
@@ -176,13 +178,21 @@ static int resolve_module(const struct query *query, struct store *store, struct
     for (int64_t after = 0;; clear_frames(work)) {
         if (query->caller->is_cancelled(query->caller->context))
             return fail(query->error, ECANCELED, "cancelled");
+        int64_t before = after;
         TRY(read_frames(query, work, &after));
         if (!work->frames.len)
             return 0;
         work->addresses += (int64_t)work->frames.len;
         if (strcmp(*outcome, "read") != 0)
             continue;
+        work->inquiry.client = work->recording_id;
         inspector_ask_and_wait(store_names(store), &work->inquiry);
+        if (work->inquiry.result == -EMSGSIZE && work->frames.len > 1) {
+            work->addresses -= (int64_t)work->frames.len;
+            work->halvings++;
+            after = before;
+            continue;
+        }
         if (work->inquiry.result == 0)
             TRY(store_transact(store, write_names, work, query->error));
         if (work->inquiry.result < 0 || work->is_another_build)

@@ -4,9 +4,11 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/time_share.h"
 #include "track/procfs.h"
 
-enum { MAX_PATHS = 16384, SCAN_REST_FACTOR = 100 };
+enum { MAX_PATHS = 16384 };
+static const struct time_share scan_share = {.one_in = 100, .burst = 100 * MILLISECOND};
 
 void cgroup_paths_release(struct cgroup_paths *paths)
 {
@@ -35,26 +37,30 @@ void cgroup_paths_look_up(struct cgroup_paths *paths, const char *path)
         cgroup_paths_add(paths, status.st_ino, path);
 }
 
-/* For a cgroup that the thread has left already. Rests between scans keep their cost small. */
-static void scan_for(struct cgroup_paths *paths, uint64_t id)
+/* For a cgroup that the thread has left already. */
+static void scan_for(struct cgroup_paths *paths, uint64_t id, int64_t began)
 {
-    int64_t began = clock_monotonic();
-    if (began < paths->next_scan)
+    if (!time_share_allows(scan_share, paths->scans_paid_until, began))
         return;
     FTS *tree = fts_open((char *[]){(char *)paths->hierarchy, NULL},
                          FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
     if (!tree)
         return;
-    FTSENT *entry;
-    while ((entry = fts_read(tree)) && (entry->fts_info != FTS_D || entry->fts_ino != id)) {
+    /* By our own CPU time, so that a busy machine does not make it give up. */
+    int64_t spent_before = clock_read(CLOCK_THREAD_CPUTIME_ID), spent = 0;
+    for (FTSENT *entry; spent < scan_share.burst && (entry = fts_read(tree));) {
+        if (entry->fts_info != FTS_D)
+            continue;
+        spent = clock_read(CLOCK_THREAD_CPUTIME_ID) - spent_before;
+        if (entry->fts_ino == id) {
+            cgroup_paths_add(paths, id,
+                             entry->fts_level ? entry->fts_path + strlen(paths->hierarchy) : "/");
+            break;
+        }
     }
-    if (entry)
-        cgroup_paths_add(paths, id,
-                         entry->fts_level ? entry->fts_path + strlen(paths->hierarchy) : "/");
     fts_close(tree);
-    /* A few in a row are let through, since a process can pass through several cgroups at once. */
-    paths->next_scan =
-        MAX(paths->next_scan, began - SECOND) + (clock_monotonic() - began) * SCAN_REST_FACTOR;
+    paths->scans_paid_until =
+        time_share_spend(scan_share, paths->scans_paid_until, began, began + spent);
 }
 
 const char *cgroup_paths_find(struct cgroup_paths *paths, uint64_t id, int proc, uint32_t tid)
@@ -62,9 +68,17 @@ const char *cgroup_paths_find(struct cgroup_paths *paths, uint64_t id, int proc,
     const char *known = map_get_pointer(&paths->paths, id, 0);
     if (known)
         return known;
+    int64_t now = clock_monotonic();
+    if (id == paths->missed_id && now - paths->missed_time < SECOND)
+        return NULL;
     AUTO_FREE char *present = procfs_cgroup(proc, tid);
     cgroup_paths_look_up(paths, present);
     if (!map_get(&paths->paths, id, 0))
-        scan_for(paths, id);
-    return map_get_pointer(&paths->paths, id, 0);
+        scan_for(paths, id, now);
+    known = map_get_pointer(&paths->paths, id, 0);
+    if (!known) {
+        paths->missed_id = id;
+        paths->missed_time = now;
+    }
+    return known;
 }

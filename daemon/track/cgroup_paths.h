@@ -12,7 +12,9 @@
 struct cgroup_paths {
     const char *hierarchy; /* where it is mounted; NULL if samples carry no ids */
     struct map paths;      /* by id */
-    int64_t next_scan;
+    int64_t scans_paid_until;
+    uint64_t missed_id; /* the latest that was looked for in vain */
+    int64_t missed_time;
 };
 
 /* Valid until the next call, or NULL. `tid` is a thread that was in it, and may still be. */
