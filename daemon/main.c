@@ -16,7 +16,7 @@
 #include "control/loop.h"
 #include "control/tracking.h"
 #include "db/budget.h"
-#include "db/schema.h"
+#include "format/schema.h"
 #include "inspect/child/main.h"
 #include "wire/wire.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/name.h"
 #include "base/text.h"
-#include "db/schema.h"
+#include "format/schema.h"
 #include "pmcctl/commands.h"
 #include "pmcctl/counts.h"
 #include "pmcctl/grid.h"

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "format/open.h"
 #include "pmcd/link.h"
 
 enum { DAEMON_FD = 3 };
@@ -100,7 +101,7 @@ int source_open_file(struct source *source, struct error *error)
                     "there is no daemon to ask and no %s; make a recording with 'pmcctl record', "
                     "or name a file with --db",
                     source->db_path);
-    return db_open_file(source->db_path, &source->db, &source->writer_is_gone, error);
+    return format_open_file(source->db_path, &source->db, &source->writer_is_gone, error);
 }
 
 int source_open(struct source *source, const struct options *options, struct error *error)

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "db/schema.h"
+#include "format/schema.h"
 #include "pmcctl/grid.h"
 #include "pmcctl/no_samples.h"
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "format/open.h"
 #include "push/shipment.h"
 #include "push/source.h"
 
@@ -338,7 +339,7 @@ static int ship_all(struct pusher *pusher, void (*on_step)(const struct pusher *
     AUTO_DB *db = NULL;
     struct query_caller caller = {0};
     struct error damage = {0};
-    TRY(db_open_file(pusher->db_path, &db, &caller.writer_is_gone, error));
+    TRY(format_open_file(pusher->db_path, &db, &caller.writer_is_gone, error));
     pusher->stored_version = pusher->checked_ns = 0;
     TRY(progress_fetch(&pusher->shipper, &pusher->progress, error));
     for (int64_t id = 0;;) {

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/version.h"
-#include "db/schema.h"
+#include "format/schema.h"
 
 static const char usage[] =
     "Usage: pmcd-push --clickhouse URL [OPTION]...\n"

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "db/budget.h"
+#include "format/open.h"
 #include "query/recordings.h"
 #include "web/metrics.h"
 #include "web/response.h"
@@ -237,7 +238,7 @@ int call_run(struct call *call, const struct settings *settings, struct sample_c
     struct query_caller caller = {
         .uid = UINT32_MAX, .memory_bytes = settings->query_bytes, .sample_cache = cache};
     AUTO_DB *db = NULL;
-    int status = db_open_file(settings->db_path, &db, &caller.writer_is_gone, &error) < 0
+    int status = format_open_file(settings->db_path, &db, &caller.writer_is_gone, &error) < 0
                      ? 503
                      : status_of(call->route->serve(
                            call, &(struct response){settings, body, {db, &caller, NULL, &error}}));

@@ -12,7 +12,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "config/value.h"
-#include "db/schema.h"
+#include "format/schema.h"
 #include "wire/wire.h"
 
 enum { LARGEST_FILE = 1 << 20, MIB = 1 << 20, LONGEST_LINE = PATH_MAX + 256 };

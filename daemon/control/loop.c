@@ -7,6 +7,7 @@
 #include "control/connection.h"
 #include "control/persist.h"
 #include "control/reload.h"
+#include "format/open.h"
 #include "store/resolve.h"
 
 DEFINE_CLEANUP(struct event_base *, event_base_free)
@@ -89,7 +90,7 @@ static void complete_names(void *argument)
     struct query_caller caller = {.is_cancelled = is_ending, .context = daemon};
     struct error error;
     AUTO_DB *db = NULL;
-    int result = db_open_reader(daemon->db_path, &db, &error)
+    int result = format_open_reader(daemon->db_path, &db, &error)
                      ?: resolve_pending(&(struct query){db, &caller, NULL, &error}, daemon->store);
     if (result < 0 && result != -ECANCELED)
         log_line("cannot complete the names that were pending (%s); 'pmcctl resolve' can later",

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "format/open.h"
 
 static const struct timeval retry_delay = {.tv_sec = 2};
 
@@ -113,7 +114,7 @@ static int load(struct daemon *daemon, struct error *error)
 {
     AUTO_DB *db = NULL;
     AUTO_STATEMENT *row = NULL;
-    TRY(db_open_reader(daemon->db_path, &db, error));
+    TRY(format_open_reader(daemon->db_path, &db, error));
     TRY(db_prepare(db,
                    "SELECT request, id, owner_uid, target, started_ns, updated_ns, samples, lost "
                    "FROM recording"

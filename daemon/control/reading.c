@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "control/doctor.h"
 #include "control/read_queue.h"
+#include "format/open.h"
 #include "pmu/listing.h"
 #include "query/recordings.h"
 #include "store/resolve.h"
@@ -116,7 +117,7 @@ static int serve(struct reading *reading, struct error *error)
         return doctor_serve(&(struct query){NULL, &reading->caller, &sink, error}, reading->daemon,
                             reading->config);
     AUTO_DB *db = NULL;
-    TRY(db_open_reader(reading->daemon->db_path, &db, error));
+    TRY(format_open_reader(reading->daemon->db_path, &db, error));
     if (query_serves(request))
         return query_serve(db, request, &reading->caller, &sink, error);
 
@@ -151,7 +152,7 @@ static void confirm_damage(struct reading *reading)
 {
     AUTO_DB *db = NULL;
     struct error damage;
-    int result = db_open_reader(reading->daemon->db_path, &db, &damage);
+    int result = format_open_reader(reading->daemon->db_path, &db, &damage);
     if (result == 0) {
         query_watch(db, &reading->caller);
         result = db_check_whole(db, &damage);

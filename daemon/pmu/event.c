@@ -4,7 +4,7 @@
 
 #include "base/scope.h"
 #include "base/text.h"
-#include "db/schema.h"
+#include "format/schema.h"
 #include "pmu/generic.h"
 #include "pmu/sysfs.h"
 #include "pmu/tracepoint.h"

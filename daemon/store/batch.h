@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "base/mem.h"
-#include "db/schema.h"
+#include "format/schema.h"
 #include "inspect/module.h"
 #include "store/losses.h"
 #include "track/snapshot.h"

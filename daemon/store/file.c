@@ -9,7 +9,9 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/mem.h"
-#include "db/schema.h"
+#include "format/migration.h"
+#include "format/open.h"
+#include "format/schema.h"
 #include "store/reserve.h"
 #include "store/upgrade.h"
 
@@ -36,7 +38,7 @@ static int take_lock(int fd, const char *path, struct error *error)
 /* In one transaction and before WAL mode, so that the marks are in the file's own header. */
 static int create_schema(sqlite3 *db, const struct heritage *heritage, struct error *error)
 {
-    TRY(db_begin_schema(db, error));
+    TRY(format_begin_new(db, error));
     TRY(heritage_restore(heritage, db, error));
     return db_script(db, "COMMIT", error);
 }
@@ -76,7 +78,7 @@ static int prepare(sqlite3 *db, const struct store_place *place, struct error *e
                    : fail(error, -error->code,
                           "cannot use %s (%s); its directory must be writable, and have room", path,
                           error->text);
-    TRY(db_check_version(db, path, error));
+    TRY(format_check_version(db, path, error));
     if (place->damage.code) {
         *error = place->damage;
         return -DB_DAMAGED;
@@ -161,7 +163,7 @@ static int try_open(struct store_file *file, struct store_place *place, struct e
                     "cannot open the database %s: %m; name a writable place with --db", path);
     TRY(take_lock(lock, path, error));
     AUTO_DB *db = NULL;
-    int result = db_check_header(lock, path, error);
+    int result = format_check_header(lock, path, error);
     if (result == -EINVAL && (place->damage.code || has_lost_header(lock, path)))
         result = fail(error, DB_DAMAGED, "the database is damaged: its header is gone");
     if (result >= 0)

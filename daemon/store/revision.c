@@ -1,6 +1,6 @@
 #include "store/revision.h"
 
-#include "db/schema.h"
+#include "format/schema.h"
 
 enum { DEPARTURES_KEPT = 1000 };
 

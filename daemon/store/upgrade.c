@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "db/schema.h"
 #include "format/migration.h"
+#include "format/schema.h"
 
 static void show_progress(void *context, int step, int steps, const char *doing)
 {

@@ -1,7 +1,7 @@
 /* From a sample's registers and stack copy to its frames. No system call, no allocation. */
 #pragma once
 
-#include "db/schema.h"
+#include "format/schema.h"
 #include "track/space.h"
 #include "unwind/rule_cache.h"
 

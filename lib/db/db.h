@@ -1,4 +1,4 @@
-/* Opening the database, and a thin layer over SQLite's statements. */
+/* A thin layer over SQLite's connections and statements. It knows nothing of our tables. */
 #pragma once
 
 #include <sqlite3.h>
@@ -16,20 +16,8 @@ DEFINE_CLEANUP(sqlite3_stmt *, sqlite3_finalize)
 #define AUTO_DB CLEANUP(sqlite3_close_v2p) sqlite3
 #define AUTO_STATEMENT CLEANUP(sqlite3_finalizep) sqlite3_stmt
 
-/*
- * Judges a file by its first bytes, before SQLite can replay a journal into it. Returns 1 for our
- * format, 0 for an empty file. Closing `fd` drops the locks of this process's SQLite connections.
- */
-int db_check_header(int fd, const char *path, struct error *error);
-/* The same through a connection, which also sees what is still in the WAL. */
-int db_check_version(sqlite3 *db, const char *path, struct error *error);
 /* `flags` are SQLite's. The path is never taken for a URI or for ":memory:". */
 int db_open(const char *path, int flags, sqlite3 **db, struct error *error);
-/* Gives an empty database our marks and tables, in a transaction that the caller ends. */
-int db_begin_schema(sqlite3 *db, struct error *error);
-int db_open_reader(const char *path, sqlite3 **db, struct error *error);
-/* The same for a program other than the daemon, which has no other connection to the file. */
-int db_open_file(const char *path, sqlite3 **db, bool *writer_is_gone, struct error *error);
 /* Reads all of the file, to see whether it is damaged. */
 int db_check_whole(sqlite3 *db, struct error *error);
 /* The size of the database with its WAL. */

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/embed.h"
 #include "base/mem.h"
-#include "db/schema.h"
+#include "format/schema.h"
 
 EMBED(format_tables, "lib/format/tables.sql");
 EMBED(format_views, "lib/format/views.sql");

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "base/thread.h"
+#include "format/open.h"
 
 enum { MOST_PARTS = 3, LEAST_SAMPLES = 400000 /* in a part, to be worth its thread */ };
 
@@ -51,7 +52,8 @@ static void start(struct part *part, const struct profile *whole, const Pmcd__Fi
     part->query = (struct query){NULL, &part->caller, NULL, &part->error};
     part->profile = (struct profile){.step_ns = whole->step_ns, .detail = whole->detail};
     vec_add(&part->profile.nodes, {0});
-    if (db_open_reader(sqlite3_db_filename(query->db, "main"), &part->query.db, &part->error) < 0)
+    if (format_open_reader(sqlite3_db_filename(query->db, "main"), &part->query.db, &part->error) <
+        0)
         return;
     query_watch(part->query.db, &part->caller);
     /* Connections cannot share a transaction, but can tell whether samples came or went since. */

@@ -1,7 +1,7 @@
 /* A filter goes in and a profile comes out. Every report and export is a view of one. */
 #pragma once
 
-#include "db/schema.h"
+#include "format/schema.h"
 #include "query/selection.h"
 
 /* What a view tells apart. All else is added up, which saves time and memory. */

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "db/scan.h"
-#include "db/schema.h"
+#include "format/schema.h"
 
 enum { BLOCKS = 1 << 14 };
 static const int64_t recent_ns = 20 * MINUTE;

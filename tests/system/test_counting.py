@@ -35,8 +35,9 @@ def check_children(result):
 
 
 @pytest.mark.parametrize("kind, by", [("processes", "process"), ("threads", "thread")])
-def test_each_child_is_credited_with_its_own_faults_in_fifty_runs(daemon, kind, by):
-    for _ in range(repeats(50)):
+@pytest.mark.parametrize("runs", [5, pytest.param(50, marks=pytest.mark.long)])
+def test_each_child_is_credited_with_its_own_faults(daemon, kind, by, runs):
+    for _ in range(runs):
         result = stat(
             daemon, "-e", "page-faults,task-clock", "--by", by, "--", build("family.c"), kind
         )

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "format/open.h"
 #include "inspect/protocol.h"
 #include "query/query.h"
 #include "query/wal_demand.h"
@@ -155,7 +156,7 @@ static void assert_reads_back(void)
     AUTO_STATEMENT *row = NULL;
     AUTO_BUFFER by_view = {0};
     AUTO_BUFFER by_export = {0};
-    assert_int_equal(db_open_reader(path, &db, &error), 0);
+    assert_int_equal(format_open_reader(path, &db, &error), 0);
     assert_int_equal(
         db_prepare(db,
                    "SELECT s.comm || ';' || k.folded, count(*) FROM samples s JOIN stacks k ON "
@@ -179,7 +180,7 @@ static int64_t number_from(const char *sql)
 {
     AUTO_DB *db = NULL;
     int64_t number = -1;
-    if (db_open_reader(path, &db, &error) < 0 ||
+    if (format_open_reader(path, &db, &error) < 0 ||
         db_get_integer(db, sql, DB_NO_VALUES, &number, &error) < 0)
         fail_msg("%s: %s", sql, error.text);
     return number;

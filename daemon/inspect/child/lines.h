@@ -1,7 +1,7 @@
 /* Source lines and inlined functions, from DWARF. */
 #pragma once
 
-#include "db/schema.h"
+#include "format/schema.h"
 #include "inspect/child/qualified_name.h"
 #include "inspect/child/unit.h"
 
