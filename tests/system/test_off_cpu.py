@@ -173,6 +173,24 @@ def test_lost_switches_invent_no_time(daemon, waits, then):
     assert still.through("block_for_ever").count == still.count > 0
 
 
+@pytest.mark.parametrize("follow, threads", [("all", 3), ("none", 2)])
+def test_a_thread_that_began_while_switches_were_lost_is_counted(daemon, waits, follow, threads):
+    workload = waits("late", 10000)
+    options = ("-e", "off-cpu", "--call-graph", "dwarf,2048", "--follow", follow)
+    recording = daemon.detach(*options, "-p", workload.pid)
+    daemon.freeze()
+    step(workload, lines=2)
+    await_rest(workload)
+    os.kill(daemon.pid, signal.SIGCONT)
+    later = "SELECT count(DISTINCT tid) FROM samples WHERE time_ns > ?"
+    settled = time.time_ns() + SECOND
+    wait_for(lambda: daemon.value(later, settled) >= threads, "the blocked threads to show")
+    daemon.run("stop", recording)
+
+    assert daemon.value("SELECT sum(count) FROM losses WHERE reason = 'ring-full'") > 5000
+    assert daemon.value(later, settled) == threads
+
+
 def window(since, until):
     return [
         word

@@ -138,6 +138,10 @@ int main(int argc, char **argv)
         pthread_join(thread, NULL);
     } else if (strcmp(mode, "flood") == 0) {
         work_between_waits(count);
+    } else if (strcmp(mode, "late") == 0) {
+        ping(count, 0);
+        pthread_create(&thread, NULL, block_for_ever, NULL);
+        announce(0);
     } else {
         ping(count, number_argument(argc, argv, 3, 0));
     }
