@@ -136,6 +136,9 @@ static void park(struct sampler *sampler, const struct sample *sample, struct sa
 static void count_lost(struct sampler *sampler, enum loss reason, uint64_t count, int64_t since,
                        int64_t until)
 {
+    if (until < sampler->began) /* like the samples of that time, they are no part of it */
+        return;
+    since = MAX(since, sampler->began);
     int64_t offset = sampler->tracker->table.wall_offset;
     sampler->batch->taken += loss_is_of_samples(reason) ? count : 0;
     losses_spread(&sampler->batch->losses, reason, count, since + offset, until + offset);

@@ -1,14 +1,20 @@
 #include "control/daemon.h"
 
+#include <unistd.h>
+
+#include "base/clock.h"
 #include "base/log.h"
 #include "control/reading.h"
 #include "control/recording.h"
+
+static const int64_t thread_patience = 5 * SECOND;
 
 struct job {
     struct daemon *daemon;
     pthread_t thread;
     mailbox_call *work, *done;
     void *argument;
+    int64_t wanted; /* when it was to start */
 };
 
 static void end_job(void *argument)
@@ -38,6 +44,12 @@ static void start_job(evutil_socket_t unused, short what, void *argument)
         return;
     if (!what)
         log_line("%s; will keep trying", error.text);
+    /* Someone is waiting for this daemon to end. The file is as safe as after a kill. */
+    bool is_awaited = job->daemon->is_ending || job->daemon->is_private;
+    if (is_awaited && clock_monotonic() - job->wanted > thread_patience) {
+        log_line("%s; giving up, and only what is already stored is kept", error.text);
+        _exit(1);
+    }
     event_base_once(job->daemon->base, -1, EV_TIMEOUT, start_job, job,
                     &(struct timeval){.tv_usec = 100000});
 }
@@ -45,7 +57,11 @@ static void start_job(evutil_socket_t unused, short what, void *argument)
 void daemon_run_job(struct daemon *daemon, mailbox_call *work, mailbox_call *done, void *argument)
 {
     struct job *job = NEW(struct job);
-    *job = (struct job){.daemon = daemon, .work = work, .done = done, .argument = argument};
+    *job = (struct job){.daemon = daemon,
+                        .work = work,
+                        .done = done,
+                        .argument = argument,
+                        .wanted = clock_monotonic()};
     daemon->jobs++;
     start_job(-1, 0, job);
 }

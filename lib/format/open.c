@@ -98,13 +98,15 @@ int format_open_reader(const char *path, sqlite3 **db, struct error *error)
 {
     AUTO_DB *opened = NULL;
     TRY(db_open(path, SQLITE_OPEN_READONLY, &opened, error));
-    int result = begin_reading(opened, path, error), code = sqlite3_errcode(opened);
+    int result = begin_reading(opened, path, error), code = sqlite3_extended_errcode(opened);
     /* With its links followed, as SQLite has looked for the others. */
     AUTO_FREE char *real = mem_strdup(sqlite3_db_filename(opened, "main"));
-    if (result < 0 && (code == SQLITE_READONLY || code == SQLITE_CANTOPEN) &&
-        (is_missing(real, "-wal") || is_missing(real, "-shm"))) {
+    bool cannot_make = ((code & 0xff) == SQLITE_READONLY || (code & 0xff) == SQLITE_CANTOPEN) &&
+                       (is_missing(real, "-wal") || is_missing(real, "-shm"));
+    bool has_no_room = code == SQLITE_IOERR_SHMSIZE || code == SQLITE_IOERR_SHMOPEN;
+    if (result < 0 && (cannot_make || (has_no_room && !db_wal_bytes(real)))) {
         sqlite3_close(TAKE(opened));
-        result = open_lone_file(real, !is_missing(real, "-wal"), &opened, error)
+        result = open_lone_file(real, db_wal_bytes(real), &opened, error)
                      ?: begin_reading(opened, path, error);
     }
     TRY(result);

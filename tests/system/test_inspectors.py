@@ -227,5 +227,7 @@ def test_more_names_than_one_reply_holds(daemon, directory):
     assert {tuple(place.function for place in places) for places in found.values()} == {
         (*names, "main")
     }
-    [row] = [row for row in daemon.json("resolve")["rows"] if row["path"] == str(directory / "deep")]
+    [row] = [
+        row for row in daemon.json("resolve")["rows"] if row["path"] == str(directory / "deep")
+    ]
     assert row["outcome"] == "read" and row["addresses"] >= 2048

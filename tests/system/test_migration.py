@@ -146,6 +146,14 @@ def test_a_file_opens_alone_where_nothing_can_be_written(daemon, source):
     assert {path: path.read_bytes() for path in place.iterdir()} == before
 
 
+@pytest.mark.root
+def test_a_file_opens_alone_on_a_full_disk(small_disk):
+    reader = Client("--db", copy_of(FIXTURE, small_disk))
+    fill(small_disk)
+    assert reader.json("report", "inlined")["samples"] > 10
+    assert "room" in reader.refusal("delete", "inlined")
+
+
 def old_client(daemon):
     client = Client("--socket", daemon.socket, db=daemon.db)
     client.command[0] = str(harness.release(1) / "pmcctl")

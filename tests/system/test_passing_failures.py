@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import Client, Daemon, as_user, build, wait_for
+from harness import TIMEOUT, Client, Daemon, as_user, build, wait_for
 from store_support import column, persist, wait_for_log, wait_for_state
 
 pytestmark = pytest.mark.root
@@ -15,10 +15,10 @@ USER = 61001
 
 
 @contextlib.contextmanager
-def failing(daemon, call):
-    """Meanwhile that system call fails in the daemon's collector thread."""
+def failing(daemon, call, thread="pmcd-collect"):
+    """Meanwhile that system call fails in that thread of the daemon."""
     threads = subprocess.check_output(["ps", "-T", "-o", "tid=,comm=", str(daemon.pid)], text=True)
-    [tid] = [line.split()[0] for line in threads.splitlines() if line.endswith("pmcd-collect")]
+    [tid] = [line.split()[0] for line in threads.splitlines() if line.split()[1] == thread]
     inject = [f"--trace={call}", f"--inject={call}:error=ENOMEM"]
     tracer = subprocess.Popen(
         ["strace", "-o", "/dev/null", *inject, "-p", tid], stderr=subprocess.PIPE, text=True
@@ -96,3 +96,14 @@ def test_a_user_is_refused_when_the_quota_cannot_be_read():
         user.run("delete", 1)
         user.run("delete", 2)
         user.record("--", build("ratio.c"), 1)
+
+
+@pytest.mark.long
+def test_a_daemon_that_can_start_no_thread_still_ends(daemon):
+    recording = daemon.detach("-p", daemon.pid)
+    with failing(daemon, "clone,clone3", thread="pmcd"):
+        daemon.process.terminate()
+        assert daemon.process.wait(TIMEOUT) == 1
+    assert "cannot start a thread" in daemon.log and "giving up" in daemon.log
+    with daemon.again() as second:
+        assert column(second, recording, "state") in ("stopped", "interrupted")
