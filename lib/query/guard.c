@@ -14,13 +14,13 @@ struct guard {
     int64_t deadline, unread_deadline; /* or 0 */
     _Atomic int64_t next_look_ns;      /* for WAL_END_OLD, which spares a young transaction */
     atomic_bool gave_way;
-    bool has_sent;
+    bool has_sent, has_watchdog;
 
     /* While a reply is sent from within a transaction, the connection belongs to the watchdog. */
     pthread_t watchdog;
     pthread_mutex_t lock;
     pthread_cond_t has_ended;
-    bool has_watchdog, is_sending, is_over, timed_out, lay_unread;
+    bool is_sending, is_over, timed_out, lay_unread;
     struct error watchdog_error;
 };
 
