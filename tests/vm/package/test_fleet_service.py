@@ -19,7 +19,7 @@ def test_pmcd_push_is_off_until_enabled_and_then_calls_from_its_sandbox(guest):
             'ExecStartPre=sh -c "! pmcctl --socket /run/pmcd/pmcd.sock status"' >{DROP_IN}/try.conf
         systemctl daemon-reload && systemctl start pmcd pmcd-push"""
     )
-    guest.run(AWAIT.format("grep -q 'FROM recordings' /run/heard"))
+    guest.run(AWAIT.format("grep -q 'FROM system.settings' /run/heard"))
     guest.run(AWAIT.format("systemctl show -p StatusText pmcd-push | grep 'not up to date'"))
     guest.run(f"umask 077; echo writer:word >{CREDENTIALS}; systemctl restart pmcd-push")
     guest.run(AWAIT.format(f"grep -q {base64.b64encode(b'writer:word').decode()} /run/heard"))

@@ -126,6 +126,15 @@ class History:
             f"cp /usr/local/bin/ratio {name}; date +%s.%N; {spin}; date +%s.%N"
         ).out.split()
 
+    def await_rows(self, rows, least=1):
+        """From the file itself, since a client would start the daemon."""
+        count = f"SELECT count(*) >= {least} FROM {rows} AND recording_id = {self.id}"
+        wait_until(self.guest, f'sqlite3 -readonly {DB} "{count}" | grep -q 1')
+
+    def await_resumption(self, times):
+        """The daemon answers before it has read /proc and measures again."""
+        self.await_rows("gaps WHERE reason = 'paused'", times)
+
     def check(self):
         """Each phase is in its own window, all of it, and in no other."""
         everything = self.guest.stacks(self.id)
@@ -157,10 +166,12 @@ def history(guest):
 def test_a_persistent_recording_resumes_after_restart_and_reboot(guest, history):
     history.phase("first")
     guest.run("systemctl restart pmcd")
+    history.await_resumption(1)
     history.phase("restarted")
     boot = guest.run("cat /proc/sys/kernel/random/boot_id").out
     guest.reboot()
     # No client has connected yet, so it is the boot that has resumed it.
+    history.await_resumption(2)
     history.phase("rebooted")
     assert guest.run("cat /proc/sys/kernel/random/boot_id").out != boot
     assert history.state() == "running"
@@ -243,9 +254,11 @@ def test_the_watchdog_replaces_a_frozen_daemon_without_a_core_dump(guest, short_
     pid = unit(guest)["MainPID"]
     history.phase("first")
     guest.run("sleep 5")
+    history.await_rows("samples WHERE comm = 'first'", 10)
     assert unit(guest)["MainPID"] == pid, "a sound daemon was replaced"
     guest.run(f"kill -STOP {pid}")
     wait_until(guest, f"[[ ! -e /proc/{pid} ]] && systemctl -q is-active pmcd")
+    history.await_resumption(1)
     history.phase("replaced")
     history.stop()
     history.check()
