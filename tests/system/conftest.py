@@ -40,7 +40,12 @@ def pytest_runtest_makereport():
 def daemon():
     with harness.Daemon() as started:
         yield started
-        assert "an inspector" not in started.log
+        # A recording of all CPUs also meets the files of other workers' tests, which damage theirs.
+        own = harness.scratch()
+        failures = [line for line in started.log.splitlines() if "an inspector" in line]
+        assert not [
+            line for line in failures if f"{own}/" in line or f"{own.parent}/pmcd-" not in line
+        ]
 
 
 @pytest.fixture

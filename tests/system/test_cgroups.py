@@ -61,7 +61,7 @@ def test_a_process_that_moves_is_shared_out_by_time(daemon, cgroup, groups, spaw
     first, second = map(path_of, groups[:2])
     workload = mover(spawn, (groups[0], 300), (groups[1], 200))
     where = {"-p": [workload.pid], "-a": [], "-G": [cgroup]}[target]
-    daemon.detach("-F", 999, target, *where)
+    daemon.detach("-F", 999, "--call-graph", "none", target, *where)  # which fills no ring
     run(workload)
     daemon.run("stop")
     rows = daemon.rows("--by", "cgroup", "--pid", workload.pid)

@@ -288,7 +288,7 @@ def test_bpf_programs_loaded_before_and_during_a_recording(daemon, spawn):
 def test_debug_files_mounted_in_a_user_namespace_name_nothing_outside_it(daemon, directory, spawn):
     program, debug = split(directory, link=False)
     install(debug, directory / "root" / tree_place(program))
-    daemon.detach("-a", "-F", 999)
+    daemon.detach("-a", "-F", 999, "--call-graph", "none")  # which fills no ring
     mount = f"mount --bind {directory}/root /usr/lib/debug; echo; exec {program} -1"
     inside = spawn("unshare", "--map-root-user", "--mount", "sh", "-c", mount)
     wait_for(lambda: "innermost" in daemon.rows("--pid", inside.pid), "its own names")

@@ -115,10 +115,29 @@ static void function_rule(struct binary *binary, uint64_t address, struct rule_d
         draft->kind = RULE_FRAME_POINTER;
 }
 
+/*
+ * Some linkers put constants into the executable segment, and words on a stack point to them.
+ * Following those as if they were code takes very long. Returns where they end, or 0 for code.
+ */
+static uint64_t end_of_data(const struct elf_file *file, uint64_t address)
+{
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
+            (header.sh_flags & (SHF_ALLOC | SHF_EXECINSTR)) == SHF_ALLOC &&
+            address - header.sh_addr < header.sh_size)
+            return header.sh_addr + header.sh_size;
+    return 0;
+}
+
 uint64_t bare_rule(struct binary *binary, uint64_t address, struct rule_draft *draft)
 {
     uint64_t entry;
     rule_draft_begin(draft, RULE_NONE, 0, 0);
+    /* Once for each block, since a file can have very many sections. */
+    uint64_t data_end = address % RULE_BLOCK ? 0 : end_of_data(binary->file, address);
+    if (data_end)
+        return data_end;
     if (is_trampoline(binary, address))
         code_signal_rule(draft);
     else if (plt_entry(&binary->plt, address, &entry))

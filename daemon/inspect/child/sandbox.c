@@ -26,6 +26,15 @@ static const bool sanitized = true; /* needs terabytes of shadow, and stderr for
 static const bool sanitized = false;
 #endif
 
+#ifdef __SANITIZE_ADDRESS__
+/* A mapped file that is cut short ends an inspector by design. That is no bug to report. */
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "handle_sigbus=0";
+}
+#endif
+
 static int close_others(void)
 {
     AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);

@@ -29,7 +29,7 @@ SEPARATE void start_one(int argc, char **argv)
         child = clone(idle_child, stack + sizeof(stack) / 2, CLONE_VM | SIGCHLD, NULL);
     else if (MODE("spawn"))
         posix_spawn(&child, "/", NULL, NULL, argv, NULL);
-    else if ((child = vfork()) == 0)
+    else if ((child = vfork()) == 0) /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
         _exit(0);
     require(!child || waitpid(child, NULL, 0) == child, "wait");
 }

@@ -44,7 +44,8 @@ int main(void)
             struct record chain[CHAIN];
             size_t count = 0;
             for (; word && count < CHAIN; count++, word = strtok(NULL, " \n"))
-                chain[count] = (struct record){&chain[count + 1], code + atol(word) + 1};
+                chain[count] =
+                    (struct record){&chain[count + 1], code + strtol(word, NULL, 10) + 1};
             chain[count - 1].caller = NULL;
             fault_under(chain);
         }
