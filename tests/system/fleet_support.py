@@ -77,6 +77,7 @@ def pushing(store, db, *more):
             yield log.read_text
         finally:
             pusher.terminate()
+            print(log.read_text())  # pytest shows it if the test fails
     assert pusher.returncode == 0, log.read_text()
 
 

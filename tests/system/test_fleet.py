@@ -341,7 +341,8 @@ def test_an_outage_touches_no_recording_and_is_made_up_for(daemon, spawn):
             servers[1].kill()
             wait_for(lambda: "cannot reach one of its shards" in log(), "a refusal")
             servers[0].kill()
-            wait_for(lambda: "no answer from" in log(), "silence")
+            # A shorter outage can pass within the tries of one insert, and then no round fails.
+            wait_for(lambda: re.search("no answer from.*not up to date", log()), "silence")
             wait_for_samples(daemon, recording)
             daemon.run("stop")
             for server in servers:
