@@ -87,6 +87,28 @@ void batch_add_sample(struct batch *batch, struct sample_row row, const struct c
     }
 }
 
+void batch_split(struct batch *batch, size_t most_frames, batch_list *parts)
+{
+    vec_add(parts, batch);
+    size_t kept = 0;
+    for (size_t frames = 0; kept < batch->samples.len && frames < most_frames; kept++)
+        frames += batch->samples.at[kept].frame_count;
+    for (size_t i = kept; i < batch->samples.len; i++) {
+        struct batch *last = *vec_last(parts);
+        if (last == batch || last->frames.len >= most_frames) {
+            struct batch *next = NEW(struct batch);
+            next->closed_ns = batch->closed_ns;
+            next->complete_ns = batch->complete_ns;
+            last->is_continued = true;
+            vec_add(parts, next);
+        }
+        const struct sample_row *row = &batch->samples.at[i];
+        batch_add_sample(*vec_last(parts), *row, batch->frames.at + row->first_frame,
+                         row->frame_count);
+    }
+    batch->samples.len = kept;
+}
+
 size_t batch_metadata_rows(const struct batch *batch)
 {
     return batch->processes.len + batch->threads.len + batch->tasks.len + batch->mappings.len +

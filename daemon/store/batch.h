@@ -92,6 +92,7 @@ struct batch {
     struct gap_row gap;
     int64_t closed_ns;   /* it holds no later sample */
     int64_t complete_ns; /* no later batch holds an earlier sample */
+    bool is_continued;   /* it was split, and those two hold only with the last part */
     bool is_shed;
     bool renews_all;    /* it lists every process and thread that lives */
     bool is_awaited;    /* it is to be committed without the usual delay */
@@ -101,6 +102,8 @@ struct batch {
     struct losses losses;
 };
 
+typedef VEC(struct batch *) batch_list;
+
 void batch_free(struct batch *batch);
 /* Frees the frames and lets go of the modules, once the writer has interned them. */
 void batch_drop_code(struct batch *batch);
@@ -108,6 +111,11 @@ void batch_hold(struct batch *batch, struct module *module);
 void batch_add_process(struct batch *batch, const struct process_row *row);
 void batch_add_sample(struct batch *batch, struct sample_row row, const struct code_address *frames,
                       size_t count);
+/*
+ * Cuts the batch into parts whose stacks have about `most_frames` each, and adds them to `parts`.
+ * The first is the batch itself, and keeps all but the later samples.
+ */
+void batch_split(struct batch *batch, size_t most_frames, batch_list *parts);
 size_t batch_metadata_rows(const struct batch *batch);
 size_t batch_bytes(const struct batch *batch);
 bool batch_is_empty(const struct batch *batch);

@@ -112,27 +112,42 @@ static bool can_take_samples(struct sink *sink)
     enum { SMALL_COMMIT = 1 << 20, SMALL_SEGMENTS = 8 << 20 };
     struct store *store = sink->store;
     uint64_t most = MAX(store->disk.cap / 32, SMALL_COMMIT), open = 0;
-    if (backlog(store) > most && !store->trouble_since)
+    if (backlog(store) > store->disk.cap / 64 && !store->trouble_since)
         store_catch_up(store);
     vec_each(segment, &sink->segments)
         open += (*segment)->bytes;
     return backlog(store) / 2 <= most && open <= MAX(store->disk.cap / 4, SMALL_SEGMENTS);
 }
 
+static void take_part(struct sink *sink, struct batch *batch)
+{
+    struct store *store = sink->store;
+    if (!can_take_samples(sink))
+        batch_shed_samples(batch, store->trouble_since ? LOSS_STORE_FAILED : LOSS_STORE_BEHIND);
+    size_t before = sink->bytes;
+    sink_take(sink, batch);
+    store->waiting_bytes += sink->bytes - before;
+}
+
 static void take(void *argument)
 {
+    enum { STORED_BYTES_PER_FRAME = 8 }; /* at most, if no stack repeats */
     AUTO_FREE struct errand *errand = argument;
     struct sink *sink = errand->sink;
-    bool has_room = can_take_samples(sink);
-    size_t before = sink->bytes + batch_bytes(errand->batch);
-    if (!has_room)
-        batch_shed_samples(errand->batch,
-                           sink->store->trouble_since ? LOSS_STORE_FAILED : LOSS_STORE_BEHIND);
-    if (errand->batch->is_awaited && !sink->store->trouble_since)
-        sink->store->commit_due = clock_monotonic();
-    sink_take(sink, errand->batch);
-    sink->store->waiting_bytes -= before - sink->bytes;
-    sink->store->has_backlog = backlog(sink->store) > sink->store->disk.cap / 32;
+    struct store *store = sink->store;
+    size_t bytes = batch_bytes(errand->batch);
+    bool is_awaited = errand->batch->is_awaited;
+    /* After a stall one batch has seconds of samples, which a small cap has no room for at once. */
+    batch_list parts = {0};
+    batch_split(errand->batch, store->disk.cap / 64 / STORED_BYTES_PER_FRAME, &parts);
+    vec_each(part, &parts)
+        take_part(sink, *part);
+    vec_free(&parts);
+    sink->unread_batches--;
+    store->waiting_bytes -= bytes;
+    store->has_backlog = backlog(store) > store->disk.cap / 32;
+    if (is_awaited && !store->trouble_since)
+        store->commit_due = clock_monotonic();
 }
 
 bool store_submit(struct sink *sink, struct batch *batch)
@@ -145,6 +160,7 @@ bool store_submit(struct sink *sink, struct batch *batch)
     if (!has_room)
         batch_shed(batch, trouble_since ? LOSS_STORE_FAILED : LOSS_STORE_BEHIND);
     store->waiting_bytes += batch_bytes(batch);
+    sink->unread_batches++;
     post(sink, take, (struct errand){.batch = batch});
     return has_room;
 }

@@ -142,8 +142,7 @@ static struct trim plan_trim(const struct retention *retention, int64_t recordin
         trim.limit_ns = retention->now_ns;
     if (!sink)
         return trim;
-    int64_t committed_until =
-        sink->batches.len ? MIN(sink->pending_since, retention->now_ns) : retention->now_ns;
+    int64_t committed_until = MIN(sink_committed_until(sink), retention->now_ns);
     trim.limit_ns = MIN(trim.limit_ns, committed_until - in_flight);
     trim.open_segment = sink->segments.len ? sink->segments.at[0]->first_id : INT64_MAX;
     return trim;

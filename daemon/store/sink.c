@@ -147,6 +147,8 @@ static void note_times(struct sink *sink, struct batch *batch)
     else if (batch->started_ns)
         sink->tally.started_ns = batch->started_ns;
     int64_t until = batch->is_shed ? MAX(batch->complete_ns, sink->stored_until) : batch->closed_ns;
+    if (batch->is_continued && !batch->is_shed)
+        until = sink->stored_until;
     if (batch->is_shed && until > sink->stored_until)
         add_gap(sink, (struct gap_row){not_stored, sink->stored_until, until});
     if (batch->gap.reason)

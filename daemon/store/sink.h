@@ -17,7 +17,8 @@ struct sink {
     VEC(struct sink_channel) channels;
     VEC(struct segment *) segments; /* the last takes new stacks; the others wait for names */
 
-    VEC(struct batch *) batches;
+    atomic_uint unread_batches; /* submitted, and not yet wholly taken */
+    batch_list batches;
     struct batch tally; /* only its counters */
     VEC(struct gap_row) gaps;
     size_t bytes;
@@ -63,6 +64,14 @@ void sink_committed(struct sink *sink);
 static inline bool sink_is_ready_to_end(const struct sink *sink)
 {
     return sink->end_reason && !sink_awaits_names(sink);
+}
+
+/* No row that is on its way to the file is much older than this. */
+static inline int64_t sink_committed_until(const struct sink *sink)
+{
+    return sink->batches.len      ? sink->pending_since
+           : sink->unread_batches ? sink->stored_until
+                                  : INT64_MAX;
 }
 
 static inline struct sink *sink_find(const sink_list *sinks, int64_t recording_id)

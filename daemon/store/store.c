@@ -257,7 +257,11 @@ static bool would_outgrow_cap(const struct store *store)
 
 void store_catch_up(struct store *store)
 {
-    while (!store->is_lost && would_outgrow_cap(store) && store_keep_up(store) == 0) {
+    /* A round that is under way may have passed its stages before the file was this large. */
+    for (int round = 0; round < 2; round++) {
+        retention_consider(&store->retention, false);
+        while (!store->is_lost && would_outgrow_cap(store) && store_keep_up(store) >= 0) {
+        }
     }
     if (!store->is_lost)
         commit(store);

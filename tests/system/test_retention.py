@@ -19,8 +19,10 @@ from store_support import (
     fill,
     found,
     free_bytes,
+    inspector_held,
     persist,
     restless,
+    running,
     snapshot,
     steady,
     table_sizes,
@@ -108,13 +110,14 @@ def test_size_is_kept_at_the_cost_of_the_oldest_persistent_samples(cgroup, spawn
         daemon.record("--name", "by-hand", "--", build("ratio.c"))
         kept = daemon.stacks("by-hand")
         restless(spawn, "threads", "children", cgroup=cgroup)
-        recording = persist(daemon, cgroup, *FAST)
+        # Any faster, and the last seconds, which cannot be removed, would all but fill the cap.
+        recording = persist(daemon, cgroup, "-F", 1499, "--call-graph", "dwarf,8192")
         sizes = []
 
         def has_turned_over():
             sizes.append(bytes_of(daemon.db))
             # Seldom, since a reader keeps the WAL from being reused.
-            return len(sizes) % 50 == 0 and column(daemon, recording, "expired > samples")
+            return len(sizes) % 50 == 0 and column(daemon, recording, "2 * expired > samples")
 
         wait_for(has_turned_over, "the recording to turn over", timeout=90)
         assert daemon.json("status")["losses"].keys().isdisjoint({"store-failed", "store-behind"})
@@ -129,6 +132,27 @@ def test_size_is_kept_at_the_cost_of_the_oldest_persistent_samples(cgroup, spawn
     assert sum(int(count) for count, _ in logged) == column(daemon, recording, "expired")
     assert all("max_size" in reason for _, reason in logged)
     check_whole(daemon.db)
+
+
+def test_a_late_batch_does_not_pass_the_cap(spawn):
+    with Daemon(config=CAPPED) as daemon:
+        workload = restless(spawn)
+        record_until(daemon, workload, 0.8 * CAP)
+        workload.kill()
+        # These samples wait for the rules of a new file, and then all come at once.
+        with inspector_held(daemon, "pmcd-rules"):
+            workload = running(spawn, build("restless.c", "-DANOTHER"))
+            recording = daemon.detach("-p", workload.pid, *FAST)
+            wait_for(lambda: (column(daemon, recording, "taken") or 0) > 3000, "samples to wait")
+            workload.send_signal(signal.SIGSTOP)
+        sizes = []
+
+        def is_stored():
+            sizes.extend(bytes_of(daemon.db) for _ in range(2000))
+            return daemon.json("status")["running"][0]["samples"] > 2000
+
+        wait_for(is_stored, "the samples")
+        assert max(sizes) <= 1.1 * CAP
 
 
 def record_until(daemon, workload, size):
