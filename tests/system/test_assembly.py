@@ -62,7 +62,8 @@ def test_gmp(daemon, frames):
 def test_both_sides_of_a_clone(daemon, way, libc):
     options = ("-static",) if libc == "musl" else ()
     program = build("assembly/starts.c", *options, compiler="musl-gcc" if options else None)
-    parent = int(daemon.record("-F", 4999, "--", program, way))
+    # A child ends before any timer would fire. Both sides pass this point as the call returns.
+    parent = int(daemon.record("-e", "raw_syscalls:sys_exit", "--", program, way))
 
     def cloning(condition):
         return stacks_where(daemon, condition, parent).where(
@@ -71,6 +72,6 @@ def test_both_sides_of_a_clone(daemon, way, libc):
 
     parents, children = cloning("s.tid = ?"), cloning("s.tid != ?")
     assert parents.whole().through("main", "start_one").count >= 0.95 * parents.count > 20, parents
-    assert children.whole().count >= 0.9 * children.count > 0, children
+    assert children.whole().count >= 0.9 * children.count > 20, children
     # Only the child of a vfork has the parent's stack.
     assert children.through("start_one").count == (children.whole().count if way == "vfork" else 0)

@@ -1,4 +1,4 @@
-/* starts thread|clone|vfork|spawn: starts tasks that end at once, for 0.15 s of its CPU time. */
+/* starts thread|clone|vfork|spawn: starts some tasks that end at once. */
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -37,7 +37,7 @@ SEPARATE void start_one(int argc, char **argv)
 int main(int argc, char **argv)
 {
     announce(getpid());
-    for (long end = cpu_us() + 150000; cpu_us() < end;)
+    for (int i = 0; i < 50; i++)
         start_one(argc, argv);
     return 0;
 }
