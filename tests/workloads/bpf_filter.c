@@ -32,7 +32,7 @@ static int load(const char *name)
 
 SEPARATE static void send_through(int socket)
 {
-    for (long end = cpu_us() + 150000; cpu_us() < end;)
+    FOR_CPU_US(150000)
         for (int i = 0; i < 100; i++)
             send(socket, "x", 1, MSG_DONTWAIT);
 }

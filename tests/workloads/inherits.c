@@ -26,7 +26,7 @@ static void map_code(long index, bool is_anonymous)
 
 SEPARATE void brief(long us)
 {
-    for (long end = cpu_us() + us; cpu_us() < end;)
+    FOR_CPU_US(us)
         for (volatile int turn = 0; turn < 10000; turn = turn + 1) {
         }
 }

@@ -1,4 +1,4 @@
-/* ratio MS [wait]: spends 3:1 in two functions, and prints its CPU time in microseconds. */
+/* ratio MS [wait]: spends 3:1 in two functions, and prints how long it ran in microseconds. */
 #include <unistd.h>
 
 #include "spin.h"
@@ -21,6 +21,6 @@ int main(int argc, char **argv)
         await_test();
     }
     work(number_argument(argc, argv, 1, 200));
-    announce(cpu_us());
+    announce(cpu_us() - stalled_us);
     return 0;
 }

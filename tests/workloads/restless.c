@@ -38,7 +38,7 @@ static step *const steps[4] = {north, east, south, west};
 static SEPARATE void *wander(void *seed)
 {
     state = (uintptr_t)seed;
-    for (long end = cpu_us() + TURN_US; cpu_us() < end;)
+    FOR_CPU_US(TURN_US)
         north(DEPTH);
     return NULL;
 }

@@ -18,10 +18,32 @@ static inline __attribute__((always_inline, artificial)) long cpu_us(void)
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-/* A macro, so that the loop is the caller's own code. A negative time means for ever. */
-#define SPIN(ms)                                                                     \
-    for (long ms_ = (ms), end_ = cpu_us() + ms_ * 1000; ms_ < 0 || cpu_us() < end_;) \
-        for (volatile int turn_ = 0; turn_ < 100000; turn_ = turn_ + 1) {            \
+/*
+ * A virtual CPU can stand still for tens of milliseconds. The kernel charges that time to the
+ * thread that was on it, though no code ran and no sample was taken. So a turn of a loop counts for
+ * no more than this, and the rest is added up in `stalled_us`.
+ */
+enum { LONGEST_TURN_US = 2000 };
+static long stalled_us;
+
+static inline __attribute__((always_inline, artificial)) long turn_us(long *began)
+{
+    long now = cpu_us(), length = now - *began;
+    *began = now;
+    if (length <= LONGEST_TURN_US)
+        return length;
+    __atomic_fetch_add(&stalled_us, length - LONGEST_TURN_US, __ATOMIC_RELAXED);
+    return LONGEST_TURN_US;
+}
+
+/* Repeats the next statement, which must be short, for so much CPU time. Negative is for ever. */
+#define FOR_CPU_US(us) \
+    for (long us_ = (us), ran_ = 0, began_ = cpu_us(); us_ < 0 || (ran_ += turn_us(&began_)) < us_;)
+
+/* A macro, so that the loop is the caller's own code. */
+#define SPIN(ms)                                                          \
+    FOR_CPU_US((ms)*1000L)                                                \
+        for (volatile int turn_ = 0; turn_ < 100000; turn_ = turn_ + 1) { \
         }
 
 #define SPINNER(name)           \

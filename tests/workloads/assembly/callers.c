@@ -8,11 +8,11 @@ SEPARATE void decoy(void)
     abort();
 }
 
-#define CALLER(index, name)                                \
-    SEPARATE void call_##name(void)                        \
-    {                                                      \
-        for (long end = cpu_us() + 60000; cpu_us() < end;) \
-            routines[index](0), routines[index](1);        \
+#define CALLER(index, name)                         \
+    SEPARATE void call_##name(void)                 \
+    {                                               \
+        FOR_CPU_US(60000)                           \
+            routines[index](0), routines[index](1); \
     }
 #define EACH(DO)                \
     DO(0, relative_table)       \

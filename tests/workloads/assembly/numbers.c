@@ -5,12 +5,12 @@
 
 static mpz_t a, b, result;
 
-#define OPERATION(name, ...)                               \
-    SEPARATE void name(void)                               \
-    {                                                      \
-        for (long end = cpu_us() + 15000; cpu_us() < end;) \
-            for (int turn = 0; turn < 20; turn++)          \
-                __VA_ARGS__;                               \
+#define OPERATION(name, ...)                      \
+    SEPARATE void name(void)                      \
+    {                                             \
+        FOR_CPU_US(15000)                         \
+            for (int turn = 0; turn < 20; turn++) \
+                __VA_ARGS__;                      \
     }
 
 OPERATION(square, mpz_mul(result, a, a))

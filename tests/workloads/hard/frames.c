@@ -51,7 +51,7 @@ static SEPARATE void descend(long depth)
 static SEPARATE void ask_time(void)
 {
     struct timespec now;
-    for (long end = cpu_us() + MS * 1000; cpu_us() < end;)
+    FOR_CPU_US(MS * 1000)
         for (int i = 0; i < 10000; i++)
             clock_gettime(CLOCK_MONOTONIC, &now);
 }

@@ -15,7 +15,7 @@ enum { SPAN = 1 << 16 };
 
 static SEPARATE void drive(void *entry)
 {
-    for (long end = cpu_us() + MS * 1000; cpu_us() < end;)
+    FOR_CPU_US(MS * 1000)
         for (int i = 0; i < CALLS; i++)
             ((void (*)(void))entry)();
 }

@@ -5,7 +5,7 @@ void empty(void);
 
 static SEPARATE void call_library(void)
 {
-    for (long end = cpu_us() + MS * 1000; cpu_us() < end;)
+    FOR_CPU_US(MS * 1000)
         for (int i = 0; i < 20000; i++)
             empty();
 }
