@@ -163,7 +163,7 @@ def test_a_reused_pid_is_another_process(tracking):
 
 
 def test_the_table_is_repaired_after_an_overflow(tracking, spawn):
-    workload = spawn(lives(), "storm", other(), 100, "wait")
+    workload = spawn(lives(), "storm", other(), -1, "wait")
     victim = int(workload.words[0])
     tracking.detach("-p", f"{workload.pid},{victim}")
     tracking.freeze()
@@ -176,7 +176,12 @@ def test_the_table_is_repaired_after_an_overflow(tracking, spawn):
         "the repair",
     )
     workload.stdin.write("\n")
-    wait_for(lambda: "spin_a" in tracking.rows(), "the survivor to be named")
+    # Only its samples tell of it, and it must still be there when the daemon gets to those.
+    try:
+        named = "SELECT count(*) FROM samples JOIN stacks k ON k.id = stack_id WHERE k.function = ?"
+        wait_for(lambda: tracking.value(named, "spin_a") >= 100, "the survivor to be named")
+    finally:
+        os.kill(survivor, signal.SIGKILL)
     await_end(tracking)
 
     assert tracking.value("SELECT total(count) FROM losses WHERE reason = 'task-ring-full'") > 0
