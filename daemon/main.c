@@ -82,8 +82,8 @@ static int prepare_process(struct error *error)
     AUTO_FREE char *self = file_read_link(AT_FDCWD, "/proc/self");
     if (!self || strtol(self, NULL, 10) != getpid())
         return fail(error, ENOTSUP,
-                    "/proc does not show this pid namespace; mount one that does, "
-                    "as 'unshare --mount-proc' would");
+                    "/proc does not show this pid namespace" CURE
+                    "mount one that does, as 'unshare --mount-proc' would");
     TRY(clock_read_namespace(error));
     file_raise_limit();
     /* Our memory holds other processes' stacks. */
@@ -127,7 +127,8 @@ static int serve_database(struct daemon daemon, struct store_place *place,
         collector_warm_up(daemon.collector);
         log_line("listening on %s, storing in %s", listener->path, daemon.db_path);
         if (daemon.connector.code)
-            log_line("following processes by perf records alone: %s", daemon.connector.text);
+            log_line("following processes by perf records alone: %s",
+                     ERROR_TEXT(&daemon.connector));
     }
     result = result ?: loop_run(&daemon, listener->fd, error);
     collector_free(daemon.collector);
@@ -135,7 +136,7 @@ static int serve_database(struct daemon daemon, struct store_place *place,
     if (result == 0 && !daemon.is_private && !daemon.was_told_to_end)
         return 1;
     return is_whole ? result
-                    : fail(error, EIO, "not everything could be stored; check the disk of %s",
+                    : fail(error, EIO, "not everything could be stored" CURE "check the disk of %s",
                            daemon.db_path);
 }
 
@@ -193,8 +194,8 @@ static int serve(const struct options *options, struct error *error)
         result = serve_database(daemon, &place, &listener, error);
         starts = clock_monotonic() - began < MINUTE ? starts + 1 : 0;
         if (result == 1 && starts == MAX_FRESH_STARTS)
-            result = fail(error, EIO, "each new database is lost at once; check the disk of %s",
-                          db_path);
+            result = fail(error, EIO,
+                          "each new database is lost at once" CURE "check the disk of %s", db_path);
     }
     heritage_release(&place.heritage);
     return result;
@@ -204,7 +205,7 @@ static int serve(const struct options *options, struct error *error)
 static bool tell_client(int fd, const struct error *error)
 {
     size_t size;
-    AUTO_FREE uint8_t *bytes = connection_pack_error(error, &size);
+    AUTO_FREE uint8_t *bytes = wire_pack_error(error, &size);
     return bytes && file_write_all(fd, bytes, size) == 0;
 }
 
@@ -217,6 +218,6 @@ int main(int argc, char **argv)
     if (serve(&options, &error) == 0)
         return 0;
     if (options.client_fd < 0 || !tell_client(options.client_fd, &error))
-        log_line("%s", error.text);
+        log_line("%s", ERROR_TEXT(&error));
     return 1;
 }

@@ -58,7 +58,7 @@ static int list_part(struct part *part, const char *copy, struct error *error)
     AUTO_PROGRAM program = {0};
     int result = program_open(&program, answer, part->first, copy, error);
     if (result == -ENOTSUP) { /* the kernel, or generated code */
-        log_line("%s, so only its sampled addresses are shown", error->text);
+        log_line("%s, so only its sampled addresses are shown", ERROR_TEXT(error));
         listing_of_addresses(&part->spots, &part->instructions);
         return 0;
     }
@@ -219,8 +219,8 @@ static int check_one_function(const struct answer *answer, const char *typed, st
     /* In full, since instances of a template can differ anywhere. */
     for (size_t i = 1; i <= MIN(names.items.len, MOST_CHOICES); i++)
         fprintf(stderr, "  %s\n", intern_get(&names, i));
-    return fail(error, EINVAL, "'%.200s' fits %zu functions, such as those above; name one", typed,
-                names.items.len);
+    return fail(error, EINVAL, "'%.200s' fits %zu functions, such as those above" CURE "name one",
+                typed, names.items.len);
 }
 
 /* A name such as "main" is in many binaries. One that is refused does not hide the others. */
@@ -237,21 +237,21 @@ static int show_parts(const struct answer *answer, const struct options *options
         if (!is_new)
             continue;
         if (result < 0)
-            log_line("%s", error->text);
+            log_line("%s", ERROR_TEXT(error));
         vec_add(&tried, *row);
         result = show_part(answer, *row, options, parts, !shown, error);
         shown += result == 0;
     }
     vec_free(&tried);
     if (shown && result < 0)
-        log_line("%s", error->text);
+        log_line("%s", ERROR_TEXT(error));
     return shown ? 0 : result;
 }
 
 int command_annotate(struct options *options, struct error *error)
 {
     if (!*options->operands[0])
-        return fail_usage(error, "name a function; 'pmcctl report' lists them");
+        return fail_usage(error, "name a function" CURE "'pmcctl report' lists them");
     options->filter.recording = options->operand_count > 1 ? options->operands[1] : "";
     Pmcd__Code request = PMCD__CODE__INIT;
     request.filter = &options->filter;

@@ -64,7 +64,8 @@ int answer_check(const struct answer *answer, const Pmcd__Request *request, stru
 {
     if (!is_complete(answer, request->kind_case))
         return fail(error, EPROTO,
-                    "the daemon's answer is incomplete; check that its version matches pmcctl's");
+                    "the daemon's answer is incomplete" CURE
+                    "check that its version matches pmcctl's");
     return 0;
 }
 

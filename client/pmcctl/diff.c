@@ -147,8 +147,8 @@ static int choose_sides(const struct options *options, Pmcd__Filter *base, Pmcd_
     base->since_ns = options->base_since_ns;
     base->until_ns = options->base_until_ns;
     if (base->until_ns && base->since_ns > base->until_ns)
-        return fail_usage(error, "--base-since is later than --base-until; swap them (a duration "
-                                 "means that long ago)");
+        return fail_usage(error, "--base-since is later than --base-until" CURE
+                                 "swap them (a duration means that long ago)");
     /* Within one recording, a window that is left open ends where the other begins. */
     if (options->operand_count < 2) {
         base->until_ns = base->until_ns ?: filter->since_ns > base->since_ns ? filter->since_ns : 0;
@@ -168,8 +168,8 @@ static int draw(const struct options *options, Pmcd__Filter *base, Pmcd__Filter 
 {
     TRY(options_choose("--format", options->format ?: "svg", "svg", error));
     if (options->json || options->fail_above >= 0 || options->by)
-        return fail_usage(
-            error, "a flame graph does not go with --json, --by or --fail-above; run diff twice");
+        return fail_usage(error, "a flame graph does not go with --json, --by or --fail-above" CURE
+                                 "run diff twice");
     Pmcd__Export request = PMCD__EXPORT__INIT;
     request.filter = filter;
     request.base_filter = base;
@@ -192,15 +192,15 @@ int command_diff(struct options *options, struct error *error)
     AUTO_SOURCE source = {0};
     AUTO_ANSWER answer = {0};
     if (options->clickhouse.url && options->operand_count == 1 && !*filter.recording)
-        return fail_usage(error, "a fleet has no latest recording; name two, or give the earlier "
-                                 "window with --base-until");
+        return fail_usage(error, "a fleet has no latest recording" CURE
+                                 "name two, or give the earlier window with --base-until");
     TRY(source_open(&source, options, error));
     TRY(answer_fetch(&answer, &source, WIRE_REQUEST(DIFF, diff, &request), error));
     if (options->operand_count == 1 && !*filter.recording &&
         answer.summary->recording->id == answer.base_summary->recording->id)
         return fail_usage(error,
-                          "recording %lld is your latest; name two recordings, or give the earlier "
-                          "window with --base-until",
+                          "recording %lld is your latest" CURE
+                          "name two recordings, or give the earlier window with --base-until",
                           (long long)answer.summary->recording->id);
 
     size_t all = answer.rows.len, limit = options_row_limit(options);
@@ -222,8 +222,8 @@ int command_diff(struct options *options, struct error *error)
     /* A job must not pass for want of anything to compare. */
     if (empty && options->fail_above >= 0)
         return fail(error, ENOENT,
-                    "one side has no samples, so --fail-above cannot judge; check the recordings "
-                    "and filters");
+                    "one side has no samples, so --fail-above cannot judge" CURE
+                    "check the recordings and filters");
     return options->fail_above >= 0 && check_growth(&answer, options->fail_above) ? EXIT_FAILURE
                                                                                   : 0;
 }

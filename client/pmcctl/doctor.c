@@ -25,14 +25,6 @@ static void note(struct checkup *checkup, const char *check, const char *result,
     json_object_array_add(checkup->rows, row);
 }
 
-static void note_failure(struct checkup *checkup, struct error *error)
-{
-    char *cure = strstr(error->text, "; ");
-    if (cure)
-        *cure = '\0';
-    note(checkup, "daemon", "fail", error->text, cure ? cure + 2 : "");
-}
-
 static int examine(struct checkup *checkup, const struct options *options, struct error *error)
 {
     AUTO_SOURCE source = {0};
@@ -64,7 +56,7 @@ int command_doctor(struct options *options, struct error *error)
 {
     struct checkup checkup = {options->json ? json_object_new_array() : NULL};
     if (examine(&checkup, options, error) < 0)
-        note_failure(&checkup, error);
+        note(&checkup, "daemon", "fail", error->cause, error->cure);
     if (checkup.rows) {
         json_object *object = json_object_new_object();
         json_object_object_add(object, "rows", checkup.rows);

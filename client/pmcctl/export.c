@@ -52,7 +52,8 @@ int command_export(struct options *options, struct error *error)
     if (strcasecmp(options->format, "gmon") == 0)
         return export_gmon(options, error);
     if (options->program)
-        return fail_usage(error, "--program is for gmon; choose samples with --comm or --pid");
+        return fail_usage(error,
+                          "--program is for gmon" CURE "choose samples with --comm or --pid");
     Pmcd__Export request = PMCD__EXPORT__INIT;
     request.filter = &options->filter;
     request.format = (char *)options->format;

@@ -10,11 +10,11 @@ static int explain(const char *program, int code, struct error *error)
 {
     if (code == ENOENT)
         return fail(error, ENOENT,
-                    "cannot run '%s': command not found; check its spelling, its "
-                    "interpreter and PATH",
+                    "cannot run '%s': command not found" CURE
+                    "check its spelling, its interpreter and PATH",
                     program);
-    return fail(error, code, "cannot run '%s': %s; check that it is an executable file", program,
-                strerror(code));
+    return fail(error, code, "cannot run '%s': %s" CURE "check that it is an executable file",
+                program, strerror(code));
 }
 
 int launch_check(const char *program, struct error *error)

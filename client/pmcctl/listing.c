@@ -245,9 +245,9 @@ int listing_of_code(const struct program *program, spot_list *spots, uint64_t st
                          : program->is_64_bit ? CS_MODE_64
                                               : CS_MODE_32,
                          &lister.handle) != CS_ERR_OK)
-        return fail(
-            error, ENOTSUP,
-            "only x86 and arm64 code can be disassembled; 'pmcctl report --by line' works for any");
+        return fail(error, ENOTSUP,
+                    "only x86 and arm64 code can be disassembled" CURE
+                    "'pmcctl report --by line' works for any");
     capstone.cs_option(lister.handle, CS_OPT_SKIPDATA, CS_OPT_ON);
     if (!is_arm) /* as objdump, gdb and perf show it */
         capstone.cs_option(lister.handle, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);

@@ -105,16 +105,18 @@ int main(int argc, char **argv)
     streams_prepare();
     CLEANUP(options_release) struct options options;
     struct error error;
-    int result =
-        options_parse(&options, commands, argc, argv, &error) < 0 ? -EDOM : run(&options, &error);
+    int result = options_parse(&options, commands, argc, argv, &error);
+    bool is_misused = result < 0;
+    if (!is_misused)
+        result = run(&options, &error);
     if (result >= 0)
         result = streams_finish(&error) ?: result;
-    if (result == -EDOM) {
-        log_line("%s; see 'pmcctl %s%s--help'", error.text,
+    if (is_misused || (result < 0 && error.id == ERROR_USAGE)) {
+        log_line("%s; see 'pmcctl %s%s--help'", ERROR_TEXT(&error),
                  options.command ? options.command->name : "", options.command ? " " : "");
         return EXIT_USAGE;
     }
     if (result < 0)
-        log_line("%s", error.text);
+        log_line("%s", ERROR_TEXT(&error));
     return result < 0 ? EXIT_FAILURE : result;
 }

@@ -131,7 +131,8 @@ int command_status(struct options *options, struct error *error)
     TRY(source_find(&source, options, error));
     if (!source.is_connected)
         return fail(error, ENOENT,
-                    "%s; 'systemctl start pmcd' starts one, and 'pmcctl%s list' works without",
+                    "%s" CURE
+                    "'systemctl start pmcd' starts one, and 'pmcctl%s list' works without",
                     options->db_path ? "status is about a daemon, not a file"
                                      : "no daemon listens on " WIRE_DEFAULT_SOCKET,
                     options->db_path ? " --db FILE" : "");

@@ -137,7 +137,9 @@ uint32_t options_row_limit(const struct options *options)
 int options_choose(const char *flag, const char *text, const char *words, struct error *error)
 {
     int place = units_choose(flag, text, words, error);
-    return place < 0 ? error->code = -EDOM : place;
+    if (place < 0)
+        error->id = ERROR_USAGE;
+    return place;
 }
 
 static int set_target(struct options *options, const char *flag, Pmcd__Start__Target target,
@@ -145,14 +147,15 @@ static int set_target(struct options *options, const char *flag, Pmcd__Start__Ta
 {
     bool takes_one = target == PMCD__START__TARGET__CGROUP;
     if (options->target_flag && (takes_one || strcmp(options->target_flag, flag) != 0))
-        return fail_usage(
-            error, "%s and %s are two targets; give one, and start another recording for the other",
-            options->target_flag, flag);
+        return fail_usage(error,
+                          "%s and %s are two targets" CURE
+                          "give one, and start another recording for the other",
+                          options->target_flag, flag);
     options->target_flag = flag;
     options->start.target = target;
     if (!ids || units_parse_list(flag, ids, INT32_MAX, &options->ids, error) == 0)
         return 0;
-    return fail_usage(error, "%s%s", error->text,
+    return fail_usage(error, "%s%s", ERROR_TEXT(error),
                       target == PMCD__START__TARGET__THREADS
                           ? " (a tid is the number from gettid() or 'ps -T', not a pthread_t)"
                           : "");
@@ -321,7 +324,7 @@ static int find_command(struct options *options, const struct command *commands,
         if (text_distance(typed, command->name) < text_distance(typed, nearest->name))
             nearest = command;
     if (!text_equal(typed, nearest->name))
-        return fail_usage(error, "there is no command '%s'; the nearest is '%s'", typed,
+        return fail_usage(error, "there is no command '%s'" CURE "the nearest is '%s'", typed,
                           nearest->name);
     options->command = nearest;
     return 0;
@@ -342,7 +345,8 @@ static int check_fleet(const struct options *options, struct error *error)
         return fail_usage(error, "give only one of --clickhouse, --socket and --db");
     if (options->format &&
         (!strcasecmp(options->format, "gmon") || !strcasecmp(options->format, "db")))
-        return fail_usage(error, "the fleet store has no addresses; export %s on the host itself",
+        return fail_usage(error,
+                          "the fleet store has no addresses" CURE "export %s on the host itself",
                           options->format);
     vec_each(label, &options->fleet_labels)
         if (**label == '=' || !strchr(*label, '='))

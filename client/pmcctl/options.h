@@ -77,4 +77,4 @@ uint32_t options_row_limit(const struct options *options);
 int options_choose(const char *flag, const char *text, const char *words, struct error *error);
 
 /* For mistakes that only a command can see; main() turns it into EXIT_USAGE. */
-#define fail_usage(error, ...) fail(error, EDOM, __VA_ARGS__)
+#define fail_usage(error, ...) fail_as(error, ERROR_USAGE, EINVAL, __VA_ARGS__)

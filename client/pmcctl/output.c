@@ -55,7 +55,7 @@ int output_open(struct output *output, const char *path, bool is_binary, struct 
     output->name = path;
     if (!path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0) {
         if (is_binary && isatty(STDOUT_FILENO))
-            return fail_usage(error, "this format is binary; name a file with -o");
+            return fail_usage(error, "this format is binary" CURE "name a file with -o");
         fflush(stdout);
         output->name = NULL;
         output->fd = dup(STDOUT_FILENO);
@@ -68,7 +68,8 @@ int output_open(struct output *output, const char *path, bool is_binary, struct 
         /* It may be the one that is being read, and its WAL would damage what took its place. */
         if (access(wal, F_OK) == 0)
             return fail(error, EEXIST,
-                        "%s is a database that has been recorded to; name another file with -o",
+                        "%s is a database that has been recorded to" CURE
+                        "name another file with -o",
                         path);
         mode_t mask = umask(0);
         umask(mask);
@@ -85,7 +86,7 @@ int output_open(struct output *output, const char *path, bool is_binary, struct 
 
 int output_fail(const char *name, int failure, struct error *error)
 {
-    return fail(error, -failure, "cannot write %s: %s; %s", name ?: "the result",
+    return fail(error, -failure, "cannot write %s: %s" CURE "%s", name ?: "the result",
                 strerror(-failure), name ? "name another place with -o" : "send it elsewhere");
 }
 

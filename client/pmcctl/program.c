@@ -44,10 +44,10 @@ static int read_elf(struct program *program, const char *path, int *fd, struct e
         program->elf = dwfl_module_getelf(program->module, &program->bias);
     }
     if (!program->elf || !gelf_getehdr(program->elf, &header))
-        return fail(
-            error, ENOEXEC,
-            "%s is not the binary that ran: it is no ELF file; name the right one with --program",
-            path);
+        return fail(error, ENOEXEC,
+                    "%s is not the binary that ran: it is no ELF file" CURE
+                    "name the right one with --program",
+                    path);
     program->machine = header.e_machine;
     program->is_64_bit = header.e_ident[EI_CLASS] == ELFCLASS64;
     note_symbols(program);
@@ -66,22 +66,23 @@ int program_open(struct program *program, const struct answer *answer, const Pmc
     struct stat status;
     AUTO_CLOSE int fd = file_open_regular(path, &status);
     if (fd < 0)
-        return fail(error, -fd, "cannot read %s (%s); name a copy of it with --program", path,
+        return fail(error, -fd, "cannot read %s (%s)" CURE "name a copy of it with --program", path,
                     strerror(-fd));
     TRY(read_elf(program, path, &fd, error));
     program->mtime_ns = file_mtime_ns(&status);
     AUTO_FREE char *found = build_id_of(program);
     if (*wanted && strcmp(found, wanted) != 0)
         return fail(error, ESTALE,
-                    "%s is not the binary that ran: its build ID is %s, not %s; record again, or "
-                    "name the old one with --program",
+                    "%s is not the binary that ran: its build ID is %s, not %s" CURE
+                    "record again, or name the old one with --program",
                     path, *found ? found : "missing", wanted);
     if (!*wanted && (status.st_size != answer_integer(answer, row, "size") ||
                      program->mtime_ns != answer_integer(answer, row, "mtime_ns")))
-        return fail(error, ESTALE,
-                    "%s is not the binary that ran: that had no build ID, and another size or "
-                    "time; record again",
-                    path);
+        return fail(
+            error, ESTALE,
+            "%s is not the binary that ran: that had no build ID, and another size or time" CURE
+            "record again",
+            path);
     return 0;
 }
 

@@ -43,7 +43,8 @@ int command_stop(struct options *options, struct error *error)
     TRY(source_find(&source, options, error));
     if (!source.is_connected)
         return fail(error, ENOENT,
-                    "there is no daemon to ask; a recording made without one ends with Ctrl-C");
+                    "there is no daemon to ask" CURE
+                    "a recording made without one ends with Ctrl-C");
     Pmcd__Stop request = PMCD__STOP__INIT;
     request.recording = options->filter.recording;
     AUTO_ANSWER answer = {0};

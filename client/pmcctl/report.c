@@ -73,7 +73,8 @@ int command_report(struct options *options, struct error *error)
     if (options->tree || options->callers)
         return report_tree(options, error);
     if (options->min_percent >= 0)
-        return fail_usage(error, "--min is for --tree and --callers; shorten a table with --limit");
+        return fail_usage(error,
+                          "--min is for --tree and --callers" CURE "shorten a table with --limit");
     const char *by_name = options->by ?: "function";
     int by = options_choose("--by", by_name, REPORT_BY, error);
     TRY(by);

@@ -40,7 +40,7 @@ static int fetch(struct fetching *fetching, char *build_id, struct error *error)
     posix_spawn_file_actions_destroy(&actions);
     if (result)
         return fail(error, result,
-                    "DEBUGINFOD_URLS is set, but debuginfod-find cannot be run (%s); "
+                    "DEBUGINFOD_URLS is set, but debuginfod-find cannot be run (%s)" CURE
                     "install the debuginfod package, or unset it",
                     strerror(result));
     scope_close(&writer);

@@ -16,7 +16,7 @@ static int open_source(struct session *session, struct error *error)
         return 0;
     if (session->options->start.detach)
         return fail(error, ENOTSUP,
-                    "%s needs a daemon that stays; start one with 'systemctl start pmcd'",
+                    "%s needs a daemon that stays" CURE "start one with 'systemctl start pmcd'",
                     session->options->start.persist ? "--persist" : "--detach");
     TRY(source_start_daemon(source, error));
     log_line("%srecording to %s with a private pmcd",
@@ -162,7 +162,7 @@ static int watch(struct session *session, int signals, struct error *error)
 
 static int cannot_run(const struct error *error)
 {
-    log_line("%s", error->text);
+    log_line("%s", ERROR_TEXT(error));
     return error->code == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
@@ -208,7 +208,7 @@ static int run(struct session *session, struct error *error)
         log_line("recording %s has begun; Ctrl-C ends it", session->id);
     int result = watch(session, signals, error);
     if (result < 0 && session->launch.exit_code)
-        log_line("%s", error->text);
+        log_line("%s", ERROR_TEXT(error));
     return session->launch.exit_code ?: result;
 }
 

@@ -63,7 +63,7 @@ int source_start_daemon(struct source *source, struct error *error)
     if (result) {
         source->private_daemon = 0;
         return fail(error, result,
-                    "cannot start a private pmcd (%s); put it beside pmcctl or on PATH",
+                    "cannot start a private pmcd (%s)" CURE "put it beside pmcctl or on PATH",
                     strerror(result));
     }
     scope_close(&theirs);
@@ -76,7 +76,7 @@ int source_start_scratch_daemon(struct source *source, struct error *error)
 {
     AUTO_FREE char *directory = mem_printf("%s/pmcctl-XXXXXX", getenv("TMPDIR") ?: "/tmp");
     if (!mkdtemp(directory))
-        return fail(error, errno, "cannot create %s: %m; set TMPDIR to a writable place",
+        return fail(error, errno, "cannot create %s: %m" CURE "set TMPDIR to a writable place",
                     directory);
     source->db_path = source->scratch = mem_printf("%s/pmc.db", directory);
     return source_start_daemon(source, error);
@@ -98,8 +98,8 @@ int source_open_file(struct source *source, struct error *error)
 {
     if (access(source->db_path, F_OK) < 0 && errno == ENOENT)
         return fail(error, ENOENT,
-                    "there is no daemon to ask and no %s; make a recording with 'pmcctl record', "
-                    "or name a file with --db",
+                    "there is no daemon to ask and no %s" CURE
+                    "make a recording with 'pmcctl record', or name a file with --db",
                     source->db_path);
     return format_open_file(source->db_path, &source->db, &source->writer_is_gone, error);
 }

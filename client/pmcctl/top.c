@@ -69,7 +69,7 @@ static int start_temporary(struct top *top, struct error *error)
     AUTO_ANSWER answer = {0};
     int result = answer_fetch(&answer, &top->source, WIRE_REQUEST(START, start, &start), error);
     if (result == -EACCES && !filter->n_pids)
-        return fail(error, EACCES, "%s; 'pmcctl top --pid PID' shows one of your own", error->text);
+        return error_add_cure(error, "'pmcctl top --pid PID' shows one of your own");
     TRY(result);
     snprintf(top->id, sizeof(top->id), "%lld", (long long)answer.recording->id);
     top->is_temporary = true;
@@ -277,7 +277,7 @@ static int run(struct top *top, struct error *error)
     const Pmcd__Recording *recording = top->view->answer.summary->recording;
     if (strcmp(recording->kind, "stat") == 0)
         return fail(error, EINVAL,
-                    "recording %lld has counts, not samples; see them with 'pmcctl report'",
+                    "recording %lld has counts, not samples" CURE "see them with 'pmcctl report'",
                     (long long)recording->id);
     snprintf(top->id, sizeof(top->id), "%lld", (long long)recording->id);
     if (strcmp(recording->state, "running") != 0) {
@@ -291,8 +291,8 @@ static int run(struct top *top, struct error *error)
 int command_top(struct options *options, struct error *error)
 {
     if (options->json || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
-        return fail_usage(
-            error, "top needs a terminal; for a script, use 'pmcctl report --since 10s --json'");
+        return fail_usage(error, "top needs a terminal" CURE
+                                 "for a script, use 'pmcctl report --since 10s --json'");
     CLEANUP(top_release) struct top top = {options, .view = top.views};
     top_wait_begin(&top.state);
     int result = run(&top, error);

@@ -20,7 +20,7 @@ int top_screen_open(struct error *error)
     setlocale(LC_CTYPE, TEXT_LOCALE);
     if (!(screen = newterm(NULL, stdout, stdin)))
         return fail(error, ENOTSUP,
-                    "the terminal '%s' is unknown; set TERM, or use 'pmcctl report'",
+                    "the terminal '%s' is unknown" CURE "set TERM, or use 'pmcctl report'",
                     getenv("TERM") ?: "");
     cbreak();
     noecho();
@@ -124,8 +124,11 @@ static void draw_row(const struct top_view *view, size_t at, int y)
 static const char *why_empty(const struct top_view *view)
 {
     const Pmcd__Summary *summary = view->answer.summary;
-    if (!summary)
-        return view->trouble.text;
+    static struct error_sentence trouble;
+    if (!summary) {
+        trouble = error_sentence(&view->trouble);
+        return trouble.text;
+    }
     if (summary->samples)
         return "No row has that in its name; Esc clears the filter.";
     if (summary->recording->samples)

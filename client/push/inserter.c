@@ -97,7 +97,7 @@ int inserter_send(struct inserter *inserter, enum table table, const struct inse
         if (shrinks)
             *limit = (struct size_limit){piece.left / 2};
         if (shrinks && result == -EMSGSIZE) {
-            log_line("%s; going on with smaller inserts", failure.text);
+            log_line("%s; going on with smaller inserts", ERROR_TEXT(&failure));
             continue;
         }
         if (!is_worth_another_try(result) || (!shrinks && ++failures >= TRIES)) {
@@ -107,7 +107,7 @@ int inserter_send(struct inserter *inserter, enum table table, const struct inse
             return result;
         }
         int64_t pause_ns = pause_scatter(first_pause << (failures - 1));
-        log_line("%s; trying again in %s%s", failure.text, units_duration(pause_ns).text,
+        log_line("%s; trying again in %s%s", ERROR_TEXT(&failure), units_duration(pause_ns).text,
                  shrinks ? ", with smaller inserts" : "");
         pause_for(pause_ns);
     }

@@ -41,9 +41,9 @@ __attribute__((noreturn)) static void keep_shipping(struct pusher *pusher, int64
             retry_ns = MIN(retry_ns * 2 ?: MIN(first_retry, interval_ns), longest_retry);
             pause_ns = pause_scatter(retry_ns);
             struct short_text lag = units_duration(clock_monotonic() - succeeded);
-            log_line("%s; not up to date for %s, and trying again in %s", error.text, lag.text,
-                     units_duration(pause_ns).text);
-            sd_notifyf(false, "STATUS=not up to date for %s: %s", lag.text, error.text);
+            log_line("%s; not up to date for %s, and trying again in %s", ERROR_TEXT(&error),
+                     lag.text, units_duration(pause_ns).text);
+            sd_notifyf(false, "STATUS=not up to date for %s: %s", lag.text, ERROR_TEXT(&error));
         } else {
             if (is_first || retry_ns)
                 log_line("up to date, as host %s", pusher->shipper.host);
@@ -102,11 +102,11 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     mallopt(M_MMAP_THRESHOLD, 1 << 20); /* or the heap would keep the room of every large batch */
     if (settings_parse(&settings, argc, argv, &error) < 0) {
-        log_line("%s; see 'pmcd-push --help'", error.text);
+        log_line("%s; see 'pmcd-push --help'", ERROR_TEXT(&error));
         return EXIT_USAGE;
     }
     if (run(&settings, &error) == 0)
         return 0;
-    log_line("%s", error.text);
+    log_line("%s", ERROR_TEXT(&error));
     return EXIT_FAILURE;
 }

@@ -63,10 +63,11 @@ int progress_confirm(struct shipper *shipper, uint64_t key, int64_t version, str
         if (count)
             return 0;
         if (pause_ns > 2 * SECOND)
-            return fail(error, EPROTO,
-                        "%s accepted rows, but does not have them; check that all requests reach "
-                        "the same tables, and that their replicas keep up",
-                        clickhouse_address(shipper->server)->url);
+            return fail(
+                error, EPROTO,
+                "%s accepted rows, but does not have them" CURE
+                "check that all requests reach the same tables, and that their replicas keep up",
+                clickhouse_address(shipper->server)->url);
         pause_for(pause_ns);
     }
 }

@@ -299,7 +299,7 @@ static void give_up(struct step *step, struct error *damage)
     struct shipper *shipper = &step->pusher->shipper;
     error_set(damage, -DB_DAMAGED,
               "recording %" PRId64 " cannot be shipped, and is best deleted: %s", step->local.id,
-              step->query.error->text);
+              ERROR_TEXT(step->query.error));
     for (enum table table = 0; table < RECORDINGS; table++)
         buffer_free(&shipper->rows[table]);
     sent_forget(&shipper->sent);

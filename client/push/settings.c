@@ -67,7 +67,7 @@ static int check_whole(struct settings *settings, struct error *error)
         return fail(error, EINVAL, "it needs --clickhouse URL");
     if (settings->cluster && !makes_tables)
         return fail(error, EINVAL,
-                    "--cluster goes with --init; shipping needs only one server's URL");
+                    "--cluster goes with --init" CURE "shipping needs only one server's URL");
     if (settings->resends && !settings->once)
         return fail(error, EINVAL, "--resend goes with --once");
     if (settings->interval_ns < 100 * MILLISECOND || settings->interval_ns > DAY)

@@ -12,7 +12,7 @@ int shipper_open(struct shipper *shipper, struct error *error)
         return fail(error, ENOMEM, "out of memory");
     return shipper->sha256 && shipper->hasher
                ? 0
-               : fail(error, ENOTSUP, "OpenSSL offers no SHA-256; check openssl.cnf");
+               : fail(error, ENOTSUP, "OpenSSL offers no SHA-256" CURE "check openssl.cnf");
 }
 
 void shipper_forget(struct shipper *shipper)

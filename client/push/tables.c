@@ -94,11 +94,12 @@ static int check_server(struct clickhouse *server, const char *cluster, struct e
     TRY(clickhouse_count(server, of_cluster, &members, error));
     TRY(clickhouse_count(server, of_tables, &others, error));
     if (cluster && !members)
-        return fail(error, ENOENT, "%s knows no cluster '%s'; add it to its remote_servers",
+        return fail(error, ENOENT, "%s knows no cluster '%s'" CURE "add it to its remote_servers",
                     address->url, cluster);
     if (others)
         return fail(error, EEXIST,
-                    "%s already has pmcd's tables for %s; %s --cluster, or name another database",
+                    "%s already has pmcd's tables for %s" CURE
+                    "%s --cluster, or name another database",
                     address->url, cluster ? "a single server" : "a cluster",
                     cluster ? "leave out" : "give");
     return 0;

@@ -38,7 +38,7 @@ static int load_tls(struct server *server, struct error *error)
     unsigned long code = ERR_get_error();
     const char *reason =
         ERR_SYSTEM_ERROR(code) ? strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
-    return fail(error, EINVAL, "cannot use %s (%s); it must be a readable PEM %s",
+    return fail(error, EINVAL, "cannot use %s (%s)" CURE "it must be a readable PEM %s",
                 has_chain ? settings->key_path : settings->certificate_path, reason ?: "unknown",
                 has_chain ? "key without a password, and the certificate's" : "certificate");
 }
@@ -70,16 +70,18 @@ static int open_listener(const struct settings *settings, struct error *error)
             "--listen wants an address and a port, such as 127.0.0.1:7117 or [::1]:7117, not '%s'",
             text);
     if (!is_loopback(found->ai_addr) && !settings->certificate_path && !settings->allows_plain_http)
-        return fail(error, EACCES,
-                    "on %s the token and the profiles would cross the network in the clear; give "
-                    "--tls-cert and --tls-key, or --allow-plain-http behind a proxy that encrypts",
-                    host);
+        return fail(
+            error, EACCES,
+            "on %s the token and the profiles would cross the network in the clear" CURE
+            "give --tls-cert and --tls-key, or --allow-plain-http behind a proxy that encrypts",
+            host);
     AUTO_CLOSE int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, BACKLOG) < 0)
         return fail(error, errno,
-                    "cannot listen on %s: %m; name another address or port with --listen", text);
+                    "cannot listen on %s: %m" CURE "name another address or port with --listen",
+                    text);
     return take_fd(&fd);
 }
 
@@ -116,7 +118,7 @@ static int run(struct server *server, int fd, struct error *error)
     struct evhttp *http = base ? evhttp_new(base) : NULL;
     struct evhttp_bound_socket *bound = http ? evhttp_accept_socket_with_handle(http, fd) : NULL;
     if (!bound)
-        return fail(error, EIO, "cannot set up the event loop; raise the descriptor limit");
+        return fail(error, EIO, "cannot set up the event loop" CURE "raise the descriptor limit");
     server->listener = evhttp_bound_socket_get_listener(bound);
     evconnlistener_set_error_cb(server->listener, clients_pause_accepting);
     server->sweep = evtimer_new(base, on_sweep, server);
@@ -154,7 +156,7 @@ static int serve(struct server *server, struct error *error)
     TRY(token_load(&server->token, settings->token_path, settings->creates_token, error));
     TRY(load_tls(server, error));
     if (settings->cache_bytes && !(server->cache = sample_cache_new(settings->cache_bytes)))
-        return fail(error, errno, "cannot set aside memory for the cache: %m; lower --cache");
+        return fail(error, errno, "cannot set aside memory for the cache: %m" CURE "lower --cache");
     file_raise_limit();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
@@ -172,7 +174,7 @@ int main(int argc, char **argv)
     struct error error;
     int status = settings_parse(&settings, argc, argv, &error) < 0 ? 2 : serve(&server, &error) < 0;
     if (status)
-        log_line("%s%s", error.text, status == 2 ? "; see 'pmcd-web --help'" : "");
+        log_line("%s%s", ERROR_TEXT(&error), status == 2 ? "; see 'pmcd-web --help'" : "");
     SSL_CTX_free(server.tls);
     vec_free(&settings.origins);
     return status;

@@ -75,10 +75,10 @@ static int set_time(const char *name, const char *text, int64_t *ns, struct erro
     AUTO_FREE char *span = mem_printf("%sms", text);
     *ns = 1; /* 0 would be no bound */
     if (strtod(text, NULL) != 0 && units_parse_duration(name, span, ns, error) < 0)
-        return fail(
-            error, EINVAL,
-            "a number for %s is Unix milliseconds, and %.40s is none; write seconds as @%.10s",
-            name, text, text);
+        return fail(error, EINVAL,
+                    "a number for %s is Unix milliseconds, and %.40s is none" CURE
+                    "write seconds as @%.10s",
+                    name, text, text);
     return 0;
 }
 
@@ -148,14 +148,14 @@ static int take(struct call *call, const char *name, char *value, struct error *
         if (strcmp(name, parameters[i].name) != 0)
             continue;
         if (call->given & 1U << i)
-            return fail(error, EINVAL, "%s is given twice; give it once, and a list with commas",
-                        name);
+            return fail(error, EINVAL,
+                        "%s is given twice" CURE "give it once, and a list with commas", name);
         call->given |= 1U << i;
         /* A dashboard sends its unset variables as empty. */
         return *value ? apply(call, i, value, error) : 0;
     }
-    return fail(error, EINVAL, "%s has no parameter '%.40s'; it takes %s", call->route->path, name,
-                known.at ?: "none");
+    return fail(error, EINVAL, "%s has no parameter '%.40s'" CURE "it takes %s", call->route->path,
+                name, known.at ?: "none");
 }
 
 static int take_all(struct call *call, const char *query, struct error *error)
@@ -169,7 +169,7 @@ static int take_all(struct call *call, const char *query, struct error *error)
         char *value = evhttp_uridecode(pair ?: "", true, &size);
         vec_add(&call->texts, value);
         if (!value || strlen(value) != size)
-            return fail(error, EINVAL, "%.40s has a NUL in it; leave that out", name);
+            return fail(error, EINVAL, "%.40s has a NUL in it" CURE "leave that out", name);
         TRY(take(call, name, value, error));
     }
     return 0;
@@ -215,7 +215,7 @@ int call_parse(const struct route *route, const char *query, const char *body, s
         return fail(error, EINVAL, "give a statement as sql=, or as the body of a POST");
     if (made->seconds_ns && (made->filter.since_ns || made->filter.until_ns))
         return fail(error, EINVAL,
-                    "seconds is the time from now on; give that, or since and until");
+                    "seconds is the time from now on" CURE "give that, or since and until");
     WIRE_LEND(made->filter, pids, made->pids);
     WIRE_LEND(made->filter, tids, made->tids);
     WIRE_LEND(made->filter, under, made->under);

@@ -94,10 +94,10 @@ static int take_reply(void *context, const Pmcd__Reply *reply)
     /* A part of the answer would pass for the whole. */
     if (table->rows > response->settings->most_rows)
         return fail(&table->refusal, EMSGSIZE,
-                    "the answer has more than %s rows; narrow it, or raise --max-rows",
+                    "the answer has more than %s rows" CURE "narrow it, or raise --max-rows",
                     units_count((int64_t)response->settings->most_rows).text);
     if (response->body->passed + response->body->pending.len > ROUTE_LARGEST_BODY)
-        return fail(&table->refusal, EMSGSIZE, "the answer is larger than %s; narrow it",
+        return fail(&table->refusal, EMSGSIZE, "the answer is larger than %s" CURE "narrow it",
                     units_bytes(ROUTE_LARGEST_BODY).text);
     return body_flush(response->body);
 }

@@ -134,8 +134,8 @@ static int find_running(const struct query *query, const char *reference, int64_
                        DB_VALUES(db_optional(found.message.id, 0)), id, query->error));
     if (!*id || query->caller->writer_is_gone)
         return fail(query->error, EALREADY,
-                    "seconds needs a recording that is sampling now; start one with 'pmcctl record "
-                    "-a --persist', or give since and until");
+                    "seconds needs a recording that is sampling now" CURE
+                    "start one with 'pmcctl record -a --persist', or give since and until");
     return 0;
 }
 
@@ -210,43 +210,24 @@ static int status_of(int result)
     return result < 0 ? 500 : 200;
 }
 
-/* The query core names its cures as pmcctl's options and the daemon's settings. */
-static void reword(const char *text, struct buffer *out)
-{
-    static const char *const words[][2] = {{"--since", "since"},
-                                           {"--until", "until"},
-                                           {"query_memory", "--query-memory"},
-                                           {", or run it on the file with --db", ""},
-                                           {", or read the file with --db", ""}};
-    while (*text) {
-        size_t i = 0;
-        while (i < LENGTH(words) && !text_starts(text, words[i][0]))
-            i++;
-        if (i < LENGTH(words))
-            buffer_add_text(out, words[i][1]);
-        else
-            buffer_add(out, text, 1);
-        text += i < LENGTH(words) ? strlen(words[i][0]) : 1;
-    }
-}
-
 int call_run(struct call *call, const struct settings *settings, struct sample_cache *cache,
              struct body *body)
 {
+    static const struct query_terms terms = {"since", "until", "--query-memory"};
     budget_install();
     struct error error;
-    struct query_caller caller = {
-        .uid = UINT32_MAX, .memory_bytes = settings->query_bytes, .sample_cache = cache};
+    struct query_caller caller = {.uid = UINT32_MAX,
+                                  .terms = &terms,
+                                  .memory_bytes = settings->query_bytes,
+                                  .sample_cache = cache};
     AUTO_DB *db = NULL;
     int status = format_open_file(settings->db_path, &db, &caller.writer_is_gone, &error) < 0
                      ? 503
                      : status_of(call->route->serve(
                            call, &(struct response){settings, body, {db, &caller, NULL, &error}}));
     if (status != 200) {
-        AUTO_BUFFER text = {0};
-        reword(error.text, &text);
         body_restart(body);
-        route_write_error(text.at, &body->pending);
+        route_write_error(ERROR_TEXT(&error), &body->pending);
     }
     return status;
 }

@@ -114,7 +114,7 @@ static void serve_route(struct server *server, struct evhttp_request *request,
         server_refuse(request, HTTP_BADREQUEST, "the body has a NUL in it; send it as UTF-8");
     else if (call_parse(route, evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request)), body,
                         &call, &error) < 0)
-        server_refuse(request, HTTP_BADREQUEST, error.text);
+        server_refuse(request, HTTP_BADREQUEST, ERROR_TEXT(&error));
     else
         jobs_add(server, request, call);
 }

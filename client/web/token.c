@@ -20,17 +20,19 @@ static int create(const char *path, struct error *error)
 {
     unsigned char bytes[RANDOM_BYTES];
     if (RAND_bytes(bytes, sizeof(bytes)) != 1)
-        return fail(error, EIO, "cannot get random bytes; write a token to %s yourself", path);
+        return fail(error, EIO, "cannot get random bytes" CURE "write a token to %s yourself",
+                    path);
     AUTO_BUFFER text = {0};
     for (size_t i = 0; i < sizeof(bytes); i++)
         buffer_printf(&text, "%02x%s", bytes[i], i + 1 < sizeof(bytes) ? "" : "\n");
     AUTO_FREE char *draft = mem_printf("%s.XXXXXX", path);
     AUTO_CLOSE int fd = mkostemp(draft, O_CLOEXEC);
-    int result = fd < 0 || file_write_all(fd, text.at, text.len) < 0 || fsync(fd) < 0 ||
-                         link(draft, path) < 0
-                     ? fail(error, errno,
-                            "cannot create %s: %m; name a writable place with --token-file", path)
-                     : 0;
+    int result =
+        fd < 0 || file_write_all(fd, text.at, text.len) < 0 || fsync(fd) < 0 ||
+                link(draft, path) < 0
+            ? fail(error, errno,
+                   "cannot create %s: %m" CURE "name a writable place with --token-file", path)
+            : 0;
     if (fd >= 0)
         unlink(draft);
     if (result == 0)
@@ -45,8 +47,9 @@ int token_load(struct token *token, const char *path, bool creates, struct error
     AUTO_BUFFER text = {0};
     int result = file_read(AT_FDCWD, path, LONGEST, &text);
     if (result < 0)
-        return fail(error, -result, "cannot read the token in %s (%s); --create-token makes one",
-                    path, strerror(-result));
+        return fail(error, -result,
+                    "cannot read the token in %s (%s)" CURE "--create-token makes one", path,
+                    strerror(-result));
     struct cursor in = cursor_over(buffer_text(&text), text.len);
     cursor_accept(&in, "\xef\xbb\xbf");
     while (in.left && isspace(in.at[in.left - 1]))
@@ -57,10 +60,10 @@ int token_load(struct token *token, const char *path, bool creates, struct error
     for (size_t i = 0; i < in.left; i++)
         is_word &= isgraph(in.at[i]) != 0;
     if (!is_word)
-        return fail(
-            error, EINVAL,
-            "%s must hold one word of ASCII, and nothing else; remove it, and use --create-token",
-            path);
+        return fail(error, EINVAL,
+                    "%s must hold one word of ASCII, and nothing else" CURE
+                    "remove it, and use --create-token",
+                    path);
     struct stat status;
     if (in.left < SHORTEST_SAFE)
         log_line("the token in %s is short enough to guess; --create-token makes a good one", path);

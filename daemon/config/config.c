@@ -97,7 +97,8 @@ static char *read_line(char *line, int room, void *argument)
     if (is_whole || *line == '#' || *line == ';')
         return line;
     parsing->bad_line = parsing->line;
-    error_set(&parsing->error, -EINVAL, "the line is too long, or is not text; write KEY = VALUE");
+    error_set(&parsing->error, -EINVAL,
+              "the line is too long, or is not text" CURE "write KEY = VALUE");
     return NULL;
 }
 
@@ -126,14 +127,16 @@ static int apply(struct parsing *parsing, const char *typed, const char *value, 
         if (text_distance(key, setting->key) < text_distance(key, nearest->key))
             nearest = setting;
     if (strcasecmp(key, nearest->key) != 0)
-        return fail(error, EINVAL, "there is no setting '%.80s'; the nearest is '%s'", typed,
+        return fail(error, EINVAL, "there is no setting '%.80s'" CURE "the nearest is '%s'", typed,
                     nearest->key);
     if (!*text)
-        return fail(error, EINVAL, "%s has no value; give one, or remove the line", nearest->key);
+        return fail(error, EINVAL, "%s has no value" CURE "give one, or remove the line",
+                    nearest->key);
     TRY(nearest->kind->parse(nearest, text, (char *)&parsing->config + nearest->offset, error));
     if (nearest->offset == AT(group) && strcmp(text, usual_group) != 0 &&
         find_group(text) == CONFIG_NO_GROUP)
-        return fail(error, EINVAL, "there is no group '%s'; create it, or name another", text);
+        return fail(error, EINVAL, "there is no group '%s'" CURE "create it, or name another",
+                    text);
 
     int *set_on = &parsing->set_on[nearest - settings];
     if (*set_on)
@@ -182,10 +185,13 @@ int config_parse(const char *name, const char *text, size_t size, struct config 
     int line = ini_parse_stream(read_line, &parsing, take_setting, &parsing);
     if (line && line != parsing.bad_line)
         return fail(error, EINVAL,
-                    "%s:%d: this is not a setting; write KEY = VALUE, or start a comment with #",
+                    "%s:%d: this is not a setting" CURE
+                    "write KEY = VALUE, or start a comment with #",
                     name, line);
-    if (parsing.bad_line)
-        return fail(error, EINVAL, "%s:%d: %s", name, parsing.bad_line, parsing.error.text);
+    if (parsing.bad_line) {
+        *error = parsing.error;
+        return error_prefix(error, "%s:%d: ", name, parsing.bad_line);
+    }
     *config = parsing.config;
     return 0;
 }
@@ -196,8 +202,9 @@ int config_load(const char *path, struct config *config, struct error *error)
     AUTO_BUFFER text = {0};
     int result = file_read(AT_FDCWD, name, LARGEST_FILE, &text);
     if (result < 0 && (path || result != -ENOENT))
-        return fail(error, -result, "cannot read %s (%s); name a file of settings with --config",
-                    name, strerror(-result));
+        return fail(error, -result,
+                    "cannot read %s (%s)" CURE "name a file of settings with --config", name,
+                    strerror(-result));
     struct config loaded = config_defaults();
     TRY(config_parse(name, buffer_text(&text), text.len, &loaded, error));
     loaded.gid = find_group(loaded.group);

@@ -90,7 +90,7 @@ static int parse_size(const struct setting *setting, const char *text, void *val
     TRY(units_parse_size(setting->key, text, bytes, error));
     if (*bytes < setting->least)
         return fail(error, EINVAL,
-                    "%s must be %s or more, and '%s' is %s; add a unit such as M or G",
+                    "%s must be %s or more, and '%s' is %s" CURE "add a unit such as M or G",
                     setting->key, units_bytes(setting->least).text, text, units_bytes(*bytes).text);
     return 0;
 }
@@ -127,8 +127,8 @@ static int parse_duration(const struct setting *setting, const char *text, void 
                     text);
     if (last == 'M' && strpbrk(text, "DdHhMWw") == text + strlen(text) - 1)
         return fail(error, EINVAL,
-                    "in %s, '%s' could be minutes or months; write min, or give days", setting->key,
-                    text);
+                    "in %s, '%s' could be minutes or months" CURE "write min, or give days",
+                    setting->key, text);
     return 0;
 }
 

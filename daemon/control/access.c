@@ -24,10 +24,9 @@ int access_check(const struct connection *connection, struct error *error)
     if (connection->is_confined && !config->allow_users)
         return fail(
             error, EACCES,
-            "no permission: this daemon admits only root and the group %s, and you are uid %u; "
+            "no permission: this daemon admits only root and the group %s, and you are uid %u" CURE
             "use sudo, join that group, have allow_users set in pmcd.conf, or record without the "
-            "daemon: "
-            "pmcctl --db FILE record",
+            "daemon: pmcctl --db FILE record",
             config->group, connection->peer.uid);
     return 0;
 }
@@ -45,11 +44,11 @@ int access_admit(struct connection *connection, int fd, struct error *error)
         own += (*other)->peer.uid == uid;
     }
     if (connection->is_confined && own > CONNECTIONS_PER_USER)
-        return fail(error, EBUSY, "you have %d connections to the daemon already; close one",
+        return fail(error, EBUSY, "you have %d connections to the daemon already" CURE "close one",
                     CONNECTIONS_PER_USER);
     if (daemon->connections.len > MAX_CONNECTIONS ||
         (connection->is_confined && confined > MAX_CONNECTIONS / 2))
-        return fail(error, EBUSY, "the daemon has %zu clients already; try again later",
+        return fail(error, EBUSY, "the daemon has %zu clients already" CURE "try again later",
                     daemon->connections.len - 1);
     return 0;
 }
@@ -65,7 +64,7 @@ int access_check_start(const struct connection *connection, const Pmcd__Start *r
     }
     if (daemon->recordings.len >= MAX_RECORDINGS ||
         (connection->is_confined && confined >= MAX_RECORDINGS / 2))
-        return fail(error, EBUSY, "%zu recordings are running, which is the limit; stop one",
+        return fail(error, EBUSY, "%zu recordings are running, which is the limit" CURE "stop one",
                     daemon->recordings.len);
     if (!connection->is_confined)
         return 0;
@@ -74,12 +73,13 @@ int access_check_start(const struct connection *connection, const Pmcd__Start *r
                        request->target == PMCD__START__TARGET__COMMAND;
     if (!is_of_tasks || request->persist)
         return fail(error, EACCES,
-                    "no permission: -a, -C, -G and --persist are for root and the group %s; "
+                    "no permission: -a, -C, -G and --persist are for root and the group %s" CURE
                     "measure your own programs with -p, -t or -- COMMAND",
                     daemon->config->group);
     if (own >= daemon->config->user_recordings)
-        return fail(
-            error, EBUSY,
-            "you have %zu recordings running, which is what user_recordings allows; stop one", own);
+        return fail(error, EBUSY,
+                    "you have %zu recordings running, which is what user_recordings allows" CURE
+                    "stop one",
+                    own);
     return 0;
 }

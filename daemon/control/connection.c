@@ -38,19 +38,10 @@ void connection_send(struct connection *connection, const Pmcd__Reply *reply)
     connection_send_packed(connection, bytes, size);
 }
 
-uint8_t *connection_pack_error(const struct error *error, size_t *size)
-{
-    AUTO_FREE char *text = text_clean(error->text);
-    Pmcd__Error message = PMCD__ERROR__INIT;
-    message.code = wire_code_from_errno(error->code);
-    message.message = text;
-    return wire_pack(&WIRE_REPLY(ERROR, error, &message)->base, size);
-}
-
 static void send_error(struct connection *connection, const struct error *error)
 {
     size_t size = 0;
-    AUTO_FREE uint8_t *bytes = connection_pack_error(error, &size);
+    AUTO_FREE uint8_t *bytes = wire_pack_error(error, &size);
     connection_send_packed(connection, bytes, size);
 }
 
@@ -106,8 +97,8 @@ static int take_request(struct connection *connection, struct error *error)
     size_t length = wire_length(header);
     if (length > largest_request(connection))
         return fail(error, EMSGSIZE,
-                    "the request claims %zu bytes and the limit is %s; each message "
-                    "must start with its length, in 4 big-endian bytes",
+                    "the request claims %zu bytes and the limit is %s" CURE
+                    "each message must start with its length, in 4 big-endian bytes",
                     length, units_bytes(largest_request(connection)).text);
     if (evbuffer_get_length(input) < WIRE_HEADER + length)
         return 0;
@@ -116,7 +107,7 @@ static int take_request(struct connection *connection, struct error *error)
     evbuffer_drain(input, WIRE_HEADER + length);
     if (!connection->request)
         return fail(error, EBADMSG,
-                    "malformed request; send a Request message as pmcd.proto defines it");
+                    "malformed request" CURE "send a Request message as pmcd.proto defines it");
     return 1;
 }
 
@@ -170,7 +161,8 @@ static void on_trouble(struct bufferevent *stream, short what, void *argument)
         log_line("dropped pid %d, which stopped reading its reply", connection->peer.pid);
     else if (what & BEV_EVENT_TIMEOUT)
         send_error(connection,
-                   &(struct error){-ETIMEDOUT, "no whole request came within 30 s; connect again"});
+                   &(struct error){-ETIMEDOUT, .cause = "no whole request came within 30 s",
+                                   .cure = "connect again"});
     connection_close(connection);
 }
 

@@ -24,9 +24,6 @@ void connection_open(struct daemon *daemon, int fd);
 /* Ends what depends on the client. The object lives on until its request is finished. */
 void connection_close(struct connection *connection);
 
-/* Packed, for a client that has no connection yet. */
-uint8_t *connection_pack_error(const struct error *error, size_t *size);
-
 /* These do nothing if the client is gone. */
 void connection_send(struct connection *connection, const Pmcd__Reply *reply);
 void connection_send_packed(struct connection *connection, const void *bytes, size_t size);

@@ -43,11 +43,11 @@ static void start_job(evutil_socket_t unused, short what, void *argument)
     if (thread_start(&job->thread, "pmcd-job", do_job, job, &error) == 0)
         return;
     if (!what)
-        log_line("%s; will keep trying", error.text);
+        log_line("%s; will keep trying", ERROR_TEXT(&error));
     /* Someone is waiting for this daemon to end. The file is as safe as after a kill. */
     bool is_awaited = job->daemon->is_ending || job->daemon->is_private;
     if (is_awaited && clock_monotonic() - job->wanted > thread_patience) {
-        log_line("%s; giving up, and only what is already stored is kept", error.text);
+        log_line("%s; giving up, and only what is already stored is kept", ERROR_TEXT(&error));
         _exit(1);
     }
     event_base_once(job->daemon->base, -1, EV_TIMEOUT, start_job, job,

@@ -19,37 +19,41 @@ struct doctor {
     struct rows_writer rows;
 };
 
-/* `text` is what was found and, after its first "; " or at ": run", the cure. */
-static void note(struct doctor *doctor, const char *check, const char *result, const char *text)
+static void report(struct doctor *doctor, const char *check, const char *result,
+                   const struct error *finding)
 {
-    const char *cure =
-        strcmp(result, "ok") == 0 ? NULL : strstr(text, "; ") ?: strstr(text, ": run ");
-    AUTO_FREE char *detail = mem_strndup(text, cure ? (size_t)(cure - text) : strlen(text));
     rows_add_text(&doctor->rows, check);
     rows_add_text(&doctor->rows, result);
-    rows_add_text(&doctor->rows, detail);
-    rows_add_text(&doctor->rows, cure ? cure + 2 : NULL);
+    rows_add_text(&doctor->rows, finding->cause);
+    rows_add_text(&doctor->rows, *finding->cure ? finding->cure : NULL);
 }
 
-#define NOTE(doctor, check, result, ...)                 \
-    do {                                                 \
-        AUTO_FREE char *text_ = mem_printf(__VA_ARGS__); \
-        note(doctor, check, result, text_);              \
-    } while (0)
+/* The format is what was found and, after CURE, what to do about it. */
+__attribute__((format(printf, 4, 5))) static void note(struct doctor *doctor, const char *check,
+                                                       const char *result, const char *format, ...)
+{
+    struct error finding;
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_va(&finding, 0, format, arguments);
+    va_end(arguments);
+    report(doctor, check, result, &finding);
+}
 
-/* Opens what a recording of the event would, without switching it on. */
-static int try_event(const char *name, enum scope scope, char **notice, struct error *error)
+/* Opens what a recording of the event would, without switching it on. Returns 1 if that works with
+ * a notice, which is then the finding. */
+static int try_event(const char *name, enum scope scope, struct error *finding)
 {
     CLEANUP(plan_release) struct plan plan = {.scope = scope, .stack_bytes = PLAN_DEFAULT_STACK};
     CLEANUP(contexts_close) struct contexts contexts = {0};
-    TRY(pmu_event_parse(name, SYSFS_PMUS, &plan.events, error));
-    TRY(plan_settle(&plan, error));
+    TRY(pmu_event_parse(name, SYSFS_PMUS, &plan.events, finding));
+    TRY(plan_settle(&plan, finding));
     if (scope == SCOPE_CGROUP)
-        TRY(cgroup_open(&plan.cgroup, "/", error));
-    TRY(plan_is_per_cpu(&plan) ? contexts_open(&contexts, &plan, error)
-                               : ring_set_open(&contexts.cpus, &plan, error));
-    *notice = plan.notices.len ? mem_strdup(*vec_last(&plan.notices)) : NULL;
-    return 0;
+        TRY(cgroup_open(&plan.cgroup, "/", finding));
+    TRY(plan_is_per_cpu(&plan) ? contexts_open(&contexts, &plan, finding)
+                               : ring_set_open(&contexts.cpus, &plan, finding));
+    *finding = plan.last_notice;
+    return plan.notices.len > 0;
 }
 
 static void check_events(struct doctor *doctor)
@@ -68,12 +72,12 @@ static void check_events(struct doctor *doctor)
         {"tracepoints", "sched:sched_process_exec", SCOPE_THREADS, "warn", "they open"},
     };
     for (size_t i = 0; i < LENGTH(trials); i++) {
-        AUTO_FREE char *notice = NULL;
-        struct error error;
-        if (try_event(trials[i].event, trials[i].scope, &notice, &error) < 0)
-            note(doctor, trials[i].check, trials[i].if_not, error.text);
+        struct error finding;
+        int result = try_event(trials[i].event, trials[i].scope, &finding);
+        if (result == 0)
+            note(doctor, trials[i].check, "ok", "%s", trials[i].works);
         else
-            note(doctor, trials[i].check, notice ? "warn" : "ok", notice ?: trials[i].works);
+            report(doctor, trials[i].check, result < 0 ? trials[i].if_not : "warn", &finding);
     }
 }
 
@@ -90,9 +94,9 @@ static void check_processes(struct doctor *doctor)
 {
     CLEANUP(connector_close) struct connector connector = CONNECTOR_CLOSED;
     if (!connector_open(&connector))
-        NOTE(doctor, "proc connector", "warn",
-             "exit codes are unknown: %s; run pmcd as root, outside any container",
-             connector.failure.text);
+        note(doctor, "proc connector", "warn",
+             "exit codes are unknown: %s" CURE "run pmcd as root, outside any container",
+             ERROR_TEXT(&connector.failure));
     else
         note(doctor, "proc connector", "ok", "forks, execs and exits are heard");
 
@@ -101,11 +105,12 @@ static void check_processes(struct doctor *doctor)
         note(doctor, "mapped files", "ok", "those of any process can be read, even once deleted");
     else
         note(doctor, "mapped files", "warn",
-             "other users' programs and deleted libraries may lack stacks and names; give pmcd "
+             "other users' programs and deleted libraries may lack stacks and names" CURE
+             "give pmcd "
              "CAP_SYS_PTRACE, CAP_DAC_READ_SEARCH and CAP_CHECKPOINT_RESTORE, as its unit does");
 
     if (clock_namespace_offset)
-        NOTE(doctor, "time namespace", "ok", "its clock is %s %s, which is allowed for",
+        note(doctor, "time namespace", "ok", "its clock is %s %s, which is allowed for",
              units_duration(llabs(clock_namespace_offset)).text,
              clock_namespace_offset > 0 ? "ahead" : "behind");
 
@@ -113,9 +118,9 @@ static void check_processes(struct doctor *doctor)
     getrlimit(RLIMIT_NOFILE, &descriptors);
     long long threads =
         (long long)(descriptors.rlim_cur / 2 / 2 / MAX(sysconf(_SC_NPROCESSORS_CONF), 1));
-    NOTE(doctor, "descriptors", threads < 200 ? "warn" : "ok",
-         "enough to attach to about %s threads%s", units_count(threads).text,
-         threads < 200 ? "; raise LimitNOFILE= or 'ulimit -n'" : "");
+    note(doctor, "descriptors", threads < 200 ? "warn" : "ok",
+         "enough to attach to about %s threads" CURE "%s", units_count(threads).text,
+         threads < 200 ? "raise LimitNOFILE= or 'ulimit -n'" : "");
 }
 
 /* Of our own C library, which most programs share. */
@@ -137,8 +142,8 @@ static void check_names(struct doctor *doctor)
     inspector_ask_and_wait(inspector, &inquiry);
     inspector_forget(inspector, inquiry.module->serial);
     if (inquiry.result < 0) {
-        NOTE(doctor, "names", "fail",
-             "an inspector could not read the C library (%s); let pmcd start "
+        note(doctor, "names", "fail",
+             "an inspector could not read the C library (%s)" CURE "let pmcd start "
              "processes and use seccomp, and see its log",
              strerror(-inquiry.result));
         return;
@@ -146,7 +151,8 @@ static void check_names(struct doctor *doctor)
     note(doctor, "names", "ok", "the sandboxed inspector reads symbols");
     if (*inquiry.missing_id)
         note(doctor, "debug files", "warn",
-             "the C library's inner functions show as offsets; install its debug files (Debian: "
+             "the C library's inner functions show as offsets" CURE
+             "install its debug files (Debian: "
              "libc6-dbg)");
     else
         note(doctor, "debug files", "ok", "the C library has its debug information");
@@ -158,10 +164,10 @@ static void check_store(struct doctor *doctor)
     struct store_health health = store_health(doctor->daemon->store);
     const struct error *trouble = health.trouble.code ? &health.trouble : &health.shortage;
     if (trouble->code)
-        NOTE(doctor, "database", "fail", "%s%s", trouble->text,
-             strstr(trouble->text, "; ") ? "" : "; check the disk that holds it");
+        note(doctor, "database", "fail", "%s" CURE "%s", trouble->cause,
+             *trouble->cure ? trouble->cure : "check the disk that holds it");
     else
-        NOTE(doctor, "database", "ok", "%s takes %s, with %s free", path,
+        note(doctor, "database", "ok", "%s takes %s, with %s free", path,
              units_bytes(health.file_bytes).text, units_bytes(health.free_bytes).text);
 
     AUTO_BUFFER pattern = {0};
@@ -170,8 +176,8 @@ static void check_store(struct doctor *doctor)
     buffer_add_text(&pattern, STORE_ASIDE_INFIX "*[Z0-9]");
     glob_t found = {0};
     if (glob(pattern.at, 0, NULL, &found) == 0)
-        NOTE(doctor, "damage", "warn",
-             "%s was set aside, and does not expire; save what you need with "
+        note(doctor, "damage", "warn",
+             "%s was set aside, and does not expire" CURE "save what you need with "
              "'sqlite3 FILE .recover', and remove it",
              found.gl_pathv[found.gl_pathc - 1]);
     globfree(&found);
@@ -183,17 +189,17 @@ static void check_settings(struct doctor *doctor)
     struct config on_disk;
     struct error error;
     if (config_load(doctor->daemon->config_path, &on_disk, &error) < 0)
-        NOTE(doctor, "settings", "fail", "%s%s", error.text,
-             strstr(error.text, "; ") ? "" : "; correct it, or the next start will fail");
+        note(doctor, "settings", "fail", "%s" CURE "%s", error.cause,
+             *error.cure ? error.cure : "correct it, or the next start will fail");
     else
         note(doctor, "settings", "ok", "no mistakes");
     if (config->gid == CONFIG_NO_GROUP)
-        NOTE(doctor, "access", "warn",
-             "there is no group %s, so only root is trusted; 'systemd-sysusers' creates it, "
+        note(doctor, "access", "warn",
+             "there is no group %s, so only root is trusted" CURE "'systemd-sysusers' creates it, "
              "and a restart applies it",
              config->group);
     else
-        NOTE(doctor, "access", "ok", "root and the group %s can do everything, and others %s",
+        note(doctor, "access", "ok", "root and the group %s can do everything, and others %s",
              config->group, config->allow_users ? "can measure their own programs" : "nothing");
 }
 
@@ -203,8 +209,8 @@ int doctor_serve(const struct query *query, const struct daemon *daemon,
     struct doctor doctor = {daemon, config};
     int result = rows_begin(&doctor.rows, query, "check result detail cure");
     if (query->caller->is_confined) {
-        NOTE(&doctor, "access", "warn",
-             "you can measure only your own programs, in user space; for more, and for "
+        note(&doctor, "access", "warn",
+             "you can measure only your own programs, in user space" CURE "for more, and for "
              "the other checks, use sudo or join the group %s",
              config->group);
     } else {

@@ -13,10 +13,10 @@ enum { BACKLOG = 1024 };
 
 static int in_use(const char *path, struct error *error)
 {
-    return fail(
-        error, EBUSY,
-        "another daemon is already serving %s; stop it, or name another socket with --socket",
-        path);
+    return fail(error, EBUSY,
+                "another daemon is already serving %s" CURE
+                "stop it, or name another socket with --socket",
+                path);
 }
 
 static int clear_stale(const struct sockaddr_un *address, struct error *error)
@@ -26,8 +26,8 @@ static int clear_stale(const struct sockaddr_un *address, struct error *error)
     if (lstat(path, &status) < 0)
         return 0;
     if (!S_ISSOCK(status.st_mode))
-        return fail(error, EEXIST, "%s exists and is not a socket; name another path with --socket",
-                    path);
+        return fail(error, EEXIST,
+                    "%s exists and is not a socket" CURE "name another path with --socket", path);
     AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (connect(probe, (const struct sockaddr *)address, sizeof(*address)) == 0 ||
         errno != ECONNREFUSED)
@@ -45,8 +45,8 @@ static int adopt(struct listener *listener, int count, struct error *error)
         getsockname(fd, (struct sockaddr *)&address, &size) < 0 ||
         fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
         return fail(error, EINVAL,
-                    "systemd must pass one listening UNIX stream socket; check ListenStream= in "
-                    "pmcd.socket");
+                    "systemd must pass one listening UNIX stream socket" CURE
+                    "check ListenStream= in pmcd.socket");
     *listener = (struct listener){fd, -1, mem_strdup(address.sun_path)};
     return 0;
 }
@@ -62,7 +62,7 @@ int listener_open(struct listener *listener, const char *path, struct error *err
     AUTO_FREE char *lock_path = mem_printf("%s.lock", path);
     AUTO_CLOSE int lock = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     if (lock < 0)
-        return fail(error, errno, "cannot create %s: %m; name a writable place with --socket",
+        return fail(error, errno, "cannot create %s: %m" CURE "name a writable place with --socket",
                     lock_path);
     if (flock(lock, LOCK_EX | LOCK_NB) < 0)
         return in_use(path, error);

@@ -10,7 +10,8 @@ struct errand {
 
 static int not_running(struct error *error)
 {
-    return fail(error, EALREADY, "that recording is not running; its totals are in the database");
+    return fail(error, EALREADY,
+                "that recording is not running" CURE "its totals are in the database");
 }
 
 static void answer(struct connection *connection, const struct plan *plan,

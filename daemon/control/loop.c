@@ -94,7 +94,7 @@ static void complete_names(void *argument)
                      ?: resolve_pending(&(struct query){db, &caller, NULL, &error}, daemon->store);
     if (result < 0 && result != -ECANCELED)
         log_line("cannot complete the names that were pending (%s); 'pmcctl resolve' can later",
-                 error.text);
+                 ERROR_TEXT(&error));
 }
 
 static void open_door(struct door *door, struct event *watchdog)
@@ -112,7 +112,7 @@ int loop_run(struct daemon *daemon, int fd, struct error *error)
 {
     CLEANUP(event_base_freep) struct event_base *base = daemon->base = event_base_new();
     if (!base)
-        return fail(error, EIO, "cannot set up the event loop; raise the descriptor limit");
+        return fail(error, EIO, "cannot set up the event loop" CURE "raise the descriptor limit");
     struct door door = {daemon, event_new(base, fd, EV_READ | EV_PERSIST, on_knock, &door),
                         evtimer_new(base, on_reopen, &door)};
     struct event *events[] = {

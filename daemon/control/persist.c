@@ -40,7 +40,7 @@ static void on_due(evutil_socket_t unused, short what, void *argument)
         recording_free(recording);
         daemon_check_end(daemon);
     } else if (recording_launch(recording, &error) < 0) {
-        persist_pause(recording, error.text);
+        persist_pause(recording, ERROR_TEXT(&error));
     }
 }
 
@@ -130,5 +130,5 @@ void persist_load(struct daemon *daemon)
 {
     struct error error;
     if (load(daemon, &error) < 0)
-        log_line("cannot resume the persistent recordings: %s", error.text);
+        log_line("cannot resume the persistent recordings: %s", ERROR_TEXT(&error));
 }

@@ -130,18 +130,21 @@ static int serve(struct reading *reading, struct error *error)
     bool is_stop = request->kind_case == PMCD__REQUEST__KIND_STOP;
     const char *reference = is_stop ? request->stop->recording : request->remove->recording;
     if (!*reference)
-        return fail(error, EINVAL, "name the recording to delete; 'pmcctl list' shows them");
+        return fail(error, EINVAL, "name the recording to delete" CURE "'pmcctl list' shows them");
     CLEANUP(stored_recording_release) struct stored_recording found = {0};
     TRY(recordings_find(db, reference, &reading->caller, &found, error));
     if (is_stop)
-        return fail(error, EALREADY, "recording %s is not running; see it with 'pmcctl report %s'",
-                    reference, reference);
+        return fail(error, EALREADY,
+                    "recording %s is not running" CURE "see it with 'pmcctl report %s'", reference,
+                    reference);
     int result = store_delete(reading->daemon->store, found.message.id, error);
     TRY(result);
     Pmcd__Recording deleted = found.message;
+    struct error_sentence why;
     if (result == STORE_DELETE_PENDING) {
+        why = error_sentence(error);
         deleted.state = "deleting";
-        deleted.end_reason = error->text;
+        deleted.end_reason = why.text;
     }
     reply_send(&sink, WIRE_REPLY(RECORDING, recording, &deleted));
     return 0;
@@ -160,8 +163,9 @@ static void confirm_damage(struct reading *reading)
     if (result != -DB_DAMAGED)
         return;
     store_condemn(reading->daemon->store, &damage);
-    error_set(&reading->error, -EIO, "%s; the daemon is setting it aside, and beginning a new one",
-              damage.text);
+    error_set(&reading->error, -EIO,
+              "%s" CURE "the daemon is setting it aside, and beginning a new one",
+              ERROR_TEXT(&damage));
 }
 
 static void work(void *argument)
@@ -172,10 +176,10 @@ static void work(void *argument)
     reading->result = reading->cancelled ? -ECANCELED : serve(reading, &reading->error);
     if (reading->result < 0 && reading->is_too_slow)
         error_set(&reading->error, -EBUSY,
-                  "the reply was read too slowly while others waited; read it at once");
+                  "the reply was read too slowly while others waited" CURE "read it at once");
     else if (reading->result < 0 && reading->cancelled)
         error_set(&reading->error, -EBUSY,
-                  "the daemon is shutting down; try again when it is back");
+                  "the daemon is shutting down" CURE "try again when it is back");
     else if (reading->result == -DB_DAMAGED && !reading->daemon->is_private)
         confirm_damage(reading);
     /* Each thread's heap would keep what it has freed, and the heaps would add up. */

@@ -108,13 +108,16 @@ void recording_conclude(struct recording *ended)
         log_line("recording %" PRId64 " ended because %s: %" PRIu64 " samples, %" PRIu64 " lost",
                  message->id, message->end_reason, message->samples, message->lost);
     struct error error;
+    struct error_sentence why;
     if (recording->totals.incomplete) {
+        struct store_health health = store_health(recording->daemon->store);
         error_set(&error, -EIO,
-                  "recording %" PRId64 " has stopped, but its end cannot be stored (%s); "
+                  "recording %" PRId64 " has stopped, but its end cannot be stored (%s)" CURE
                   "the daemon keeps trying while it runs, so check the database's disk",
-                  message->id, store_health(recording->daemon->store).trouble.text);
+                  message->id, ERROR_TEXT(&health.trouble));
         message->state = "unwritten";
-        message->end_reason = error.text;
+        why = error_sentence(&error);
+        message->end_reason = why.text;
     }
     if (recording->client && recording->watched)
         connection_send(recording->client, WIRE_REPLY(ENDED, ended, message));
@@ -200,7 +203,7 @@ static void on_opened(void *argument)
     struct recording *recording = argument;
     struct daemon *daemon = recording->daemon;
     if (recording->failure.code && !recording->starter) {
-        persist_pause(recording, recording->failure.text);
+        persist_pause(recording, ERROR_TEXT(&recording->failure));
         return;
     }
     if (recording->failure.code) {
@@ -251,7 +254,7 @@ int recording_start(struct connection *connection, struct error *error)
             ((*other)->owner.uid == connection->peer.uid ||
              (!connection->is_confined && !(*other)->is_confined)))
             return fail(error, EBUSY,
-                        "a recording named '%s' is running; stop it, or choose another name",
+                        "a recording named '%s' is running" CURE "stop it, or choose another name",
                         request->name);
 
     Pmcd__Start *copy = wire_copy(&request->base);

@@ -30,8 +30,8 @@ struct recording {
 
     /* A persistent one lives through many runs. While it is paused, a job may be using `run`. */
     bool is_paused;
-    const char *final_reason; /* set once it is not to resume */
-    struct error pause;       /* why it is not running */
+    const char *final_reason;    /* set once it is not to resume */
+    struct error_sentence pause; /* why it is not running */
     struct event *resume_timer;
     int64_t stopped_ns;
 };

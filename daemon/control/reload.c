@@ -45,7 +45,7 @@ static void on_read(void *argument)
     struct daemon *daemon = reload->daemon;
     daemon->config_error = reload->error;
     if (reload->error.code) {
-        log_line("%s; the settings stay as they were", reload->error.text);
+        log_line("%s; the settings stay as they were", ERROR_TEXT(&reload->error));
     } else {
         apply(daemon, &reload->config);
         log_line("reloaded %s", daemon->config_path ?: CONFIG_DEFAULT_PATH);

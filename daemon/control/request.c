@@ -18,7 +18,7 @@ static int greet(struct connection *connection, struct error *error)
                     WIRE_PROTOCOL);
     /* A newer client learns our version from the reply, and can keep to it. */
     if (request->hello->protocol < 1)
-        return fail(error, ENOTSUP, "there is no protocol 0; this daemon speaks protocol %d",
+        return fail(error, ENOTSUP, "there is no protocol 0" CURE "this daemon speaks protocol %d",
                     WIRE_PROTOCOL);
     connection->is_closing = false;
     connection->greeted = true;
@@ -61,7 +61,8 @@ static int find_running(const struct connection *connection, const char *referen
                       recording->name ?: recording->target);
     }
     if (!*reference && count == 0)
-        return fail(error, EALREADY, "no recording is running; 'pmcctl list' shows past ones");
+        return fail(error, EALREADY,
+                    "no recording is running" CURE "'pmcctl list' shows past ones");
     if (count > 1)
         return fail(error, EINVAL, "%zu recordings are running, so name one: %s", count,
                     choices.at);
@@ -108,13 +109,13 @@ static int handle(struct connection *connection, struct error *error)
     if (request->kind_case == PMCD__REQUEST__KIND_READ)
         return read_live(connection, error);
     if (connection->daemon->is_ending)
-        return fail(error, EBUSY, "the daemon is shutting down; try again when it is back");
+        return fail(error, EBUSY, "the daemon is shutting down" CURE "try again when it is back");
     if (request->kind_case == PMCD__REQUEST__KIND_START)
         return recording_start(connection, error) ?: LATER;
     if (!reading_serves(request))
         return fail(error, ENOTSUP,
-                    "pmcd " PMCD_VERSION
-                    " does not know this request; upgrade it, or check the message");
+                    "pmcd " PMCD_VERSION " does not know this request" CURE
+                    "upgrade it, or check the message");
     reading_start(connection);
     return LATER;
 }

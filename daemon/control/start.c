@@ -25,8 +25,8 @@ static int check_texts(const Pmcd__Start *request, struct error *error)
     if (*name && (strlen(name) > LONGEST_NAME || !text_is_clean(name) ||
                   !name[strspn(name, "0123456789")] || *name == '-'))
         return fail(error, EINVAL,
-                    "a recording's name must be printable text of at most %d bytes that "
-                    "is not a number and does not start with '-'; choose another",
+                    "a recording's name must be printable text of at most %d bytes that is not a "
+                    "number and does not start with '-'" CURE "choose another",
                     LONGEST_NAME);
     if (request->n_labels > MAX_LABELS)
         return fail(error, EINVAL, "a recording takes at most %d labels", MAX_LABELS);
@@ -46,7 +46,7 @@ static int check_sampling(struct plan *plan, const Pmcd__Start *request, struct 
     if (request->frequency && request->period)
         return fail(error, EINVAL, "give a frequency (-F) or a period (-c), not both");
     if (request->frequency > INT32_MAX || request->period > INT64_MAX)
-        return fail(error, EINVAL, "the frequency or period is out of range; try -F 999");
+        return fail(error, EINVAL, "the frequency or period is out of range" CURE "try -F 999");
     if ((unsigned)request->call_graph >= LENGTH(call_graph_names) ||
         request->stack_bytes > WIRE_LARGEST_STACK)
         return fail(error, EINVAL,
@@ -121,8 +121,8 @@ static int check_following(struct plan *plan, const Pmcd__Start *request, struct
                                                   : FOLLOW_ALL;
     if (plan->follow != FOLLOW_ALL && plan_is_per_cpu(plan))
         return fail(error, EINVAL,
-                    "--follow is for commands, processes and threads; choose among a CPU's tasks "
-                    "with --only");
+                    "--follow is for commands, processes and threads" CURE
+                    "choose among a CPU's tasks with --only");
     plan->only = request->only.len ? copy_bytes(request->only) : NULL;
     return 0;
 }
@@ -136,13 +136,13 @@ static int check_counting(struct plan *plan, const Pmcd__Start *request, struct 
     plan->call_graph = CALL_GRAPH_NONE;
     if (plan->interval_ns &&
         (plan->interval_ns < 10 * MILLISECOND || plan->interval_ns > INT64_MAX / 4))
-        return fail(error, EINVAL, "the interval is out of range; the shortest is -I 10ms");
+        return fail(error, EINVAL, "the interval is out of range" CURE "the shortest is -I 10ms");
     if (plan_is_per_cpu(plan))
         plan->method = plan->splits_tasks ? METHOD_COUNT_SWITCHES : METHOD_COUNT_CPUS;
     else if (by_cpu && plan->only)
-        return fail(
-            error, EINVAL,
-            "a task's counts can be split by CPU or by name, not both; add -a, or drop --only");
+        return fail(error, EINVAL,
+                    "a task's counts can be split by CPU or by name, not both" CURE
+                    "add -a, or drop --only");
     else
         plan->method = by_cpu ? METHOD_COUNT_TASK_CPUS : METHOD_COUNT_TASKS;
     return 0;
@@ -157,7 +157,8 @@ static int check_persistence(const struct recording *recording, struct error *er
                     "--persist is for what outlives a reboot: -a, -C or -G, without a command");
     if (recording->daemon->is_private)
         return fail(error, ENOTSUP,
-                    "--persist needs a daemon that stays; start one with 'systemctl start pmcd'");
+                    "--persist needs a daemon that stays" CURE
+                    "start one with 'systemctl start pmcd'");
     return 0;
 }
 
@@ -186,14 +187,14 @@ int start_check(struct recording *recording, struct error *error)
         buffer_printf(&description, ", only %s", run->plan.only);
     if (request->duration_ns < 0 || request->duration_ns > INT64_MAX / 2)
         return fail(error, EINVAL,
-                    "the duration is out of range; leave it out to record until stopped");
+                    "the duration is out of range" CURE "leave it out to record until stopped");
     TRY(check_persistence(recording, error));
     if (recording->client && recording->client->in_other_pid_namespace &&
         (!plan_is_per_cpu(&run->plan) || request->command_pid))
-        return fail(error, ENOTSUP,
-                    "the daemon is in another pid namespace, where your pids mean "
-                    "other processes; run pmcctl beside the daemon, or without one: pmcctl --db "
-                    "FILE record");
+        return fail(
+            error, ENOTSUP,
+            "the daemon is in another pid namespace, where your pids mean other processes" CURE
+            "run pmcctl beside the daemon, or without one: pmcctl --db FILE record");
     int64_t elapsed = recording->started_ns ? MAX(clock_unix() - recording->started_ns, 0) : 0;
     run->duration_ns = request->duration_ns ? MAX(request->duration_ns - elapsed, 1) : 0;
     run->command_pid = request->command_pid;
@@ -210,16 +211,16 @@ static int add_target(struct run *run, int proc, uint32_t id, bool is_thread, st
     struct proc_status status;
     if (id > INT32_MAX || procfs_stat(proc, id, &stat) < 0 || procfs_status(proc, id, &status) < 0)
         return is_thread ? fail(error, ESRCH,
-                                "there is no thread %u; a tid is the number from gettid() or "
-                                "'ps -T', not a pthread_t",
+                                "there is no thread %u" CURE
+                                "a tid is the number from gettid() or 'ps -T', not a pthread_t",
                                 id)
                          : fail(error, ESRCH,
-                                "there is no process %u; find its pid with pgrep or ps", id);
+                                "there is no process %u" CURE "find its pid with pgrep or ps", id);
     if (!is_thread && status.pid != id)
-        return fail(error, EINVAL, "%u is a thread of process %u; use -t %u or -p %u", id,
+        return fail(error, EINVAL, "%u is a thread of process %u" CURE "use -t %u or -p %u", id,
                     status.pid, id, status.pid);
     if (stat.dead && (is_thread || stat.threads <= 1))
-        return fail(error, ESRCH, "task %u has exited; name one that is running", id);
+        return fail(error, ESRCH, "task %u has exited" CURE "name one that is running", id);
     TRY(confine_check_task(&run->plan, proc, id, error));
     vec_add(&run->targets, {id, is_thread, stat.start_ticks});
     return 0;
@@ -285,8 +286,8 @@ static int parse_events(struct plan *plan, const Pmcd__Start *request, struct er
     for (size_t i = 0; i < request->n_events; i++) {
         int result = pmu_event_parse(request->events[i], SYSFS_PMUS, &plan->events, error);
         /* The nearest name could be that of a probe, and tell what root is looking into. */
-        if (result < 0 && plan->is_confined && text_starts(error->text, "unknown event"))
-            return fail(error, EINVAL, "unknown event in '%.200s'; 'pmcctl events' lists all",
+        if (result < 0 && plan->is_confined && error->id == ERROR_UNKNOWN_EVENT)
+            return fail(error, EINVAL, "unknown event in '%.200s'" CURE "'pmcctl events' lists all",
                         request->events[i]);
         TRY(result);
     }

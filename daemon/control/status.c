@@ -50,9 +50,11 @@ int status_send(struct connection *connection)
     AUTO_FREE char *path = text_clean(daemon->db_path),
                    *config = text_clean(daemon->config_path ?: CONFIG_DEFAULT_PATH);
     AUTO_FREE char *config_error =
-        text_clean(daemon->config_error.code ? daemon->config_error.text : "");
+        text_clean(daemon->config_error.code ? ERROR_TEXT(&daemon->config_error) : "");
     AUTO_FREE Pmcd__Recording **running =
         mem_zeroed(daemon->recordings.len, sizeof(Pmcd__Recording *));
+    struct error_sentence trouble = error_sentence(&health.trouble),
+                          connector = error_sentence(&daemon->connector);
     Pmcd__Status status = PMCD__STATUS__INIT;
     status.version = PMCD_VERSION;
     status.pid = getpid();
@@ -62,9 +64,9 @@ int status_send(struct connection *connection)
     status.free_bytes = health.free_bytes;
     status.max_size_bytes = daemon->config->retention.max_bytes;
     status.max_age_ns = daemon->config->retention.max_age_ns;
-    status.store_error = health.trouble.code ? health.trouble.text : "";
+    status.store_error = health.trouble.code ? trouble.text : "";
     status.tracking = (char *)daemon_tracking(daemon);
-    status.tracking_reason = daemon->connector.text;
+    status.tracking_reason = connector.text;
     status.config = config;
     status.config_error = connection->is_confined ? "" : config_error;
     status.clients = daemon->connections.len;

@@ -17,7 +17,7 @@ static void delete_recording(void *argument)
     struct error error;
     if (store_delete(temporary->daemon->store, temporary->id, &error) < 0)
         log_line("cannot delete the temporary recording %" PRId64 ": %s", temporary->id,
-                 error.text);
+                 ERROR_TEXT(&error));
 }
 
 static void delete_abandoned(struct daemon *daemon)

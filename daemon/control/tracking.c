@@ -18,8 +18,8 @@ static void follow(struct recording *recording, const struct connector *connecto
                            recording->tracking = tracking);
     if (!connector->failure.code || !connector->has_worked)
         return;
-    AUTO_FREE char *notice =
-        mem_printf("%s; until a retry succeeds, exit codes are unknown", connector->failure.text);
+    AUTO_FREE char *notice = mem_printf("%s; until a retry succeeds, exit codes are unknown",
+                                        ERROR_TEXT(&connector->failure));
     recording_add_notice(recording, notice);
 }
 
@@ -29,7 +29,8 @@ static void on_news(void *argument)
     struct daemon *daemon = news->daemon;
     const struct error *failure = &news->connector.failure;
     if (failure->code && !daemon->connector.code && !daemon->is_private)
-        log_line("following processes by perf records alone: %s; will keep trying", failure->text);
+        log_line("following processes by perf records alone: %s; will keep trying",
+                 ERROR_TEXT(failure));
     if (!failure->code && daemon->connector.code && !daemon->is_private)
         log_line("the proc connector works again");
     daemon->connector = *failure;

@@ -215,10 +215,11 @@ static int open_probe_rings(struct attach *attach)
             result =
                 ring_open(&ring, (struct perf_place){getpid(), cpu->tasks.cpu, false}, size, size);
         if (result < 0)
-            return fail(attach->error, EBUSY,
-                        "cannot open a ring to attach to a process that is "
-                        "creating threads (%s); raise 'ulimit -l' and 'ulimit -n'",
-                        strerror(-result));
+            return fail(
+                attach->error, EBUSY,
+                "cannot open a ring to attach to a process that is creating threads (%s)" CURE
+                "raise 'ulimit -l' and 'ulimit -n'",
+                strerror(-result));
         vec_add(&attach->rings, ring);
     }
     return 0;
@@ -234,8 +235,8 @@ static int try_attach(struct attach attach, bool with_probes, int64_t deadline)
     }
     if (result == 0 && !attach.by_tid.count)
         result = fail(attach.error, ESRCH,
-                      "process %u exited while pmcd was attaching; to measure "
-                      "a short program, launch it: -- COMMAND",
+                      "process %u exited while pmcd was attaching" CURE
+                      "to measure a short program, launch it: -- COMMAND",
                       attach.pid);
 
     vec_each(root, &attach.roots) {
@@ -262,7 +263,7 @@ static int attach_process(struct attach attach)
         result = try_attach(attach, true, deadline);
     if (result == -EAGAIN)
         return fail(attach.error, EBUSY,
-                    "process %u creates threads faster than pmcd can attach; "
+                    "process %u creates threads faster than pmcd can attach" CURE
                     "launch it under pmcd, or measure by CPU with -a or -G",
                     attach.pid);
     return result;

@@ -89,9 +89,10 @@ static int find_unit(int root, const char *name, char **path, struct error *erro
     directory_each(root, ".", visit, &search);
     int result = 0;
     if (search.found.len > 1)
-        result = fail(error, EINVAL,
-                      "several cgroups are called '%s', such as %s and %s; give the whole path",
-                      name, search.found.at[0], search.found.at[1]);
+        result =
+            fail(error, EINVAL,
+                 "several cgroups are called '%s', such as %s and %s" CURE "give the whole path",
+                 name, search.found.at[0], search.found.at[1]);
     else if (search.found.len)
         *path = TAKE(search.found.at[0]);
     vec_each(each, &search.found)
@@ -133,11 +134,11 @@ static int explain_missing(const char *name, const char *hierarchy, struct error
     AUTO_FREE char *found = search.found;
     if (!found)
         return fail(error, ENOENT,
-                    "there is no cgroup or running unit '%.200s'; systemd-cgls and "
-                    "/proc/PID/cgroup show those that exist",
+                    "there is no cgroup or running unit '%.200s'" CURE
+                    "systemd-cgls and /proc/PID/cgroup show those that exist",
                     name);
     return fail(error, ENOTSUP,
-                "%.200s is a cgroup v1 group, and the kernel can measure only the groups in %s; "
+                "%.200s is a cgroup v1 group, and the kernel can measure only the groups in %s" CURE
                 "name its processes' group there, or give -p the pids in its cgroup.procs",
                 found, hierarchy);
 }
@@ -147,9 +148,9 @@ int cgroup_open(struct cgroup *cgroup, const char *name, struct error *error)
     const char *hierarchy = find_hierarchy();
     AUTO_CLOSE int root = hierarchy ? open(hierarchy, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (root < 0)
-        return fail(
-            error, ENOTSUP,
-            "there is no cgroup hierarchy for perf events; mount cgroup2 on /sys/fs/cgroup");
+        return fail(error, ENOTSUP,
+                    "there is no cgroup hierarchy for perf events" CURE
+                    "mount cgroup2 on /sys/fs/cgroup");
     size_t prefix = strlen(hierarchy);
     const char *relative =
         strncmp(name, hierarchy, prefix) == 0 && (!name[prefix] || name[prefix] == '/')

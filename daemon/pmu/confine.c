@@ -47,14 +47,15 @@ int confine_check_rate(const struct plan *plan, struct error *error)
         return 0;
     vec_each(event, &plan->events)
         if (!event->variants.at->attr.freq && !pmu_event_is_clock(event))
-            return fail(error, EACCES,
-                        "a period for '%s' puts no bound on its rate, which user_frequency asks "
-                        "for; use -F",
-                        event->name);
+            return fail(
+                error, EACCES,
+                "a period for '%s' puts no bound on its rate, which user_frequency asks for" CURE
+                "use -F",
+                event->name);
     if (plan_hz(plan) > plan->most_hz)
         return fail(error, EACCES,
                     "that comes to %" PRIu64 " samples a second, and user_frequency allows %" PRIu64
-                    "; lower -F, or name fewer events",
+                    "" CURE "lower -F, or name fewer events",
                     plan_hz(plan), plan->most_hz);
     return 0;
 }
@@ -64,7 +65,8 @@ int confine_check_task(const struct plan *plan, int proc, uint32_t tid, struct e
     if (plan->is_confined && procfs_check_owner(proc, tid, plan->owner) == -EACCES)
         return fail(error, EACCES,
                     "no permission to measure task %u, which is another user's, or is set-id, has "
-                    "capabilities or is not dumpable; that is for root and the daemon's group",
+                    "capabilities or is not dumpable" CURE
+                    "that is for root and the daemon's group",
                     tid);
     return 0;
 }
@@ -75,23 +77,22 @@ int confine_check_sites(const struct contexts *contexts, int proc, struct error 
         return 0;
     int64_t dumpable = file_read_number("/proc/sys/fs/suid_dumpable", -1);
     if (dumpable < 0)
-        return fail(
-            error, EACCES,
-            "pmcd cannot read fs.suid_dumpable, on which the safety of set-uid programs "
-            "depends, so only root and the daemon's group can record; let it see /proc/sys");
+        return fail(error, EACCES,
+                    "pmcd cannot read fs.suid_dumpable, on which the safety of set-uid programs "
+                    "depends, so only root and the daemon's group can record" CURE
+                    "let it see /proc/sys");
     if (dumpable == 1)
-        return fail(
-            error, EACCES,
-            "with fs.suid_dumpable at 1 the kernel would go on measuring set-uid programs, so "
-            "only root and the daemon's group can record; have it set to 0 or 2");
+        return fail(error, EACCES,
+                    "with fs.suid_dumpable at 1 the kernel would go on measuring set-uid programs, "
+                    "so only root and the daemon's group can record" CURE "have it set to 0 or 2");
     vec_each(site, &contexts->sites)
         TRY(confine_check_task(contexts->plan, proc, (*site)->tid, error));
     /* Whose a vanished target was cannot be told, and its children may have inherited events. */
     vec_each(id, &contexts->plan->ids)
         if (procfs_check_owner(proc, *id, contexts->plan->owner) == -ESRCH)
             return fail(error, ESRCH,
-                        "task %u exited while pmcd was attaching; to measure a short program, "
-                        "launch it: -- COMMAND",
+                        "task %u exited while pmcd was attaching" CURE
+                        "to measure a short program, launch it: -- COMMAND",
                         *id);
     return 0;
 }

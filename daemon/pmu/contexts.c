@@ -82,10 +82,10 @@ int contexts_add_thread(struct contexts *contexts, uint32_t tid, bool measured, 
 {
     struct plan *plan = contexts->plan;
     if (plan->is_confined && contexts->sites.len >= plan->most_threads)
-        return fail(
-            error, EBUSY,
-            "the targets have more than the %zu threads that user_threads allows; name fewer",
-            contexts->sites.len);
+        return fail(error, EBUSY,
+                    "the targets have more than the %zu threads that user_threads allows" CURE
+                    "name fewer",
+                    contexts->sites.len);
     CLEANUP(site_freep) struct site *site = site_new(tid, -1);
     /* An inherited event can write to a shared ring only if it is bound to one CPU. */
     vec_each(cpu, &contexts->cpus) {
@@ -127,7 +127,8 @@ static int open_cpus(struct contexts *contexts, struct error *error)
     TRY(perf_cpus("online", &online, error));
     vec_each(cpu, &contexts->plan->ids)
         if (contexts->plan->scope == SCOPE_CPUS && !id_list_has(&online, *cpu))
-            return fail(error, EINVAL, "CPU %u is not online; lscpu lists those that are", *cpu);
+            return fail(error, EINVAL, "CPU %u is not online" CURE "lscpu lists those that are",
+                        *cpu);
     vec_each(cpu, &contexts->cpus)
         if (id_list_has(&online, cpu->tasks.cpu))
             TRY(add_cpu(contexts, cpu, error));

@@ -88,8 +88,8 @@ int descriptors_explain(const struct plan *plan, uint64_t cpus, uint64_t in_use,
     return fail(error, EMFILE,
                 "too few descriptors: %" PRIu64 " threads on %" PRIu64 " CPUs take %" PRIu64
                 ", so pmcd needs a limit of %" PRIu64 " (%" PRIu64
-                " if threads are being created) and has %" PRIu64
-                "; raise it (LimitNOFILE=, ulimit -n), or measure by CPU with -a or -G",
+                " if threads are being created) and has %" PRIu64 "" CURE
+                "raise it (LimitNOFILE=, ulimit -n), or measure by CPU with -a or -G",
                 threads, cpus, need, limit_for(in_use + need), limit_for(in_use + need + probes),
                 present_limit());
 }

@@ -40,9 +40,9 @@ static int explain_unknown(const char *name, const char *sysfs, struct error *er
 {
     struct suggestion best = {.typed = name, .distance = SIZE_MAX};
     pmu_event_each(sysfs, consider, &best);
-    return fail(error, EINVAL,
-                "unknown event '%s'; the nearest is '%s', and 'pmcctl events' lists all", name,
-                best.name);
+    return fail_as(error, ERROR_UNKNOWN_EVENT, EINVAL,
+                   "unknown event '%s'" CURE "the nearest is '%s', and 'pmcctl events' lists all",
+                   name, best.name);
 }
 
 static void apply_modifiers(const char *letters, struct pmu_event *event,
@@ -89,12 +89,12 @@ static int encode_with_pmu(struct pmu_event *event, const char *sysfs, struct pe
     char *terms = strchr(pmu, '/'), *letters = strrchr(pmu, '/');
     if (!terms || terms == letters || !is_modifiers(letters + 1 + (letters[1] == ':')))
         return fail(error, EINVAL,
-                    "cannot read the event '%s'; write it as pmu/term=value,.../ and "
-                    "then any of the modifiers %s",
+                    "cannot read the event '%s'" CURE
+                    "write it as pmu/term=value,.../ and then any of the modifiers %s",
                     event->name, modifier_letters);
     *terms++ = *letters++ = '\0';
     if (sysfs_encode(sysfs, pmu, terms, attr, error) < 0)
-        return fail(error, -error->code, "event '%s': %s", event->name, error->text);
+        return error_prefix(error, "event '%s': ", event->name);
     apply_modifiers(letters, event, attr);
     return 0;
 }
@@ -125,16 +125,16 @@ static int encode_by_name(struct pmu_event *event, const char *sysfs, struct per
         int result = pfm_encode(stem, attr, &reason);
         if (result == -EINVAL)
             return fail(error, EINVAL,
-                        "event '%s': %s; 'pmcctl events' lists the masks, and the "
-                        "modifiers are %s",
+                        "event '%s': %s" CURE
+                        "'pmcctl events' lists the masks, and the modifiers are %s",
                         event->name, reason, modifier_letters);
         AUTO_FREE char *system = mem_strndup(stem, strcspn(stem, ":"));
         if (result < 0 && strchr(stem, ':') && !strstr(stem, "::"))
             result = tracepoint_encode(system, stem + strlen(system) + 1, attr);
         if (result == -EACCES)
             return fail(error, EACCES,
-                        "cannot look up '%s' as a tracepoint: run pmcd as root, and "
-                        "'mount -t tracefs nodev /sys/kernel/tracing'",
+                        "cannot look up '%s' as a tracepoint" CURE
+                        "run pmcd as root, and 'mount -t tracefs nodev /sys/kernel/tracing'",
                         stem);
         if (result < 0)
             return explain_unknown(stem, sysfs, error);
@@ -195,11 +195,12 @@ static int add_event(const struct parser *parser, const char *text, size_t lengt
     if (!length || length >= LONGEST_NAME || !text_is_clean(event.name) ||
         strpbrk(event.name, "{}"))
         return fail(parser->error, EINVAL,
-                    "cannot read the events; write them as a,b or {a,b}, "
-                    "with names from 'pmcctl events'");
+                    "cannot read the events" CURE
+                    "write them as a,b or {a,b}, with names from 'pmcctl events'");
     if (parser->events->len >= EVENT_MAX)
         return fail(parser->error, EINVAL,
-                    "a recording takes at most %d events; start another for the rest", EVENT_MAX);
+                    "a recording takes at most %d events" CURE "start another for the rest",
+                    EVENT_MAX);
 
     struct perf_event_attr attr = {0};
     event.is_off_cpu = strcasecmp(event.name, SCHEMA_OFF_CPU) == 0 && !*group_letters;
@@ -220,7 +221,7 @@ static int add_event(const struct parser *parser, const char *text, size_t lengt
     }
     vec_each(other, parser->events)
         if (strcmp(other->name, event.name) == 0)
-            return fail(parser->error, EINVAL, "the event '%s' is named twice; drop one",
+            return fail(parser->error, EINVAL, "the event '%s' is named twice" CURE "drop one",
                         event.name);
     spread_over_pmus(&event, attr, parser->sysfs);
     if (follows_leader)
@@ -248,7 +249,7 @@ static int add_group(const struct parser *parser, const char *text, size_t lengt
     AUTO_FREE char *suffix = close ? mem_strndup(close + 1, text + length - close - 1) : NULL;
     if (!suffix || (*suffix && (*suffix != ':' || !is_modifiers(suffix + 1))))
         return fail(parser->error, EINVAL,
-                    "cannot read the group '%.*s'; write it as {a,b} or {a,b}:u",
+                    "cannot read the group '%.*s'" CURE "write it as {a,b} or {a,b}:u",
                     (int)MIN(length, LONGEST_NAME), text);
     for (const char *at = text + 1; at <= close;) {
         size_t member = item_length(at, close - at);

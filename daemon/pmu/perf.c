@@ -51,20 +51,20 @@ static int explain_denial(const struct perf_event_attr *attr, struct perf_place 
     int needed = every_task ? 0 : attr->exclude_kernel ? 2 : 1;
     if (paranoid > needed)
         return fail(error, EACCES,
-                    "no permission to measure %s: kernel.perf_event_paranoid is %d; run pmcd as "
-                    "root, or lower it to %d",
+                    "no permission to measure %s: kernel.perf_event_paranoid is %d" CURE
+                    "run pmcd as root, or lower it to %d",
                     every_task    ? "whole CPUs"
                     : needed == 1 ? "the kernel"
                                   : "any process",
                     paranoid, needed);
     if (place.tid > 0 && !every_task)
         return fail(error, EACCES,
-                    "no permission to measure task %d, which is another user's or protected; run "
-                    "pmcd as root",
+                    "no permission to measure task %d, which is another user's or protected" CURE
+                    "run pmcd as root",
                     place.tid);
     return fail(error, EACCES,
-                "the kernel refuses perf_event_open; run pmcd as root, and in a container allow "
-                "that system call and CAP_PERFMON");
+                "the kernel refuses perf_event_open" CURE
+                "run pmcd as root, and in a container allow that system call and CAP_PERFMON");
 }
 
 int perf_explain(int result, const char *name, const struct perf_event_attr *attr,
@@ -76,28 +76,30 @@ int perf_explain(int result, const char *name, const struct perf_event_attr *att
     case EPERM:
         return explain_denial(attr, place, error);
     case ESRCH:
-        return fail(error, ESRCH, "task %d has exited; name one that is running", place.tid);
+        return fail(error, ESRCH, "task %d has exited" CURE "name one that is running", place.tid);
     case ENFILE:
-        return fail(error, ENFILE, "the machine has too many open files; raise fs.file-max");
+        return fail(error, ENFILE, "the machine has too many open files" CURE "raise fs.file-max");
     case EMFILE:
         getrlimit(RLIMIT_NOFILE, &descriptors);
-        return fail(
-            error, EMFILE,
-            "too few descriptors: pmcd has used up its %llu; raise its limit (LimitNOFILE=, "
-            "ulimit -n), stop another recording, or name fewer events",
-            (unsigned long long)descriptors.rlim_cur);
+        return fail(error, EMFILE,
+                    "too few descriptors: pmcd has used up its %llu" CURE
+                    "raise its limit (LimitNOFILE=, ulimit -n), stop another recording, or name "
+                    "fewer events",
+                    (unsigned long long)descriptors.rlim_cur);
     case ENOENT:
     case ENODEV:
         return fail(error, ENOTSUP,
-                    "this machine has no event '%s' (virtual machines often have no PMU); use "
-                    "cpu-clock, or see 'pmcctl events'",
+                    "this machine has no event '%s' (virtual machines often have no PMU)" CURE
+                    "use cpu-clock, or see 'pmcctl events'",
                     name);
     case EBUSY:
-        return fail(error, EBUSY, "another program holds the PMU for '%s'; stop it first", name);
+        return fail(error, EBUSY, "another program holds the PMU for '%s'" CURE "stop it first",
+                    name);
     case ENOSYS:
-        return fail(error, ENOTSUP, "this kernel lacks perf events; it needs CONFIG_PERF_EVENTS");
+        return fail(error, ENOTSUP,
+                    "this kernel lacks perf events" CURE "it needs CONFIG_PERF_EVENTS");
     default:
-        return fail(error, ENOTSUP, "the kernel refuses to %s '%s' here (%s); %s",
+        return fail(error, ENOTSUP, "the kernel refuses to %s '%s' here (%s)" CURE "%s",
                     attr->sample_period ? "sample" : "count", name, strerror(-result),
                     attr->precise_ip      ? "try it without :p"
                     : attr->sample_period ? "it may only count, with 'pmcctl stat'"
@@ -117,7 +119,8 @@ int perf_cpus(const char *which, id_list *cpus, struct error *error)
     AUTO_BUFFER line = {0};
     int result = file_read_line(AT_FDCWD, path, &line);
     if (result < 0)
-        return fail(error, -result, "cannot read %s (%s); mount /sys", path, strerror(-result));
+        return fail(error, -result, "cannot read %s (%s)" CURE "mount /sys", path,
+                    strerror(-result));
     cpus->len = 0;
     return units_parse_list(path, line.at, UINT16_MAX, cpus, error);
 }

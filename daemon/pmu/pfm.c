@@ -33,7 +33,7 @@ static void load(void)
     if (LATE_LOAD(libpfm, PFM_FUNCTIONS, "libpfm.so.4", "libpfm4", &load_error) == 0)
         libpfm.pfm_initialize();
     else
-        log_line("%s and restart pmcd, for native event names", load_error.text);
+        log_line("%s and restart pmcd, for native event names", ERROR_TEXT(&load_error));
 }
 
 /* Takes the lock, if the library is there. */
@@ -48,7 +48,7 @@ int pfm_encode(const char *name, struct perf_event_attr *attr, const char **reas
 {
     struct perf_event_attr encoded = {0};
     struct encode_argument argument = {.attr = &encoded};
-    *reason = load_error.text;
+    *reason = load_error.cause;
     if (!enter())
         return -ENOENT;
     int result = libpfm.pfm_get_os_event_encoding(name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT_EXT,

@@ -24,15 +24,17 @@ enum {
 
 void plan_notice(struct plan *plan, const char *format, ...)
 {
-    char text[512];
+    struct error fields;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
+    error_set_va(&fields, 0, format, arguments);
     va_end(arguments);
+    struct error_sentence sentence = error_sentence(&fields);
     vec_each(notice, &plan->notices)
-        if (strcmp(*notice, text) == 0)
+        if (strcmp(*notice, sentence.text) == 0)
             return;
-    vec_add(&plan->notices, mem_strdup(text));
+    vec_add(&plan->notices, mem_strdup(sentence.text));
+    plan->last_notice = fields;
 }
 
 void plan_release(struct plan *plan)
@@ -120,7 +122,8 @@ static int settle_event(struct plan *plan, struct pmu_event *event, struct error
     TRY(confine_event(plan, event, error));
     if (event->is_uncore && (plan->scope != SCOPE_CPUS || plan->method == METHOD_COUNT_SWITCHES))
         return fail(error, EINVAL,
-                    "'%s' counts for a whole package, not for a task; use it with -a", event->name);
+                    "'%s' counts for a whole package, not for a task" CURE "use it with -a",
+                    event->name);
     if (event->is_off_cpu &&
         (plan->method != METHOD_SAMPLE || (plan->scope == SCOPE_CPUS && plan->ids.len)))
         return fail(error, EINVAL,
@@ -193,7 +196,7 @@ static int settle_following(struct plan *plan, struct error *error)
                             ? perf_open(&attr, (struct perf_place){0, -1, false}, -1)
                             : -1;
     if (fd == -EINVAL)
-        return fail(error, ENOTSUP, "--follow threads needs Linux 5.13; use all or none");
+        return fail(error, ENOTSUP, "--follow threads needs Linux 5.13" CURE "use all or none");
     return 0;
 }
 
@@ -232,8 +235,9 @@ static void check_kernel_names(struct plan *plan)
         samples_kernel |= !event->variants.at->attr.exclude_kernel;
     plan->kernel_is_hidden = !samples_kernel || !kernel_text_start();
     if (samples_kernel && plan->kernel_is_hidden)
-        plan_notice(plan, "kernel symbols are hidden, so the kernel shows as one frame; give pmcd "
-                          "CAP_SYSLOG, with kernel.kptr_restrict at 1 or less");
+        plan_notice(plan,
+                    "kernel symbols are hidden, so the kernel shows as one frame" CURE "give pmcd "
+                    "CAP_SYSLOG, with kernel.kptr_restrict at 1 or less");
 }
 
 int plan_settle(struct plan *plan, struct error *error)

@@ -49,6 +49,7 @@ struct plan {
                               CPU */
     bool kernel_is_hidden; /* we may sample it, but not learn its names */
     VEC(char *) notices;   /* where the outcome differs from what was asked */
+    struct error last_notice; /* as its cause and its cure */
 };
 
 /*

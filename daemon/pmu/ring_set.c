@@ -72,8 +72,8 @@ int ring_set_open(ring_set *rings, struct plan *plan, struct error *error)
     getrlimit(RLIMIT_MEMLOCK, &locked);
     if (result == -ENOMEM)
         return fail(error, EBUSY,
-                    "cannot lock memory for the rings (the limit is %s); stop other "
-                    "recordings, or raise 'ulimit -l' or kernel.perf_event_mlock_kb",
+                    "cannot lock memory for the rings (the limit is %s)" CURE
+                    "stop other recordings, or raise 'ulimit -l' or kernel.perf_event_mlock_kb",
                     units_bytes(locked.rlim_cur).text);
     struct perf_event_attr dummy = perf_dummy();
     if (result < 0)
@@ -81,7 +81,7 @@ int ring_set_open(ring_set *rings, struct plan *plan, struct error *error)
     if (size < wanted && plan_has_samples(plan))
         plan_notice(
             plan,
-            "rings of %s, not %s, for want of locked memory; if samples are lost, %s, or "
+            "rings of %s, not %s, for want of locked memory" CURE "if samples are lost, %s, or "
             "raise 'ulimit -l' (all rings together also keep to an eighth of the machine's memory)",
             units_bytes(size).text, units_bytes(wanted).text,
             plan->off_cpu ? "record fewer threads" : "lower -F");

@@ -71,8 +71,8 @@ static int open_one(struct site *site, const struct plan *plan, struct opening o
     }
     if (opening.leader >= 0 && (fd == -EINVAL || fd == -ENOSPC))
         return fail(error, EINVAL,
-                    "the group with '%s' cannot be scheduled: it needs more counters than the "
-                    "PMU has, or mixes PMUs; %s",
+                    "the group with '%s' cannot be scheduled: it needs more counters than the PMU "
+                    "has, or mixes PMUs" CURE "%s",
                     opening.name,
                     plan->method == METHOD_COUNT_SWITCHES
                         ? "telling a CPU's tasks apart makes one group of all events, so name fewer"

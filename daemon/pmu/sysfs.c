@@ -88,7 +88,8 @@ static int apply_term(int pmu, struct cursor term, bool allow_names, struct perf
         buffer_printf(&text, "%s:0-63", key);
     else if (!read_entry(pmu, "format", key, &text))
         return fail(error, EINVAL,
-                    "the PMU has no event or term '%s'; see its events/ and format/ in " SYSFS_PMUS,
+                    "the PMU has no event or term '%s'" CURE
+                    "see its events/ and format/ in " SYSFS_PMUS,
                     key);
     if (!place_bits(text.at, value, attr))
         return fail(error, EINVAL, "the value of '%s' does not fit its bits, %s", key, text.at);
@@ -111,7 +112,8 @@ int sysfs_encode(const char *root, const char *pmu, const char *terms, struct pe
     AUTO_BUFFER type = {0};
     if (directory < 0 || !read_entry(directory, ".", "type", &type))
         return fail(error, ENOTSUP,
-                    "this machine has no PMU '%s'; those that it has are in " SYSFS_PMUS, pmu);
+                    "this machine has no PMU '%s'" CURE "those that it has are in " SYSFS_PMUS,
+                    pmu);
     *attr = (struct perf_event_attr){.type = strtoul(type.at, NULL, 10)};
     return apply_terms(directory, terms, true, attr, error);
 }

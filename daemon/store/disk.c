@@ -120,8 +120,7 @@ int disk_check_wal(const struct disk *disk, struct error *error)
         return 0;
     return fail(error, EBUSY,
                 "a reader holds a transaction open, so the WAL cannot be reused and the files have "
-                "grown to %s; "
-                "end that reader, which 'fuser' on the database finds",
+                "grown to %s" CURE "end that reader, which 'fuser' on the database finds",
                 units_bytes(disk->files).text);
 }
 
@@ -129,8 +128,8 @@ int disk_check_reserve(const struct disk *disk, struct error *error)
 {
     if (disk->free >= disk->reserve)
         return 0;
-    return fail(
-        error, ENOSPC,
-        "the disk is full: %s is left, and min_free keeps %s; free some space, or lower min_free",
-        units_bytes(disk->free).text, units_bytes(disk->reserve).text);
+    return fail(error, ENOSPC,
+                "the disk is full: %s is left, and min_free keeps %s" CURE
+                "free some space, or lower min_free",
+                units_bytes(disk->free).text, units_bytes(disk->reserve).text);
 }

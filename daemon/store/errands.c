@@ -34,18 +34,20 @@ static int admit(struct store *store, const struct recording_facts *facts, struc
 {
     if (store->trouble_since)
         store_catch_up(store);
-    if (store->trouble_since)
-        return fail(error, -store->health.trouble.code, "cannot store a new recording: %s",
-                    store->health.trouble.text);
+    if (store->trouble_since) {
+        *error = store->health.trouble;
+        return error_prefix(error, "cannot store a new recording: ");
+    }
     if (store->has_dead_recordings)
         store_bury_dead(store);
     if (store->has_dead_recordings)
         *error = store->writer.error;
     store_take_stock(store, 0);
     if (store->has_dead_recordings || store_check_room(store, error) < 0)
-        return fail(error, -error->code, "cannot store a new recording: %s", error->text);
+        return error_prefix(error, "cannot store a new recording: ");
     if (sink_find(&store->sinks, facts->resumed_id))
-        return fail(error, EBUSY, "its last samples are not stored yet; check the database's disk");
+        return fail(error, EBUSY,
+                    "its last samples are not stored yet" CURE "check the database's disk");
     return facts->is_confined ? store_check_quota(store, facts->owner_uid, error) : 0;
 }
 
@@ -70,8 +72,8 @@ static void begin(void *argument)
     if (writer_commit(writer) < 0) {
         sink_free(sink);
         errand->result = fail(errand->error, -writer->error.code,
-                              "cannot store a new recording (%s); check the database's disk",
-                              writer->error.text);
+                              "cannot store a new recording (%s)" CURE "check the database's disk",
+                              ERROR_TEXT(&writer->error));
         store_take_stock(store, errand->result);
         return;
     }
@@ -277,12 +279,12 @@ static int check_stopped(struct store *store, long long id, struct error *error)
     if (store->writer.error.code)
         return fail(error, -store->writer.error.code,
                     "cannot tell whether recording %lld is running: %s", id,
-                    store->writer.error.text);
+                    ERROR_TEXT(&store->writer.error));
     const struct sink *sink = sink_find(&store->sinks, id);
     if (sink ? sink->totals || sink->is_persistent : will_resume)
         return fail(error, EBUSY,
-                    "recording %lld is still running; stop it first with 'pmcctl stop %lld'", id,
-                    id);
+                    "recording %lld is still running" CURE "stop it first with 'pmcctl stop %lld'",
+                    id, id);
     return 0;
 }
 
@@ -297,18 +299,15 @@ static void delete_some(void *argument)
     errand->has_begun |= errand->result >= 0;
     if (errand->result >= 0)
         return;
-    const struct error *cause = &store->writer.error;
-    const char *cure = cause->code == -ENOSPC
-                           ? "; free a megabyte on its disk, and end any reader of the database"
-                           : "";
+    *errand->error = store->writer.error;
+    if (errand->error->code == -ENOSPC)
+        error_add_cure(errand->error,
+                       "free a megabyte on its disk, and end any reader of the database");
     if (errand->has_begun)
-        error_set(errand->error, cause->code,
-                  "its space is not free yet, which a daemon sees to when it can: %s%s",
-                  cause->text, cure);
+        error_prefix(errand->error,
+                     "its space is not free yet, which a daemon sees to when it can: ");
     else
-        error_set(errand->error, cause->code,
-                  "cannot delete recording %lld, which stays as it was: %s%s", id, cause->text,
-                  cure);
+        error_prefix(errand->error, "cannot delete recording %lld, which stays as it was: ", id);
 }
 
 int store_delete(struct store *store, int64_t recording_id, struct error *error)

@@ -24,11 +24,12 @@ static int take_lock(int fd, const char *path, struct error *error)
     /* Readers take it for an instant, to learn whether a daemon is there. */
     for (int tries = 0; flock(fd, LOCK_EX | LOCK_NB) < 0; tries++) {
         if (errno != EWOULDBLOCK)
-            return fail(error, errno, "cannot lock %s: %m; keep it on a local filesystem", path);
+            return fail(error, errno, "cannot lock %s: %m" CURE "keep it on a local filesystem",
+                        path);
         if (tries == LOCK_TRIES)
             return fail(error, EBUSY,
-                        "another pmcd is using the database %s; stop it, talk to it "
-                        "through its socket, or name another file with --db",
+                        "another pmcd is using the database %s" CURE
+                        "stop it, talk to it through its socket, or name another file with --db",
                         path);
         usleep(LOCK_PAUSE_US);
     }
@@ -60,7 +61,7 @@ static int begin_writing(sqlite3 *db, const char *path, struct error *error)
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;"
             "SELECT count(*) FROM recording",
             error) < 0)
-        return fail(error, -error->code, "cannot write to %s (%s)", path, error->text);
+        return fail(error, -error->code, "cannot write to %s (%s)", path, ERROR_TEXT(error));
     TRY(upgrade_if_old(db, path, error));
     sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
     return 0;
@@ -76,8 +77,8 @@ static int prepare(sqlite3 *db, const struct store_place *place, struct error *e
         return error->code == -DB_DAMAGED
                    ? error->code
                    : fail(error, -error->code,
-                          "cannot use %s (%s); its directory must be writable, and have room", path,
-                          error->text);
+                          "cannot use %s (%s)" CURE "its directory must be writable, and have room",
+                          path, ERROR_TEXT(error));
     TRY(format_check_version(db, path, error));
     if (place->damage.code) {
         *error = place->damage;
@@ -143,12 +144,12 @@ static int set_aside(const char *path, struct error *error)
         AUTO_FREE char *from = mem_printf("%s%s", path, suffixes[i]),
                        *to = mem_printf("%s%s", aside, suffixes[i]);
         if (rename(from, to) < 0 && errno != ENOENT)
-            return fail(error, errno, "%s, and %s cannot be renamed (%m); move it aside",
-                        error->text, from);
+            return fail(error, errno, "%s, and %s cannot be renamed (%m)" CURE "move it aside",
+                        ERROR_TEXT(error), from);
     }
     log_line("%s; it is set aside as %s, where 'sqlite3 FILE .recover' may save some of it, and a "
              "new one is begun",
-             error->text, aside);
+             ERROR_TEXT(error), aside);
     return -DB_DAMAGED;
 }
 
@@ -160,7 +161,7 @@ static int try_open(struct store_file *file, struct store_place *place, struct e
         open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, place->is_shared ? 0640 : 0600);
     if (lock < 0)
         return fail(error, errno,
-                    "cannot open the database %s: %m; name a writable place with --db", path);
+                    "cannot open the database %s: %m" CURE "name a writable place with --db", path);
     TRY(take_lock(lock, path, error));
     AUTO_DB *db = NULL;
     int result = format_check_header(lock, path, error);

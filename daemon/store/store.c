@@ -78,9 +78,9 @@ static void replace_missing_part(struct store *store)
         return;
     }
     error_set(&store->missing_part, result,
-              "%s%s was removed, renamed or replaced, and cannot be made anew yet (%s); end any "
-              "reader of the database, and do not kill the daemon",
-              store->place->path, part, error.text);
+              "%s%s was removed, renamed or replaced, and cannot be made anew yet (%s)" CURE
+              "end any reader of the database, and do not kill the daemon",
+              store->place->path, part, ERROR_TEXT(&error));
     store->commit_due = store->commit_due ?: store->reopened_at;
 }
 
@@ -120,7 +120,7 @@ int store_check_room(struct store *store, struct error *error)
 static void note_outcome(struct store *store, int result)
 {
     if (result && !store->trouble_since)
-        log_line("cannot write (%s); will keep trying", store->writer.error.text);
+        log_line("cannot write (%s); will keep trying", ERROR_TEXT(&store->writer.error));
     if (!result && store->trouble_since)
         log_line("writing works again");
     store->trouble_since = result ? store->trouble_since ?: clock_monotonic() : 0;
@@ -138,19 +138,19 @@ int store_check_quota(struct store *store, uint32_t uid, struct error *error)
     uint64_t all = writer_get(&store->writer, sql, DB_VALUES(db_text(NULL)));
     if (store->writer.error.code)
         return fail(error, EIO,
-                    "cannot tell how much of user_size is used (%s); have the database checked",
-                    store->writer.error.text);
+                    "cannot tell how much of user_size is used (%s)" CURE
+                    "have the database checked",
+                    ERROR_TEXT(&store->writer.error));
     if (store->user_bytes && own >= store->user_bytes)
         return fail(error, EBUSY,
-                    "your recordings take up the %s that user_size allows; remove some with "
-                    "'pmcctl delete'",
+                    "your recordings take up the %s that user_size allows" CURE
+                    "remove some with 'pmcctl delete'",
                     units_bytes(store->user_bytes).text);
     /* One person can have many uids, and must not push the machine's history out. */
     if (all >= store->disk.cap / 2)
-        return fail(
-            error, EBUSY,
-            "ordinary users' recordings take up half of the database's room, which is their limit; "
-            "remove some with 'pmcctl delete', or have max_size raised");
+        return fail(error, EBUSY,
+                    "ordinary users' recordings take up half of the database's room, which is "
+                    "their limit" CURE "remove some with 'pmcctl delete', or have max_size raised");
     return 0;
 }
 
@@ -401,8 +401,8 @@ static int try_open(struct store_place *place, struct store **store, struct erro
         give_up(made, &made->writer.error);
     int failure = made->writer.error.code;
     if (failure < 0) {
-        error_set(error, failure, "cannot read %s (%s); check its disk", place->path,
-                  made->writer.error.text);
+        error_set(error, failure, "cannot read %s (%s)" CURE "check its disk", place->path,
+                  ERROR_TEXT(&made->writer.error));
         return failure;
     }
     *store = TAKE(made);
@@ -445,7 +445,7 @@ int store_close(struct store *store)
     int result = store->sinks.len || store->amendments.len ? -EIO : 0;
     if (store->sinks.len)
         log_line("the end of %zu recording(s) could not be written: %s", store->sinks.len,
-                 store->health.trouble.text);
+                 ERROR_TEXT(&store->health.trouble));
     vec_each(amendment, &store->amendments)
         log_line("recording %lld: could not write '%s'", (long long)amendment->recording_id,
                  amendment->text);

@@ -30,8 +30,9 @@ int upgrade_if_old(sqlite3 *db, const char *path, struct error *error)
     if (result == -DB_DAMAGED)
         return result;
     if (result < 0)
-        return fail(error, -result, "cannot migrate %s (%s), so it stays whole in format %d; %s",
-                    path, error->text, (int)version,
+        return fail(error, -result,
+                    "cannot migrate %s (%s), so it stays whole in format %d" CURE "%s", path,
+                    ERROR_TEXT(error), (int)version,
                     result == -EBUSY ? "end the program that is writing to it, and start pmcd again"
                                      : "see that its disk has 1 MiB free, and start pmcd again");
     /* The file's own header then tells its format too. If this fails, a later one will do it. */

@@ -95,7 +95,7 @@ int store_keep_up(struct store *store)
 {
     int result = keep_up(store);
     if (result < 0 && !store->upkeep_fails)
-        log_line("cannot remove rows (%s); will keep trying", store->writer.error.text);
+        log_line("cannot remove rows (%s); will keep trying", ERROR_TEXT(&store->writer.error));
     store->upkeep_fails = result < 0;
     if (result < 0)
         store->upkeep_rests_until = clock_monotonic() + retry_delay;

@@ -19,15 +19,15 @@ int clock_read_namespace(struct error *error)
     if (stat("/proc/self/ns/time_for_children", &of_children) == 0 &&
         of_children.st_ino != own.st_ino)
         return fail(error, ENOTSUP,
-                    "the offset of this time namespace cannot be read, since another was made "
-                    "for our children; give unshare the option --fork");
+                    "the offset of this time namespace cannot be read, since another was made for "
+                    "our children" CURE "give unshare the option --fork");
     AUTO_BUFFER text = {0};
     const char *line = file_read(AT_FDCWD, "/proc/self/timens_offsets", 4096, &text) == 0
                            ? strstr(buffer_text(&text), "monotonic ")
                            : NULL;
     if (!line)
         return fail(error, ENOTSUP,
-                    "/proc/self/timens_offsets does not give the offset of this time namespace; "
+                    "/proc/self/timens_offsets does not give the offset of this time namespace" CURE
                     "run pmcd outside it");
     char *rest;
     int64_t seconds = strtoll(line + strlen("monotonic "), &rest, 10);

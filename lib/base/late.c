@@ -10,7 +10,8 @@ int late_load(void *pointers, const char *const *names, const char *file, const 
     for (size_t i = 0; names[i]; i++) {
         void *function = library ? dlsym(library, names[i]) : NULL;
         if (!function)
-            return fail(error, ENOENT, "cannot load %s (%s); install %s", file, dlerror(), package);
+            return fail(error, ENOENT, "cannot load %s (%s)" CURE "install %s", file, dlerror(),
+                        package);
         memcpy((char *)pointers + i * sizeof(function), &function, sizeof(function));
     }
     return 0;

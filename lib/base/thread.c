@@ -13,7 +13,7 @@ int thread_start(pthread_t *thread, const char *name, void *(*body)(void *), voi
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (result)
         return fail(error, result,
-                    "cannot start a thread (%s); raise the limit on tasks, or on memory",
+                    "cannot start a thread (%s)" CURE "raise the limit on tasks, or on memory",
                     strerror(result));
     pthread_setname_np(*thread, name);
     return 0;

@@ -29,7 +29,8 @@ int db_become_reader(const char *db_path, struct error *error)
         if (setresgid(status.st_gid, status.st_gid, status.st_gid) < 0 ||
             setresuid(uid, uid, uid) < 0)
             return fail(error, errno,
-                        "cannot give up root: %m; start it as a user who can read the database");
+                        "cannot give up root: %m" CURE
+                        "start it as a user who can read the database");
     }
     if (geteuid() == 0)
         log_line("found no other user who can read %s, so this stays uid 0, without capabilities; "

@@ -238,6 +238,18 @@ static void excerpt_release(struct excerpt *excerpt)
     map_free(&excerpt->processes);
 }
 
+static int refuse_size(const struct query *query)
+{
+    const struct query_terms *terms = query_terms(query);
+    bool is_limited = query->caller->memory_bytes;
+    return fail(query->error, EBUSY,
+                "the database would be too large to make in memory" CURE
+                "narrow it with %s and %s%s%s%s",
+                terms->since, terms->until, is_limited ? ", raise " : "",
+                is_limited ? terms->memory_limit : "",
+                is_limited && terms->can_read_file ? ", or read the file with --db" : "");
+}
+
 int excerpt_write(struct export *export)
 {
     const struct query *query = export->query;
@@ -247,11 +259,7 @@ int excerpt_write(struct export *export)
     TRY(open_in_memory(&excerpt));
     int result = fill(&excerpt, export);
     if (result == -ENOSPC || result == -ENOMEM)
-        return fail(query->error, EBUSY,
-                    "the database would be too large to make in memory; narrow it with --since and "
-                    "--until%s",
-                    query->caller->memory_bytes ? ", raise query_memory, or read the file with --db"
-                                                : "");
+        return refuse_size(query);
     TRY(result);
     sqlite3_int64 size = 0;
     const unsigned char *bytes =

@@ -65,7 +65,8 @@ int export_serve(const struct query *query, const Pmcd__Export *request)
         format++;
     if (format == formats + LENGTH(formats))
         return fail(query->error, EINVAL,
-                    "unknown format '%s'; use folded, pprof, svg, perf-script, callgrind or db",
+                    "unknown format '%s'" CURE
+                    "use folded, pprof, svg, perf-script, callgrind or db",
                     request->format);
     if (request->base_filter && format->write != svg_write)
         return fail(query->error, EINVAL, "only svg can show a difference");

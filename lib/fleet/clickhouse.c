@@ -70,11 +70,12 @@ static int begin_url(struct clickhouse *server, enum pin_use use, struct buffer 
         return 0;
     buffer_add_text(url, "&wait_end_of_query=1&insert_distributed_sync=1");
     const char *unsafe = server->pins.unsafe[PIN_WRITING].at;
-    return unsafe ? fail(error, EACCES,
-                         "%s does not let this user change %s, with which rows can vanish "
-                         "unnoticed; change the user's profile, or let a proxy pass settings on",
-                         server->address.url, unsafe)
-                  : 0;
+    return unsafe
+               ? fail(error, EACCES,
+                      "%s does not let this user change %s, with which rows can vanish "
+                      "unnoticed" CURE "change the user's profile, or let a proxy pass settings on",
+                      server->address.url, unsafe)
+               : 0;
 }
 
 static int post(struct clickhouse *server, struct http_request request, struct error *error)

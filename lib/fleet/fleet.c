@@ -268,7 +268,7 @@ int fleet_fill_profile(struct profile *profile, const struct query *query,
     CLEANUP(filling_release) struct filling filling = {profile, query->caller->context};
     if (filter->n_under)
         return fail(query->error, ENOTSUP,
-                    "the fleet store has no process trees; use --cgroup in place of --under");
+                    "the fleet store has no process trees" CURE "use --cgroup in place of --under");
     TRY(selection_take_filter(&profile->selection, query, filter));
     TRY(roster_read(profile, filling.fleet, filter));
     TRY(read_sums(&filling, filter));

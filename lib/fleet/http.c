@@ -133,7 +133,7 @@ int http_open(const struct address *address, struct http **http, struct error *e
     struct curl_blob authorities = {address->authorities.at, address->authorities.len,
                                     CURL_BLOB_NOCOPY};
     if (authorities.len && SET(made, CAINFO_BLOB, &authorities) != CURLE_OK)
-        return fail(error, ENOTSUP, "this libcurl cannot use --ca-file; install libcurl4");
+        return fail(error, ENOTSUP, "this libcurl cannot use --ca-file" CURE "install libcurl4");
     if (authorities.len)
         SET(made, CAPATH, NULL);
     *http = TAKE(made);
@@ -168,25 +168,26 @@ static int judge(const struct exchange *exchange, CURLcode code, struct error *e
         return refusal_explain(http->address, status, exception, error);
     TRY(exchange->result);
     if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
-        return fail(error, EACCES, "cannot trust %s (%s); name its authority with --ca-file", url,
-                    exchange->reason);
+        return fail(error, EACCES, "cannot trust %s (%s)" CURE "name its authority with --ca-file",
+                    url, exchange->reason);
     if (code == CURLE_ABORTED_BY_CALLBACK)
-        return fail(error, ETIMEDOUT,
-                    "no answer from %s: timed out after %s of silence; check that ClickHouse is "
-                    "neither stuck nor overloaded, and any proxy in front of it",
-                    url, units_duration(exchange->request->timeout_ns).text);
+        return fail(
+            error, ETIMEDOUT,
+            "no answer from %s: timed out after %s of silence" CURE
+            "check that ClickHouse is neither stuck nor overloaded, and any proxy in front of it",
+            url, units_duration(exchange->request->timeout_ns).text);
     const char *reason = *exchange->reason ? exchange->reason : libcurl.curl_easy_strerror(code);
     bool has_broken = code == CURLE_SEND_ERROR || code == CURLE_RECV_ERROR ||
                       code == CURLE_GOT_NOTHING || code == CURLE_PARTIAL_FILE;
     if (has_broken && (status || !exchange->request->is_first))
         return fail(error, ECONNRESET,
-                    "%s answer from %s (%s); see the log of ClickHouse, and of any proxy in front "
-                    "of it",
+                    "%s answer from %s (%s)" CURE
+                    "see the log of ClickHouse, and of any proxy in front of it",
                     status ? "only part of an" : "no", url, reason);
     if (code != CURLE_OK && code != CURLE_WRITE_ERROR)
         return fail(error, ECONNREFUSED,
-                    "no answer from %s (%s); check that ClickHouse runs there, and that this is "
-                    "its HTTP port",
+                    "no answer from %s (%s)" CURE
+                    "check that ClickHouse runs there, and that this is its HTTP port",
                     url, reason);
     if (exchange->pending.len || (http->expects_headers && !exchange->has_headers))
         return refusal_explain_stranger(http->address, error);

@@ -90,9 +90,9 @@ int refusal_explain(const struct address *address, long status, const char *body
         text_add_clean(&quote, words,
                        MIN(MIN((size_t)(end - words), strcspn(words, "\n")), LONGEST_QUOTE));
     if (refusal)
-        return fail(error, refusal->code, "%s %s; %s (%s)", address->url, refusal->meaning,
+        return fail(error, refusal->code, "%s %s" CURE "%s (%s)", address->url, refusal->meaning,
                     refusal->cure, quote.at);
-    return fail(error, EIO, "%s failed (%s); %s", address->url, quote.at,
+    return fail(error, EIO, "%s failed (%s)" CURE "%s", address->url, quote.at,
                 is_clickhouse || status >= 500 ? "its log says more"
                                                : "check that this is ClickHouse's HTTP port");
 }
@@ -103,17 +103,17 @@ int refusal_explain_redirect(const struct address *address, long status, const c
 {
     AUTO_BUFFER place = {0};
     text_add_clean(&place, location, MIN(strcspn(location, "?#"), LONGEST_QUOTE));
-    return fail(error, EPROTO,
-                "%s redirects to %s (HTTP %ld); if that is the server, give it as --clickhouse",
-                address->url, strchr(location, '@') ? "another address" : buffer_text(&place),
-                status);
+    return fail(
+        error, EPROTO,
+        "%s redirects to %s (HTTP %ld)" CURE "if that is the server, give it as --clickhouse",
+        address->url, strchr(location, '@') ? "another address" : buffer_text(&place), status);
 }
 
 int refusal_explain_stranger(const struct address *address, struct error *error)
 {
     return fail(error, EPROTO,
-                "%s gave an answer that is not ClickHouse's, or its tables are not pmcd's; check "
-                "the URL, and any proxy in front of the server",
+                "%s gave an answer that is not ClickHouse's, or its tables are not pmcd's" CURE
+                "check the URL, and any proxy in front of the server",
                 address->url);
 }
 

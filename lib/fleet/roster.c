@@ -106,7 +106,7 @@ static int choose_event(struct roster *roster, const char *wanted)
     }
     if (!best)
         return fail(selection->query->error, ENOENT,
-                    "none of those recordings has the event '%s'; they have %s", wanted,
+                    "none of those recordings has the event '%s'" CURE "they have %s", wanted,
                     buffer_text(&names));
     vec_add(&recording->events, keep(selection, selection_text(selection, selection->event)));
     map_remove(&votes, selection->event, 0);
@@ -262,10 +262,9 @@ int roster_read(struct profile *profile, const struct fleet *fleet, const Pmcd__
     bool is_narrowed = *filter->recording || fleet->hosts || fleet->label_count;
     if (!roster.members.len)
         return fail(selection->query->error, ENOENT,
-                    is_narrowed
-                        ? "%s has no recording with that name, --host and --label; its recordings "
-                          "table lists them (ids mean nothing across hosts)"
-                        : "%s has no recordings yet; ship some with pmcd-push",
+                    is_narrowed ? "%s has no recording with that name, --host and --label" CURE
+                                  "its recordings table lists them (ids mean nothing across hosts)"
+                                : "%s has no recordings yet" CURE "ship some with pmcd-push",
                     clickhouse_address(fleet->server)->url);
     pmcd__recording__init(&selection->recording.message);
     TRY(choose_event(&roster, filter->event));

@@ -16,12 +16,12 @@ enum { BUSY_TIMEOUT_MS = 5000 };
 static int check_marks(int64_t application, int64_t version, const char *path, struct error *error)
 {
     if (application != SCHEMA_APPLICATION_ID || version < 1)
-        return fail(error, EINVAL,
-                    "%s is not a pmcd database and was left untouched; name another with --db",
-                    path);
+        return fail(
+            error, EINVAL,
+            "%s is not a pmcd database and was left untouched" CURE "name another with --db", path);
     if (version > SCHEMA_VERSION)
         return fail(error, ENOTSUP,
-                    "%s has format %d, newer than this program's %d, and was left untouched; "
+                    "%s has format %d, newer than this program's %d, and was left untouched" CURE
                     "upgrade pmcd or name another file with --db",
                     path, (int)version, SCHEMA_VERSION);
     return 1;
@@ -32,7 +32,7 @@ int format_check_header(int fd, const char *path, struct error *error)
     uint8_t header[100];
     struct stat status;
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
-        return fail(error, EINVAL, "%s is not a regular file; name a database file with --db",
+        return fail(error, EINVAL, "%s is not a regular file" CURE "name a database file with --db",
                     path);
     ssize_t size = pread(fd, header, sizeof(header), 0);
     if (size < 0)
@@ -56,8 +56,8 @@ int format_check_version(sqlite3 *db, const char *path, struct error *error)
         return error->code == -DB_DAMAGED
                    ? error->code
                    : fail(error, EIO,
-                          "cannot read %s (%s); it and its -wal and -shm must be readable", path,
-                          sqlite3_errmsg(db));
+                          "cannot read %s (%s)" CURE "it and its -wal and -shm must be readable",
+                          path, sqlite3_errmsg(db));
     return check_marks(application, version, path, error);
 }
 
@@ -118,13 +118,14 @@ int format_open_file(const char *path, sqlite3 **db, bool *writer_is_gone, struc
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
-        return fail(error, errno, "cannot read %s: %m; %s", path,
+        return fail(error, errno, "cannot read %s: %m" CURE "%s", path,
                     errno == ENOENT ? "start pmcd, or name another file with --db"
                                     : "run as the user who recorded it, or join the file's group");
     int is_ours = format_check_header(fd, path, error);
     TRY(is_ours);
     if (!is_ours)
-        return fail(error, ENOENT, "%s is empty; make a recording with 'pmcctl record'", path);
+        return fail(error, ENOENT, "%s is empty" CURE "make a recording with 'pmcctl record'",
+                    path);
     *writer_is_gone = flock(fd, LOCK_SH | LOCK_NB) == 0;
     scope_close(&fd); /* before SQLite takes locks that this would drop */
     return format_open_reader(path, db, error);

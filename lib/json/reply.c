@@ -125,7 +125,8 @@ int json_check_columns(const Pmcd__Columns *columns, struct error *error)
     for (size_t i = 0; i < columns->n_names; i++)
         for (size_t j = 0; j < i; j++)
             if (strcmp(columns->names[i], columns->names[j]) == 0)
-                return fail(error, EINVAL, "two columns are named '%.40s'; rename one with AS",
+                return fail(error, EINVAL,
+                            "two columns are named '%.40s'" CURE "rename one with AS",
                             columns->names[i]);
     return 0;
 }

@@ -17,11 +17,11 @@ int link_connect(const char *path, struct error *error)
     if (connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
         return take_fd(&fd);
     if (errno == EACCES)
-        return fail(error, errno, "no permission to use %s; run as root or as the daemon's user",
-                    path);
+        return fail(error, errno,
+                    "no permission to use %s" CURE "run as root or as the daemon's user", path);
     return fail(error, errno,
-                "no daemon listens on %s (%m); start one with 'systemctl start pmcd' or "
-                "'pmcd --socket PATH'",
+                "no daemon listens on %s (%m)" CURE
+                "start one with 'systemctl start pmcd' or 'pmcd --socket PATH'",
                 path);
 }
 
@@ -43,7 +43,8 @@ static int receive_all(int fd, uint8_t *bytes, size_t size, struct error *error)
             TRY(link_await(fd, error));
         ssize_t got = recv(fd, bytes + done, size - done, 0);
         if (got == 0 || (got < 0 && errno != EINTR))
-            return fail(error, ECONNRESET, "the daemon closed the connection; its log says why");
+            return fail(error, ECONNRESET,
+                        "the daemon closed the connection" CURE "its log says why");
         done += got > 0 ? got : 0;
     }
     return 0;
@@ -56,7 +57,7 @@ int link_receive(int fd, Pmcd__Reply **reply, struct error *error)
     uint32_t length = wire_length(header);
     if (length > WIRE_MAX_REPLY)
         return fail(error, EPROTO,
-                    "the peer does not speak pmcd's protocol; check the socket path");
+                    "the peer does not speak pmcd's protocol" CURE "check the socket path");
     AUTO_FREE uint8_t *body = malloc(length + 1);
     if (!body)
         return fail(error, ENOMEM, "out of memory");
@@ -66,7 +67,7 @@ int link_receive(int fd, Pmcd__Reply **reply, struct error *error)
     if (!unpacked && errno == ENOMEM)
         return fail(error, ENOMEM, "out of memory");
     if (!unpacked)
-        return fail(error, EPROTO, "the peer sent a malformed reply; check the socket path");
+        return fail(error, EPROTO, "the peer sent a malformed reply" CURE "check the socket path");
     *reply = unpacked;
     return 0;
 }
@@ -79,7 +80,7 @@ int link_call(int fd, const Pmcd__Request *request, const struct reply_sink *sin
     if (!bytes)
         return fail(error, ENOMEM, "out of memory");
     if (size - WIRE_HEADER > WIRE_MAX_REQUEST)
-        return fail(error, EMSGSIZE, "the request has %zu bytes; shorten it to 1 MiB", size);
+        return fail(error, EMSGSIZE, "the request has %zu bytes" CURE "shorten it to 1 MiB", size);
     /* A daemon that turns us away says why and closes, so read its answer even after EPIPE. */
     int result = send_all(fd, bytes, size);
     if (result < 0 && result != -EPIPE && result != -ECONNRESET)
@@ -89,7 +90,7 @@ int link_call(int fd, const Pmcd__Request *request, const struct reply_sink *sin
         CLEANUP(wire_free_replyp) Pmcd__Reply *reply = NULL;
         TRY(link_receive(fd, &reply, error));
         if (reply->kind_case == PMCD__REPLY__KIND_ERROR)
-            return fail(error, wire_code_to_errno(reply->error->code), "%s", reply->error->message);
+            return wire_read_error(reply->error, error);
         if (reply->kind_case == PMCD__REPLY__KIND_DONE)
             return result;
         if (sink && result == 0 && (result = reply_send(sink, reply)) < 0)

@@ -23,7 +23,9 @@ static __thread struct error last_error;
 
 const char *pmcd_error(void)
 {
-    return last_error.text;
+    static __thread struct error_sentence sentence;
+    sentence = error_sentence(&last_error);
+    return sentence.text;
 }
 
 static int call(struct pmcd *recording, const Pmcd__Request *request,
@@ -81,8 +83,9 @@ static int start(struct pmcd **recording, enum pmcd_target target, int64_t id, c
                     "pass the address of a handle, and one of enum pmcd_target");
     if (id < 0 || id > LARGEST_PID)
         return fail(&last_error, EINVAL,
-                    "%#" PRIx64 " is not a %s; a tid is the kernel's number for a thread, "
-                    "which gettid() returns in that thread, and not a pthread_t",
+                    "%#" PRIx64 " is not a %s" CURE
+                    "a tid is the kernel's number for a thread, which gettid() returns in that "
+                    "thread, and not a pthread_t",
                     (uint64_t)id, is_thread ? "tid" : "pid or tid");
     uint32_t task = id ?: is_thread ? gettid() : getpid();
     request.target = is_thread ? PMCD__START__TARGET__THREADS : PMCD__START__TARGET__PROCESSES;

@@ -105,7 +105,8 @@ static int find_program(struct code *code, ProtobufCBinaryData typed)
     if (code->program || !profile->entries.len)
         return 0;
     return fail(profile->selection.query->error, ENOENT,
-                "no selected sample is in %s; 'pmcctl report --by module' lists what was sampled",
+                "no selected sample is in %s" CURE
+                "'pmcctl report --by module' lists what was sampled",
                 *wanted ? wanted : "a program's own file");
 }
 

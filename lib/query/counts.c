@@ -230,7 +230,8 @@ static void tallying_release(struct tallying *tallying)
 int counts_serve(const struct query *query, const Pmcd__Counts *request)
 {
     if ((unsigned)request->by > PMCD__COUNTS__BY__CPU)
-        return fail(query->error, ENOTSUP, "this version cannot split counts by that; upgrade it");
+        return fail(query->error, ENOTSUP,
+                    "this version cannot split counts by that" CURE "upgrade it");
     CLEANUP(tallying_release) struct tallying tallying = {.request = request};
     TRY(selection_open(&tallying.selection, query, request->filter));
     if ((tallying.step_ns = request->by_reading ? request->step_ns : 0))

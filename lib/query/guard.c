@@ -163,16 +163,17 @@ int guard_run(const struct query *query, const Pmcd__Request *request, guard_bod
     }
     if (guard.timed_out)
         return fail(query->error, EBUSY,
-                    "the query ran for more than %s (query_time), with the time that its reply "
-                    "lay unread; narrow it, or write it to a file",
+                    "the query ran for more than %s (query_time), with the time that its reply lay "
+                    "unread" CURE "narrow it, or write it to a file",
                     units_duration(query->caller->statement_ns).text);
     if (guard.lay_unread)
         return fail(query->error, EBUSY,
-                    "the reply was read too slowly, which holds up the database; read it at once");
+                    "the reply was read too slowly, which holds up the database" CURE
+                    "read it at once");
     if (guard.gave_way)
         return fail(query->error, EBUSY,
                     "the query was ended so that no samples are lost: the WAL is full, and cannot "
-                    "be reused during a long read; narrow it, raise max_size, or read a copy of "
-                    "the database");
+                    "be reused during a long read" CURE
+                    "narrow it, raise max_size, or read a copy of the database");
     return result;
 }

@@ -56,7 +56,7 @@ int lookup_functions(const struct profile *profile, ProtobufCBinaryData typed, s
     AUTO_FREE char *missing = name_shorten(wanted.at, WIDEST_QUOTED),
                    *offered = name_shorten_distinct(nearest, WIDEST_QUOTED);
     return fail(profile->selection.query->error, ENOENT,
-                "no selected sample has the function '%s' in its stack; the nearest is '%s', and "
-                "'pmcctl report' lists them",
+                "no selected sample has the function '%s' in its stack" CURE
+                "the nearest is '%s', and 'pmcctl report' lists them",
                 missing, offered);
 }

@@ -9,8 +9,8 @@ int matching_check(const struct profile *profile, const struct profile *base)
     bool are_clocks = strstr(ours, "-clock") && strstr(theirs, "-clock");
     if (!are_clocks && strcmp(ours, theirs) != 0)
         return fail(profile->selection.query->error, EINVAL,
-                    "one side measured %s and the other %s, which cannot be compared; choose an "
-                    "event of both with --event",
+                    "one side measured %s and the other %s, which cannot be compared" CURE
+                    "choose an event of both with --event",
                     theirs, ours);
     return 0;
 }

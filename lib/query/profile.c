@@ -82,10 +82,7 @@ static int check_memory(const struct profile *profile)
          selection->task_numbers.size + selection->process_numbers.size) *
             sizeof(struct map_slot);
     if (limit && bytes > limit)
-        return fail(selection->query->error, EBUSY,
-                    "the profile needs more than %s (query_memory); narrow it with --since and "
-                    "--until, or read the file with --db",
-                    units_bytes(limit).text);
+        return query_refuse_memory(selection->query, "the profile needs more than");
     return 0;
 }
 
@@ -221,7 +218,7 @@ int profile_load(struct profile *profile, const struct query *query, const Pmcd_
 {
     if ((detail & PROFILE_ONLY_HOSTS) && !query->caller->fill_profile)
         return fail(query->error, EINVAL,
-                    "this is a single host; --by host goes with --clickhouse");
+                    "this is a single host" CURE "--by host goes with --clickhouse");
     profile_begin(profile, detail);
     TRY((query->caller->fill_profile ?: samples_fill_profile)(profile, query, filter));
     map_free(&profile->children);

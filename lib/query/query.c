@@ -49,10 +49,21 @@ int query_check_view(const struct query *query, uint64_t bytes)
     uint64_t limit = query->caller->memory_bytes;
     if (!limit || bytes / 2 <= limit)
         return 0;
-    return fail(query->error, EBUSY,
-                "the result needs more than twice %s (query_memory); narrow it with --since and "
-                "--until, or read the file with --db",
-                units_bytes(limit).text);
+    return query_refuse_memory(query, "the result needs more than twice");
+}
+
+const struct query_terms *query_terms(const struct query *query)
+{
+    static const struct query_terms usual = {"--since", "--until", "query_memory", true};
+    return query->caller->terms ?: &usual;
+}
+
+int query_refuse_memory(const struct query *query, const char *needs)
+{
+    const struct query_terms *terms = query_terms(query);
+    return fail(query->error, EBUSY, "%s %s (%s)" CURE "narrow it with %s and %s%s", needs,
+                units_bytes(query->caller->memory_bytes).text, terms->memory_limit, terms->since,
+                terms->until, terms->can_read_file ? ", or read the file with --db" : "");
 }
 
 static int check_cancelled(void *argument)

@@ -164,7 +164,7 @@ int ranking_detail(Pmcd__Report__By by, struct error *error)
     };
     return (unsigned)by < LENGTH(details)
                ? details[by]
-               : fail(error, ENOTSUP, "this version cannot report by that; upgrade it");
+               : fail(error, ENOTSUP, "this version cannot report by that" CURE "upgrade it");
 }
 
 static void make(struct ranking ranking)

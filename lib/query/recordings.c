@@ -51,10 +51,11 @@ int recordings_find(sqlite3 *db, const char *reference, const struct query_calle
     int exists = db_step(row, error);
     TRY(exists);
     if (!exists && *reference)
-        return fail(error, ENOENT, "there is no recording '%s'; 'pmcctl list' shows them all",
+        return fail(error, ENOENT, "there is no recording '%s'" CURE "'pmcctl list' shows them all",
                     reference);
     if (!exists)
-        return fail(error, ENOENT, "there are no recordings yet; make one with 'pmcctl record'");
+        return fail(error, ENOENT,
+                    "there are no recordings yet" CURE "make one with 'pmcctl record'");
 
     Pmcd__Recording *message = &found->message;
     pmcd__recording__init(message);

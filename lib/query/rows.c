@@ -116,7 +116,7 @@ int rows_end_row(struct rows_writer *table)
 {
     if (table->bytes.len > WIRE_MAX_REPLY / 2)
         return fail(table->query->error, EMSGSIZE,
-                    "a row is larger than 8 MiB; select less, or use substr()");
+                    "a row is larger than 8 MiB" CURE "select less, or use substr()");
     return table->bytes.len + table->values.len * VALUE_OVERHEAD >= WIRE_CHUNK ? rows_end(table)
                                                                                : 0;
 }

@@ -30,7 +30,7 @@ static int find_channel(struct selection *selection, const char *event)
         AUTO_BUFFER events = {0};
         for (size_t i = 0; i < recording->n_events; i++)
             buffer_printf(&events, "%s%s", i ? ", " : "", recording->events[i]);
-        return fail(query->error, ENOENT, "recording %lld has no event '%s'; it has %s",
+        return fail(query->error, ENOENT, "recording %lld has no event '%s'" CURE "it has %s",
                     (long long)recording->id, event, buffer_text(&events));
     }
     selection->channel_id = sqlite3_column_int64(row, 0);
@@ -69,10 +69,11 @@ int selection_take_filter(struct selection *selection, const struct query *query
     copy_ids(&selection->under, filter->under, filter->n_under);
     copy_ids(&selection->cpus, filter->cpus, filter->n_cpus);
     if (selection->since_ns > selection->until_ns)
-        return fail(
-            query->error, EINVAL,
-            "--since is later than --until; swap them, or leave out an end that has not come "
-            "yet (5m means that long ago, and 03:12 the latest such time)");
+        return fail(query->error, EINVAL,
+                    "%s is later than %s" CURE
+                    "swap them, or leave out an end that has not come yet (5m means that long ago, "
+                    "and 03:12 the latest such time)",
+                    query_terms(query)->since, query_terms(query)->until);
     return 0;
 }
 
@@ -145,7 +146,7 @@ int selection_step(const struct selection *selection, int64_t *step_ns)
             *step_ns = round[i];
     if (span / *step_ns > MOST_STEPS)
         return fail(selection->query->error, EINVAL,
-                    "that step makes more than %d of them; use %s or more, or leave it out",
+                    "that step makes more than %d of them" CURE "use %s or more, or leave it out",
                     MOST_STEPS, units_duration(span / MOST_STEPS * 11 / 10).text);
     return 0;
 }

@@ -68,22 +68,24 @@ static int run(const struct query *query, const char *sql)
     bool on_view = result != SQLITE_OK && strstr(sqlite3_errmsg(query->db), "cannot modify");
     if (result == SQLITE_AUTH || on_view || !sqlite3_stmt_readonly(statement))
         return fail(query->error, EACCES,
-                    "a query can only read; use SELECT, and 'pmcctl delete' to remove a recording");
+                    "a query can only read" CURE
+                    "use SELECT, and 'pmcctl delete' to remove a recording");
     if (result != SQLITE_OK && db_fail(query->db, query->error) != -EIO)
         return query->error->code;
     if (result != SQLITE_OK)
-        return fail(query->error, EINVAL, "SQL error: %s; 'pmcctl query --help' lists the views",
+        return fail(query->error, EINVAL,
+                    "SQL error: %s" CURE "'pmcctl query --help' lists the views",
                     sqlite3_errmsg(query->db));
     if (!statement || sqlite3_prepare_v2(query->db, rest, -1, &second, NULL) != SQLITE_OK || second)
         return fail(query->error, EINVAL,
-                    "a query is exactly one SQL statement; send each by itself");
+                    "a query is exactly one SQL statement" CURE "send each by itself");
     result = rows_send_statement(query, statement);
     int code = sqlite3_errcode(query->db);
     /* A pragma that is used as a table is prepared, and so refused, only when it is read. */
     if (result == -EIO && code == SQLITE_AUTH)
         return fail(query->error, EACCES,
                     "a query can only read, and of the pragmas only those that describe the "
-                    "tables, such as table_info; 'pmcctl query --help' lists the views");
+                    "tables, such as table_info" CURE "'pmcctl query --help' lists the views");
     /* Such as bad JSON, or an overflow: the statement's fault, and not the database's. */
     if (result == -EIO &&
         (code == SQLITE_ERROR || code == SQLITE_TOOBIG || code == SQLITE_MISMATCH))
@@ -95,9 +97,10 @@ int sql_serve(const struct query *query, const char *sql)
 {
     const struct query_caller *caller = query->caller;
     if (caller->is_confined)
-        return fail(query->error, EACCES,
-                    "SQL can read everyone's recordings, so it is for root and the daemon's group; "
-                    "use report or export");
+        return fail(
+            query->error, EACCES,
+            "SQL can read everyone's recordings, so it is for root and the daemon's group" CURE
+            "use report or export");
     struct watch watch = {caller,
                           caller->statement_ns ? clock_monotonic() + caller->statement_ns : 0};
     /* Else a large sort would escape the limit to the disk. */
@@ -115,12 +118,13 @@ int sql_serve(const struct query *query, const char *sql)
     sqlite3_set_authorizer(query->db, NULL, NULL);
     if (result != -EINTR && (result != -ENOMEM || !caller->memory_bytes))
         return result;
-    return fail(query->error, EBUSY,
-                "the query %s more than %s (%s); narrow it by recording_id and time_ns, or run it "
-                "on the file with --db",
-                result == -EINTR ? "ran for" : "needed",
-                (result == -EINTR ? units_duration(caller->statement_ns)
-                                  : units_bytes(caller->memory_bytes))
-                    .text,
-                result == -EINTR ? "query_time" : "query_memory");
+    const struct query_terms *terms = query_terms(query);
+    bool is_slow = result == -EINTR;
+    return fail(
+        query->error, EBUSY,
+        "the query %s more than %s (%s)" CURE "narrow it by recording_id and time_ns%s",
+        is_slow ? "ran for" : "needed",
+        (is_slow ? units_duration(caller->statement_ns) : units_bytes(caller->memory_bytes)).text,
+        is_slow ? "query_time" : terms->memory_limit,
+        terms->can_read_file ? ", or run it on the file with --db" : "");
 }

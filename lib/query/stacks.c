@@ -75,7 +75,8 @@ struct block {
 static int damaged(const struct stack_reader *reader, const char *table, int64_t id)
 {
     return fail(reader->error, DB_DAMAGED,
-                "the database is damaged at %s %" PRId64 "; 'PRAGMA integrity_check' may tell more",
+                "the database is damaged at %s %" PRId64 "" CURE
+                "'PRAGMA integrity_check' may tell more",
                 table, id);
 }
 

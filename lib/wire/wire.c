@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 
 /* The first row of a code is the errno that it comes back as. */
 static const struct {
@@ -47,7 +48,7 @@ uint32_t wire_length(const uint8_t header[WIRE_HEADER])
     return be32toh(length);
 }
 
-Pmcd__Error__Code wire_code_from_errno(int negative_errno)
+static Pmcd__Error__Code code_from_errno(int negative_errno)
 {
     for (size_t i = 0; i < LENGTH(codes); i++)
         if (codes[i].errno_value == -negative_errno)
@@ -55,12 +56,31 @@ Pmcd__Error__Code wire_code_from_errno(int negative_errno)
     return PMCD__ERROR__CODE__FAILED;
 }
 
-int wire_code_to_errno(Pmcd__Error__Code code)
+static int code_to_errno(Pmcd__Error__Code code)
 {
     for (size_t i = 0; i < LENGTH(codes); i++)
         if (codes[i].code == code)
             return codes[i].errno_value;
     return EIO;
+}
+
+uint8_t *wire_pack_error(const struct error *error, size_t *size)
+{
+    AUTO_FREE char *sentence = text_clean(ERROR_TEXT(error)), *cause = text_clean(error->cause),
+                   *cure = text_clean(error->cure);
+    Pmcd__Error message = PMCD__ERROR__INIT;
+    message.code = code_from_errno(error->code);
+    message.message = sentence;
+    message.cause = cause;
+    message.cure = cure;
+    return wire_pack(&WIRE_REPLY(ERROR, error, &message)->base, size);
+}
+
+int wire_read_error(const Pmcd__Error *message, struct error *error)
+{
+    /* Release 1 sends only the whole sentence. */
+    return fail(error, code_to_errno(message->code), "%s" CURE "%s",
+                *message->cause ? message->cause : message->message, message->cure);
 }
 
 const char *wire_socket_from_environment(void)

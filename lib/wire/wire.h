@@ -26,8 +26,10 @@ enum {
 uint8_t *wire_pack(const ProtobufCMessage *message, size_t *size);
 uint32_t wire_length(const uint8_t header[WIRE_HEADER]);
 
-Pmcd__Error__Code wire_code_from_errno(int negative_errno);
-int wire_code_to_errno(Pmcd__Error__Code code); /* positive */
+/* A reply with the error, as wire_pack makes it. */
+uint8_t *wire_pack_error(const struct error *error, size_t *size);
+/* Returns the error's code. */
+int wire_read_error(const Pmcd__Error *message, struct error *error);
 
 /* $PMCD_SOCKET, or NULL if that names none. */
 const char *wire_socket_from_environment(void);

@@ -38,7 +38,8 @@ static char *check(const struct buffer *text)
     int result = config_parse("file", exact, text->len, &config, &error);
     AUTO_FREE char *after = printed(&config);
     if (result < 0) {
-        require(strncmp(error.text, "file:", 5) == 0 && strtol(error.text + 5, NULL, 10) > 0);
+        require(strncmp(ERROR_TEXT(&error), "file:", 5) == 0 &&
+                strtol(ERROR_TEXT(&error) + 5, NULL, 10) > 0);
         require(strcmp(before, after) == 0);
         return NULL;
     }

@@ -190,6 +190,30 @@ TEST(distance_counts_edits)
     assert_int_equal(text_distance("", "abc"), 3);
 }
 
+TEST(an_error_keeps_its_cause_and_cure_apart)
+{
+    struct error error;
+    errno = ENOENT;
+    assert_int_equal(
+        fail_as(&error, ERROR_USAGE, EINVAL, "no '%s' (%m)" CURE "try %d", "a; b" CURE "c", 7),
+        -EINVAL);
+    assert_string_equal(error.cause, "no 'a; b" CURE "c' (No such file or directory)");
+    assert_string_equal(error.cure, "try 7");
+    assert_int_equal(error_prefix(&error, "line %d: ", 3), -EINVAL);
+    error_add_cure(&error, "or wait");
+    assert_int_equal(error.id, ERROR_USAGE);
+    assert_string_equal(error.cure, "try 7; or wait");
+    assert_contains(ERROR_TEXT(&error), "line 3: no 'a");
+    assert_contains(ERROR_TEXT(&error), "directory); try 7");
+
+    /* A cause that is too long does not cost the cure. */
+    error_set(&error, -EIO, "%2000s" CURE "shorten it", "name");
+    assert_string_equal(error.cure, "shorten it");
+    error_set(&error, -EIO, "no cure");
+    assert_int_equal(error.id, ERROR_GENERAL);
+    assert_string_equal(ERROR_TEXT(&error), "no cure");
+}
+
 TEST(a_late_library_is_loaded_or_its_package_is_named)
 {
 #define SOME(X) X(strlen) X(abs)
@@ -201,9 +225,9 @@ TEST(a_late_library_is_loaded_or_its_package_is_named)
     assert_int_equal(LATE_LOAD(libc, SOME, "libc.so.6", "libc6", &error), 0);
     assert_int_equal(libc.strlen("four") + libc.abs(-3), 7);
     assert_int_equal(LATE_LOAD(libc, MORE, "libc.so.6", "libc6", &error), -ENOENT);
-    assert_non_null(strstr(error.text, "no_such_function"));
+    assert_non_null(strstr(ERROR_TEXT(&error), "no_such_function"));
     assert_int_equal(LATE_LOAD(libc, SOME, "libnone.so.1", "libnone1", &error), -ENOENT);
-    assert_non_null(strstr(error.text, "install libnone1"));
+    assert_non_null(strstr(ERROR_TEXT(&error), "install libnone1"));
 }
 
 int main(void)
@@ -219,6 +243,7 @@ int main(void)
         cmocka_unit_test(every_path_comes_back_from_its_text),
         cmocka_unit_test(globs_match_characters),
         cmocka_unit_test(distance_counts_edits),
+        cmocka_unit_test(an_error_keeps_its_cause_and_cure_apart),
         cmocka_unit_test(a_late_library_is_loaded_or_its_package_is_named),
     };
     return cmocka_run_group_tests_name("base", tests, NULL, NULL);

@@ -8,7 +8,7 @@ static struct config parsed(const char *text)
     struct config config = config_defaults();
     struct error error;
     if (config_parse("conf", text, strlen(text), &config, &error) < 0)
-        fail_msg("'%s' was refused: %s", text, error.text);
+        fail_msg("'%s' was refused: %s", text, ERROR_TEXT(&error));
     return config;
 }
 
@@ -64,8 +64,8 @@ static void assert_refused(const char *line, size_t size, const char *words)
     struct config config = config_defaults();
     struct error error;
     assert_int_equal(config_parse("conf", text.at, text.len, &config, &error), -EINVAL);
-    assert_contains(error.text, "conf:3: ");
-    assert_contains(error.text, words);
+    assert_contains(ERROR_TEXT(&error), "conf:3: ");
+    assert_contains(ERROR_TEXT(&error), words);
     assert_int_equal(config.user_threads, config_defaults().user_threads);
 }
 

@@ -39,7 +39,7 @@ static int parse(const char *text)
 static const struct perf_event_attr *encode(const char *text, uint32_t type, uint64_t config)
 {
     if (parse(text) < 0)
-        fail_msg("%s: %s", text, error.text);
+        fail_msg("%s: %s", text, ERROR_TEXT(&error));
     require(events.len);
     const struct perf_event_attr *attr = &events.at->variants.at->attr;
     assert_int_equal(attr->type, type);
@@ -115,13 +115,13 @@ TEST(mistakes_are_explained)
     for (size_t i = 0; i < LENGTH(cases); i++) {
         if (parse(cases[i][0]) >= 0)
             fail_msg("'%s' was accepted", cases[i][0]);
-        assert_contains(error.text, cases[i][1]);
+        assert_contains(ERROR_TEXT(&error), cases[i][1]);
     }
     AUTO_BUFFER many = {0};
     for (int i = 0; i <= EVENT_MAX; i++)
         buffer_printf(&many, "%sr%x", i ? "," : "", i);
     assert_int_equal(parse(many.at), -EINVAL);
-    assert_contains(error.text, "at most");
+    assert_contains(ERROR_TEXT(&error), "at most");
 }
 
 TEST(native_names_go_through_libpfm)
@@ -138,7 +138,7 @@ TEST(native_names_go_through_libpfm)
     assert_int_equal(precise->config & 0xff, 0xc5);
     assert_true(precise->precise_ip == 2 && precise->exclude_kernel);
     assert_int_equal(parse("skl::INST_RETIRED:NO_SUCH_MASK"), -EINVAL);
-    assert_contains(error.text, "masks");
+    assert_contains(ERROR_TEXT(&error), "masks");
 }
 
 TEST(a_hybrid_cpu_has_a_variant_for_each_kind_of_core)

@@ -182,7 +182,7 @@ static int64_t number_from(const char *sql)
     int64_t number = -1;
     if (format_open_reader(path, &db, &error) < 0 ||
         db_get_integer(db, sql, DB_NO_VALUES, &number, &error) < 0)
-        fail_msg("%s: %s", sql, error.text);
+        fail_msg("%s: %s", sql, ERROR_TEXT(&error));
     return number;
 }
 

@@ -43,7 +43,7 @@ TEST(bad_durations_leave_the_output_alone)
         int64_t ns = 7;
         assert_int_equal(units_parse_duration("--duration", cases[i], &ns, &error), -EINVAL);
         assert_int_equal(ns, 7);
-        assert_contains(error.text, "--duration");
+        assert_contains(ERROR_TEXT(&error), "--duration");
     }
 }
 

@@ -114,7 +114,7 @@ struct program capture(const char *command, size_t count)
     bool is_open = pmu_event_parse("cpu-clock", SYSFS_PMUS, &plan.events, &error) == 0 &&
                    plan_settle(&plan, &error) == 0 && contexts_open(&contexts, &plan, &error) == 0;
     kill(child, is_open ? SIGCONT : SIGKILL);
-    need(is_open, error.text);
+    need(is_open, ERROR_TEXT(&error));
 
     struct program program = {plan.events.at->variants.at->attr};
     bool has_ended = false;
