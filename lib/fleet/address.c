@@ -1,13 +1,13 @@
 #include "fleet/address.h"
 
 #include <ctype.h>
-#include <strings.h>
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "fleet/curl.h"
 
 enum { LARGEST_CREDENTIALS = 4096, LARGEST_AUTHORITIES = 4 << 20 };
 
@@ -19,25 +19,52 @@ int address_check_name(const char *what, const char *name, struct error *error)
     return is_plain ? 0 : fail(error, EINVAL, "%s must be letters, digits, _ and -", what);
 }
 
-/* A refusal never repeats the URL, which may hold a password. */
-static int parse_url(struct address *address, const char *url, struct error *error)
+static void free_url(CURLU *url)
 {
-    static const char database[] = "?database=";
-    size_t scheme = strncasecmp(url, "http://", 7) == 0    ? 7
-                    : strncasecmp(url, "https://", 8) == 0 ? 8
-                                                           : 0;
-    const char *query = url + strcspn(url, "?#");
-    if (strchr(url, '@') || strcasestr(query, "password=") || strcasestr(query, "user="))
+    libcurl.curl_url_cleanup(url);
+}
+DEFINE_CLEANUP(CURLU *, free_url)
+
+/* A new string, or NULL if the URL has no such part. */
+static char *get_part(CURLU *url, CURLUPart part)
+{
+    char *theirs = NULL;
+    libcurl.curl_url_get(url, part, &theirs, 0);
+    char *ours = mem_strdup(theirs);
+    libcurl.curl_free(theirs);
+    return ours;
+}
+
+/* A refusal never repeats the URL, which may hold a password. */
+static int parse_url(struct address *address, const char *text, struct error *error)
+{
+    static const char database[] = "database=";
+    TRY(libcurl_load(error));
+    CLEANUP(free_urlp) CURLU *url = libcurl.curl_url();
+    if (!url)
+        return fail(error, ENOMEM, "out of memory");
+    bool is_valid = libcurl.curl_url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK;
+    AUTO_FREE char *scheme = get_part(url, CURLUPART_SCHEME),
+                   *query = get_part(url, CURLUPART_QUERY),
+                   *fragment = get_part(url, CURLUPART_FRAGMENT);
+    /* With a slash in a password, what follows it would be taken for the path. */
+    if (strchr(text, '@') ||
+        (query && (strcasestr(query, "password=") || strcasestr(query, "user="))))
         return fail(error, EINVAL,
-                    "anyone can see a command's arguments; move the user and password from the URL "
-                    "to a file with the line USER:PASSWORD, and name it with --credentials");
-    if (!scheme || url + scheme == query || url[scheme] == '/' || !text_is_clean(url) ||
-        strchr(url, ' ') || (*query && !text_starts(query, database)))
+                    "anyone can see a command's arguments" CURE
+                    "move the user and password from the URL to a file with the line "
+                    "USER:PASSWORD, and name it with --credentials");
+    if (!is_valid || !(text_equal(scheme, "http") || text_equal(scheme, "https")) || fragment ||
+        !text_is_clean(text) || (query && !text_starts(query, database)))
         return fail(error, EINVAL,
                     "--clickhouse wants the server's HTTP address, such as http://db:8123 or "
                     "https://db:8443/?database=pmcd");
-    address->url = mem_printf("%.*s%s", (int)(query - url), url, query[-1] == '/' ? "" : "/");
-    address->database = mem_strdup(*query ? query + strlen(database) : "pmcd");
+    libcurl.curl_url_set(url, CURLUPART_QUERY, NULL, 0);
+    AUTO_FREE char *base = get_part(url, CURLUPART_URL);
+    if (!base)
+        return fail(error, ENOMEM, "out of memory");
+    address->url = mem_printf("%s%s", base, text_ends(base, "/") ? "" : "/");
+    address->database = mem_strdup(query ? query + strlen(database) : "pmcd");
     return address_check_name("the database's name", address->database, error);
 }
 
@@ -46,8 +73,8 @@ static int read_credentials(struct address *address, const char *path, struct er
     AUTO_BUFFER file = {0};
     int result = file_read(AT_FDCWD, path, LARGEST_CREDENTIALS, &file);
     if (result < 0)
-        return fail(error, -result, "cannot read %s: %s; it must hold the line USER:PASSWORD", path,
-                    strerror(-result));
+        return fail(error, -result, "cannot read %s: %s" CURE "it must hold the line USER:PASSWORD",
+                    path, strerror(-result));
     /* Editors add a byte order mark and line ends. Blanks may be part of a password. */
     const char *line = buffer_text(&file);
     if (file.at && text_starts(file.at, "\xef\xbb\xbf"))
@@ -75,7 +102,7 @@ int address_read(struct address *address, const struct address_flags *flags, str
                                             &address->authorities)
                                 : 0;
     if (result < 0 || (flags->ca_path && !address->authorities.len))
-        return fail(error, EINVAL, "cannot read %s: %s; --ca-file wants certificates in PEM",
+        return fail(error, EINVAL, "cannot read %s: %s" CURE "--ca-file wants certificates in PEM",
                     flags->ca_path, result ? strerror(-result) : "it is empty");
     return 0;
 }

@@ -12,6 +12,7 @@
     X(curl_easy_init) X(curl_easy_setopt) X(curl_easy_perform) X(curl_easy_getinfo) \
     X(curl_easy_strerror) X(curl_easy_cleanup) \
     X(curl_slist_append) X(curl_slist_free_all) \
+    X(curl_url) X(curl_url_set) X(curl_url_get) X(curl_url_cleanup) X(curl_free) \
     X(curl_mime_init) X(curl_mime_addpart) X(curl_mime_name) X(curl_mime_filename) \
     X(curl_mime_data) X(curl_mime_free)
 /* clang-format on */
