@@ -55,7 +55,7 @@ WEB_LIBS := -levent_extra -levent_openssl -levent_core -lssl -lcrypto -lcap -lsq
 PUSH_OBJECTS := $(call objects,$(call sources,client/push))
 PUSH_LIBS := -lsqlite3 -lprotobuf-c -lcrypto -ldeflate -lsystemd -lcap -liberty -lz -lm
 DAEMON_LIBS := -levent_core -ldw -lelf -liberty -lsqlite3 -lprotobuf-c -lseccomp -lcap \
-	-lsystemd -linih -lm -lz -ldeflate -lzstd -llzma
+	-lsystemd -linih -lm -lz -ldeflate -lzstd -llzma $(if $(filter arm64,$(OTHER_ARCH)),-lZydis)
 PMCCTL_LIBS := -lsqlite3 -lprotobuf-c -ljson-c -lz -lm -lncursesw -ltinfo -ldw -lelf -liberty
 PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl $(BUILD)/pmcd-web $(BUILD)/pmcd-push
 VERSION := $(shell sed -n 's/.*PMCD_VERSION "\(.*\)"/\1/p' lib/base/version.h)

@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 
-enum { TALLEST_FRAME = 1 << 28, NO_REGISTER = 16, SAVED_RBP = 1, CALLER_SAVED = 0x0fc7 };
+enum { TALLEST_FRAME = 1 << 28, SAVED_RBP = 1, CALLER_SAVED = 0x0fc7 };
 
 static const uint8_t preserved[FRAME_PRESERVED] = {X86_RBX, X86_RBP, 12, 13, 14, 15};
 static const uint8_t dwarf_numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -155,42 +155,44 @@ static void push(struct code_frame *frame, unsigned source)
 static void pop(struct code_frame *frame, unsigned target)
 {
     bool is_return_address = frame->sp == FRAME_AT_ENTRY;
-    if (target != NO_REGISTER)
+    if (target != X86_NO_REGISTER)
         load(frame, target, X86_RSP, 0);
     if (target != X86_RSP)
         move_sp(frame, -8);
     /* vfork does this, since its child overwrites the stack. */
-    if (is_return_address && target != NO_REGISTER && target != X86_RSP)
+    if (is_return_address && target != X86_NO_REGISTER && target != X86_RSP)
         frame->return_register = target + 1;
 }
 
 void frame_apply(struct code_frame *frame, const struct x86_instruction *in)
 {
-    unsigned op = in->opcode, extension = in->reg & 7;
-    bool is_plain = in->is_wide && !in->has_index;
-    int32_t offset = (int32_t)in->displacement;
-    if (op >= 0x50 && op <= 0x5f) {
-        (op < 0x58 ? push : pop)(frame, in->rm);
-    } else if (op == 0x68 || op == 0x6a || op == 0x9c || (op == 0xff && extension == 6)) {
-        push(frame, NO_REGISTER);
-    } else if (op == 0x9d || op == 0x8f) {
-        pop(frame, in->is_direct ? in->rm : NO_REGISTER);
-    } else if (op == 0xc9) { /* leave */
+    switch ((enum x86_action)in->action) {
+    case X86_PUSH:
+        push(frame, in->reg);
+        break;
+    case X86_POP:
+        pop(frame, in->reg);
+        break;
+    case X86_LEAVE:
         copy_register(frame, X86_RSP, X86_RBP, 0);
         pop(frame, X86_RBP);
-    } else if (is_plain && (op == 0x81 || op == 0x83) && in->is_direct && in->rm == X86_RSP &&
-               (extension == 0 || extension == 5)) {
-        move_sp(frame, extension ? in->immediate : -in->immediate);
-    } else if (is_plain && (op == 0x01 || op == 0x29) && in->is_direct && in->rm == X86_RSP) {
-        move_sp_by_register(frame, in->reg, op == 0x29);
-    } else if (is_plain && (op == 0x8d || (op == 0x8b && in->is_direct))) {
-        copy_register(frame, in->reg, in->rm, offset);
-    } else if (is_plain && op == 0x89 && in->is_direct) {
-        copy_register(frame, in->rm, in->reg, 0);
-    } else if (is_plain && (op == 0x89 || op == 0x8b)) {
-        (op == 0x89 ? store : load)(frame, in->reg, in->rm, offset);
-    } else {
-        overwrite(frame, x86_flow(in) == X86_CALLS ? CALLER_SAVED : x86_written(in));
+        break;
+    case X86_COPY:
+        copy_register(frame, in->reg, in->base, in->offset);
+        break;
+    case X86_LOAD:
+        load(frame, in->reg, in->base, in->offset);
+        break;
+    case X86_STORE:
+        store(frame, in->reg, in->base, in->offset);
+        break;
+    case X86_ADD_TO_SP:
+    case X86_SUBTRACT_FROM_SP:
+        move_sp_by_register(frame, in->reg, in->action == X86_SUBTRACT_FROM_SP);
+        break;
+    case X86_OTHER:
+        overwrite(frame, in->flow == X86_CALLS ? CALLER_SAVED : in->written);
+        break;
     }
 }
 

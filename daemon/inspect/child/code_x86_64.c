@@ -77,16 +77,13 @@ static bool loads_clone_number(struct cursor code, size_t call)
 /* Steps over the branches on the result, and returns where those lead a result of 0. */
 static size_t skip_branches(struct cursor code, struct cursor *in)
 {
-    enum { JE = 4, JNE = 5, JS = 8, JL = 12 };
     size_t child = 0;
     struct x86_instruction instruction;
     for (struct cursor next = *in; x86_decode(&next, &instruction); *in = next) {
-        unsigned condition = instruction.opcode & 15;
-        if (x86_flow(&instruction) != X86_BRANCHES ||
-            (condition != JE && condition != JNE && condition != JS && condition != JL))
+        if (instruction.condition == X86_IF_OTHER)
             break;
-        if (condition == JE && !child)
-            child = code.left - next.left + instruction.immediate;
+        if (instruction.condition == X86_IF_ZERO && !child)
+            child = code.left - next.left + instruction.distance;
     }
     return child ?: code.left - in->left;
 }
@@ -100,10 +97,10 @@ static size_t end_of_child(struct cursor code, size_t child)
         return 0;
     bool has_called = false;
     for (struct x86_instruction instruction; x86_decode(&in, &instruction);) {
-        if (instruction.opcode == 0x105)
+        if (instruction.is_syscall)
             return has_called ? code.left - in.left + 1 : 0;
-        has_called |= x86_flow(&instruction) == X86_CALLS && instruction.has_modrm;
-        if (x86_flow(&instruction) != X86_GOES_ON && x86_flow(&instruction) != X86_CALLS)
+        has_called |= instruction.flow == X86_CALLS && instruction.is_indirect;
+        if (instruction.flow != X86_GOES_ON && instruction.flow != X86_CALLS)
             break;
     }
     return 0;

@@ -1,36 +1,47 @@
-/* Just enough of x86-64's encoding to step over instructions and see what they do to the stack. */
+/* Where an x86-64 instruction leads and what it does to the stack, from Zydis's decoding of it. */
 #pragma once
 
 #include "base/cursor.h"
 
 /* The general registers as instructions number them. */
-enum { X86_RAX, X86_RCX, X86_RDX, X86_RBX, X86_RSP, X86_RBP, X86_RSI, X86_RDI, X86_R11 = 11 };
-
-struct x86_instruction {
-    unsigned opcode;           /* with 0x100 for the 0F map, 0x200 for 0F 38 and 0x300 for 0F 3A */
-    bool is_wide, is_vector;   /* REX.W; VEX or EVEX */
-    bool has_modrm, is_direct; /* `rm` is a register, and not the base of an address */
-    unsigned reg, rm; /* as the encoding numbers them; `rm` is also an opcode's own register */
-    bool has_index, has_rex;
-    unsigned extra; /* the third register of a VEX instruction */
-    bool has_f3;    /* as a prefix, or its equivalent in VEX */
-    int64_t displacement, immediate;
-};
-
-/* Steps over one instruction; false if it is not one that we know. */
-bool x86_decode(struct cursor *code, struct x86_instruction *instruction);
+enum { X86_RAX, X86_RCX, X86_RDX, X86_RBX, X86_RSP, X86_RBP, X86_NO_REGISTER = 16 };
 
 enum x86_flow {
     X86_GOES_ON,
-    X86_BRANCHES, /* by `immediate`, or goes on; those below need not go on */
-    X86_JUMPS,    /* by `immediate` */
+    X86_BRANCHES, /* by `distance`, or goes on; those below need not go on */
+    X86_JUMPS,    /* by `distance` */
     X86_JUMPS_INDIRECTLY,
-    X86_CALLS,
+    X86_CALLS, /* by `distance`, unless it `is_indirect` */
     X86_RETURNS,
     X86_STOPS,
 };
-enum x86_flow x86_flow(const struct x86_instruction *in);
 
-/* A bit for each general register that it may write, but for the stack pointer's implicit moves. */
-unsigned x86_written(const struct x86_instruction *in);
-bool x86_is_nop(const struct x86_instruction *in);
+/* All of these move 64 bits. */
+enum x86_action {
+    X86_OTHER, /* it changes the registers in `written` */
+    X86_PUSH,  /* `reg`, which may be none */
+    X86_POP,   /* likewise */
+    X86_LEAVE,
+    X86_COPY,  /* reg = base + offset */
+    X86_LOAD,  /* reg = [base + offset] */
+    X86_STORE, /* [base + offset] = reg */
+    X86_ADD_TO_SP,
+    X86_SUBTRACT_FROM_SP, /* in both, `reg` */
+};
+
+/* What a branch asks of a result that was just tested. */
+enum x86_condition { X86_IF_OTHER, X86_IF_ZERO, X86_IF_NOT_ZERO, X86_IF_NEGATIVE };
+
+struct x86_instruction {
+    int32_t distance; /* from its end */
+    int32_t offset;
+    uint16_t written; /* a bit for each general register; none for a call or a return */
+    uint8_t length;
+    uint8_t flow, action, condition; /* of the enums above */
+    uint8_t reg, base;
+    bool is_indirect, is_nop, is_syscall;
+    bool is_zeros; /* it is an addition, but far more likely data or padding */
+};
+
+/* Steps over one instruction. False if it is none, or is one that programs do not have. */
+bool x86_decode(struct cursor *code, struct x86_instruction *instruction);

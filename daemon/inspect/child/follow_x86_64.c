@@ -9,6 +9,7 @@
  * of a jump table does not matter. Where paths disagree, or nothing is borne out, there is no rule.
  */
 #include "base/map.h"
+#include "base/scope.h"
 #include "inspect/child/code.h"
 #include "inspect/child/code_frame_x86_64.h"
 
@@ -37,6 +38,7 @@ struct jump {
 
 struct follower {
     struct code_followed *result;
+    struct x86_instruction *decoded; /* by offset, since most are visited several times */
     path_list branches, after_calls;
     VEC(struct jump) jumps;
     struct map jump_at;                /* (offset, height) -> index in `jumps` + 1 */
@@ -51,14 +53,20 @@ struct evidence {
     uint32_t support;
 };
 
-static bool decode_at(struct cursor code, size_t offset, struct x86_instruction *instruction,
-                      size_t *end)
+static bool decode_at(const struct follower *follower, size_t offset,
+                      struct x86_instruction *instruction, size_t *end)
 {
-    struct cursor in = code;
+    struct cursor in = follower->result->code;
+    *end = offset + 1;
+    if (offset >= in.left)
+        return false;
+    struct x86_instruction *known = &follower->decoded[offset];
     cursor_take(&in, offset);
-    bool is_known = x86_decode(&in, instruction);
-    *end = is_known ? code.left - in.left : offset + 1;
-    return is_known;
+    if (!known->length && !x86_decode(&in, known))
+        return false;
+    *instruction = *known;
+    *end = offset + known->length;
+    return true;
 }
 
 static bool same_frame(const struct code_frame *a, const struct code_frame *b)
@@ -123,8 +131,8 @@ static void walk(struct follower *follower, struct path path, bool began_in_fram
     struct cursor code = follower->result->code;
     struct x86_instruction instruction;
     for (size_t end; path.offset < code.left && !joins_known_code(follower, &path, evidence) &&
-                     decode_at(code, path.offset, &instruction, &end);) {
-        enum x86_flow flow = x86_flow(&instruction);
+                     decode_at(follower, path.offset, &instruction, &end);) {
+        enum x86_flow flow = instruction.flow;
         /* A call is seen from its callee, when the registers that it may change are gone. */
         if (flow == X86_CALLS)
             frame_apply(&path.frame, &instruction);
@@ -132,14 +140,14 @@ static void walk(struct follower *follower, struct path path, bool began_in_fram
         frame_apply(&path.frame, &instruction);
         path.offset = end;
 
-        size_t target = end + instruction.immediate;
+        size_t target = end + instruction.distance;
         bool is_frameless = path.frame.sp == FRAME_AT_ENTRY;
         bool leaves = flow == X86_JUMPS_INDIRECTLY || (flow == X86_JUMPS && target >= code.left);
         if (flow == X86_BRANCHES || flow == X86_JUMPS)
             vec_add(&follower->branches, {target, path.frame});
         if (flow == X86_CALLS)
             vec_add(&follower->after_calls,
-                    {end, path.frame, instruction.has_modrm ? SIZE_MAX : target});
+                    {end, path.frame, instruction.is_indirect ? SIZE_MAX : target});
         if (flow == X86_JUMPS_INDIRECTLY)
             meet_jump(follower, &path, evidence);
         /* To take down exactly the frame and then jump away is a tail call. */
@@ -175,19 +183,18 @@ static bool is_misaligned(const struct code_frame *frame)
 static bool runs_to_return(struct follower *follower, size_t offset)
 {
     struct x86_instruction instruction;
-    while (follower->budget-- > 0 &&
-           decode_at(follower->result->code, offset, &instruction, &offset))
-        if (x86_flow(&instruction) > X86_BRANCHES)
-            return x86_flow(&instruction) == X86_RETURNS;
+    while (follower->budget-- > 0 && decode_at(follower, offset, &instruction, &offset))
+        if (instruction.flow > X86_BRANCHES)
+            return instruction.flow == X86_RETURNS;
     return false;
 }
 
-static bool may_begin_other_code(const struct code_followed *result, size_t offset)
+static bool may_begin_other_code(const struct follower *follower, size_t offset)
 {
     struct x86_instruction instruction;
     size_t end;
-    return !decode_at(result->code, offset, &instruction, &end) || result->step_of[offset] ||
-           x86_is_nop(&instruction);
+    return !decode_at(follower, offset, &instruction, &end) || follower->result->step_of[offset] ||
+           instruction.is_nop;
 }
 
 /* Keeps the steps from a supposed frame if something earlier supports them, which it returns. */
@@ -206,7 +213,7 @@ static uint32_t try_frame(struct follower *follower, struct path start, unsigned
             evidence.is_contradicted = depth || follower->supposed;
             continue;
         }
-        bool is_telling = !may_begin_other_code(follower->result, next.offset);
+        bool is_telling = !may_begin_other_code(follower, next.offset);
         uint32_t support = try_frame(follower, next, depth + 1);
         if (is_telling)
             evidence.support = MIN(evidence.support, support);
@@ -251,28 +258,29 @@ static void visit_unreached(struct follower *follower, void (*visit)(struct foll
             continue;
         }
         struct x86_instruction instruction;
-        if (!decode_at(result->code, at, &instruction, &end) || !instruction.opcode) {
+        if (!decode_at(follower, at, &instruction, &end) || instruction.is_zeros) {
             end = at + 1; /* data, or zeros */
             begins_block = true;
-        } else if (!x86_is_nop(&instruction)) {
+        } else if (!instruction.is_nop) {
             if (begins_block)
                 visit(follower, at);
-            begins_block = x86_flow(&instruction) > X86_BRANCHES;
+            begins_block = instruction.flow > X86_BRANCHES;
         }
     }
 }
 
 /* The frame that all indirect jumps so far have, if nothing else can lead into the function. */
-static const struct code_frame *only_jump_frame(const struct code_followed *result)
+static const struct code_frame *only_jump_frame(const struct follower *follower)
 {
+    const struct code_followed *result = follower->result;
     const struct code_frame *frame = NULL;
     vec_each(step, &result->steps) {
-        struct x86_instruction instruction;
-        size_t end;
-        decode_at(result->code, step->offset, &instruction, &end);
-        if (instruction.opcode == 0xe8 && end + instruction.immediate - 1 < result->code.left - 1)
+        struct x86_instruction instruction = follower->decoded[step->offset];
+        size_t end = step->offset + step->length;
+        if (instruction.flow == X86_CALLS && !instruction.is_indirect &&
+            end + instruction.distance - 1 < result->code.left - 1)
             return NULL;
-        if (x86_flow(&instruction) != X86_JUMPS_INDIRECTLY)
+        if (instruction.flow != X86_JUMPS_INDIRECTLY)
             continue;
         if (frame && !same_frame(frame, &step->frame))
             return NULL;
@@ -297,7 +305,7 @@ static void try_as_handler(struct follower *follower, size_t offset)
 /* An interpreter's handlers never return: each jumps to the next, and all with the same frame. */
 static void follow_handlers(struct follower *follower)
 {
-    const struct code_frame *shared = only_jump_frame(follower->result);
+    const struct code_frame *shared = only_jump_frame(follower);
     if (!shared)
         return;
     struct code_frame frame = *shared;
@@ -305,7 +313,7 @@ static void follow_handlers(struct follower *follower)
     follower->supposed = &frame;
     visit_unreached(follower, try_as_handler);
     follower->supposed = NULL;
-    if (!only_jump_frame(follower->result))
+    if (!only_jump_frame(follower))
         undo_steps(follower, kept);
 }
 
@@ -329,7 +337,9 @@ static bool follow_from_entry(struct follower *follower, bool is_stub)
 
 static void follow(struct code_followed *result, enum code_extent extent)
 {
+    AUTO_FREE struct x86_instruction *decoded = mem_zeroed(result->code.left, sizeof(*decoded));
     struct follower follower = {.result = result,
+                                .decoded = decoded,
                                 .budget = (int64_t)result->code.left * STEPS_PER_BYTE};
     bool is_disputed = extent != CODE_STRETCH && !follow_from_entry(&follower, extent == CODE_STUB);
     if (is_disputed) {
