@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "format/open.h"
 #include "pmcd/link.h"
+#include "serve/serve.h"
 
 enum { DAEMON_FD = 3 };
 
@@ -162,7 +163,7 @@ int source_call(struct source *source, const Pmcd__Request *request, const struc
     if (source->fleet.server)
         caller =
             (struct query_caller){.fill_profile = fleet_fill_profile, .context = &source->fleet};
-    return query_serve(source->db, request, &caller, sink, error);
+    return serve_request(source->db, request, &caller, sink, error);
 }
 
 void source_close(struct source *source)

@@ -10,8 +10,6 @@ enum { MOST_BYTES = 7 << 20, MOST_NODES = 120000, MOST_LOCATIONS = 50000 };
 /* Each has the time first, and in order. ?1 is the channel or the recording. */
 #define WINDOW " = ?1 AND time_ns >= ?2 AND time_ns < ?3 ORDER BY time_ns"
 static const char *const statements[TABLES] = {
-    [SAMPLES] = "SELECT time_ns, cpu, task_id, coalesce(weight, ?4), stack_id FROM sample"
-                " WHERE channel_id" WINDOW,
     [COUNTS] = "SELECT time_ns, cpu, task_id, value, enabled_ns, running_ns FROM increment"
                " WHERE channel_id" WINDOW,
     [LOSSES] = "SELECT time_ns, reason, unit, count FROM loss WHERE recording_id" WINDOW,
@@ -20,6 +18,8 @@ static const char *const statements[TABLES] = {
 };
 
 struct stream {
+    struct sample_cursor samples; /* for that table; the others have `row` */
+    struct stored_sample sample;
     sqlite3_stmt *row;
     int64_t time_ns; /* INT64_MAX at its end */
     enum table table;
@@ -37,8 +37,10 @@ struct reading {
 
 static void reading_release(struct reading *reading)
 {
-    vec_each(stream, &reading->streams)
+    vec_each(stream, &reading->streams) {
+        sample_cursor_release(&stream->samples);
         sqlite3_finalize(stream->row);
+    }
     vec_free(&reading->streams);
     stack_reader_freep(&reading->stacks);
     content_release(&reading->content);
@@ -66,16 +68,16 @@ static void add_integers(struct buffer *out, sqlite3_stmt *row, int first, int c
         buffer_add_value(out, int64_t, sqlite3_column_int64(row, column));
 }
 
-static int add_event_and_task(struct reading *reading, const struct stream *stream,
-                              struct buffer *out)
+static int add_event_and_task(struct reading *reading, const struct stream *stream, int cpu,
+                              int64_t task_id, struct buffer *out)
 {
     struct selection *selection = reading->selection;
-    int index = selection_task(selection, sqlite3_column_int64(stream->row, 2));
+    int index = selection_task(selection, task_id);
     TRY(index);
     const struct selected_task *task = &selection->tasks.at[index];
     const struct selected_process *process = &selection->processes.at[task->process];
     rowbinary_add_text(out, selection_text(selection, stream->event));
-    const int32_t numbers[] = {sqlite3_column_int(stream->row, 1), process->pid, task->tid};
+    const int32_t numbers[] = {cpu, process->pid, task->tid};
     buffer_add(out, numbers, sizeof(numbers));
     const uint32_t texts[] = {task->comm, process->comm, process->exe, task->cgroup};
     for (size_t i = 0; i < LENGTH(texts); i++)
@@ -88,10 +90,11 @@ static int add_event_and_task(struct reading *reading, const struct stream *stre
 static int add_sample(struct reading *reading, const struct stream *stream, struct buffer *out)
 {
     struct entry entry;
-    TRY(add_event_and_task(reading, stream, out));
-    TRY(stack_reader_find(reading->stacks, sqlite3_column_int64(stream->row, 4), &entry));
+    const struct stored_sample *sample = &stream->sample;
+    TRY(add_event_and_task(reading, stream, sample->cpu, sample->task_id, out));
+    TRY(stack_reader_find(reading->stacks, sample->stack_id, &entry));
     struct content_hashes hashes = content_add(&reading->content, entry.node);
-    const uint64_t numbers[] = {sqlite3_column_int64(stream->row, 3), hashes.stack, hashes.leaf};
+    const uint64_t numbers[] = {sample->weight, hashes.stack, hashes.leaf};
     buffer_add(out, numbers, sizeof(numbers));
     buffer_add_value(out, uint8_t, entry.cut);
     reading->shipment->samples++;
@@ -106,7 +109,8 @@ static int add_row(struct reading *reading, const struct stream *stream)
     if (stream->table == SAMPLES)
         return add_sample(reading, stream, out);
     if (stream->table == COUNTS) {
-        TRY(add_event_and_task(reading, stream, out));
+        TRY(add_event_and_task(reading, stream, sqlite3_column_int(row, 1),
+                               sqlite3_column_int64(row, 2), out));
         bool is_null = sqlite3_column_type(row, 3) == SQLITE_NULL;
         add_integers(out, row, 2, 1);
         buffer_add_value(out, uint8_t, is_null);
@@ -134,20 +138,30 @@ void shipment_add_expiry(struct shipper *shipper, const struct shipment *shipmen
 
 static int advance(struct stream *stream, struct error *error)
 {
-    int found = db_step(stream->row, error);
-    stream->time_ns = found > 0 ? sqlite3_column_int64(stream->row, 0) : INT64_MAX;
+    bool has_samples = stream->table == SAMPLES;
+    int found = has_samples ? sample_cursor_next(&stream->samples, &stream->sample)
+                            : db_step(stream->row, error);
+    stream->time_ns = found <= 0    ? INT64_MAX
+                      : has_samples ? stream->sample.time_ns
+                                    : sqlite3_column_int64(stream->row, 0);
     return found;
 }
 
-static int add_stream(struct reading *reading, struct stream stream, int64_t id, int64_t period)
+static int add_stream(struct reading *reading, struct stream blank, int64_t id, uint64_t period)
 {
     const struct query *query = reading->selection->query;
-    TRY(db_prepare(query->db, statements[stream.table],
-                   DB_VALUES(db_integer(id), db_integer(reading->shipment->since_ns),
-                             db_integer(reading->shipment->until_ns), db_integer(period)),
-                   &stream.row, query->error));
-    vec_add(&reading->streams, stream);
-    return advance(vec_last(&reading->streams), query->error);
+    int64_t since_ns = reading->shipment->since_ns, until_ns = reading->shipment->until_ns;
+    vec_add(&reading->streams, blank);
+    struct stream *stream = vec_last(&reading->streams);
+    stream->samples = (struct sample_cursor){query->db, SAMPLE_TIME, query->error};
+    if (stream->table == SAMPLES)
+        TRY(sample_cursor_seek(&stream->samples,
+                               (struct sample_span){id, period, since_ns, until_ns}));
+    else
+        TRY(db_prepare(query->db, statements[stream->table],
+                       DB_VALUES(db_integer(id), db_integer(since_ns), db_integer(until_ns)),
+                       &stream->row, query->error));
+    return advance(stream, query->error);
 }
 
 static int open_streams(struct reading *reading)

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "serve/serve.h"
 #include "web/route.h"
 
 struct column {
@@ -106,8 +107,8 @@ int response_of_data(struct response *response, const Pmcd__Request *request)
 {
     const struct query *query = &response->query;
     struct table table = {response};
-    int result = query_serve(query->db, request, query->caller,
-                             &(struct reply_sink){take_reply, &table}, query->error);
+    int result = serve_request(query->db, request, query->caller,
+                               &(struct reply_sink){take_reply, &table}, query->error);
     if (table.refusal.code)
         *query->error = table.refusal;
     json_object_put(table.head);

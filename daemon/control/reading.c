@@ -9,6 +9,7 @@
 #include "format/open.h"
 #include "pmu/listing.h"
 #include "query/recordings.h"
+#include "serve/serve.h"
 #include "store/resolve.h"
 
 enum { MAX_UNSENT = 512 << 10 };
@@ -41,7 +42,7 @@ struct chunk {
 
 bool reading_serves(const Pmcd__Request *request)
 {
-    return query_serves(request) || request->kind_case == PMCD__REQUEST__KIND_REMOVE ||
+    return serve_handles(request) || request->kind_case == PMCD__REQUEST__KIND_REMOVE ||
            request->kind_case == PMCD__REQUEST__KIND_EVENTS ||
            request->kind_case == PMCD__REQUEST__KIND_DOCTOR ||
            request->kind_case == PMCD__REQUEST__KIND_RESOLVE;
@@ -118,8 +119,8 @@ static int serve(struct reading *reading, struct error *error)
                             reading->config);
     AUTO_DB *db = NULL;
     TRY(format_open_reader(reading->daemon->db_path, &db, error));
-    if (query_serves(request))
-        return query_serve(db, request, &reading->caller, &sink, error);
+    if (serve_handles(request))
+        return serve_request(db, request, &reading->caller, &sink, error);
 
     const struct ucred *peer = &reading->connection->peer;
     if (request->kind_case == PMCD__REQUEST__KIND_RESOLVE)
@@ -224,8 +225,8 @@ static enum read_kind kind_of(const struct connection *connection)
     const Pmcd__Request *request = connection->request;
     if (request->kind_case == PMCD__REQUEST__KIND_QUERY) /* a confined user's is only refused */
         return connection->is_confined ? READ_LIGHT : READ_STATEMENT;
-    return query_serves(request) && request->kind_case != PMCD__REQUEST__KIND_LIST ? READ_PROFILE
-                                                                                   : READ_LIGHT;
+    return serve_handles(request) && request->kind_case != PMCD__REQUEST__KIND_LIST ? READ_PROFILE
+                                                                                    : READ_LIGHT;
 }
 
 void reading_start(struct connection *connection)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "query/wal_demand.h"
+#include "db/wal_demand.h"
 #include "store/writer.h"
 
 /* The caller sets `limits`, and zeroes the rest. All are in bytes. */

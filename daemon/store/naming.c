@@ -23,7 +23,7 @@ struct answer {
     struct {
         const char *name, *source;
         uint32_t line;
-    } functions[SCHEMA_MAX_INLINED];
+    } functions[STACK_MAX_INLINED];
 };
 
 static const char *read_name(struct cursor *reply)
@@ -38,7 +38,7 @@ static bool read_answer(struct cursor *reply, struct answer *answer)
     answer->start = cursor_u64(reply);
     answer->owner = read_name(reply);
     answer->count = cursor_u8(reply);
-    reply->failed |= answer->count < 1 || answer->count > SCHEMA_MAX_INLINED;
+    reply->failed |= answer->count < 1 || answer->count > STACK_MAX_INLINED;
     for (size_t i = 0; i < answer->count && !reply->failed; i++) {
         answer->functions[i].name = read_name(reply);
         answer->functions[i].source = read_name(reply);

@@ -1,7 +1,5 @@
 #include "store/segment.h"
 
-#include <inttypes.h>
-
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -15,6 +13,9 @@ enum {
     MAX_SET_MAPPINGS = 1 << 18, /* several times what one process can have */
     MAX_SYMBOL_BYTES = 32 << 20,
 };
+
+/* A segment is found to be full only after the stack that fills it. */
+_Static_assert(MAX_NODES + UINT16_MAX < 1 << STACK_NODE_BITS, "a node must fit its place in a key");
 
 static const int64_t disorder = SECOND; /* among samples, as is usual */
 static const char *const kind_names[] = {[MODULE_FILE] = "file",
@@ -41,7 +42,7 @@ static int64_t id_of(const struct segment *segment, uint32_t number)
 
 static int64_t last_id(const struct segment *segment)
 {
-    return id_of(segment, MAX(MAX(segment->stack_count, segment->frames.len),
+    return id_of(segment, MAX(MAX(segment->stacks.count, segment->frames.len),
                               MAX(segment->symbols.items.len, 1)));
 }
 
@@ -59,12 +60,10 @@ void segment_free(struct segment *segment)
     }
     vec_free(&segment->modules);
     vec_free(&segment->frames);
-    vec_free(&segment->introduced_by);
+    stack_encoder_release(&segment->stacks);
     intern_free(&segment->symbols);
     map_free(&segment->module_numbers);
     map_free(&segment->frame_numbers);
-    map_free(&segment->node_numbers);
-    map_free(&segment->stack_numbers);
     mapping_sets_release(&segment->mapping_sets);
     vec_free(&segment->new_stacks);
     buffer_free(&segment->callers);
@@ -78,7 +77,7 @@ void segment_free(struct segment *segment)
 
 static bool exceeds(const struct segment *segment, unsigned percent)
 {
-    return MAX(segment->introduced_by.len, segment->stack_count) * 100 >=
+    return MAX(segment->stacks.introduced_by.len, segment->stacks.count) * 100 >=
                (size_t)MAX_NODES * percent ||
            segment->frame_numbers.count * 100 >= (size_t)MAX_ADDRESSES * percent ||
            segment->frames.len * 100 >= (size_t)ID_RANGE / 2 * percent ||
@@ -200,24 +199,19 @@ static uint32_t frame_number(struct segment *segment, struct code_address at)
     return number;
 }
 
-/* A node is keyed by its parent and its frame. Node numbers need 20 bits. */
-static uint64_t node_key(uint32_t parent, const struct code_address *frame)
+static struct frame_key key_of(const struct code_address *frame)
 {
-    return frame->module->serial << 20 | parent;
+    return (struct frame_key){frame->module->serial, frame->offset};
 }
 
-/*
- * Stacks form a prefix tree in memory. On disk a new stack is one row: it borrows the part that is
- * already in the tree from the stack that introduced it, and lists the rest.
- */
-static void write_down(struct segment *segment, const struct code_address *frames, size_t count,
-                       size_t shared, uint32_t base, enum cut cut)
+static void add_new_stack(struct segment *segment, const struct code_address *frames, size_t count,
+                          const struct stack_path *path, enum cut cut)
 {
     struct new_stack stack = {
-        .base = base, .shared = shared, .cut = cut, .callers = segment->callers.len};
-    for (size_t depth = shared; depth + 1 < count; depth++)
-        buffer_printf(&segment->callers, depth > shared ? ",%" PRId64 : "%" PRId64,
-                      id_of(segment, frame_number(segment, frames[count - 1 - depth])));
+        .base = path->base, .shared = path->shared, .cut = cut, .callers = segment->callers.len};
+    for (size_t depth = path->shared; depth + 1 < count; depth++)
+        stack_add_caller(&segment->callers, stack.callers,
+                         id_of(segment, frame_number(segment, frames[count - 1 - depth])));
     buffer_add_value(&segment->callers, char, 0);
     stack.leaf = frame_number(segment, frames[0]);
     vec_add(&segment->new_stacks, stack);
@@ -230,30 +224,12 @@ int64_t segment_add_stack(struct segment *segment, const struct code_address *fr
     segment->last_ns = MAX(segment->last_ns, time_ns);
     segment->changed = true;
 
-    /* Only callers are nodes: leaves vary the most, and nothing is ever below one. */
-    uint32_t node = 0, base = 0, next_stack = segment->stack_count + 1;
-    size_t shared = 0;
-    for (const struct code_address *frame = frames + count - 1; frame > frames; frame--) {
-        uint32_t child = map_get(&segment->node_numbers, node_key(node, frame), frame->offset);
-        if (child) {
-            base = child;
-            shared++;
-        } else {
-            vec_add(&segment->introduced_by, next_stack);
-            child = segment->introduced_by.len;
-            map_put(&segment->node_numbers, node_key(node, frame), frame->offset, child);
-        }
-        node = child;
-    }
-
-    uint64_t key = node_key(node, frames) << 4 | cut;
-    uint32_t stack = map_get(&segment->stack_numbers, key, frames->offset);
-    if (!stack) {
-        stack = ++segment->stack_count;
-        map_put(&segment->stack_numbers, key, frames->offset, stack);
-        write_down(segment, frames, count, shared, base ? segment->introduced_by.at[base - 1] : 0,
-                   cut);
-    }
+    struct stack_path path = {0};
+    for (const struct code_address *frame = frames + count - 1; frame > frames; frame--)
+        stack_encoder_step(&segment->stacks, &path, key_of(frame));
+    uint32_t stack = stack_encoder_end(&segment->stacks, &path, key_of(frames), cut);
+    if (path.is_new)
+        add_new_stack(segment, frames, count, &path, cut);
     for (size_t i = 0; time_ns < segment->last_ns - disorder && i < count; i++) {
         uint32_t number = frame_number(segment, frames[i]);
         struct segment_frame *frame = &segment->frames.at[number - 1];
@@ -314,13 +290,15 @@ void segment_write(struct segment *segment)
                            reference(segment, frame->source), db_optional(frame->line, 0),
                            reference(segment, frame->outer), db_integer(frame->is_outer)));
     }
-    uint32_t number = segment->stack_count - segment->new_stacks.len;
+    uint32_t number = segment->stacks.count - segment->new_stacks.len;
     vec_each(stack, &segment->new_stacks) {
-        const char *callers = segment->callers.at + stack->callers;
-        number++;
-        bulk_add(&stacks, DB_VALUES(reference(segment, number), reference(segment, stack->leaf),
-                                    db_integer(stack->cut), reference(segment, stack->base),
-                                    db_integer(stack->shared), db_text(*callers ? callers : NULL)));
+        struct stack_row row = {.id = id_of(segment, ++number),
+                                .leaf_id = id_of(segment, stack->leaf),
+                                .base_id = id_of(segment, stack->base),
+                                .cut = stack->cut,
+                                .shared = stack->shared,
+                                .callers = segment->callers.at + stack->callers};
+        bulk_add(&stacks, STACK_ROW_VALUES(row));
     }
     segment->written_bytes = writer->bytes - before;
 }

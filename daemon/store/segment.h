@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/intern.h"
+#include "format/stack_encoder.h"
 #include "store/batch.h"
 #include "store/mapping_sets.h"
 #include "store/writer.h"
@@ -52,10 +53,9 @@ struct segment {
 
     VEC(struct segment_module) modules;
     VEC(struct segment_frame) frames;
-    VEC(uint32_t) introduced_by; /* for each node of the prefix tree, a stack */
+    struct stack_encoder stacks;
     struct intern symbols;
-    uint32_t stack_count;
-    struct map module_numbers, frame_numbers, node_numbers, stack_numbers;
+    struct map module_numbers, frame_numbers;
     struct mapping_sets mapping_sets;
 
     /* Not yet committed: */

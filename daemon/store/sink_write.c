@@ -1,5 +1,6 @@
 /* The SQL that turns a sink's pending rows into the tables' own. */
 #include "base/clock.h"
+#include "format/sample_cursor.h"
 #include "store/bulk.h"
 #include "store/revision.h"
 #include "store/sink.h"
@@ -77,14 +78,10 @@ static void write_samples(struct sink *sink, struct batch *batch)
     /* In key order, pages fill up instead of splitting in half. */
     vec_sort(&batch->samples, compare_samples);
     /* A coarse clock, or one that was set back, can repeat a key. */
-    AUTO_BULK bulk = {sink->writer, "sample", .time_column = 1};
+    AUTO_BULK bulk = {sink->writer, "sample", .time_column = SAMPLE_TIME_COLUMN};
     vec_each(sample, &batch->samples) {
         const struct sink_channel *channel = &sink->channels.at[sample->channel];
-        int64_t usual_weight = channel->period ? (int64_t)channel->period : -1;
-        bulk_add(&bulk, DB_VALUES(db_integer(channel->id), db_integer(sample->time_ns),
-                                  db_integer(sample->cpu), db_integer(sample->task_id),
-                                  db_integer(sample->stack_id),
-                                  db_optional((int64_t)sample->weight, usual_weight)));
+        bulk_add(&bulk, SAMPLE_ROW_VALUES(channel->id, channel->period, *sample));
     }
 }
 

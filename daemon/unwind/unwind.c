@@ -118,7 +118,7 @@ bool unwind_stack(const struct user_state *state, const struct space *space, int
     bool interrupted = true;
     prefetch_frames(&state->stack, trace);
 
-    for (size_t first = trace->count; trace->count - first < SCHEMA_MAX_FRAMES;) {
+    for (size_t first = trace->count; trace->count - first < STACK_MAX_FRAMES;) {
         /* A call can be a function's last instruction, so its return address is not inside it. */
         uint64_t address = walk.registers[ARCH_PC] - !interrupted;
         if (!mapping || address < mapping->start || address >= mapping->end)
@@ -156,7 +156,7 @@ void unwind_chain(struct cursor chain, const struct space *space, int64_t time, 
     for (size_t first = trace->count; chain.left;) {
         uint64_t address = cursor_u64(&chain) - (trace->count > first);
         const struct mapping *mapping = space_find(space, address, time);
-        if (!mapping || trace->count - first == SCHEMA_MAX_FRAMES) {
+        if (!mapping || trace->count - first == STACK_MAX_FRAMES) {
             end_trace(trace, first, mapping ? CUT_DEPTH : CUT_UNKNOWN_CODE);
             return;
         }

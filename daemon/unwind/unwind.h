@@ -1,7 +1,7 @@
 /* From a sample's registers and stack copy to its frames. No system call, no allocation. */
 #pragma once
 
-#include "format/schema.h"
+#include "base/stack.h"
 #include "track/space.h"
 #include "unwind/rule_cache.h"
 
@@ -11,7 +11,7 @@ enum { TRACE_MAX_KERNEL = 256, TRACE_HINTS = 32 };
 struct trace {
     size_t count;
     enum cut cut;
-    struct code_address frames[TRACE_MAX_KERNEL + SCHEMA_MAX_FRAMES];
+    struct code_address frames[TRACE_MAX_KERNEL + STACK_MAX_FRAMES];
     uint64_t frame_ends[TRACE_HINTS]; /* stack addresses, kept from one sample to the next */
 };
 

@@ -1,8 +1,7 @@
 #include "export/excerpt_code.h"
 
-#include <inttypes.h>
-
-#include "base/buffer.h"
+#include "format/sample_cursor.h"
+#include "format/stack_encoder.h"
 
 enum { SEGMENT_IDS = 1 << 20 };
 enum statement {
@@ -22,8 +21,9 @@ struct coder {
     sqlite3_stmt *statements[STATEMENTS];
     struct error *error;
     int result;
-    struct map modules, symbols, frames, stacks;
-    uint32_t *introduced_by; /* for a node that ends a caller's frame, the first stack through it */
+    struct map modules, symbols, frames;
+    struct map stacks; /* (node, cut) -> number, which saves walking a stack again */
+    struct stack_encoder encoder;
     VEC(uint32_t) callers;
 };
 
@@ -93,28 +93,40 @@ static uint32_t caller_of(const struct profile *profile, uint32_t node)
     return profile->nodes.at[node].parent;
 }
 
-static struct db_value stack_id(struct coder *coder, const struct entry *entry)
+static int64_t frame_id(struct coder *coder, uint32_t node)
 {
-    uint64_t number = map_get(&coder->stacks, entry->node, entry->cut);
-    if (number)
-        return id_of(coder, number);
-    map_put(&coder->stacks, entry->node, entry->cut, number = coder->stacks.count + 1);
-    uint32_t known = caller_of(coder->profile, entry->node);
-    for (; known && !coder->introduced_by[known]; known = caller_of(coder->profile, known)) {
-        coder->introduced_by[known] = number;
-        vec_add(&coder->callers, known);
-    }
+    return id_of(coder, frame_number(coder, node, false)).integer;
+}
+
+static uint32_t add_stack(struct coder *coder, const struct entry *entry)
+{
+    coder->callers.len = 0;
+    for (uint32_t node = entry->node; (node = caller_of(coder->profile, node));)
+        vec_add(&coder->callers, node);
+    struct stack_path path = {0};
+    for (size_t i = coder->callers.len; i--;)
+        stack_encoder_step(&coder->encoder, &path, (struct frame_key){0, coder->callers.at[i]});
+    uint32_t number =
+        stack_encoder_end(&coder->encoder, &path, (struct frame_key){0, entry->node}, entry->cut);
+
     AUTO_BUFFER callers = {0};
-    while (coder->callers.len)
-        buffer_printf(
-            &callers, "%s%" PRId64, callers.len ? "," : "",
-            id_of(coder, frame_number(coder, coder->callers.at[--coder->callers.len], false))
-                .integer);
-    add(coder, ADD_STACK,
-        DB_VALUES(id_of(coder, number), id_of(coder, frame_number(coder, entry->node, false)),
-                  db_integer(entry->cut), id_of(coder, coder->introduced_by[known]),
-                  db_integer(coder->profile->nodes.at[known].depth), db_text(callers.at)));
-    return id_of(coder, number);
+    for (size_t i = coder->callers.len - path.shared; i--;)
+        stack_add_caller(&callers, 0, frame_id(coder, coder->callers.at[i]));
+    struct stack_row row = {.id = id_of(coder, number).integer,
+                            .leaf_id = frame_id(coder, entry->node),
+                            .base_id = id_of(coder, path.base).integer,
+                            .cut = entry->cut,
+                            .shared = path.shared,
+                            .callers = buffer_text(&callers)};
+    add(coder, ADD_STACK, STACK_ROW_VALUES(row));
+    return number;
+}
+
+static int64_t stack_id(struct coder *coder, const struct entry *entry)
+{
+    if (!map_get(&coder->stacks, entry->node, entry->cut))
+        map_put(&coder->stacks, entry->node, entry->cut, add_stack(coder, entry));
+    return id_of(coder, map_get(&coder->stacks, entry->node, entry->cut)).integer;
 }
 
 static void coder_release(struct coder *coder)
@@ -125,7 +137,7 @@ static void coder_release(struct coder *coder)
     map_free(&coder->symbols);
     map_free(&coder->frames);
     map_free(&coder->stacks);
-    free(coder->introduced_by);
+    stack_encoder_release(&coder->encoder);
     vec_free(&coder->callers);
 }
 
@@ -141,18 +153,18 @@ int excerpt_write_samples(sqlite3 *db, const struct profile *profile, struct exc
         [ADD_SEGMENT] = "INSERT INTO segment VALUES (?, ?, ?, ?, ?, 1 << 62, 0, NULL)",
     };
     CLEANUP(coder_release)
-    struct coder coder = {profile, *ids, .error = error,
-                          .introduced_by = mem_zeroed(profile->nodes.len, sizeof(uint32_t))};
+    struct coder coder = {profile, *ids, .error = error};
     for (int i = 0; i < STATEMENTS; i++)
         TRY(db_prepare(db, sql[i], DB_NO_VALUES, &coder.statements[i], error));
     const struct selection *selection = &profile->selection;
     vec_each(entry, &profile->entries) {
+        struct stored_sample sample = {.time_ns = entry->time_ns,
+                                       .stack_id = stack_id(&coder, entry),
+                                       .task_id = selection->tasks.at[entry->task].id,
+                                       .weight = entry->weight,
+                                       .cpu = entry->cpu};
         add(&coder, ADD_SAMPLE,
-            DB_VALUES(db_integer(selection->channel_id), db_integer(entry->time_ns),
-                      db_integer(entry->cpu), db_integer(selection->tasks.at[entry->task].id),
-                      stack_id(&coder, entry),
-                      db_optional((int64_t)entry->weight,
-                                  selection->period ? (int64_t)selection->period : -1)));
+            SAMPLE_ROW_VALUES(selection->channel_id, selection->period, sample));
         TRY(coder.result);
     }
     /* They refer to each other, but have the same times and so expire together. */

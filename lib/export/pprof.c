@@ -108,7 +108,7 @@ static uint64_t function_id(struct pprof *pprof, uint32_t name, uint32_t file)
 static uint64_t put_location(struct pprof *pprof, const struct location *const *chain, size_t count,
                              bool is_mapped)
 {
-    Pprof__Line lines[SCHEMA_MAX_INLINED], *pointers[SCHEMA_MAX_INLINED];
+    Pprof__Line lines[STACK_MAX_INLINED], *pointers[STACK_MAX_INLINED];
     for (size_t i = 0; i < count; i++) {
         pprof__line__init(pointers[i] = &lines[i]);
         lines[i].function_id = function_id(pprof, chain[i]->function, chain[i]->source);
@@ -140,7 +140,7 @@ static void find_stack(struct pprof *pprof, const struct entry *entry)
     const struct profile *profile = pprof->profile;
     pprof->stack.len = 0;
     for (uint32_t node = entry->node; node;) {
-        const struct location *chain[SCHEMA_MAX_INLINED];
+        const struct location *chain[STACK_MAX_INLINED];
         size_t count = 0;
         do {
             chain[count++] = profile_location(profile, node);

@@ -19,10 +19,17 @@ struct sum {
     int64_t value, enabled_ns, running_ns;
 };
 
+struct increment {
+    int64_t time_ns;
+    int cpu;
+    int64_t task_id, value, enabled_ns, running_ns;
+};
+
 struct tallying {
     struct selection selection;
     const Pmcd__Counts *request;
-    int64_t step_ns; /* or 0 */
+    int64_t step_ns;  /* or 0 */
+    struct sum blank; /* of the event that is being read */
     VEC(struct group) groups;
     VEC(struct sum) sums;
     struct map group_numbers, sum_numbers;
@@ -72,13 +79,13 @@ static int classify(struct tallying *tallying, int64_t task_id, struct group *gr
     return 1;
 }
 
-static int add_row(struct tallying *tallying, sqlite3_stmt *row, struct sum blank)
+static int add_increment(struct tallying *tallying, struct increment row)
 {
-    struct group group = {tallying->request->by_reading ? sqlite3_column_int64(row, 0) : 0,
-                          sqlite3_column_int(row, 1), NO_TASK};
+    struct sum blank = tallying->blank;
+    struct group group = {tallying->request->by_reading ? row.time_ns : 0, row.cpu, NO_TASK};
     group.time_ns -= tallying->step_ns ? group.time_ns % tallying->step_ns : 0;
     uint64_t key;
-    int wanted = classify(tallying, sqlite3_column_int64(row, 2), &group, &key);
+    int wanted = classify(tallying, row.task_id, &group, &key);
     if (wanted <= 0)
         return wanted;
     if (!map_get(&tallying->group_numbers, group.time_ns, key)) {
@@ -101,9 +108,9 @@ static int add_row(struct tallying *tallying, sqlite3_stmt *row, struct sum blan
         known->task_id = group.task_id;
     }
     /* A file from elsewhere can hold any numbers. */
-    __builtin_add_overflow(sum->value, sqlite3_column_int64(row, 3), &sum->value);
-    __builtin_add_overflow(sum->enabled_ns, sqlite3_column_int64(row, 4), &sum->enabled_ns);
-    __builtin_add_overflow(sum->running_ns, sqlite3_column_int64(row, 5), &sum->running_ns);
+    __builtin_add_overflow(sum->value, row.value, &sum->value);
+    __builtin_add_overflow(sum->enabled_ns, row.enabled_ns, &sum->enabled_ns);
+    __builtin_add_overflow(sum->running_ns, row.running_ns, &sum->running_ns);
     if (blank.channel == 0)
         known->rank = sum->value;
     return query_check_view(
@@ -112,38 +119,58 @@ static int add_row(struct tallying *tallying, sqlite3_stmt *row, struct sum blan
             (tallying->group_numbers.size + tallying->sum_numbers.size) * sizeof(struct map_slot));
 }
 
+static int read_increments(struct tallying *tallying, struct sample_span span)
+{
+    const struct query *query = tallying->selection.query;
+    AUTO_STATEMENT *row = NULL;
+    TRY(db_prepare(query->db,
+                   "SELECT time_ns, cpu, task_id, value, enabled_ns, running_ns FROM increment"
+                   " WHERE channel_id = ? AND time_ns >= ? AND time_ns < ?",
+                   DB_VALUES(db_integer(span.channel_id), db_integer(span.since_ns),
+                             db_integer(span.until_ns)),
+                   &row, query->error));
+    int found;
+    while ((found = db_step(row, query->error)) > 0)
+        TRY(add_increment(
+            tallying,
+            (struct increment){sqlite3_column_int64(row, 0), sqlite3_column_int(row, 1),
+                               sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3),
+                               sqlite3_column_int64(row, 4), sqlite3_column_int64(row, 5)}));
+    return found;
+}
+
+/* The weights of samples estimate what a counter would have counted. */
+static int add_sample(void *tallying, const struct stored_sample *sample)
+{
+    return add_increment(tallying, (struct increment){sample->time_ns, sample->cpu, sample->task_id,
+                                                      (int64_t)sample->weight});
+}
+
 static int scan(struct tallying *tallying)
 {
     struct selection *selection = &tallying->selection;
     const struct query *query = selection->query;
     const Pmcd__Filter *filter = tallying->request->filter;
-    AUTO_STATEMENT *channel = NULL, *row = NULL;
-    TRY(db_prepare(query->db,
-                   "SELECT id, event, unit FROM channel WHERE recording_id = ? AND coalesce(id = "
-                   "?, 1) ORDER BY id",
-                   DB_VALUES(db_integer(selection->recording.message.id),
-                             db_optional(filter && *filter->event ? selection->channel_id : 0, 0)),
-                   &channel, query->error));
-    /* The weights of samples estimate the same thing. */
-    bool is_counted = strcmp(selection->recording.message.kind, "stat") == 0;
+    AUTO_STATEMENT *channel = NULL;
     TRY(db_prepare(
         query->db,
-        is_counted
-            ? "SELECT time_ns, cpu, task_id, value, enabled_ns, running_ns FROM increment"
-              " WHERE channel_id = ? AND time_ns >= ? AND time_ns < ?"
-            : "SELECT time_ns, cpu, task_id, coalesce(weight, period), 0, 0 FROM sample, channel"
-              " WHERE id = ?1 AND channel_id = ?1 AND time_ns >= ? AND time_ns < ?",
-        DB_NO_VALUES, &row, query->error));
+        "SELECT id, event, unit, period FROM channel WHERE recording_id = ? AND coalesce(id = "
+        "?, 1) ORDER BY id",
+        DB_VALUES(db_integer(selection->recording.message.id),
+                  db_optional(filter && *filter->event ? selection->channel_id : 0, 0)),
+        &channel, query->error));
+    bool is_counted = strcmp(selection->recording.message.kind, "stat") == 0;
+    AUTO_SAMPLE_CURSOR samples = {query->db, SAMPLE_TIME, query->error};
     int found;
     for (uint32_t number = 0; (found = db_step(channel, query->error)) > 0; number++) {
-        struct sum blank = {.channel = number,
-                            .event = selection_keep(selection, channel, 1),
-                            .unit = selection_keep(selection, channel, 2)};
-        db_bind(row, DB_VALUES(db_integer(sqlite3_column_int64(channel, 0)),
-                               db_integer(selection->since_ns), db_integer(selection->until_ns)));
-        while ((found = db_step(row, query->error)) > 0)
-            TRY(add_row(tallying, row, blank));
-        TRY(found);
+        tallying->blank = (struct sum){.channel = number,
+                                       .event = selection_keep(selection, channel, 1),
+                                       .unit = selection_keep(selection, channel, 2)};
+        struct sample_span span = {sqlite3_column_int64(channel, 0),
+                                   sqlite3_column_int64(channel, 3), selection->since_ns,
+                                   selection->until_ns};
+        TRY(is_counted ? read_increments(tallying, span)
+                       : sample_cursor_each(&samples, span, add_sample, tallying));
         /* An event of which there is nothing must still show as not counted. */
         if (!tallying->request->by && !tallying->request->by_reading &&
             !map_get(&tallying->sum_numbers, 0, number)) {
@@ -151,7 +178,7 @@ static int scan(struct tallying *tallying)
                 vec_add(&tallying->groups, {0, NO_CPU, NO_TASK});
                 map_put(&tallying->group_numbers, 0, 0, 1);
             }
-            vec_add(&tallying->sums, blank);
+            vec_add(&tallying->sums, tallying->blank);
         }
     }
     return found;

@@ -4,7 +4,7 @@
 
 #include "base/thread.h"
 #include "base/units.h"
-#include "query/wal_demand.h"
+#include "db/wal_demand.h"
 
 static const int64_t look_interval = 20 * MILLISECOND;
 

@@ -58,9 +58,7 @@ uint32_t profile_add_child(struct profile *profile, uint32_t parent, uint32_t lo
         return child;
     uint32_t second = first ? profile->nodes.at[first].next_sibling : 0;
     child = profile->nodes.len;
-    vec_add(&profile->nodes, {parent, location, .next_sibling = second,
-                              .depth = profile->nodes.at[parent].depth +
-                                       !profile->locations.at[location].is_inlined});
+    vec_add(&profile->nodes, {parent, location, .next_sibling = second});
     *(first ? &profile->nodes.at[first].next_sibling : &profile->nodes.at[parent].first_child) =
         child;
     if (first)

@@ -41,7 +41,6 @@ struct node {
     uint32_t first_child, next_sibling; /* or 0 */
     uint32_t first_location;            /* that of the first child, which is far away in memory */
     uint32_t first_entry;               /* an index + 1; for profile_add alone */
-    uint32_t depth;                     /* in frames that are not inlined */
 };
 
 struct entry {

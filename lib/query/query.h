@@ -1,4 +1,4 @@
-/* The one core for readers. The daemon serves it over the socket, and pmcctl calls it on a file. */
+/* What all parts of the query core share: who asks, with which limits, and where replies go. */
 #pragma once
 
 #include "db/db.h"
@@ -29,12 +29,6 @@ struct query_caller {
     int (*fill_profile)(struct profile *profile, const struct query *query,
                         const Pmcd__Filter *filter);
 };
-
-bool query_serves(const Pmcd__Request *request);
-/* Sends every reply but the final one. `db` is a read-only connection, used for nothing else;
- * or NULL with fill_profile, for a report, tree, diff or export. */
-int query_serve(sqlite3 *db, const Pmcd__Request *request, const struct query_caller *caller,
-                const struct reply_sink *sink, struct error *error);
 
 /* Makes statements on `db` end when the caller is cancelled. */
 void query_watch(sqlite3 *db, const struct query_caller *caller);

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
-#include "db/scan.h"
 #include "format/schema.h"
 
 enum { BLOCKS = 1 << 14 };
@@ -35,7 +34,7 @@ struct reading {
     VEC(struct stored_sample) samples;
     struct map latest;  /* by stack and task: an index of those, + 1 */
     int64_t *revisions; /* for each second */
-    sqlite3_stmt *scan;
+    struct sample_cursor cursor;
 };
 
 struct sample_cache *sample_cache_new(uint64_t bytes)
@@ -102,17 +101,10 @@ static void keep(struct sample_cache *cache, const struct reading *reading)
     pthread_mutex_unlock(&cache->lock);
 }
 
-static int take_row(void *context, sqlite3_value **columns)
+static int take_sample(void *context, const struct stored_sample *stored)
 {
     struct reading *reading = context;
-    struct stored_sample sample = {.time_ns = sqlite3_value_int64(columns[0]),
-                                   .stack_id = sqlite3_value_int64(columns[1]),
-                                   .task_id = sqlite3_value_int64(columns[2]),
-                                   .weight = sqlite3_value_type(columns[3]) == SQLITE_NULL
-                                                 ? reading->selection->period
-                                                 : (uint64_t)sqlite3_value_int64(columns[3]),
-                                   .cpu = sqlite3_value_int(columns[4]),
-                                   .count = 1};
+    struct stored_sample sample = *stored;
     size_t number = map_get(&reading->latest, sample.stack_id, sample.task_id);
     struct stored_sample *like = number ? &reading->samples.at[number - 1] : NULL;
     if (like && like->cpu == sample.cpu && like->weight == sample.weight) {
@@ -132,10 +124,10 @@ static int load(struct reading *reading)
     if (recall(query->caller->sample_cache, reading))
         return 0;
     map_free(&reading->latest);
-    TRY(scan_run(reading->scan,
-                 DB_VALUES(db_integer(name->channel_id), db_integer(name->start_ns),
-                           db_integer(name->start_ns + SECOND)),
-                 take_row, reading, query->error));
+    TRY(sample_cursor_each(
+        &reading->cursor,
+        selection_samples(reading->selection, name->start_ns, name->start_ns + SECOND), take_sample,
+        reading));
     keep(query->caller->sample_cache, reading);
     return 0;
 }
@@ -162,11 +154,7 @@ static int begin(struct reading *reading, int64_t since_ns, int64_t until_ns)
         for (int64_t second = first / SECOND; second <= last / SECOND; second++)
             reading->revisions[second] = sqlite3_column_int64(row, 0);
     }
-    TRY(found);
-    return scan_prepare(query->db,
-                        "SELECT each_row(time_ns, stack_id, task_id, weight, cpu) FROM sample"
-                        " WHERE channel_id = ? AND time_ns >= ? AND time_ns < ?",
-                        &reading->scan, query->error);
+    return found;
 }
 
 static void reading_release(struct reading *reading)
@@ -174,7 +162,7 @@ static void reading_release(struct reading *reading)
     vec_free(&reading->samples);
     map_free(&reading->latest);
     free(reading->revisions);
-    sqlite3_finalize(reading->scan);
+    sample_cursor_release(&reading->cursor);
 }
 
 void sample_cache_narrow(const struct selection *selection, int64_t step_ns, int64_t *since_ns,
@@ -200,7 +188,9 @@ int sample_cache_read(const struct selection *selection, int64_t since_ns, int64
     if (since_ns == until_ns)
         return 0;
     CLEANUP(reading_release)
-    struct reading reading = {selection, .name.channel_id = selection->channel_id};
+    struct reading reading = {
+        selection, .name.channel_id = selection->channel_id,
+        .cursor = {selection->query->db, SAMPLE_TIME, selection->query->error}};
     TRY(begin(&reading, since_ns, until_ns));
     for (int64_t start_ns = since_ns; start_ns < until_ns; start_ns += SECOND) {
         reading.name.start_ns = start_ns;

@@ -6,23 +6,17 @@
  */
 #pragma once
 
+#include "format/sample_cursor.h"
 #include "query/selection.h"
-
-/* The cache joins those of a second that differ only in time, under the time of the first. */
-struct stored_sample {
-    int64_t time_ns, stack_id, task_id;
-    uint64_t weight; /* of each */
-    int cpu;
-    uint32_t count;
-};
-
-typedef int stored_sample_visitor(void *context, const struct stored_sample *sample);
 
 /* It lasts as long as the process. Returns NULL, with errno, if there is no room for it. */
 struct sample_cache *sample_cache_new(uint64_t bytes);
 /* Narrows a span to what the caller's cache can serve. If nothing, both become `until_ns`. */
 void sample_cache_narrow(const struct selection *selection, int64_t step_ns, int64_t *since_ns,
                          int64_t *until_ns);
-/* Visits the samples of such a span in the order of time, and keeps those that it had to read. */
+/*
+ * Visits the samples of such a span in the order of time, and keeps those that it had to read.
+ * Those of one second that differ only in time are joined, under the time of the first.
+ */
 int sample_cache_read(const struct selection *selection, int64_t since_ns, int64_t until_ns,
                       stored_sample_visitor *visit, void *context);

@@ -1,6 +1,5 @@
 #include "query/samples.h"
 
-#include "db/scan.h"
 #include "query/parts.h"
 #include "query/sample_cache.h"
 #include "query/stacks.h"
@@ -37,7 +36,7 @@ static int add_samples(struct sample_scan *scan)
     return 0;
 }
 
-static inline int take_sample(void *context, const struct stored_sample *sample)
+static int take_sample(void *context, const struct stored_sample *sample)
 {
     struct sample_scan *scan = context;
     struct selection *selection = &scan->profile->selection;
@@ -50,50 +49,24 @@ static inline int take_sample(void *context, const struct stored_sample *sample)
         return 0;
     scan->stack_ids[scan->count] = sample->stack_id;
     struct entry *entry = &scan->entries[scan->count];
-    *entry =
-        (struct entry){sample->time_ns, .samples = sample->count,
-                       .weight = sample->weight * sample->count, .task = task, .cpu = sample->cpu};
+    *entry = (struct entry){sample->time_ns, .samples = sample->count,
+                            .weight = sample->weight * sample->count, .task = task,
+                            .cpu = scan->wants_cpus ? sample->cpu : 0};
     scan->count += !scan->has_waits || wait_time_clip(selection, entry);
     return scan->count < SAMPLES_AT_ONCE ? 0 : add_samples(scan);
-}
-
-static int take_row(void *context, sqlite3_value **columns)
-{
-    const struct sample_scan *scan = context;
-    const struct profile *profile = scan->profile;
-    return take_sample(
-        context,
-        &(struct stored_sample){
-            .time_ns = profile->step_ns || scan->has_waits ? sqlite3_value_int64(columns[4]) : 0,
-            .stack_id = sqlite3_value_int64(columns[0]),
-            .task_id = scan->wants_tasks ? sqlite3_value_int64(columns[2]) : 0,
-            .weight = sqlite3_value_type(columns[1]) == SQLITE_NULL
-                          ? profile->selection.period
-                          : (uint64_t)sqlite3_value_int64(columns[1]),
-            .cpu = scan->wants_cpus ? sqlite3_value_int(columns[3]) : 0,
-            .count = 1});
 }
 
 static int scan_table(struct sample_scan *scan, int64_t since_ns, int64_t until_ns)
 {
     const struct selection *selection = &scan->profile->selection;
-    struct error *error = selection->query->error;
-    if (since_ns == until_ns)
-        return 0;
-    /* Each column costs its share of the time, even if it is not looked at. */
-    AUTO_FREE char *sql =
-        mem_printf("SELECT each_row(stack_id, weight%s) FROM sample "
-                   "WHERE channel_id = ? AND time_ns >= ? AND time_ns < ?",
-                   scan->profile->step_ns || scan->has_waits ? ", task_id, cpu, time_ns"
-                   : scan->wants_cpus                        ? ", task_id, cpu"
-                   : scan->wants_tasks                       ? ", task_id"
-                                                             : "");
-    AUTO_STATEMENT *statement = NULL;
-    TRY(scan_prepare(selection->query->db, sql, &statement, error));
-    return scan_run(
-        statement,
-        DB_VALUES(db_integer(selection->channel_id), db_integer(since_ns), db_integer(until_ns)),
-        take_row, scan, error);
+    AUTO_SAMPLE_CURSOR cursor = {selection->query->db,
+                                 scan->profile->step_ns || scan->has_waits ? SAMPLE_TIME
+                                 : scan->wants_cpus                        ? SAMPLE_CPU
+                                 : scan->wants_tasks                       ? SAMPLE_TASK
+                                                     : SAMPLE_STACK_AND_WEIGHT,
+                                 selection->query->error};
+    return sample_cursor_each(&cursor, selection_samples(selection, since_ns, until_ns),
+                              take_sample, scan);
 }
 
 static int scan_samples(struct profile *profile, int64_t since_ns, int64_t until_ns)

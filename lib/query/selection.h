@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/units.h"
+#include "format/sample_cursor.h"
 #include "query/cgroup_filter.h"
 #include "query/recordings.h"
 
@@ -83,3 +84,10 @@ static inline const char *selection_text(const struct selection *selection, uint
 }
 /* Keeps a column as clean text, whoever wrote the file. NULL is 0. */
 uint32_t selection_keep(struct selection *selection, sqlite3_stmt *row, int column);
+
+/* A part of the selected event's samples. */
+static inline struct sample_span selection_samples(const struct selection *selection,
+                                                   int64_t since_ns, int64_t until_ns)
+{
+    return (struct sample_span){selection->channel_id, selection->period, since_ns, until_ns};
+}

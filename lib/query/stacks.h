@@ -1,4 +1,4 @@
-/* Reads stacks into a profile as its samples meet them, each row once. */
+/* Reads stacks, with their frames and names, into a profile as its samples meet them. */
 #pragma once
 
 #include "query/profile.h"

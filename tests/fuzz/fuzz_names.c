@@ -21,7 +21,7 @@ static bool add_answer(struct cursor *in, struct buffer *reply)
         choose_string(in, 4, reply);
         buffer_add_value(reply, uint32_t, choose_number(in, 256));
     }
-    return count && count <= SCHEMA_MAX_INLINED && !too_long;
+    return count && count <= STACK_MAX_INLINED && !too_long;
 }
 
 static void check_segment(const struct segment *segment)
@@ -37,7 +37,7 @@ static void check_segment(const struct segment *segment)
         require(MAX(frame->function, frame->source) <= segment->symbols.items.len);
         unsigned depth = 1;
         for (uint32_t outer = frame->outer; outer; outer = segment->frames.at[outer - 1].outer)
-            require(outer <= segment->frames.len && ++depth <= SCHEMA_MAX_INLINED);
+            require(outer <= segment->frames.len && ++depth <= STACK_MAX_INLINED);
     }
 }
 

@@ -75,7 +75,7 @@ static uint64_t choose_word(struct cursor *in)
 
 static void check_trace(const struct trace *trace, const struct module *file)
 {
-    require(trace->count >= KERNEL_FRAMES && trace->count <= KERNEL_FRAMES + SCHEMA_MAX_FRAMES);
+    require(trace->count >= KERNEL_FRAMES && trace->count <= KERNEL_FRAMES + STACK_MAX_FRAMES);
     for (size_t i = KERNEL_FRAMES; i < trace->count; i++) {
         const struct code_address *frame = &trace->frames[i];
         /* Only the leaf may be unknown: a caller like that may be garbage. */

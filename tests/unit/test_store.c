@@ -4,10 +4,11 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "db/wal_demand.h"
 #include "format/open.h"
 #include "inspect/protocol.h"
 #include "query/query.h"
-#include "query/wal_demand.h"
+#include "serve/serve.h"
 #include "store/bulk.h"
 #include "store/file.h"
 #include "store/naming.h"
@@ -103,7 +104,7 @@ static struct batch *random_batch(size_t samples, size_t deepest, uint64_t addre
 {
     struct batch *batch = new_batch();
     while (samples--) {
-        struct code_address frames[SCHEMA_MAX_FRAMES];
+        struct code_address frames[STACK_MAX_FRAMES];
         size_t count = 1 + random_below(deepest);
         enum cut cut = random_below(4) ? CUT_NONE : random_below(CUT_KINDS);
         AUTO_BUFFER line = {0};
@@ -170,8 +171,9 @@ static void assert_reads_back(void)
 
     Pmcd__Export request = PMCD__EXPORT__INIT;
     request.format = "folded";
-    assert_int_equal(query_serve(db, WIRE_REQUEST(DUMP, dump, &request), &(struct query_caller){0},
-                                 &(struct reply_sink){collect_data, &by_export}, &error),
+    assert_int_equal(serve_request(db, WIRE_REQUEST(DUMP, dump, &request),
+                                   &(struct query_caller){0},
+                                   &(struct reply_sink){collect_data, &by_export}, &error),
                      0);
     assert_expected_lines(&by_export);
 }
@@ -228,7 +230,7 @@ TEST(stacks_come_back_from_the_writer_thread)
         assert_int_equal(store_row_ids(store).task, last_task);
         assert_int_equal(store_begin(store, &facts, &totals, &sink, &error), 0);
         assert_true(store_submit(sink, random_batch(500, 10, 2)));
-        assert_true(store_submit(sink, random_batch(3, SCHEMA_MAX_FRAMES, 2)));
+        assert_true(store_submit(sink, random_batch(3, STACK_MAX_FRAMES, 2)));
         assert_int_equal(store_delete(store, totals.recording_id, &error), -EBUSY);
         store_finish(sink, last_time, "it was stopped",
                      (struct completion){mailbox, note_done, &done});
@@ -263,7 +265,7 @@ TEST(a_segment_can_fill_up_within_a_batch)
     sink_take(sink, random_batch(50, 8, 2));
     /* Stacks that no sample uses fill it, which keeps the reading short. */
     struct segment *segment = sink->segments.at[0];
-    struct code_address frames[SCHEMA_MAX_FRAMES];
+    struct code_address frames[STACK_MAX_FRAMES];
     while (!segment_is_stale(segment, 0)) {
         for (size_t i = 0; i < LENGTH(frames); i++)
             frames[i] = (struct code_address){modules[0], random_below(50)};
@@ -448,7 +450,7 @@ TEST(a_malformed_answer_changes_nothing)
                  {overlong, "f", 1},
                  {"", overlong, 1},
                  {"", "f", 0},
-                 {"", "f", SCHEMA_MAX_INLINED + 1}};
+                 {"", "f", STACK_MAX_INLINED + 1}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
         write_reply(&reply, cases[i].build_id, cases[i].name, cases[i].count);
         assert_false(apply(sink, reply.at, reply.len));

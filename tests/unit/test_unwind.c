@@ -18,7 +18,7 @@ enum {
     UNFETCHED,
     FUNCTIONS
 };
-enum { CODE = 0x400000, STACK = 0x7000000, WORDS = 2 * SCHEMA_MAX_FRAMES + 8 };
+enum { CODE = 0x400000, STACK = 0x7000000, WORDS = 2 * STACK_MAX_FRAMES + 8 };
 
 #define IN(function) ((function)*RULE_BLOCK + 16)
 #define PC(function) (CODE + IN(function))
@@ -222,12 +222,12 @@ TEST(depth_is_limited)
 {
     for (size_t i = 0; i < WORDS; i++)
         words[i] = PC(LEAF);
-    words[SCHEMA_MAX_FRAMES - 2] = PC(START);
+    words[STACK_MAX_FRAMES - 2] = PC(START);
     assert_true(unwind(PC(LEAF), 0, WORDS, true));
-    assert_true(trace.count == SCHEMA_MAX_FRAMES && trace.cut == CUT_NONE);
-    words[SCHEMA_MAX_FRAMES - 2] = PC(LEAF);
+    assert_true(trace.count == STACK_MAX_FRAMES && trace.cut == CUT_NONE);
+    words[STACK_MAX_FRAMES - 2] = PC(LEAF);
     assert_true(unwind(PC(LEAF), 0, WORDS, true));
-    assert_true(trace.count == SCHEMA_MAX_FRAMES && trace.cut == CUT_DEPTH);
+    assert_true(trace.count == STACK_MAX_FRAMES && trace.cut == CUT_DEPTH);
 }
 
 TEST(a_chain_ends_where_code_does)

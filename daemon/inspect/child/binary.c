@@ -68,7 +68,7 @@ struct lines *binary_lines(struct binary *binary)
 }
 
 size_t binary_places(struct binary *binary, uint64_t address,
-                     struct place places[SCHEMA_MAX_INLINED])
+                     struct place places[STACK_MAX_INLINED])
 {
     return lines_find(binary_lines(binary), address, binary_symbol(binary, address), places);
 }

@@ -44,7 +44,7 @@ Dwarf *binary_dwarf(struct binary *binary);
 struct lines *binary_lines(struct binary *binary);
 /* Fills `places` from the innermost function to the one that is not inlined; returns how many. */
 size_t binary_places(struct binary *binary, uint64_t address,
-                     struct place places[SCHEMA_MAX_INLINED]);
+                     struct place places[STACK_MAX_INLINED]);
 
 /* The row of CFI at an address, to be freed; NULL if there is none. */
 Dwarf_Frame *binary_frame(struct binary *binary, uint64_t address);

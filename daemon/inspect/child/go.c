@@ -47,7 +47,7 @@ static struct place place_at(const struct go_table *table, const struct go_funct
 }
 
 size_t go_places(const struct go_table *table, uint64_t address,
-                 struct place places[SCHEMA_MAX_INLINED])
+                 struct place places[STACK_MAX_INLINED])
 {
     struct go_function function;
     if (!go_function_at(table, address, &function))
@@ -60,7 +60,7 @@ size_t go_places(const struct go_table *table, uint64_t address,
         if (!go_inlined_call(table, &function, index, &call))
             return 0;
         /* As with DWARF, too deep a chain loses its innermost functions. */
-        if (count == SCHEMA_MAX_INLINED - 1)
+        if (count == STACK_MAX_INLINED - 1)
             memmove(places, places + 1, --count * sizeof(*places));
         places[count++] = place_at(table, &function, address, call.name);
         address = call.site;

@@ -12,4 +12,4 @@
 uint64_t go_rule(const struct go_table *table, uint64_t address, struct rule_draft *draft);
 /* As lines_find. The strings are in the file. */
 size_t go_places(const struct go_table *table, uint64_t address,
-                 struct place places[SCHEMA_MAX_INLINED]);
+                 struct place places[STACK_MAX_INLINED]);

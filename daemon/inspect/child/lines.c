@@ -96,20 +96,20 @@ static const char *name_of(struct lines *lines, Dwarf_Die *die, bool needs_scope
 }
 
 size_t lines_find(struct lines *lines, uint64_t address, const struct symbol *symbol,
-                  struct place places[SCHEMA_MAX_INLINED])
+                  struct place places[STACK_MAX_INLINED])
 {
     struct unit *unit = lines_unit(lines, address);
     if (!unit)
         return 0;
     struct unit_match match = unit_find(unit, address, symbol);
-    Dwarf_Die scopes[SCHEMA_MAX_INLINED], deeper;
+    Dwarf_Die scopes[STACK_MAX_INLINED], deeper;
     size_t count = 1;
     if (match.function)
         scopes[0] = *match.function;
     bool is_cut = false;
     while (match.function && !is_cut &&
            find_inlined(lines, unit, &scopes[count - 1], address, 0, &deeper))
-        if (!(is_cut = count == SCHEMA_MAX_INLINED))
+        if (!(is_cut = count == STACK_MAX_INLINED))
             scopes[count++] = deeper;
 
     struct place place = {.directory = die_string(&unit->die, DW_AT_comp_dir)};

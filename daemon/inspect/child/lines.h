@@ -1,7 +1,7 @@
 /* Source lines and inlined functions, from DWARF. */
 #pragma once
 
-#include "format/schema.h"
+#include "base/stack.h"
 #include "inspect/child/qualified_name.h"
 #include "inspect/child/unit.h"
 
@@ -38,5 +38,5 @@ struct unit *lines_unit(struct lines *lines, uint64_t address);
  * `symbol` is the one that the address belongs to, or NULL.
  */
 size_t lines_find(struct lines *lines, uint64_t address, const struct symbol *symbol,
-                  struct place places[SCHEMA_MAX_INLINED]);
+                  struct place places[STACK_MAX_INLINED]);
 void lines_free(struct lines *lines);

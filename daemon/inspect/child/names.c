@@ -55,7 +55,7 @@ static void answer_one(struct binary *binary, uint64_t offset, struct buffer *re
 {
     uint64_t address;
     AUTO_FREE char *name = NULL;
-    struct place places[SCHEMA_MAX_INLINED];
+    struct place places[STACK_MAX_INLINED];
     size_t count = 0;
     if (elf_file_address_of(binary->file, offset, &address)) {
         uint64_t start = address;

@@ -1,4 +1,4 @@
-#include "query/wal_demand.h"
+#include "db/wal_demand.h"
 
 #include <fcntl.h>
 
