@@ -11,9 +11,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "control/connection.h"
 #include "control/listener.h"
 #include "control/loop.h"
+#include "control/server.h"
 #include "control/tracking.h"
 #include "db/budget.h"
 #include "format/schema.h"
@@ -21,7 +21,7 @@
 #include "wire/wire.h"
 
 enum { MAX_FRESH_STARTS = 5 };
-static const int64_t rule_patience = 10 * SECOND, name_patience = 60 * SECOND;
+static const int64_t rule_timeout = 10 * SECOND, name_timeout = 60 * SECOND;
 
 struct options {
     const char *config_path, *socket_path, *db_path; /* NULL if not given */
@@ -106,7 +106,7 @@ DEFINE_CLEANUP(struct mailbox *, mailbox_free)
 
 static void on_database_lost(void *argument)
 {
-    daemon_end(argument);
+    server_shut_down(argument);
 }
 
 /* Returns 1 if the database was lost, and it should begin again on a new one. */
@@ -179,8 +179,8 @@ static int serve(const struct options *options, struct error *error)
     CLEANUP(listener_close) struct listener listener = {0};
     TRY(open_places(options, &config, db_path, &listener, error));
     CLEANUP(inspector_freep) struct inspector *rules = NULL, *names = NULL;
-    TRY(inspector_new("pmcd-rules", rule_patience, &rules, error));
-    TRY(inspector_new("pmcd-names", name_patience, &names, error));
+    TRY(inspector_new("pmcd-rules", rule_timeout, &rules, error));
+    TRY(inspector_new("pmcd-names", name_timeout, &names, error));
 
     const struct daemon daemon = {.inspectors = {rules, names},
                                   .config_path = options->config_path,
@@ -197,7 +197,7 @@ static int serve(const struct options *options, struct error *error)
             result = fail(error, EIO,
                           "each new database is lost at once" CURE "check the disk of %s", db_path);
     }
-    heritage_release(&place.heritage);
+    salvaged_recordings_release(&place.salvaged);
     return result;
 }
 

@@ -8,7 +8,7 @@ TEST_JOBS ?= $(shell n=$$(nproc); echo $$((n < 6 ? n + 2 : 8)))
 C_FILES = $(shell find lib daemon client tests docs -name '*.[ch]' -o -name '*.cc')
 BLACK = $(PYTHON) -m black --quiet --line-length 100
 ESLINT = NODE_PATH=/usr/share/nodejs eslint --format unix --no-eslintrc --config .ci/eslint.json
-SHELL_FILES = .ci/run .ci/packages debian/postrm debian/late-depends $(COMPLETIONS) $(shell find tests -name '*.sh')
+SHELL_FILES = .ci/run .ci/layers .ci/packages debian/postrm debian/late-depends $(COMPLETIONS) $(shell find tests -name '*.sh')
 
 .PHONY: test test-programs test-unit test-system test-long test-chdb test-threads soak bench picture lint lint-js format tidy
 .SECONDARY:
@@ -113,6 +113,7 @@ format:
 
 lint:
 	@.ci/packages build lint
+	.ci/layers
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
 	$(BLACK) --check --diff tests

@@ -19,7 +19,7 @@ static uint64_t end_row(struct content *content, enum table table, size_t start)
     size_t body = start + sizeof(uint16_t) + sizeof(uint64_t);
     uint64_t hash = shipper_hash(content->shipper, out->at + body, out->len - body);
     memcpy(out->at + body - sizeof(hash), &hash, sizeof(hash));
-    if (!sent_is_news(&content->shipper->sent, table, hash, content->day))
+    if (!sent_is_new(&content->shipper->sent, table, hash, content->day))
         buffer_truncate(out, start);
     return hash;
 }

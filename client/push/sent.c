@@ -9,7 +9,7 @@
 
 enum { REMEMBERED = 1 << 19, WAYS = 4, CHECKED = 32 };
 
-bool sent_is_news(struct sent *sent, enum table table, uint64_t hash, uint16_t day)
+bool sent_is_new(struct sent *sent, enum table table, uint64_t hash, uint16_t day)
 {
     if (day != sent->day)
         sent_forget(sent);

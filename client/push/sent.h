@@ -11,7 +11,7 @@ struct sent {
 };
 
 /* Whether it must be sent for that day. If so, it counts as sent from now on. */
-bool sent_is_news(struct sent *sent, enum table table, uint64_t hash, uint16_t day);
+bool sent_is_new(struct sent *sent, enum table table, uint64_t hash, uint16_t day);
 /* Asks the server for a few of them, chosen at random, and forgets all unless it has those: someone
  * may have dropped the day. All that counts as sent must have arrived by now. */
 int sent_check(struct sent *sent, struct clickhouse *server, struct error *error);

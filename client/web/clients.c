@@ -13,7 +13,7 @@
 
 enum { LARGEST_INPUT = 256 << 10 };
 /* For a whole first request, however it trickles; then to take a reply and send the next. */
-static const int64_t first_patience = 10 * SECOND, later_patience = 2 * MINUTE;
+static const int64_t first_timeout = 10 * SECOND, later_timeout = 2 * MINUTE;
 
 struct client {
     struct bufferevent *stream; /* a reference, so that we can see when the HTTP layer has let go */
@@ -92,7 +92,7 @@ struct bufferevent *clients_accept(struct event_base *base, void *argument)
     /* Until the sweep. Else it would accept for as long as any are waiting, and serve nobody. */
     evconnlistener_disable(server->listener);
     struct client *client = NEW(struct client);
-    client->deadline = clock_monotonic() + first_patience;
+    client->deadline = clock_monotonic() + first_timeout;
     client->stream = server->tls ? bufferevent_openssl_socket_new(base, -1, SSL_new(server->tls),
                                                                   BUFFEREVENT_SSL_ACCEPTING,
                                                                   BEV_OPT_CLOSE_ON_FREE)
@@ -129,7 +129,7 @@ void clients_note(struct server *server, struct evhttp_request *request, bool is
     vec_each(client, &server->clients) {
         if (connection && (*client)->stream == evhttp_connection_get_bufferevent(connection)) {
             (*client)->is_known = true;
-            (*client)->deadline = is_busy ? 0 : clock_monotonic() + later_patience;
+            (*client)->deadline = is_busy ? 0 : clock_monotonic() + later_timeout;
         }
     }
 }

@@ -25,16 +25,17 @@ struct collector {
     run_list runs;
     struct catalog *catalog;
     struct row_ids ids;
-    task_event_list heard;
+    task_event_list connector_events;
     struct wall_clock clock;
     int64_t next_tick, next_sweep; /* 0 while there is nothing to do */
     struct pace pace;
     int64_t tick_began; /* if it is waiting for rules */
-    bool heeds_connector, missed_connector, quitting;
-    struct workbench bench;
+    bool watches_connector, missed_connector, quitting;
+    struct collector_shared shared;
 };
 
-struct order {
+/* What another thread asks of the collector. */
+struct request {
     struct collector *collector;
     struct run *run;
     const char *reason;
@@ -49,16 +50,13 @@ static void watch(struct collector *collector, int operation, int fd)
                   &(struct epoll_event){.events = EPOLLIN, .data.fd = fd});
 }
 
-static void watch_rings(struct collector *collector, int operation, const struct run *run)
+static void watch_run(struct collector *collector, int operation, const struct run *run)
 {
-    vec_each(cpu, &run->contexts.cpus) {
-        watch(collector, operation, cpu->tasks.control ? cpu->tasks.fd : -1);
-        watch(collector, operation, cpu->samples.control ? cpu->samples.fd : -1);
-    }
-    vec_each(site, &run->contexts.sites)
-        vec_each(context, &(*site)->open)
-            if (context->exits.control)
-                watch(collector, operation, context->exits.fd);
+    fd_list fds = {0};
+    run_descriptors(run, &fds);
+    vec_each(fd, &fds)
+        watch(collector, operation, *fd);
+    vec_free(&fds);
 }
 
 static void follow_wall_clock(struct collector *collector)
@@ -66,7 +64,7 @@ static void follow_wall_clock(struct collector *collector)
     struct gap_row gap = wall_clock_follow(&collector->clock);
     /* A suspend takes all CPUs but one offline. */
     bool has_slept = gap.reason == wall_clock_suspend;
-    collector->bench.kernel.rings_are_dead |= has_slept;
+    collector->shared.kernel.rings_are_dead |= has_slept;
     vec_each(run, &collector->runs) {
         run_set_clock(*run, collector->clock.offset, gap);
         if (has_slept)
@@ -74,15 +72,15 @@ static void follow_wall_clock(struct collector *collector)
     }
 }
 
-/* Unless some recording is in a hurry, the connector's messages wait for the next turn. */
-static void heed_connector(struct collector *collector)
+/* Unless some recording is in a hurry, the connector's messages wait for the next pass. */
+static void watch_connector_if_needed(struct collector *collector)
 {
     bool is_urgent = false;
     vec_each(run, &collector->runs)
         is_urgent |= run_awaits_connector(*run);
-    if (is_urgent != collector->heeds_connector)
+    if (is_urgent != collector->watches_connector)
         watch(collector, is_urgent ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, collector->connector.fd);
-    collector->heeds_connector = is_urgent;
+    collector->watches_connector = is_urgent;
 }
 
 void collector_report_connector(struct collector *collector, bool has_worked,
@@ -101,19 +99,20 @@ static void report_connector(const struct collector *collector)
 
 static void open_connector(struct collector *collector)
 {
-    collector->heeds_connector = false; /* the new socket is not in the epoll set */
+    collector->watches_connector = false; /* the new socket is not in the epoll set */
     collector->missed_connector = connector_open(&collector->connector) && collector->runs.len;
 }
 
 /* Returns whether the runs have missed any of its events. */
-static bool hear_connector(struct collector *collector)
+static bool read_connector(struct collector *collector)
 {
     struct connector *connector = &collector->connector;
     bool was_open = connector->fd >= 0;
     if (!was_open && collector->runs.len && clock_monotonic() >= connector->retry_at)
         open_connector(collector);
-    collector->heard.len = 0;
-    bool missed = connector_drain(connector, &collector->heard) || collector->missed_connector;
+    collector->connector_events.len = 0;
+    bool missed =
+        connector_drain(connector, &collector->connector_events) || collector->missed_connector;
     collector->missed_connector = false;
     if (was_open != (connector->fd >= 0))
         report_connector(collector);
@@ -122,48 +121,45 @@ static bool hear_connector(struct collector *collector)
 
 static void add_run(void *argument)
 {
-    AUTO_FREE struct order *order = argument;
-    struct collector *collector = order->collector;
+    AUTO_FREE struct request *request = argument;
+    struct collector *collector = request->collector;
     collector->connector.retry_pause = 0;
     if (collector->connector.fd < 0)
         open_connector(collector);
     report_connector(collector);
     collector->next_tick = MIN(collector->next_tick ?: INT64_MAX, clock_monotonic() + PACE_TICK);
-    if (order->run->plan.method == METHOD_SAMPLE && !order->run->plan.kernel_is_hidden)
-        kernel_code_watch(&collector->bench.kernel);
-    rulebook_drop_provisional(&collector->bench.rules);
+    if (plan_samples(&request->run->plan) && !request->run->plan.kernel_is_hidden)
+        kernel_code_watch(&collector->shared.kernel);
+    rule_fetcher_drop_provisional(&collector->shared.rules);
     collector->next_sweep = 0;
     follow_wall_clock(collector);
-    run_begin(order->run,
-              (struct table){.proc = collector->proc,
-                             .catalog = collector->catalog,
-                             .ids = &collector->ids,
-                             .wall_offset = collector->clock.offset},
-              &collector->bench);
-    watch_rings(collector, EPOLL_CTL_ADD, order->run);
-    vec_add(&collector->runs, order->run);
+    run_begin(request->run,
+              (struct run_setting){&collector->shared, collector->catalog, &collector->ids,
+                                   collector->proc, collector->clock.offset});
+    watch_run(collector, EPOLL_CTL_ADD, request->run);
+    vec_add(&collector->runs, request->run);
     pace_set(&collector->pace, &collector->runs);
 }
 
-static void drop_inquiry(void *argument)
+static void drop_inspection(void *argument)
 {
-    inquiry_release(argument);
+    inspection_release(argument);
     free(argument);
 }
 
 static void warm_up(void *argument)
 {
     struct collector *collector = argument;
-    uint64_t address = kernel_text_start();
+    uint64_t address = procfs_kernel_text_start();
     if (!address)
         return;
-    struct inquiry *inquiry = NEW(struct inquiry);
-    *inquiry =
-        (struct inquiry){.verb = INSPECT_NAMES,
-                         .module = module_ref(kernel_code_loadable(&collector->bench.kernel)),
-                         .done = {NULL, drop_inquiry, inquiry}};
-    vec_add(&inquiry->offsets, address);
-    inspector_ask(collector->names, inquiry);
+    struct inspection *inspection = NEW(struct inspection);
+    *inspection =
+        (struct inspection){.verb = INSPECT_NAMES,
+                            .module = module_ref(kernel_code_loadable(&collector->shared.kernel)),
+                            .done = {NULL, drop_inspection, inspection}};
+    vec_add(&inspection->offsets, address);
+    inspector_ask(collector->names, inspection);
 }
 
 void collector_warm_up(struct collector *collector)
@@ -173,8 +169,8 @@ void collector_warm_up(struct collector *collector)
 
 void collector_add(struct collector *collector, struct run *run)
 {
-    struct order order = {.collector = collector, .run = run};
-    mailbox_post(collector->mailbox, add_run, mem_copy(&order, sizeof(order)));
+    struct request request = {.collector = collector, .run = run};
+    mailbox_post(collector->mailbox, add_run, mem_copy(&request, sizeof(request)));
 }
 
 void collector_ping(struct collector *collector, mailbox_call *call, void *argument)
@@ -184,20 +180,20 @@ void collector_ping(struct collector *collector, mailbox_call *call, void *argum
 
 static void stop_run(void *argument)
 {
-    AUTO_FREE struct order *order = argument;
-    vec_each(run, &order->collector->runs) {
-        if (*run != order->run)
+    AUTO_FREE struct request *request = argument;
+    vec_each(run, &request->collector->runs) {
+        if (*run != request->run)
             continue;
-        if (order->exit_code != UNKNOWN)
-            (*run)->command_exit_code = order->exit_code;
-        run_stop(*run, order->reason);
+        if (request->exit_code != UNKNOWN)
+            (*run)->command_exit_code = request->exit_code;
+        run_stop(*run, request->reason);
     }
 }
 
 void collector_stop(struct collector *collector, struct run *run, const char *reason, int exit_code)
 {
-    struct order order = {collector, run, reason, exit_code};
-    mailbox_post(collector->mailbox, stop_run, mem_copy(&order, sizeof(order)));
+    struct request request = {collector, run, reason, exit_code};
+    mailbox_post(collector->mailbox, stop_run, mem_copy(&request, sizeof(request)));
 }
 
 static void read_run(void *argument)
@@ -222,22 +218,22 @@ void collector_read(struct collector *collector, struct live_reading *reading)
  * Whatever a sample depends on was recorded before it was taken. So note how far the samples
  * reach, then learn all that happened until now, and only then read those samples.
  */
-static void pump(struct collector *collector)
+static void drain_all(struct collector *collector)
 {
     vec_each(run, &collector->runs)
-        run_note_heads(*run);
+        run_mark(*run);
     int64_t cutoff = clock_monotonic();
-    kernel_code_update(&collector->bench.kernel, collector->bench.scratch);
-    collector->bench.jit.turn++;
-    bool overflowed = hear_connector(collector);
-    bool was_lively = false;
+    kernel_code_update(&collector->shared.kernel, collector->shared.scratch);
+    collector->shared.jit.pass++;
+    bool overflowed = read_connector(collector);
+    bool had_task_events = false;
     vec_each(run, &collector->runs) {
-        run_hear_connector(*run, &collector->heard, overflowed);
-        was_lively |= run_pump(*run, cutoff);
+        run_take_connector_events(*run, &collector->connector_events, overflowed);
+        had_task_events |= run_drain(*run, cutoff);
     }
     /* Only now: a jump wakes us at once, so what was waiting in the rings came before it. */
     follow_wall_clock(collector);
-    pace_note_turn(&collector->pace, cutoff, was_lively);
+    pace_note_pass(&collector->pace, cutoff, had_task_events);
 }
 
 static void end_finished_runs(struct collector *collector)
@@ -248,17 +244,17 @@ static void end_finished_runs(struct collector *collector)
             collector->runs.at[kept++] = *run;
             continue;
         }
-        watch_rings(collector, EPOLL_CTL_DEL, *run);
+        watch_run(collector, EPOLL_CTL_DEL, *run);
         run_end(*run);
     }
     bool some_ended = kept < collector->runs.len;
     collector->runs.len = kept;
     if (some_ended)
         pace_set(&collector->pace, &collector->runs);
-    heed_connector(collector);
+    watch_connector_if_needed(collector);
     if (!kept) {
         connector_close(&collector->connector);
-        kernel_code_unwatch(&collector->bench.kernel);
+        kernel_code_unwatch(&collector->shared.kernel);
         collector->next_tick = collector->tick_began = 0;
     }
 }
@@ -268,22 +264,22 @@ static void end_finished_runs(struct collector *collector)
 static int64_t sweep(struct collector *collector, int64_t now)
 {
     bool idle = !collector->runs.len;
-    bool rules_are_idle = idle && !collector->bench.rules.awaited;
+    bool rules_are_idle = idle && !collector->shared.rules.awaited;
     if (rules_are_idle)
-        rulebook_clear(&collector->bench.rules);
-    jit_maps_sweep(&collector->bench.jit, idle);
+        rule_fetcher_clear(&collector->shared.rules);
+    jit_maps_sweep(&collector->shared.jit, idle);
     int64_t due = catalog_sweep(collector->catalog, now, idle ? SWEEP_IDLE : SWEEP_STALE);
     if (idle)
         malloc_trim(0);
     return rules_are_idle && !due ? 0 : MAX(rules_are_idle ? due : 0, now + sweep_interval);
 }
 
-/* When a turn is due whether or not a ring wakes us, or 0. */
-static int64_t next_turn(const struct collector *collector)
+/* When a pass is due whether or not a ring wakes us, or 0. */
+static int64_t next_pass(const struct collector *collector)
 {
     int64_t due = collector->next_tick ?: collector->next_sweep;
     vec_each(run, &collector->runs) {
-        int64_t its_own = run_next_turn(*run);
+        int64_t its_own = run_next_pass(*run);
         due = its_own ? MIN(due, its_own) : due;
     }
     return due;
@@ -292,8 +288,8 @@ static int64_t next_turn(const struct collector *collector)
 /* Returns whether a ring or the connector has something. */
 static bool await_work(struct collector *collector)
 {
-    int64_t due = next_turn(collector), now = clock_monotonic();
-    if (now < collector->pace.paused_until && due != 1) {
+    int64_t due = next_pass(collector), now = clock_monotonic();
+    if (now < collector->pace.paused_until && due != DUE_NOW) {
         mailbox_wait(collector->mailbox,
                      due ? MIN(due, collector->pace.paused_until) : collector->pace.paused_until);
         return false;
@@ -319,11 +315,11 @@ static bool unpark(struct collector *collector)
 {
     bool has_parked = false;
     vec_each(run, &collector->runs) {
-        if (collector->bench.rules.has_news)
-            sampler_retry(&(*run)->sampler, 0);
-        has_parked |= (*run)->sampler.parked.len > 0;
+        if (collector->shared.rules.has_new_rules)
+            pipeline_retry(&(*run)->pipeline, 0);
+        has_parked |= (*run)->pipeline.parked.len > 0;
     }
-    collector->bench.rules.has_news = false;
+    collector->shared.rules.has_new_rules = false;
     return has_parked;
 }
 
@@ -345,23 +341,23 @@ static void tick_if_due(struct collector *collector, int64_t now, bool has_parke
 static bool wants_rules_now(const struct collector *collector, int64_t now)
 {
     bool is_wanted = collector->tick_began || now >= collector->next_tick ||
-                     workbench_is_crowded(&collector->bench);
+                     collector_shared_has_backlog(&collector->shared);
     vec_each(run, &collector->runs)
         is_wanted |= (*run)->phase != RUN_MEASURING;
     return is_wanted;
 }
 
-static void take_turn(struct collector *collector, bool has_records)
+static void do_pass(struct collector *collector, bool has_records)
 {
-    int64_t now = clock_monotonic(), due = next_turn(collector);
+    int64_t now = clock_monotonic(), due = next_pass(collector);
     vec_each(run, &collector->runs)
         if ((*run)->deadline && now >= (*run)->deadline)
             run_stop(*run, "its duration passed");
     if (has_records || (due && now >= due))
-        pump(collector);
+        drain_all(collector);
     bool has_parked = unpark(collector);
     if (wants_rules_now(collector, now))
-        rulebook_fetch(&collector->bench.rules);
+        rule_fetcher_fetch(&collector->shared.rules);
     tick_if_due(collector, now, has_parked);
 
     if (collector->runs.len && !collector->next_sweep)
@@ -377,26 +373,26 @@ static void take_turn(struct collector *collector, bool has_records)
 static void *serve(void *argument)
 {
     struct collector *collector = argument;
-    while (!collector->quitting || collector->bench.rules.awaited)
-        take_turn(collector, await_work(collector));
+    while (!collector->quitting || collector->shared.rules.awaited)
+        do_pass(collector, await_work(collector));
     return NULL;
 }
 
 static void forget_module(void *context, uint64_t serial)
 {
     struct collector *collector = context;
-    inspector_forget(collector->bench.rules.inspector, serial);
+    inspector_forget(collector->shared.rules.inspector, serial);
     inspector_forget(collector->names, serial);
 }
 
 static void release(struct collector *collector)
 {
-    rulebook_clear(&collector->bench.rules);
-    jit_maps_sweep(&collector->bench.jit, true);
-    kernel_code_release(&collector->bench.kernel);
+    rule_fetcher_clear(&collector->shared.rules);
+    jit_maps_sweep(&collector->shared.jit, true);
+    kernel_code_release(&collector->shared.kernel);
     catalog_free(collector->catalog);
     vec_free(&collector->runs);
-    vec_free(&collector->heard);
+    vec_free(&collector->connector_events);
     scope_close(&collector->epoll);
     scope_close(&collector->proc);
     scope_close(&collector->clock.alarm);
@@ -409,8 +405,8 @@ int collector_new(struct row_ids ids, struct inspector *rules, struct inspector 
                   struct collector **collector, struct error *error)
 {
     CLEANUP(releasep) struct collector *made = NEW(struct collector);
-    made->bench.rules.mailbox = made->mailbox = mailbox_new();
-    made->bench.rules.inspector = rules;
+    made->shared.rules.mailbox = made->mailbox = mailbox_new();
+    made->shared.rules.inspector = rules;
     made->names = names;
     made->ids = ids;
     made->connector = CONNECTOR_CLOSED;

@@ -35,7 +35,7 @@ struct live_reading {
     struct run *run;
     struct completion done; /* if the run is `found`, this comes before its `finished` */
     bool found;
-    struct tally totals[EVENT_MAX];
+    struct tally totals[MAX_CHANNELS];
     struct collector *collector;
 };
 void collector_read(struct collector *collector, struct live_reading *reading);

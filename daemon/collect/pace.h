@@ -1,4 +1,4 @@
-/* How often the collector takes a turn. Waking costs more than most turns do. */
+/* How often the collector takes a pass. Waking costs more than most passes do. */
 #pragma once
 
 #include "base/clock.h"
@@ -9,12 +9,12 @@
 
 struct pace {
     int64_t paused_until; /* no ring wakes the collector before this */
-    int64_t pause, last_lively;
-    bool is_leisurely, has_many_rings;
+    int64_t pause, last_task_event;
+    bool has_low_rate, has_many_rings;
 };
 
 /* Call when a recording has begun or ended. */
 void pace_set(struct pace *pace, const run_list *runs);
-/* `was_lively`: a task did something. */
-void pace_note_turn(struct pace *pace, int64_t time, bool was_lively);
+/* `had_task_events`: a task did something. */
+void pace_note_pass(struct pace *pace, int64_t time, bool had_task_events);
 int64_t pace_tick_interval(const struct pace *pace, const run_list *runs, int64_t now);

@@ -1,85 +1,87 @@
 #include "collect/run.h"
 
-#include "base/clock.h"
-#include "collect/cpu_counts.h"
-#include "track/procfs.h"
 #include "wire/wire.h"
 
 /* The inode number of the first pid namespace, which the kernel fixes. */
 static const uint64_t root_pid_namespace = 0xEFFFFFFC;
-static const int64_t census_slice = 5 * MILLISECOND;
+static const int64_t scan_slice = 5 * MILLISECOND;
 static const int64_t usual_interval = SECOND;
-static const int64_t rule_patience = 25 * SECOND; /* outlasts an inspector that hangs on one file */
-static const int64_t memory_grace = 500 * MILLISECOND; /* a task runs on a little after its exit */
-/* From a sample's time until its ring shows it. */
-static const int64_t ring_delay = 10 * MILLISECOND;
-enum { LARGEST_TASK_RECORD = 4096 + 256, LARGEST_BATCH = 4 << 20, CPUS_PER_TICK = 32 };
+static const int64_t rule_timeout = 25 * SECOND; /* outlasts an inspector that hangs on one file */
+enum { LARGEST_BATCH = 4 << 20, CPUS_PER_TICK = 32 };
 
-void run_begin(struct run *run, struct table table, struct workbench *bench)
+static void begin_tracking(struct run *run, struct run_setting setting)
 {
     const struct plan *plan = &run->plan;
     struct tracker *tracker = &run->tracker;
-    table.whole_machine = plan_is_per_cpu(plan) && plan->method != METHOD_COUNT_CPUS;
-    table.ignores_code = plan->method != METHOD_SAMPLE;
-    table.cgroup = plan->cgroup.path;
-    table.cgroup_paths.hierarchy = plan->cgroup_hierarchy;
-    table.command_pid = run->command_pid;
-    table.arguments = run->arguments;
-    table.viewer = plan->is_confined ? &plan->owner : NULL;
+    bool whole_machine = plan_is_per_cpu(plan) && plan_tracks_tasks(plan);
     *tracker = (struct tracker){
-        .table = table,
+        .table = {.last_image_id = &setting.ids->process,
+                  .last_thread_id = &setting.ids->thread,
+                  .whole_machine = whole_machine,
+                  .cgroup = plan->cgroup.path,
+                  .command_pid = run->command_pid,
+                  .wall_offset = setting.wall_offset},
+        .context = {.table = &tracker->table,
+                    .proc = setting.proc,
+                    .catalog = setting.catalog,
+                    .ignores_code = !plan_samples(plan),
+                    .viewer = plan->is_confined ? &plan->owner : NULL,
+                    .cgroup_paths.hierarchy = plan->cgroup_hierarchy,
+                    .arguments = run->arguments},
         .follows_forks = plan->follow == FOLLOW_ALL && plan->scope != SCOPE_THREADS,
         .in_root_pid_namespace = wire_pid_namespace() == root_pid_namespace,
         .verified = run->verified,
-        .wants_census = table.whole_machine,
+        .wants_scan = whole_machine,
     };
-    if (plan_attaches(plan)) {
-        vec_each(id, &plan->ids) {
-            struct proc_status status;
-            if (procfs_status(table.proc, *id, &status) < 0)
-                continue;
-            vec_add(&tracker->unchecked, status.pid);
-            vec_add(&tracker->table.targets, status.pid);
-        }
-        id_list_sort(&tracker->table.targets);
+    if (!plan_attaches(plan))
+        return;
+    vec_each(id, &plan->ids) {
+        struct proc_status status;
+        if (procfs_status(setting.proc, *id, &status) < 0)
+            continue;
+        vec_add(&tracker->unchecked, status.pid);
+        vec_add(&tracker->context.targets, status.pid);
     }
-    run->sampler = (struct sampler){bench, &run->contexts, tracker, .batch = NEW(struct batch)};
-    run->sampler.waits = (struct waits){plan, tracker, &run->sampler.batch};
-    run->ledger = (struct ledger){&run->contexts, tracker, &run->sampler.batch};
-    run->task_counts.ledger = &run->ledger;
-    run->sampler.began = run->sampler.ended = INT64_MAX;
+    id_list_sort(&tracker->context.targets);
+}
+
+void run_begin(struct run *run, struct run_setting setting)
+{
+    begin_tracking(run, setting);
+    run->pipeline = (struct pipeline){setting.shared, &run->tracker, run->plan.only,
+                                      run->plan.kernel_is_hidden};
+    pipeline_open(&run->pipeline, &setting.ids->task);
+    run->drained = clock_monotonic();
+    run->sources = sources_open(&run->contexts, &run->pipeline);
+    run->task_rings = (struct task_rings){&run->contexts, &run->pipeline, &run->sources,
+                                          .last_event = run->drained};
     run->command_exit_code = UNKNOWN;
     run->is_scanning = true;
-    run->last_news = run->drained_until = clock_monotonic();
-    if (plan->method == METHOD_SAMPLE)
-        sampler_begin(&run->sampler, run->drained_until);
 }
 
-/* `time` is monotonic. */
-static void count_lost(struct run *run, enum loss reason, uint64_t count, int64_t time)
+void run_descriptors(const struct run *run, fd_list *fds)
 {
-    losses_add(&run->sampler.batch->losses, reason, count, time + run->tracker.table.wall_offset);
-}
-
-void run_note_heads(struct run *run)
-{
-    run->heads_noted = clock_monotonic();
-    run->heads.len = 0;
     vec_each(cpu, &run->contexts.cpus)
-        vec_add(&run->heads, cpu->samples.control ? ring_head(&cpu->samples) : 0);
-    if (run->plan.method == METHOD_COUNT_TASKS)
-        task_counts_note_heads(&run->task_counts);
+        if (cpu->tasks.control)
+            vec_add(fds, cpu->tasks.fd);
+    sources_call(&run->sources, descriptors, fds);
 }
 
-void run_hear_connector(struct run *run, const task_event_list *events, bool overflowed)
+void run_mark(struct run *run)
 {
-    if (run->phase == RUN_UNWINDING || run->plan.method == METHOD_COUNT_CPUS)
+    run->marked = clock_monotonic();
+    sources_call(&run->sources, mark);
+}
+
+void run_take_connector_events(struct run *run, const task_event_list *events, bool overflowed)
+{
+    if (run->phase == RUN_UNWINDING || !plan_tracks_tasks(&run->plan))
         return;
     vec_each(event, events)
         tracker_queue(&run->tracker, *event);
     if (overflowed) {
-        count_lost(run, LOSS_CONNECTOR, 1, run->drained_until);
-        tracker_note_gap(&run->tracker, SOURCE_CONNECTOR, run->drained_until);
+        pipeline_count_lost_metadata(&run->pipeline, LOSS_CONNECTOR, 1, run->drained);
+        tracker_note_gap(&run->tracker, BY_CONNECTOR, run->drained);
     }
 }
 
@@ -89,81 +91,32 @@ void run_hear_connector(struct run *run, const task_event_list *events, bool ove
  */
 bool run_awaits_connector(const struct run *run)
 {
-    if (run->plan.method != METHOD_SAMPLE)
-        return plan_is_urgent(&run->plan);
+    if (!plan_samples(&run->plan))
+        return plan_wakes_for_tasks(&run->plan);
     return !run->tracker.table.whole_machine &&
-           (run->has_detached || run->heads_noted - run->last_news < SECOND);
-}
-
-static void settle_task_losses(struct run *run, uint64_t total, int64_t time)
-{
-    if (total > run->lost_task_records)
-        count_lost(run, LOSS_TASK_RECORDS, total - run->lost_task_records, time);
-    run->lost_task_records = MAX(total, run->lost_task_records);
-}
-
-/* Returns the time from which records may be missing, or INT64_MAX. */
-static int64_t drain_task_ring(struct run *run, struct ring *ring)
-{
-    uint64_t head = ring_head(ring);
-    int64_t latest = run->drained_until;
-    struct ring_record record;
-    while (ring_next(ring, head, run->sampler.bench->scratch, &record) > 0) {
-        struct task_event event;
-        if (record.header.type == PERF_RECORD_LOST)
-            settle_task_losses(run, run->lost_task_records + record_lost_count(&record),
-                               run->task_ring_filled ?: latest);
-        uint64_t id;
-        const char *cgroup = record_parse_cgroup(&record, &id);
-        if (cgroup)
-            cgroup_paths_add(&run->tracker.table.cgroup_paths, id, cgroup);
-        if (!record_parse_task(&record, &event))
-            continue;
-        run->last_news = latest = event.time;
-        bool is_new_process = event.type == TASK_FORK && event.pid == event.tid;
-        if (is_new_process && run->plan.follow != FOLLOW_ALL)
-            continue;
-        if (event.type == TASK_FORK) {
-            task_counts_note_fork(&run->task_counts, &event);
-            waits_note_fork(&run->sampler.waits, event.tid, event.time);
-        }
-        tracker_queue(&run->tracker, event);
-    }
-    /* The kernel reports a loss only with its next record, which may be long in coming. */
-    bool was_full = ring_has_filled(ring, LARGEST_TASK_RECORD);
-    ring_release(ring);
-    if (was_full)
-        run->task_ring_filled = latest;
-    return was_full ? latest : INT64_MAX;
+           (run->has_detached || run->marked - run->task_rings.last_event < SECOND);
 }
 
 static void publish(struct run *run)
 {
-    struct batch *batch = run->sampler.batch;
-    int64_t oldest_to_come = MIN(run->drained_until, sampler_oldest(&run->sampler));
-    table_publish(&run->tracker.table, oldest_to_come - memory_grace, batch);
-    count_lost(run, LOSS_DETACHED, run->tracker.detached, run->drained_until);
-    run->tracker.detached = 0;
-    if (batch_is_empty(batch))
+    struct batch *batch = pipeline_close_batch(&run->pipeline, run->drained);
+    if (!batch)
         return;
-    run->sampler.batch = NEW(struct batch);
-    batch->closed_ns = clock_unix();
-    batch->complete_ns = oldest_to_come - ring_delay + run->tracker.table.wall_offset;
-    batch->is_awaited |= plan_is_leisurely(&run->plan);
-    struct tally counted[EVENT_MAX] = {{0}};
+    batch->commit_now |= plan_has_low_rate(&run->plan);
+    struct tally counted[MAX_CHANNELS] = {{0}};
     vec_each(row, &batch->counts)
         counted[row->channel] = tally_add(
             counted[row->channel], (struct tally){row->value, row->enabled_ns, row->running_ns});
     if (store_submit(run->sink, batch))
         return;
-    table_republish(&run->tracker.table);
-    ledger_carry_over(&run->ledger, counted);
+    publisher_renew_all(&run->pipeline.publisher);
+    increments_carry_over(&run->pipeline.increments, counted);
 }
 
 void run_set_clock(struct run *run, int64_t wall_offset, struct gap_row gap)
 {
     if (gap.reason && run->phase == RUN_MEASURING) {
-        run->sampler.batch->gap = gap;
+        run->pipeline.batch->gap = gap;
         publish(run);
     }
     run->tracker.table.wall_offset = wall_offset;
@@ -171,18 +124,12 @@ void run_set_clock(struct run *run, int64_t wall_offset, struct gap_row gap)
 
 static void take_reading(struct run *run, bool is_last)
 {
-    enum method method = run->plan.method;
-    if (method == METHOD_SAMPLE)
+    if (plan_samples(&run->plan))
         return;
-    if (method == METHOD_COUNT_CPUS)
-        cpu_counts_read(&run->ledger, is_last);
-    else if (method == METHOD_COUNT_TASK_CPUS)
-        cpu_counts_read_tasks(&run->ledger);
-    else if (method == METHOD_COUNT_SWITCHES && is_last)
-        cpu_counts_end_switches(&run->ledger);
-    task_counts_read(&run->task_counts, is_last);
-    ledger_close_reading(&run->ledger, is_last ? run->stopped_ns : clock_unix());
-    run->sampler.batch->is_awaited = run->plan.interval_ns;
+    sources_call(&run->sources, read_counters, is_last);
+    increments_close_reading(&run->pipeline.increments, run->plan.events.len,
+                             is_last ? run->stopped_ns : clock_unix(), run->pipeline.batch);
+    run->pipeline.batch->commit_now = run->plan.interval_ns;
 }
 
 static void read_if_due(struct run *run)
@@ -191,38 +138,33 @@ static void read_if_due(struct run *run)
     if (!run->next_reading || now < run->next_reading)
         return;
     take_reading(run, false);
-    /* On the same beat, also after a stall. */
+    /* At the same intervals, also after a stall. */
     run->next_reading += ((now - run->next_reading) / interval + 1) * interval;
     /* The last reading is about to come, and should not cover a sliver. */
     if (run->deadline && run->next_reading > run->deadline - interval / 10)
         run->next_reading = 0;
 }
 
-void run_read(const struct run *run, struct tally totals[EVENT_MAX])
+void run_read(const struct run *run, struct tally totals[MAX_CHANNELS])
 {
     contexts_read(&run->contexts, totals);
     for (size_t i = 0; plan_discards(&run->plan) && i < run->plan.events.len; i++) {
-        if (run->plan.method == METHOD_SAMPLE)
-            totals[i].value =
-                (int64_t)(run->plan.events.at[i].is_off_cpu ? run->sampler.waits.weight
-                                                            : run->sampler.weights[i]);
+        if (plan_samples(&run->plan))
+            totals[i].value = (int64_t)run->pipeline.weights[i];
         else
-            totals[i] = run->ledger.totals[i];
+            totals[i] = run->pipeline.increments.totals[i];
     }
 }
 
 static void begin_measuring(struct run *run)
 {
-    bool is_counting = run->plan.method != METHOD_SAMPLE;
+    bool is_counting = !plan_samples(&run->plan);
     if (plan_attaches(&run->plan))
         contexts_restart(&run->contexts);
-    if (is_counting && !plan_opens_cpus(&run->plan))
-        task_counts_begin(&run->task_counts);
-    int64_t now = run->sampler.began = clock_monotonic();
-    run->sampler.batch->started_ns = run->started_ns = now + run->tracker.table.wall_offset;
+    int64_t now = run->pipeline.began = clock_monotonic();
+    run->pipeline.batch->started_ns = run->started_ns = now + run->tracker.table.wall_offset;
     contexts_enable(&run->contexts, true);
-    if (run->plan.off_cpu)
-        waits_begin(&run->sampler.waits, now);
+    sources_call(&run->sources, begin, now);
     run->deadline = run->duration_ns ? now + run->duration_ns : 0;
     run->next_reading = is_counting ? now + (run->plan.interval_ns ?: usual_interval) : 0;
     run->phase = RUN_MEASURING;
@@ -231,10 +173,7 @@ static void begin_measuring(struct run *run)
 
 static void end_measuring(struct run *run)
 {
-    uint64_t samples, task_records;
-    contexts_count_lost(&run->contexts, &samples, &task_records);
-    sampler_settle_losses(&run->sampler, run->stopped, true);
-    settle_task_losses(run, task_records, run->task_ring_filled ?: run->stopped - 1);
+    task_rings_finish(&run->task_rings, run->pipeline.ended - 1);
     take_reading(run, true);
     if (run->command_exit_code != UNKNOWN)
         tracker_note_exit_code(&run->tracker, run->command_pid, run->command_exit_code);
@@ -242,58 +181,38 @@ static void end_measuring(struct run *run)
     run->is_scanning = false;
 }
 
-static void drain_measurements(struct run *run)
-{
-    uint8_t *scratch = run->sampler.bench->scratch;
-    for (size_t i = 0; i < run->contexts.cpus.len; i++) {
-        struct ring *ring = &run->contexts.cpus.at[i].samples;
-        if (ring->control && run->plan.method == METHOD_SAMPLE)
-            sampler_drain(&run->sampler, i, run->heads.at[i]);
-        else if (ring->control)
-            cpu_counts_drain_switches(&run->ledger, ring, run->heads.at[i], scratch);
-    }
-    if (run->plan.off_cpu)
-        waits_advance(&run->sampler.waits,
-                      run->phase == RUN_STOPPING ? run->stopped : run->heads_noted,
-                      run->phase == RUN_STOPPING);
-    task_counts_drain(&run->task_counts, scratch);
-    read_if_due(run);
-}
-
-bool run_pump(struct run *run, int64_t cutoff)
+bool run_drain(struct run *run, int64_t cutoff)
 {
     if (run->phase == RUN_UNWINDING)
         return false;
-    int64_t gap = INT64_MAX;
-    vec_each(cpu, &run->contexts.cpus) {
-        int64_t since = drain_task_ring(run, &cpu->tasks);
-        gap = MIN(gap, since);
-    }
-    bool was_lively = run->tracker.queue.len;
+    int64_t gap = task_rings_drain(&run->task_rings, run->drained);
+    bool had_task_events = run->tracker.queue.len;
     tracker_advance(&run->tracker, cutoff);
     run->has_detached |= run->tracker.detached > 0;
     if (gap != INT64_MAX) {
-        tracker_note_gap(&run->tracker, SOURCE_PERF, gap);
-        run->task_counts.missed_some = true;
+        tracker_note_gap(&run->tracker, BY_PERF, gap);
+        sources_call(&run->sources, note_lost_tasks);
     }
 
-    drain_measurements(run);
-    run->drained_until = run->heads_noted;
-    if (batch_bytes(run->sampler.batch) > LARGEST_BATCH)
+    bool is_last = run->phase == RUN_STOPPING;
+    sources_call(&run->sources, drain, is_last ? run->pipeline.ended : run->marked, is_last);
+    read_if_due(run);
+    run->drained = run->marked;
+    if (batch_bytes(run->pipeline.batch) > LARGEST_BATCH)
         publish(run);
 
-    run->is_scanning = tracker_census(&run->tracker, clock_monotonic() + census_slice);
-    if (run->phase == RUN_STOPPING)
+    run->is_scanning = tracker_scan(&run->tracker, clock_monotonic() + scan_slice);
+    if (is_last)
         end_measuring(run);
     else if (run->phase == RUN_SCANNING && (!run->is_scanning || run->tracker.gap_since))
         begin_measuring(run);
-    return was_lively;
+    return had_task_events;
 }
 
 static bool target_lives(const struct run *run, const struct target *target)
 {
     struct proc_stat stat;
-    int result = procfs_stat(run->tracker.table.proc, target->id, &stat);
+    int result = procfs_stat(run->tracker.context.proc, target->id, &stat);
     if (result < 0)
         return result != -ENOENT && result != -ESRCH;
     return stat.start_ticks == target->start_ticks &&
@@ -302,15 +221,14 @@ static bool target_lives(const struct run *run, const struct target *target)
 
 static void reopen_cpu(struct run *run, const struct cpu_rings *cpu)
 {
-    if (run->plan.method == METHOD_COUNT_CPUS)
-        cpu_counts_read(&run->ledger, true);
+    sources_call(&run->sources, note_cpu_reset);
     /* If it is not quite up yet, the next tick tries again. */
     struct error ignored;
     if (contexts_reopen_cpu(&run->contexts, cpu, &ignored) < 0)
         return;
-    count_lost(run, LOSS_CPU_RETURNED, 1, clock_monotonic());
-    run->sampler.bench->kernel.rings_are_dead = true;
-    tracker_note_gap(&run->tracker, SOURCE_PERF, run->drained_until);
+    pipeline_count_lost_metadata(&run->pipeline, LOSS_CPU_RETURNED, 1, clock_monotonic());
+    run->pipeline.shared->kernel.rings_are_dead = true;
+    tracker_note_gap(&run->tracker, BY_PERF, run->drained);
 }
 
 void run_follow_hotplug(struct run *run, size_t cpus)
@@ -328,16 +246,14 @@ void run_follow_hotplug(struct run *run, size_t cpus)
 void run_tick(struct run *run)
 {
     run_follow_hotplug(run, CPUS_PER_TICK);
-    if (run->phase == RUN_MEASURING) {
-        task_counts_tick(&run->task_counts);
-        sampler_settle_losses(&run->sampler, clock_monotonic(), false);
-    }
+    if (run->phase == RUN_MEASURING)
+        sources_call(&run->sources, tick);
     if (run->plan.cgroup.path && !cgroup_exists(&run->plan.cgroup))
         run_stop(run, "its cgroup was removed");
     if (store_is_over_quota(run->sink))
         run_stop(run, "user_size, or the room for all ordinary users, was used up");
 
-    sampler_retry(&run->sampler, clock_monotonic() - rule_patience);
+    pipeline_retry(&run->pipeline, clock_monotonic() - rule_timeout);
     publish(run);
     while (run->targets.len && !target_lives(run, vec_last(&run->targets)))
         if (--run->targets.len == 0)
@@ -350,12 +266,12 @@ void run_stop(struct run *run, const char *reason)
         return;
     if (run->phase == RUN_SCANNING)
         begin_measuring(run);
-    task_counts_halt(&run->task_counts);
-    run->stopped = run->sampler.ended = clock_monotonic();
+    sources_call(&run->sources, stop);
+    run->pipeline.ended = clock_monotonic();
     contexts_enable(&run->contexts, false);
     /* Disabling can take long. Counters count on meanwhile, but samples and waits have ended. */
-    run->stopped_ns = run->plan.method == METHOD_SAMPLE
-                          ? run->stopped + run->tracker.table.wall_offset
+    run->stopped_ns = plan_samples(&run->plan)
+                          ? run->pipeline.ended + run->tracker.table.wall_offset
                           : clock_unix();
     run->end_reason = reason;
     run->deadline = run->next_reading = 0;
@@ -365,10 +281,9 @@ void run_stop(struct run *run, const char *reason)
 void run_end(struct run *run)
 {
     publish(run);
-    sampler_release(&run->sampler);
-    vec_free(&run->heads);
-    ledger_free(&run->ledger);
-    task_counts_free(&run->task_counts);
+    sources_call(&run->sources, free);
+    vec_free(&run->sources);
+    pipeline_release(&run->pipeline);
     tracker_free(&run->tracker);
     store_finish(run->sink, run->stopped_ns, run->end_reason, run->finished);
 }

@@ -1,8 +1,8 @@
-/* A recording as the collector thread sees it. */
+/* A run is a recording as the collector sees it. A persistent one has another after each pause. */
 #pragma once
 
-#include "collect/sampler.h"
-#include "collect/task_counts.h"
+#include "base/clock.h"
+#include "collect/task_rings.h"
 #include "store/store.h"
 
 /* A task whose end, with that of all the others, ends the recording. */
@@ -29,60 +29,70 @@ struct run {
     const char *end_reason;
 
     /* The collector's own. */
-    enum { RUN_SCANNING, RUN_MEASURING, RUN_STOPPING, RUN_UNWINDING } phase;
+    enum {
+        RUN_SCANNING, /* /proc, for what runs already */
+        RUN_MEASURING,
+        RUN_STOPPING,  /* the events are off, and the next pass is the last */
+        RUN_UNWINDING, /* samples still wait for rules */
+    } phase;
     struct tracker tracker;
-    struct sampler sampler;
-    struct ledger ledger;
-    struct task_counts task_counts;
-    int64_t next_reading; /* 0 for none */
-    VEC(uint64_t) heads;
-    int64_t heads_noted, stopped;
-    int64_t deadline;      /* 0 for none */
-    int64_t drained_until; /* every sample before this has been read */
-    int64_t last_news;     /* when perf last told of one of its tasks, or it began */
+    struct pipeline pipeline;
+    source_list sources;
+    struct task_rings task_rings;
+    int64_t next_reading, deadline; /* each 0 for none */
+    int64_t marked;                 /* when the sources last were */
+    int64_t drained;                /* they have nothing earlier left */
     int command_exit_code;
-    uint64_t lost_task_records;
-    int64_t task_ring_filled; /* when one last was, or 0 */
     size_t next_cpu_to_check;
     bool is_scanning, has_detached;
 };
 
 typedef VEC(struct run *) run_list;
 
-/* `table` gives the fields that all recordings share. */
-void run_begin(struct run *run, struct table table, struct workbench *bench);
+/* What a run borrows from the collector. */
+struct run_setting {
+    struct collector_shared *shared;
+    struct catalog *catalog;
+    struct row_ids *ids;
+    int proc;
+    int64_t wall_offset;
+};
 
-/* One turn, in this order. Between the two the caller reads the clock and drains the connector. */
-void run_note_heads(struct run *run);
+void run_begin(struct run *run, struct run_setting setting);
+/* Adds those that should wake the collector. */
+void run_descriptors(const struct run *run, fd_list *fds);
+
+/* One pass, in this order. After the first, the caller reads the clock and the connector. */
+void run_mark(struct run *run);
+void run_take_connector_events(struct run *run, const task_event_list *events, bool overflowed);
 /* Returns whether any task did anything. */
-bool run_pump(struct run *run, int64_t cutoff);
+bool run_drain(struct run *run, int64_t cutoff);
 
-void run_hear_connector(struct run *run, const task_event_list *events, bool overflowed);
 /* Whether the connector should wake the collector. */
 bool run_awaits_connector(const struct run *run);
 /* `gap` may be empty. */
 void run_set_clock(struct run *run, int64_t wall_offset, struct gap_row gap);
-/* Looks at so many CPUs, in turn, and measures again those that have been offline. */
+/* Looks at so many CPUs, going round, and measures again those that have been offline. */
 void run_follow_hotplug(struct run *run, size_t cpus);
 /* Hands the rows so far to the store, and sees whether the targets still live. */
 void run_tick(struct run *run);
-/* `reason` is a constant. It takes effect in the next turn. */
+/* `reason` is a constant. It takes effect in the next pass. */
 void run_stop(struct run *run, const char *reason);
 
 /* Each event's total so far. */
-void run_read(const struct run *run, struct tally totals[EVENT_MAX]);
+void run_read(const struct run *run, struct tally totals[MAX_CHANNELS]);
 
-/* When it needs a turn, whatever else happens; or 0. */
-static inline int64_t run_next_turn(const struct run *run)
+/* When it needs a pass, whatever else happens; or 0. */
+static inline int64_t run_next_pass(const struct run *run)
 {
     if (run->is_scanning || run->phase == RUN_STOPPING)
-        return 1;
-    return run->deadline && run->next_reading ? MIN(run->deadline, run->next_reading) : run->deadline ?: run->next_reading;
+        return DUE_NOW;
+    return clock_earlier(run->deadline, run->next_reading);
 }
 
 static inline bool run_is_done(const struct run *run)
 {
-    return run->phase == RUN_UNWINDING && !run->sampler.parked.len;
+    return run->phase == RUN_UNWINDING && !run->pipeline.parked.len;
 }
 
 /* Hands the rest to the store. The collector must not touch the run afterwards. */

@@ -5,32 +5,32 @@
 #include "base/clock.h"
 
 static const int64_t least_gap = 100 * MILLISECOND, least_step = MILLISECOND;
-enum { MOST_LOOKS = 8 };
+enum { MOST_TRIES = 8 };
 
 const char wall_clock_suspend[] = "suspend";
 
-struct look {
+struct reading {
     int64_t monotonic, wall, uptime;
-    int64_t blur; /* how long it took, and so how wrong it may be */
+    int64_t error; /* how long it took, and so how wrong it may be */
 };
 
-/* Being preempted spoils a look. The alarm rings only once, so we cannot leave it for later. */
-static struct look look_sharply(void)
+/* Being preempted spoils a reading. The alarm rings only once, so we cannot leave it for later. */
+static struct reading read_clocks(void)
 {
-    struct look best = {.blur = INT64_MAX};
-    for (int i = 0; i < MOST_LOOKS && best.blur > least_step / 2; i++) {
-        struct look look = {.monotonic = clock_monotonic()};
-        look.wall = clock_unix();
-        look.uptime = clock_read(CLOCK_BOOTTIME);
-        look.blur = clock_monotonic() - look.monotonic;
-        best = look.blur < best.blur ? look : best;
+    struct reading best = {.error = INT64_MAX};
+    for (int i = 0; i < MOST_TRIES && best.error > least_step / 2; i++) {
+        struct reading reading = {.monotonic = clock_monotonic()};
+        reading.wall = clock_unix();
+        reading.uptime = clock_read(CLOCK_BOOTTIME);
+        reading.error = clock_monotonic() - reading.monotonic;
+        best = reading.error < best.error ? reading : best;
     }
     return best;
 }
 
 void wall_clock_open(struct wall_clock *clock)
 {
-    struct look now = look_sharply();
+    struct reading now = read_clocks();
     *clock =
         (struct wall_clock){.offset = now.wall - now.monotonic,
                             .slept = now.uptime - now.monotonic,
@@ -47,13 +47,13 @@ void wall_clock_rearm(const struct wall_clock *clock)
 
 struct gap_row wall_clock_follow(struct wall_clock *clock)
 {
-    struct look now = look_sharply();
+    struct reading now = read_clocks();
     int64_t slept = now.uptime - now.monotonic;
     struct gap_row gap = {slept - clock->slept > least_gap ? wall_clock_suspend : "clock-step",
                           now.monotonic + clock->offset, now.wall};
     clock->slept = slept;
     int64_t jump = llabs(gap.end_ns - gap.start_ns);
-    if (jump <= MAX(least_step, now.blur))
+    if (jump <= MAX(least_step, now.error))
         return (struct gap_row){0};
     clock->offset = now.wall - now.monotonic;
     return jump >= least_gap ? gap : (struct gap_row){0};

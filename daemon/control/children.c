@@ -2,7 +2,7 @@
 
 #include "base/map.h"
 #include "base/scope.h"
-#include "track/procfs.h"
+#include "system/procfs.h"
 
 enum { MOST_LISTED = 32, MAX_GENERATIONS = 64 };
 

@@ -4,14 +4,10 @@
 #include <event2/bufferevent.h>
 
 #include "base/log.h"
-#include "base/text.h"
-#include "control/access.h"
-#include "control/reading.h"
-#include "control/request.h"
 
 enum { MAX_UNSENT = 256 << 10, MAX_CONFINED_REQUEST = 256 << 10 };
 /* For finishing a request once it is begun, and for taking any part of a large reply. */
-static const struct timeval patience = {.tv_sec = 30};
+static const struct timeval client_timeout = {.tv_sec = 30};
 
 size_t connection_unsent(const struct connection *connection)
 {
@@ -57,18 +53,14 @@ void connection_close(struct connection *connection)
         bufferevent_free(TAKE(connection->stream));
         event_free(connection->resume);
         vec_remove(&daemon->connections, connection);
-        reading_withdraw(connection);
-        reading_cancel(connection->reading);
-        recordings_forget_client(daemon, connection);
-        if (daemon->is_private)
-            daemon_end(daemon);
+        connection->handlers->note_gone(connection);
     }
     if (!connection->request)
         free(connection);
 }
 
 /* For when the bytes that follow can no longer be trusted to be in step. */
-static void dismiss(struct connection *connection, const struct error *error)
+static void refuse_and_close(struct connection *connection, const struct error *error)
 {
     send_error(connection, error);
     connection_close(connection);
@@ -119,18 +111,18 @@ static void serve(struct connection *connection)
     struct error error;
     int result = take_request(connection, &error);
     if (result < 0) {
-        dismiss(connection, &error);
+        refuse_and_close(connection, &error);
         return;
     }
     bool owes_bytes = !result && (!connection->greeted ||
                                   evbuffer_get_length(bufferevent_get_input(connection->stream)));
-    bool is_large = result && reading_serves(connection->request);
+    bool is_large = result && connection->handlers->has_long_reply(connection->request);
     if (owes_bytes || is_large || connection->has_timeouts)
-        bufferevent_set_timeouts(connection->stream, owes_bytes ? &patience : NULL,
-                                 is_large ? &patience : NULL);
+        bufferevent_set_timeouts(connection->stream, owes_bytes ? &client_timeout : NULL,
+                                 is_large ? &client_timeout : NULL);
     connection->has_timeouts = owes_bytes || is_large;
     if (result)
-        request_dispatch(connection);
+        connection->handlers->dispatch(connection);
 }
 
 static void on_readable(struct bufferevent *stream, void *argument)
@@ -149,11 +141,11 @@ static void on_written(struct bufferevent *stream, void *argument)
 {
     (void)stream;
     struct connection *connection = argument;
-    reading_note_sent(connection->reading);
+    connection->handlers->note_sent(connection);
     serve(connection);
 }
 
-static void on_trouble(struct bufferevent *stream, short what, void *argument)
+static void on_event(struct bufferevent *stream, short what, void *argument)
 {
     (void)stream;
     struct connection *connection = argument;
@@ -166,9 +158,10 @@ static void on_trouble(struct bufferevent *stream, short what, void *argument)
     connection_close(connection);
 }
 
-void connection_open(struct daemon *daemon, int fd)
+void connection_open(struct daemon *daemon, int fd, const struct connection_handlers *handlers)
 {
     struct connection *connection = NEW(struct connection);
+    connection->handlers = handlers;
     connection->daemon = daemon;
     socklen_t size = sizeof(connection->peer);
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &connection->peer, &size) < 0 ||
@@ -181,11 +174,11 @@ void connection_open(struct daemon *daemon, int fd)
     connection->resume = event_new(daemon->base, -1, 0, on_resume, connection);
     vec_add(&daemon->connections, connection);
     struct error error;
-    if (access_admit(connection, fd, &error) < 0) {
-        dismiss(connection, &error);
+    if (handlers->admit(connection, fd, &error) < 0) {
+        refuse_and_close(connection, &error);
         return;
     }
-    bufferevent_setcb(connection->stream, on_readable, on_written, on_trouble, connection);
+    bufferevent_setcb(connection->stream, on_readable, on_written, on_event, connection);
     bufferevent_setwatermark(connection->stream, EV_READ, 0,
                              WIRE_HEADER + largest_request(connection));
     bufferevent_enable(connection->stream, EV_READ);

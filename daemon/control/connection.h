@@ -6,8 +6,23 @@
 #include "control/daemon.h"
 #include "wire/wire.h"
 
+struct connection;
+
+/* What a connection leaves to those above it. */
+struct connection_handlers {
+    /* Fails if the client is to be turned away. */
+    int (*admit)(struct connection *connection, int fd, struct error *error);
+    bool (*has_long_reply)(const Pmcd__Request *request);
+    /* Serves the request, and sees to it that connection_finish is called. */
+    void (*dispatch)(struct connection *connection);
+    /* The client has taken all that was sent. */
+    void (*note_sent)(struct connection *connection);
+    void (*note_gone)(struct connection *connection);
+};
+
 struct connection {
     struct daemon *daemon;
+    const struct connection_handlers *handlers;
     struct bufferevent *stream; /* NULL once the client is gone */
     struct ucred peer;
     bool is_confined; /* neither root nor in the group */
@@ -20,7 +35,7 @@ struct connection {
 };
 
 /* Takes over `fd`. */
-void connection_open(struct daemon *daemon, int fd);
+void connection_open(struct daemon *daemon, int fd, const struct connection_handlers *handlers);
 /* Ends what depends on the client. The object lives on until its request is finished. */
 void connection_close(struct connection *connection);
 

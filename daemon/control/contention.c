@@ -5,7 +5,7 @@
 void contention_note_others(struct recording *recording)
 {
     vec_each(other, &recording->daemon->recordings) {
-        if (*other == recording || !(*other)->is_with_collector ||
+        if (*other == recording || !recording_is_with_collector(*other) ||
             !plan_competes(&recording->run.plan, &(*other)->run.plan))
             continue;
         struct recording *pair[] = {recording, *other};

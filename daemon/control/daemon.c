@@ -4,10 +4,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "control/reading.h"
-#include "control/recording.h"
 
-static const int64_t thread_patience = 5 * SECOND;
+static const int64_t thread_timeout = 5 * SECOND;
 
 struct job {
     struct daemon *daemon;
@@ -45,8 +43,8 @@ static void start_job(evutil_socket_t unused, short what, void *argument)
     if (!what)
         log_line("%s; will keep trying", ERROR_TEXT(&error));
     /* Someone is waiting for this daemon to end. The file is as safe as after a kill. */
-    bool is_awaited = job->daemon->is_ending || job->daemon->is_private;
-    if (is_awaited && clock_monotonic() - job->wanted > thread_patience) {
+    bool commit_now = job->daemon->is_ending || job->daemon->is_private;
+    if (commit_now && clock_monotonic() - job->wanted > thread_timeout) {
         log_line("%s; giving up, and only what is already stored is kept", ERROR_TEXT(&error));
         _exit(1);
     }
@@ -70,17 +68,4 @@ void daemon_check_end(struct daemon *daemon)
 {
     if (daemon->is_ending && !daemon->recordings.len && !daemon->jobs)
         event_base_loopexit(daemon->base, NULL);
-}
-
-void daemon_end(struct daemon *daemon)
-{
-    daemon->is_ending = true;
-    vec_each(recording, &daemon->recordings)
-        recording_halt(*recording,
-                       daemon->was_told_to_end || daemon->is_private ? "the daemon shut down"
-                                                                     : "the database was lost",
-                       UNKNOWN);
-    vec_each(connection, &daemon->connections)
-        reading_cancel((*connection)->reading);
-    daemon_check_end(daemon);
 }

@@ -28,13 +28,12 @@ struct daemon {
     unsigned jobs;
     bool is_private; /* it serves one client, and ends with it */
     atomic_bool is_ending;
-    bool was_told_to_end; /* otherwise it ends to begin again, on a new database */
+    const char *end_reason; /* a constant, for its recordings; set with `is_ending` */
+    bool was_told_to_end;   /* otherwise it ends to begin again, on a new database */
     unsigned reloads_wanted;
     atomic_uint unanswered_pings;
 };
 
-/* Stops or pauses all recordings, and leaves the loop once they are stored. */
-void daemon_end(struct daemon *daemon);
 /* To be called when something that the end waits for is over. */
 void daemon_check_end(struct daemon *daemon);
 

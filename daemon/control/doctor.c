@@ -130,26 +130,26 @@ static void check_names(struct doctor *doctor)
     dladdr((void *)gnu_get_libc_version, &library);
     struct stat status;
     int fd = library.dli_fname ? open(library.dli_fname, O_PATH | O_CLOEXEC) : -1;
-    CLEANUP(inquiry_release)
-    struct inquiry inquiry = {.verb = INSPECT_NAMES,
-                              .module = module_new(MODULE_FILE, library.dli_fname ?: "libc", fd)};
+    CLEANUP(inspection_release)
+    struct inspection inspection = {
+        .verb = INSPECT_NAMES, .module = module_new(MODULE_FILE, library.dli_fname ?: "libc", fd)};
     if (fd >= 0 && fstat(fd, &status) == 0) {
-        inquiry.module->size = status.st_size;
-        inquiry.module->mtime_ns = file_mtime_ns(&status);
+        inspection.module->file.size = status.st_size;
+        inspection.module->file.mtime_ns = file_mtime_ns(&status);
     }
-    vec_add(&inquiry.offsets, (char *)gnu_get_libc_version - (char *)library.dli_fbase);
+    vec_add(&inspection.offsets, (char *)gnu_get_libc_version - (char *)library.dli_fbase);
     struct inspector *inspector = store_names(doctor->daemon->store);
-    inspector_ask_and_wait(inspector, &inquiry);
-    inspector_forget(inspector, inquiry.module->serial);
-    if (inquiry.result < 0) {
+    inspector_ask_and_wait(inspector, &inspection);
+    inspector_forget(inspector, inspection.module->serial);
+    if (inspection.result < 0) {
         note(doctor, "names", "fail",
              "an inspector could not read the C library (%s)" CURE "let pmcd start "
              "processes and use seccomp, and see its log",
-             strerror(-inquiry.result));
+             strerror(-inspection.result));
         return;
     }
     note(doctor, "names", "ok", "the sandboxed inspector reads symbols");
-    if (*inquiry.missing_id)
+    if (*inspection.missing_id)
         note(doctor, "debug files", "warn",
              "the C library's inner functions show as offsets" CURE
              "install its debug files (Debian: "
@@ -162,10 +162,11 @@ static void check_store(struct doctor *doctor)
 {
     const char *path = doctor->daemon->db_path;
     struct store_health health = store_health(doctor->daemon->store);
-    const struct error *trouble = health.trouble.code ? &health.trouble : &health.shortage;
-    if (trouble->code)
-        note(doctor, "database", "fail", "%s" CURE "%s", trouble->cause,
-             *trouble->cure ? trouble->cure : "check the disk that holds it");
+    const struct error *write_error =
+        health.write_error.code ? &health.write_error : &health.shortage;
+    if (write_error->code)
+        note(doctor, "database", "fail", "%s" CURE "%s", write_error->cause,
+             *write_error->cure ? write_error->cure : "check the disk that holds it");
     else
         note(doctor, "database", "ok", "%s takes %s, with %s free", path,
              units_bytes(health.file_bytes).text, units_bytes(health.free_bytes).text);

@@ -3,7 +3,7 @@
 /* So few are read sooner than another thread could be woken to do it. */
 enum { FEW_SITES = 8 };
 
-struct errand {
+struct live_request {
     struct live_reading reading;
     struct connection *connection;
 };
@@ -17,7 +17,7 @@ static int not_running(struct error *error)
 static void answer(struct connection *connection, const struct plan *plan,
                    const struct tally *tallies)
 {
-    Pmcd__Total totals[EVENT_MAX], *pointers[EVENT_MAX];
+    Pmcd__Total totals[MAX_CHANNELS], *pointers[MAX_CHANNELS];
     Pmcd__Totals message = PMCD__TOTALS__INIT;
     for (size_t i = 0; i < plan->events.len; i++) {
         pmcd__total__init(pointers[i] = &totals[i]);
@@ -35,33 +35,35 @@ static void answer(struct connection *connection, const struct plan *plan,
 
 static void on_read(void *argument)
 {
-    AUTO_FREE struct errand *errand = argument;
+    AUTO_FREE struct live_request *live_request = argument;
     struct error error;
-    if (errand->reading.found) {
-        answer(errand->connection, &errand->reading.run->plan, errand->reading.totals);
+    if (live_request->reading.found) {
+        answer(live_request->connection, &live_request->reading.run->plan,
+               live_request->reading.totals);
     } else {
         not_running(&error);
-        connection_finish(errand->connection, &error);
+        connection_finish(live_request->connection, &error);
     }
 }
 
 int live_read(struct connection *connection, struct recording *recording, struct error *error)
 {
-    if (!recording || !recording->is_with_collector)
+    if (!recording || !recording_is_with_collector(recording))
         return not_running(error);
     struct run *run = &recording->run;
     /* The sites of threads never change, so they are safe to read from here. */
     if (!plan_is_per_cpu(&run->plan) && !plan_discards(&run->plan) &&
         run->contexts.sites.len <= FEW_SITES) {
-        struct tally totals[EVENT_MAX];
+        struct tally totals[MAX_CHANNELS];
         contexts_read(&run->contexts, totals);
         answer(connection, &run->plan, totals);
         return 0;
     }
-    struct errand *errand = NEW(struct errand);
-    errand->connection = connection;
-    errand->reading.run = run;
-    errand->reading.done = (struct completion){connection->daemon->mailbox, on_read, errand};
-    collector_read(connection->daemon->collector, &errand->reading);
+    struct live_request *live_request = NEW(struct live_request);
+    live_request->connection = connection;
+    live_request->reading.run = run;
+    live_request->reading.done =
+        (struct completion){connection->daemon->mailbox, on_read, live_request};
+    collector_read(connection->daemon->collector, &live_request->reading);
     return 0;
 }

@@ -7,39 +7,40 @@
 #include "control/connection.h"
 #include "control/persist.h"
 #include "control/reload.h"
+#include "control/server.h"
 #include "format/open.h"
 #include "store/resolve.h"
 
 DEFINE_CLEANUP(struct event_base *, event_base_free)
 
-enum { ACCEPTS_PER_TURN = 256 };
+enum { ACCEPTS_AT_ONCE = 256 };
 
-struct door {
+struct acceptor {
     struct daemon *daemon;
-    struct event *knock, *reopen;
+    struct event *listening, *pause_timer;
 };
 
-static void on_knock(evutil_socket_t listener, short what, void *argument)
+static void on_connect(evutil_socket_t listener, short what, void *argument)
 {
     (void)what;
-    struct door *door = argument;
-    /* Several in a turn, so that the last of a crowd does not wait for all the others' replies. */
+    struct acceptor *acceptor = argument;
+    /* Several at once, so that the last of many does not wait for all the others' replies. */
     int fd = 0;
-    for (int n = 0; n < ACCEPTS_PER_TURN && (fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;
+    for (int n = 0; n < ACCEPTS_AT_ONCE && (fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;
          n++)
-        connection_open(door->daemon, fd);
+        server_accept(acceptor->daemon, fd);
     if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
         /* The client stays in the backlog, so the socket would wake us again at once. */
         log_line("cannot accept a client (%m); pausing for a second");
-        event_del(door->knock);
-        event_add(door->reopen, &(struct timeval){.tv_sec = 1});
+        event_del(acceptor->listening);
+        event_add(acceptor->pause_timer, &(struct timeval){.tv_sec = 1});
     }
 }
 
-static void on_reopen(evutil_socket_t unused, short what, void *argument)
+static void on_pause_over(evutil_socket_t unused, short what, void *argument)
 {
     (void)unused, (void)what;
-    event_add(((struct door *)argument)->knock, NULL);
+    event_add(((struct acceptor *)argument)->listening, NULL);
 }
 
 static void on_mail(evutil_socket_t unused, short what, void *argument)
@@ -58,7 +59,7 @@ static void on_signal(evutil_socket_t number, short what, void *argument)
     }
     sd_notify(0, "STOPPING=1");
     daemon->was_told_to_end = true;
-    daemon_end(daemon);
+    server_shut_down(daemon);
 }
 
 static void answer_ping(void *argument)
@@ -87,20 +88,20 @@ static bool is_ending(void *argument)
 static void complete_names(void *argument)
 {
     struct daemon *daemon = argument;
-    struct query_caller caller = {.is_cancelled = is_ending, .context = daemon};
     struct error error;
     AUTO_DB *db = NULL;
     int result = format_open_reader(daemon->db_path, &db, &error)
-                     ?: resolve_pending(&(struct query){db, &caller, NULL, &error}, daemon->store);
+                     ?: resolve_pending(&(struct resolver){daemon->store, db, &error, is_ending,
+                                                           .context = daemon});
     if (result < 0 && result != -ECANCELED)
         log_line("cannot complete the names that were pending (%s); 'pmcctl resolve' can later",
                  ERROR_TEXT(&error));
 }
 
-static void open_door(struct door *door, struct event *watchdog)
+static void begin_serving(struct acceptor *acceptor, struct event *watchdog)
 {
-    persist_load(door->daemon);
-    event_add(door->knock, NULL);
+    persist_load(acceptor->daemon);
+    event_add(acceptor->listening, NULL);
     uint64_t us;
     if (sd_watchdog_enabled(0, &us) > 0)
         event_add(watchdog,
@@ -113,8 +114,9 @@ int loop_run(struct daemon *daemon, int fd, struct error *error)
     CLEANUP(event_base_freep) struct event_base *base = daemon->base = event_base_new();
     if (!base)
         return fail(error, EIO, "cannot set up the event loop" CURE "raise the descriptor limit");
-    struct door door = {daemon, event_new(base, fd, EV_READ | EV_PERSIST, on_knock, &door),
-                        evtimer_new(base, on_reopen, &door)};
+    struct acceptor acceptor = {daemon,
+                                event_new(base, fd, EV_READ | EV_PERSIST, on_connect, &acceptor),
+                                evtimer_new(base, on_pause_over, &acceptor)};
     struct event *events[] = {
         event_new(base, mailbox_fd(daemon->mailbox), EV_READ | EV_PERSIST, on_mail,
                   daemon->mailbox),
@@ -132,9 +134,9 @@ int loop_run(struct daemon *daemon, int fd, struct error *error)
     pthread_sigmask(SIG_SETMASK, &none, &held);
 
     if (daemon->is_private)
-        connection_open(daemon, fd);
+        server_accept(daemon, fd);
     else
-        open_door(&door, watchdog);
+        begin_serving(&acceptor, watchdog);
     if (!daemon->is_private || daemon->connections.len) {
         if (store_has_pending_names(daemon->store))
             daemon_run_job(daemon, complete_names, NULL, daemon);
@@ -147,8 +149,8 @@ int loop_run(struct daemon *daemon, int fd, struct error *error)
     for (size_t i = 0; i < LENGTH(events); i++)
         event_free(events[i]);
     event_free(watchdog);
-    event_free(door.knock);
-    event_free(door.reopen);
+    event_free(acceptor.listening);
+    event_free(acceptor.pause_timer);
     vec_free(&daemon->connections);
     vec_free(&daemon->recordings);
     vec_free(&daemon->readings);

@@ -1,3 +1,4 @@
+/* The control thread's event loop: the listening socket, signals, the mailbox and the watchdog. */
 #pragma once
 
 #include "control/daemon.h"

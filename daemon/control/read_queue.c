@@ -80,7 +80,7 @@ static void evict_one_stalled(const struct daemon *daemon)
 }
 
 /* Dozens of threads that start at once would take the CPUs from the one that answers the socket. */
-static bool is_crowded(const struct daemon *daemon, int64_t now_ns)
+static bool has_many_starting(const struct daemon *daemon, int64_t now_ns)
 {
     size_t young = 0;
     vec_each(job, &daemon->readings)
@@ -110,7 +110,7 @@ static void on_stall_check(evutil_socket_t unused, short what, void *argument)
 static void run_waiting(struct daemon *daemon)
 {
     int64_t now_ns = clock_monotonic();
-    for (struct read_job *job; !is_crowded(daemon, now_ns) && (job = choose_next(daemon));) {
+    for (struct read_job *job; !has_many_starting(daemon, now_ns) && (job = choose_next(daemon));) {
         job->began_ns = now_ns;
         vec_remove(&daemon->waiting_readings, job);
         vec_add(&daemon->readings, job);
@@ -118,7 +118,7 @@ static void run_waiting(struct daemon *daemon)
     }
     if (!daemon->waiting_readings.len)
         return;
-    if (!daemon->readings_are_held && is_crowded(daemon, now_ns))
+    if (!daemon->readings_are_held && has_many_starting(daemon, now_ns))
         daemon->readings_are_held = event_base_once(daemon->base, -1, EV_TIMEOUT, on_aged, daemon,
                                                     &(struct timeval){.tv_usec = YOUNG_US}) == 0;
     if (!daemon->stall_check_is_due)

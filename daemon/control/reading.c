@@ -5,17 +5,17 @@
 
 #include "base/clock.h"
 #include "control/doctor.h"
+#include "control/events.h"
 #include "control/read_queue.h"
+#include "control/resolve.h"
 #include "format/open.h"
-#include "pmu/listing.h"
 #include "query/recordings.h"
 #include "serve/serve.h"
-#include "store/resolve.h"
 
 enum { MAX_UNSENT = 512 << 10 };
 
 /* An open transaction makes the WAL grow, which confined users may do only briefly. */
-static const int64_t confined_patience = 2 * SECOND;
+static const int64_t confined_timeout = 2 * SECOND;
 
 struct reading {
     struct connection *connection;
@@ -112,8 +112,8 @@ static int serve(struct reading *reading, struct error *error)
     const Pmcd__Request *request = reading->connection->request;
     const struct reply_sink sink = {send_reply, reading};
     if (request->kind_case == PMCD__REQUEST__KIND_EVENTS)
-        return listing_serve(&(struct query){NULL, &reading->caller, &sink, error},
-                             request->events->pattern);
+        return events_serve(&(struct query){NULL, &reading->caller, &sink, error},
+                            request->events->pattern);
     if (request->kind_case == PMCD__REQUEST__KIND_DOCTOR)
         return doctor_serve(&(struct query){NULL, &reading->caller, &sink, error}, reading->daemon,
                             reading->config);
@@ -163,7 +163,7 @@ static void confirm_damage(struct reading *reading)
     }
     if (result != -DB_DAMAGED)
         return;
-    store_condemn(reading->daemon->store, &damage);
+    store_report_damage(reading->daemon->store, &damage);
     error_set(&reading->error, -EIO,
               "%s" CURE "the daemon is setting it aside, and beginning a new one",
               ERROR_TEXT(&damage));
@@ -248,7 +248,7 @@ void reading_start(struct connection *connection)
         (struct query_caller){.uid = connection->peer.uid,
                               .is_confined = connection->is_confined,
                               .statement_ns = config->query_ns,
-                              .unread_ns = connection->is_confined ? confined_patience : 0,
+                              .unread_ns = connection->is_confined ? confined_timeout : 0,
                               .memory_bytes = config->query_bytes,
                               .is_cancelled = is_cancelled,
                               .context = reading};

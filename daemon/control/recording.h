@@ -1,47 +1,62 @@
-/* A recording's life as the control loop sees it. */
+/* A recording as the control loop sees it. lifecycle.h takes it from state to state. */
 #pragma once
 
 #include "control/connection.h"
 
+/* Each but the last three waits for the one thing that its comment names. */
+enum recording_state {
+    RECORDING_OPENING,  /* a job that opens its events and adds its row */
+    RECORDING_STARTING, /* the collector, to begin measuring */
+    RECORDING_RUNNING,  /* the store, to have all of its run */
+    RECORDING_CLOSING,  /* a job that closes its events */
+
+    /* Only a persistent recording has these. */
+    RECORDING_PAUSED,        /* a timer */
+    RECORDING_REOPENING,     /* as OPENING */
+    RECORDING_RESUMING,      /* as STARTING */
+    RECORDING_STORING_PAUSE, /* a job that stores why it could not resume */
+    RECORDING_STORING_END,   /* a job that stores that it will not */
+
+    /* It is freed on reaching these. */
+    RECORDING_REFUSED,     /* it never started */
+    RECORDING_LEFT_PAUSED, /* for the next daemon to resume */
+    RECORDING_ENDED,
+};
+
 struct recording {
     struct daemon *daemon;
-    struct run run;
-    struct store_totals totals;
-    char *name, *target;
+    enum recording_state state;
+    const char *end_reason;             /* a constant; set once it is to end for good */
+    struct error failure;               /* of the latest try to open it */
+    struct error_sentence pause_reason; /* of a persistent one that is not running */
+
     Pmcd__Start *request; /* a copy */
+    char *name, *target;
     struct user owner;
-    uint32_t client_pid; /* of who asked for it, or 0 */
     bool is_confined;
+    uint32_t client_pid; /* of who asked for it, or 0 */
+    struct run run;      /* a job or the collector uses it in the states that wait for those */
+    struct store_totals totals;
     const char *tracking;    /* as stored for this run */
     int64_t started_ns;      /* the first time */
+    int64_t stopped_ns;      /* the latest time */
     VEC(char *) event_names; /* the plan's */
+    struct tally last_totals[MAX_CHANNELS];
     Pmcd__Recording description;
-    struct tally last_totals[EVENT_MAX];
 
     struct connection *starter;       /* until its request is finished */
     struct connection *client;        /* whose end is this one's; NULL if it is detached */
     VEC(struct connection *) waiters; /* they asked to stop it */
-    struct event *progress_timer;
-    bool watched;
-
-    struct error failure; /* of starting */
-    bool is_with_collector, has_started, has_finished;
-    const char *early_stop; /* the reason, if it was stopped before the collector had it */
-
-    /* A persistent one lives through many runs. While it is paused, a job may be using `run`. */
-    bool is_paused;
-    const char *final_reason;    /* set once it is not to resume */
-    struct error_sentence pause; /* why it is not running */
-    struct event *resume_timer;
-    int64_t stopped_ns;
+    struct event *progress_timer, *resume_timer;
 };
 
-/* Serves the connection's start request. Unless this fails, it calls connection_finish later. */
-int recording_start(struct connection *connection, struct error *error);
-/* `reason` is a constant, and `exit_code` is the command's or UNKNOWN. */
-void recording_stop(struct recording *recording, const char *reason, int exit_code);
-/* The same, except that a persistent one only pauses. */
-void recording_halt(struct recording *recording, const char *reason, int exit_code);
+/* Takes over `request`, and adds the recording to the daemon's. */
+struct recording *recording_new(struct daemon *daemon, Pmcd__Start *request, struct user owner);
+void recording_free(struct recording *recording);
+DEFINE_CLEANUP(struct recording *, recording_free)
+/* Makes way for another run. */
+void recording_clear_run(struct recording *recording);
+
 /* For what comes up while it runs. A repeat is left out. */
 void recording_add_notice(struct recording *recording, const char *text);
 /* Valid until the recording changes. */
@@ -53,14 +68,14 @@ static inline const char *recording_kind(const struct recording *recording)
     return recording->request->count ? "stat" : "record";
 }
 
-/* Stops the recordings that depend on a client that is gone. */
-void recordings_forget_client(struct daemon *daemon, const struct connection *connection);
+/* Until then, clients do not see it. */
+static inline bool recording_has_started(const struct recording *recording)
+{
+    return recording->state != RECORDING_OPENING && recording->state != RECORDING_STARTING;
+}
 
-/* For persist.c. The first takes over `request`, and adds the recording to the daemon's. */
-struct recording *recording_new(struct daemon *daemon, Pmcd__Start *request, struct user owner);
-/* Begins a run. If that fails later, persist_pause is called for a persistent one that has run
- * before. */
-int recording_launch(struct recording *recording, struct error *error);
-/* Tells whoever waits that it has ended, and frees it. */
-void recording_conclude(struct recording *ended);
-void recording_free(struct recording *recording);
+static inline bool recording_is_with_collector(const struct recording *recording)
+{
+    return recording->state == RECORDING_STARTING || recording->state == RECORDING_RESUMING ||
+           recording->state == RECORDING_RUNNING;
+}

@@ -3,7 +3,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "base/log.h"
-#include "control/recording.h"
+#include "control/lifecycle.h"
 
 struct reload {
     struct daemon *daemon;
@@ -34,7 +34,7 @@ static void apply(struct daemon *daemon, struct config *config)
     store_configure(daemon->store, config);
     vec_each(recording, &daemon->recordings)
         if ((*recording)->is_confined && !config->allow_users)
-            recording_stop(*recording, "allow_users was turned off", UNKNOWN);
+            lifecycle_stop(*recording, "allow_users was turned off", UNKNOWN);
 }
 
 static void begin(struct daemon *daemon);

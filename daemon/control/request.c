@@ -1,9 +1,12 @@
 #include "control/request.h"
 
+#include "base/text.h"
 #include "base/version.h"
 #include "control/access.h"
+#include "control/lifecycle.h"
 #include "control/live.h"
 #include "control/reading.h"
+#include "control/start.h"
 #include "control/status.h"
 
 /* What a handler returns if it will call connection_finish itself. */
@@ -35,7 +38,7 @@ static int greet(struct connection *connection, struct error *error)
 static bool is_meant(const struct connection *connection, const struct recording *recording,
                      const char *reference)
 {
-    return recording->has_started && access_sees(connection, recording) &&
+    return recording_has_started(recording) && access_sees(connection, recording) &&
            (!*reference || recording_is_called(recording, reference));
 }
 
@@ -69,6 +72,37 @@ static int find_running(const struct connection *connection, const char *referen
     return 0;
 }
 
+static int start(struct connection *connection, struct error *error)
+{
+    struct daemon *daemon = connection->daemon;
+    const Pmcd__Start *request = connection->request->start;
+    TRY(access_check_start(connection, request, error));
+    if (request->temporary && (request->detach || request->persist))
+        return fail(error, EINVAL,
+                    "a temporary recording ends with its client, so it cannot detach or persist");
+    /* A confined user's names are their own, so that nobody can take another's. */
+    vec_each(other, &daemon->recordings)
+        if (text_equal((*other)->name, request->name) &&
+            ((*other)->owner.uid == connection->peer.uid ||
+             (!connection->is_confined && !(*other)->is_confined)))
+            return fail(error, EBUSY,
+                        "a recording named '%s' is running" CURE "stop it, or choose another name",
+                        request->name);
+
+    Pmcd__Start *copy = wire_copy(&request->base);
+    if (!copy)
+        return fail(error, ENOMEM, "out of memory");
+    CLEANUP(recording_freep)
+    struct recording *recording =
+        recording_new(daemon, copy, (struct user){connection->peer.uid, connection->peer.gid});
+    recording->starter = recording->client = connection;
+    recording->client_pid = connection->peer.pid;
+    recording->is_confined = connection->is_confined;
+    TRY(start_check(recording, error));
+    lifecycle_start(TAKE(recording));
+    return LATER;
+}
+
 static int stop(struct connection *connection, struct error *error)
 {
     const Pmcd__Stop *request = connection->request->stop;
@@ -84,7 +118,7 @@ static int stop(struct connection *connection, struct error *error)
     bool command_ended =
         request->command_case == PMCD__STOP__COMMAND_EXIT_CODE && recording->client == connection;
     vec_add(&recording->waiters, connection);
-    recording_stop(recording, command_ended ? "the command ended" : "it was stopped",
+    lifecycle_stop(recording, command_ended ? "the command ended" : "it was stopped",
                    command_ended ? request->exit_code & 0xff : UNKNOWN);
     return LATER;
 }
@@ -111,7 +145,7 @@ static int handle(struct connection *connection, struct error *error)
     if (connection->daemon->is_ending)
         return fail(error, EBUSY, "the daemon is shutting down" CURE "try again when it is back");
     if (request->kind_case == PMCD__REQUEST__KIND_START)
-        return recording_start(connection, error) ?: LATER;
+        return start(connection, error);
     if (!reading_serves(request))
         return fail(error, ENOTSUP,
                     "pmcd " PMCD_VERSION " does not know this request" CURE

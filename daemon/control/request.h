@@ -1,3 +1,4 @@
+/* Sends each request to its handler, and has those that start and stop recordings. */
 #pragma once
 
 #include "control/connection.h"

@@ -7,7 +7,7 @@
 #include "control/children.h"
 #include "pmu/confine.h"
 #include "pmu/sysfs.h"
-#include "track/procfs.h"
+#include "system/procfs.h"
 
 enum {
     LONGEST_NAME = 128,
@@ -249,11 +249,11 @@ static int begin_storing(struct recording *recording, const Pmcd__Start *request
     const struct plan *plan = &recording->run.plan;
     size_t size = WIRE_HEADER;
     AUTO_FREE uint8_t *packed = request->persist ? wire_pack(&request->base, &size) : NULL;
-    struct recording_facts facts = {
+    struct recording_info info = {
         .name = recording->name,
         .kind = recording_kind(recording),
         .target = recording->target,
-        .call_graph = plan->method == METHOD_SAMPLE ? call_graph_names[plan->call_graph] : NULL,
+        .call_graph = plan_samples(plan) ? call_graph_names[plan->call_graph] : NULL,
         .tracking = recording->tracking,
         .owner_uid = recording->owner.uid,
         .is_confined = recording->is_confined,
@@ -265,19 +265,19 @@ static int begin_storing(struct recording *recording, const Pmcd__Start *request
         .started_ns = clock_unix()};
     vec_each(event, &plan->events) {
         const struct perf_event_attr *attr = &event->variants.at->attr;
-        vec_add(&facts.channels, {event->name, pmu_event_unit(event),
-                                  attr->freq ? attr->sample_freq : 0, plan_period(event)});
+        vec_add(&info.channels, {event->name, pmu_event_unit(event),
+                                 attr->freq ? attr->sample_freq : 0, plan_period(event)});
         vec_add(&recording->event_names, event->name);
     }
     for (size_t i = 0; i < request->n_labels; i++)
-        vec_add(&facts.labels, {request->labels[i]->key, request->labels[i]->value});
+        vec_add(&info.labels, {request->labels[i]->key, request->labels[i]->value});
     vec_each(notice, &plan->notices)
-        vec_add(&facts.notices, *notice);
-    int result = store_begin(recording->daemon->store, &facts, &recording->totals,
+        vec_add(&info.notices, *notice);
+    int result = store_begin(recording->daemon->store, &info, &recording->totals,
                              &recording->run.sink, error);
-    vec_free(&facts.channels);
-    vec_free(&facts.labels);
-    vec_free(&facts.notices);
+    vec_free(&info.channels);
+    vec_free(&info.labels);
+    vec_free(&info.notices);
     return result;
 }
 

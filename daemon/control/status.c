@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "control/access.h"
-#include "track/procfs.h"
+#include "system/procfs.h"
 
 /* The files that an inspector maps are the page cache's, and would be there without it. */
 static uint64_t memory_of(pid_t pid, bool with_files)
@@ -53,7 +53,7 @@ int status_send(struct connection *connection)
         text_clean(daemon->config_error.code ? ERROR_TEXT(&daemon->config_error) : "");
     AUTO_FREE Pmcd__Recording **running =
         mem_zeroed(daemon->recordings.len, sizeof(Pmcd__Recording *));
-    struct error_sentence trouble = error_sentence(&health.trouble),
+    struct error_sentence write_error = error_sentence(&health.write_error),
                           connector = error_sentence(&daemon->connector);
     Pmcd__Status status = PMCD__STATUS__INIT;
     status.version = PMCD_VERSION;
@@ -64,7 +64,7 @@ int status_send(struct connection *connection)
     status.free_bytes = health.free_bytes;
     status.max_size_bytes = daemon->config->retention.max_bytes;
     status.max_age_ns = daemon->config->retention.max_age_ns;
-    status.store_error = health.trouble.code ? trouble.text : "";
+    status.store_error = health.write_error.code ? write_error.text : "";
     status.tracking = (char *)daemon_tracking(daemon);
     status.tracking_reason = connector.text;
     status.config = config;
@@ -73,7 +73,7 @@ int status_send(struct connection *connection)
     add_costs(daemon, &status);
     status.running = running;
     vec_each(recording, &daemon->recordings)
-        if ((*recording)->has_started && access_sees(connection, *recording))
+        if (recording_has_started(*recording) && access_sees(connection, *recording))
             running[status.n_running++] = recording_describe(*recording);
 
     Pmcd__Loss losses[LOSS_KINDS], *pointers[LOSS_KINDS];

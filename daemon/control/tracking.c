@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-struct news {
+struct report {
     struct daemon *daemon;
     struct connector connector;
 };
@@ -12,7 +12,7 @@ static void follow(struct recording *recording, const struct connector *connecto
 {
     const char *tracking = daemon_tracking(recording->daemon);
     /* One that has gone without the connector at some time goes on saying so. */
-    bool is_starting = !recording->has_started || recording->is_paused;
+    bool is_starting = recording->state != RECORDING_RUNNING;
     if ((connector->failure.code || is_starting) && !text_equal(tracking, recording->tracking))
         store_set_tracking(recording->daemon->store, recording->totals.recording_id,
                            recording->tracking = tracking);
@@ -23,11 +23,11 @@ static void follow(struct recording *recording, const struct connector *connecto
     recording_add_notice(recording, notice);
 }
 
-static void on_news(void *argument)
+static void on_report(void *argument)
 {
-    AUTO_FREE struct news *news = argument;
-    struct daemon *daemon = news->daemon;
-    const struct error *failure = &news->connector.failure;
+    AUTO_FREE struct report *report = argument;
+    struct daemon *daemon = report->daemon;
+    const struct error *failure = &report->connector.failure;
     if (failure->code && !daemon->connector.code && !daemon->is_private)
         log_line("following processes by perf records alone: %s; will keep trying",
                  ERROR_TEXT(failure));
@@ -35,15 +35,15 @@ static void on_news(void *argument)
         log_line("the proc connector works again");
     daemon->connector = *failure;
     vec_each(recording, &daemon->recordings)
-        if ((*recording)->is_with_collector)
-            follow(*recording, &news->connector);
+        if (recording_is_with_collector(*recording))
+            follow(*recording, &report->connector);
 }
 
-static void post_news(void *context, const struct connector *connector)
+static void post_report(void *context, const struct connector *connector)
 {
     struct daemon *daemon = context;
-    mailbox_post(daemon->mailbox, on_news,
-                 mem_copy(&(struct news){daemon, *connector}, sizeof(struct news)));
+    mailbox_post(daemon->mailbox, on_report,
+                 mem_copy(&(struct report){daemon, *connector}, sizeof(struct report)));
 }
 
 void tracking_begin(struct daemon *daemon)
@@ -52,5 +52,5 @@ void tracking_begin(struct daemon *daemon)
     connector_open(&trial);
     daemon->connector = trial.failure;
     connector_close(&trial);
-    collector_report_connector(daemon->collector, trial.has_worked, post_news, daemon);
+    collector_report_connector(daemon->collector, trial.has_worked, post_report, daemon);
 }

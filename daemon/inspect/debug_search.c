@@ -55,47 +55,47 @@ static void add_split_unit_places(path_list *paths, const char *binary, const ch
         vec_add(paths, mem_printf("%.*s%s", beside, binary, text_basename(name)));
 }
 
-static void list_places(path_list *paths, const struct module *module, struct cursor wish,
-                        const char *debug_path)
+static void list_places(path_list *paths, const struct module *module,
+                        const struct given_files *given, struct cursor need, const char *debug_path)
 {
-    enum inspect_wish kind = cursor_u8(&wish);
-    const char *id = cursor_string(&wish), *link = cursor_string(&wish);
-    const char *directory = kind == INSPECT_WISH_SPLIT_UNIT ? cursor_string(&wish) : "";
-    if (wish.failed || !inspect_is_build_id(id) || strlen(link) >= PATH_MAX ||
+    enum inspect_need kind = cursor_u8(&need);
+    const char *id = cursor_string(&need), *link = cursor_string(&need);
+    const char *directory = kind == NEED_SPLIT_UNIT ? cursor_string(&need) : "";
+    if (need.failed || !inspect_is_build_id(id) || strlen(link) >= PATH_MAX ||
         strlen(directory) >= PATH_MAX)
         return;
     if (strlen(id) > 2) {
         vec_add(paths, mem_printf(DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2));
-        for (char *const *given = module->debug_files; given && *given; given++)
-            if (strstr(*given, id))
-                vec_add(paths, mem_strdup(*given));
+        for (size_t i = 0; given && i < given->count; i++)
+            if (strstr(given->paths[i], id))
+                vec_add(paths, mem_strdup(given->paths[i]));
     }
-    if (module->kind == MODULE_FILE && kind == INSPECT_WISH_DEBUG_FILE)
+    if (module->kind == MODULE_FILE && kind == NEED_DEBUG_FILE)
         add_link_places(paths, module->path, link);
-    if (kind == INSPECT_WISH_PACKAGE)
+    if (kind == NEED_PACKAGE)
         add_package_places(paths, module->path, debug_path);
-    if (kind == INSPECT_WISH_SPLIT_UNIT)
+    if (kind == NEED_SPLIT_UNIT)
         add_split_unit_places(paths, module->path, directory, link);
-    if (kind == INSPECT_WISH_SUPPLEMENT && *link)
+    if (kind == NEED_SUPPLEMENT && *link)
         vec_add(paths, mem_printf("%.*s%s", *link == '/' ? 0 : directory_length(debug_path),
                                   debug_path, link));
 }
 
-static bool is_given(const struct module *module, const char *path)
+static struct user user_for(const struct module *module, const struct given_files *given,
+                            const char *path)
 {
-    for (char *const *given = module->debug_files; given && *given; given++)
-        if (strcmp(*given, path) == 0)
-            return true;
-    return false;
+    for (size_t i = 0; given && i < given->count; i++)
+        if (strcmp(given->paths[i], path) == 0)
+            return given->giver;
+    return module->user;
 }
 
-static int open_place(const struct module *module, int root, const char *path)
+static int open_place(const struct module *module, struct user user, int root, const char *path)
 {
-    struct user user = is_given(module, path) ? module->caller : module->user;
     int fd = timed_open(user, root, path);
-    if (fd < 0 && !reach_is_shortage(fd) && root >= 0 && module->annex >= 0 &&
+    if (fd < 0 && !safe_open_lacked_resources(fd) && root >= 0 && module->file.debug_dirfd >= 0 &&
         text_starts(path, DEBUG_ROOT "/"))
-        fd = timed_open(user, module->annex, path + strlen(DEBUG_ROOT));
+        fd = timed_open(user, module->file.debug_dirfd, path + strlen(DEBUG_ROOT));
     return fd;
 }
 
@@ -106,18 +106,21 @@ static char *real_path(int fd, int root, const char *path)
     return (root < 0 ? file_read_link(AT_FDCWD, link) : NULL) ?: mem_strdup(path);
 }
 
-int debug_search(const struct module *module, struct cursor wish, char **found, debug_offer *offer,
-                 void *context)
+int debug_search(const struct module *module, const struct given_files *given, struct cursor need,
+                 char **found, debug_offer *offer, void *context)
 {
+    if (module_name_source(module) != NAMES_IN_ELF)
+        return 0;
     path_list paths = {0};
-    list_places(&paths, module, wish, *found ?: module->path);
-    bool is_debug_file = cursor_u8(&wish) == INSPECT_WISH_DEBUG_FILE;
+    list_places(&paths, module, given, need, *found ?: module->path);
+    bool is_debug_file = cursor_u8(&need) == NEED_DEBUG_FILE;
     const int roots[] = {module->root, -1};
     int result = 0;
     for (size_t i = module->root < 0; i < LENGTH(roots); i++) {
         for (size_t next = 0; result == 0 && next < paths.len; next++) {
-            AUTO_CLOSE int fd = open_place(module, roots[i], paths.at[next]);
-            result = fd >= 0 ? offer(context, fd) : reach_is_shortage(fd) ? -EAGAIN : 0;
+            AUTO_CLOSE int fd = open_place(module, user_for(module, given, paths.at[next]),
+                                           roots[i], paths.at[next]);
+            result = fd >= 0 ? offer(context, fd) : safe_open_lacked_resources(fd) ? -EAGAIN : 0;
             if (result > 0 && is_debug_file) {
                 free(*found);
                 *found = real_path(fd, roots[i], paths.at[next]);

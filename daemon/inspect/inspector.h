@@ -10,19 +10,21 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/mem.h"
-#include "inspect/module.h"
+#include "inspect/debug_search.h"
 #include "inspect/protocol.h"
+#include "model/module.h"
 #include "sync/mailbox.h"
 
 enum { INSPECTOR_MAX_PROCESSES = 8 };
 
 struct inspector;
 
-struct inquiry {
+struct inspection {
     enum inspect_verb verb;
     struct module *module; /* a reference */
     VEC(uint64_t) offsets; /* at most INSPECT_MAX_OFFSETS; sorted for generated code */
     uint64_t client;       /* stands for the recording that asks, and is larger for a later one */
+    const struct given_files *given; /* or NULL */
     struct completion done;
 
     /*
@@ -33,19 +35,19 @@ struct inquiry {
     bool is_provisional; /* a debug file, should one appear, could improve the reply */
     struct buffer reply;
     char missing_id[INSPECT_MAX_BUILD_ID + 1]; /* of a debug file that was looked for in vain */
-    struct inquiry *next;                      /* in the queue */
+    struct inspection *next;                   /* in the queue */
 };
 
-int inspector_new(const char *thread_name, int64_t patience_ns, struct inspector **inspector,
+int inspector_new(const char *thread_name, int64_t timeout_ns, struct inspector **inspector,
                   struct error *error);
 /* Answers what is queued first. */
 void inspector_free(struct inspector *inspector);
-/* Any thread may ask. The inquiry must be left alone until `done` is called. */
-void inspector_ask(struct inspector *inspector, struct inquiry *inquiry);
-void inspector_ask_and_wait(struct inspector *inspector, struct inquiry *inquiry);
+/* Any thread may ask. The inspection must be left alone until `done` is called. */
+void inspector_ask(struct inspector *inspector, struct inspection *inspection);
+void inspector_ask_and_wait(struct inspector *inspector, struct inspection *inspection);
 /* Of one of its INSPECTOR_MAX_PROCESSES, or 0 while that does not run. */
 pid_t inspector_process(const struct inspector *inspector, size_t index);
 /* Lets go of a module's file. */
 void inspector_forget(struct inspector *inspector, uint64_t serial);
 
-void inquiry_release(struct inquiry *inquiry);
+void inspection_release(struct inspection *inspection);

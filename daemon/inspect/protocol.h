@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "model/module.h"
+
 #define INSPECT_ARGUMENT "--inspector"
 
 enum {
@@ -16,7 +18,6 @@ enum {
     INSPECT_MAX_REPLY = 64 << 20,
     INSPECT_MAX_NAME = 4096,
     INSPECT_MAX_BUILD_ID = 128, /* hex digits */
-    INSPECT_CORE_KERNEL = 1,    /* the serial of the part of the kernel that never changes */
 };
 
 enum inspect_verb {
@@ -33,7 +34,7 @@ enum inspect_verb {
     INSPECT_NAMES,
     /* Drops what is cached about the module. No reply. */
     INSPECT_FORGET,
-    /* The descriptor is a file that may be the one wished for. The status is 1 if so, else 0. */
+    /* The descriptor is a file that may be the one asked for. The status is 1 if so, else 0. */
     INSPECT_OFFER,
 };
 
@@ -41,13 +42,13 @@ enum inspect_verb {
  * In place of an answer, a reply can have this status and ask for a file: u8 kind, string build ID,
  * string name or path. After any offers, the request is sent again.
  */
-enum { INSPECT_WISH = 2 };
-enum inspect_wish {
-    INSPECT_WISH_DEBUG_FILE,
-    INSPECT_WISH_SUPPLEMENT,
-    INSPECT_WISH_PACKAGE,    /* a .dwp file; no build ID and no name */
-    INSPECT_WISH_SPLIT_UNIT, /* a .dwo file; no build ID, and then the string of the build directory
-                              */
+enum { INSPECT_NEED_DEBUG_FILE = 2 };
+enum inspect_need {
+    NEED_DEBUG_FILE,
+    NEED_SUPPLEMENT,
+    NEED_PACKAGE,    /* a .dwp file; no build ID and no name */
+    NEED_SPLIT_UNIT, /* a .dwo file; no build ID, and then the string of the build directory
+                      */
 };
 
 /* The status of an answer that a debug file, which was not found, could have improved. */
@@ -64,14 +65,14 @@ struct inspect_request {
     uint64_t serial;
     uint64_t certain, possible; /* of a perf map */
     uint16_t verb;
-    uint16_t module_kind;
+    uint16_t name_source; /* what kind of file the descriptor is */
     uint32_t count;
     uint64_t newest_serial; /* kallsyms, read now, serves for every module up to this one */
-    uint64_t search_round;  /* a missing file is wished for once for each value of this */
+    uint64_t search_round;  /* a missing file is asked for once for each value of this */
 };
 
 /* Followed by `size` bytes. */
 struct inspect_reply {
     uint32_t size;
-    int32_t status; /* 0, INSPECT_WISH, INSPECT_PROVISIONAL or a negative errno */
+    int32_t status; /* 0, INSPECT_NEED_DEBUG_FILE, INSPECT_PROVISIONAL or a negative errno */
 };

@@ -8,7 +8,7 @@
 #include "base/thread.h"
 
 enum { MAX_STUCK = 256, MAX_STUCK_PER_USER = 32 };
-static const int64_t patience = 3 * SECOND;
+static const int64_t timeout = 3 * SECOND;
 
 struct attempt {
     struct user user;
@@ -31,7 +31,7 @@ static void attempt_free(struct attempt *attempt)
 static void *try_to_open(void *argument)
 {
     struct attempt *attempt = argument;
-    int result = reach_as_user(attempt->user, attempt->root, attempt->path);
+    int result = safe_open_as_user(attempt->user, attempt->root, attempt->path);
     pthread_mutex_lock(&lock);
     bool is_stuck = attempt->is_stuck;
     attempt->result = result;
@@ -64,7 +64,7 @@ static bool is_worth_trying(struct user user, const char *path)
 /* Returns false if it is left to its thread. */
 static bool await_attempt(struct attempt *attempt)
 {
-    int64_t deadline = clock_monotonic() + patience;
+    int64_t deadline = clock_monotonic() + timeout;
     struct timespec until = clock_deadline(deadline);
     pthread_mutex_lock(&lock);
     while (!attempt->is_over && clock_monotonic() < deadline)
@@ -80,7 +80,7 @@ static bool await_attempt(struct attempt *attempt)
 int timed_open(struct user user, int root, const char *path)
 {
     /* Most places are empty, and mostly the kernel's cache knows that, which saves a thread. */
-    AUTO_CLOSE int cached = reach_path(root, path, REACH_CACHED_ONLY);
+    AUTO_CLOSE int cached = safe_open_path(root, path, OPEN_CACHED_ONLY);
     if (cached < 0 && errno == ENOENT)
         return -ENOENT;
     if (!is_worth_trying(user, path))

@@ -11,12 +11,13 @@
 #include <sys/ioctl.h>
 
 #include "base/clock.h"
+#include "base/scope.h"
 #include "pmu/record.h"
-#include "track/procfs.h"
+#include "system/procfs.h"
 
 enum { PROBE_RING = 1 << 20, SMALLEST_PROBE_RING = 32 << 10, NAP_US = 200 };
-static const int64_t attach_patience = 10 * SECOND;
-static const int64_t thread_patience = 50 * MILLISECOND;
+static const int64_t attach_timeout = 10 * SECOND;
+static const int64_t thread_timeout = 50 * MILLISECOND;
 static const int64_t longest_clone = 500 * MICROSECOND; /* of CPU time */
 
 struct root {
@@ -36,7 +37,7 @@ struct attach {
     VEC(struct ring) rings; /* none while we go without probes */
     struct map probes;      /* event id -> 2 * (index in roots + 1) + is_second */
     struct map reports;     /* (tid, is_second) -> index in roots + 1 */
-    struct map hopeless;    /* tids that exited before we could attach */
+    struct map vanished;    /* tids that exited before we could attach */
 };
 
 /* Its CPU time so far, or -1 if it is gone. Without scheduler statistics, in coarse ticks. */
@@ -125,7 +126,7 @@ static int add_root(struct attach *attach, uint32_t tid)
     result = result ?: open_probe(attach, root, true);
     if (result == -ESRCH) {
         drop_root(attach, root);
-        map_put(&attach->hopeless, tid, 0, 1);
+        map_put(&attach->vanished, tid, 0, 1);
         return 0;
     }
     char state;
@@ -136,7 +137,7 @@ static int add_root(struct attach *attach, uint32_t tid)
 /* A clone that began before we attached inherits nothing, and is not listed until it ends. */
 static int await_clones(struct attach *attach)
 {
-    int64_t deadline = clock_monotonic() + thread_patience;
+    int64_t deadline = clock_monotonic() + thread_timeout;
     vec_each(root, &attach->roots) {
         while (root->tid && !root->settled) {
             char state = 0;
@@ -169,7 +170,7 @@ static int examine(struct attach *attach, uint32_t tid, int64_t deadline)
         if (reported_root(attach, tid, true))
             return 0;
         if (used < 0) { /* it may have left uncovered threads behind */
-            map_put(&attach->hopeless, tid, 0, 1);
+            map_put(&attach->vanished, tid, 0, 1);
             return 1;
         }
         struct root *creator = reported_root(attach, tid, false);
@@ -190,10 +191,10 @@ static int run_round(struct attach *attach, bool is_first)
     CLEANUP(id_list_free) id_list tids = {0};
     TRY(await_clones(attach));
     procfs_threads(attach->proc, attach->pid, &tids);
-    int64_t deadline = clock_monotonic() + thread_patience / 4;
+    int64_t deadline = clock_monotonic() + thread_timeout / 4;
     int found = 0;
     vec_each(tid, &tids) {
-        if (map_get(&attach->by_tid, *tid, 0) || map_get(&attach->hopeless, *tid, 0) ||
+        if (map_get(&attach->by_tid, *tid, 0) || map_get(&attach->vanished, *tid, 0) ||
             reported_root(attach, *tid, true))
             continue;
         if (!is_first && !attach->rings.len)
@@ -251,13 +252,13 @@ static int try_attach(struct attach attach, bool with_probes, int64_t deadline)
     map_free(&attach.by_tid);
     map_free(&attach.probes);
     map_free(&attach.reports);
-    map_free(&attach.hopeless);
+    map_free(&attach.vanished);
     return result;
 }
 
 static int attach_process(struct attach attach)
 {
-    int64_t deadline = clock_monotonic() + attach_patience;
+    int64_t deadline = clock_monotonic() + attach_timeout;
     int result = try_attach(attach, false, deadline);
     while (result == -EAGAIN && clock_monotonic() < deadline)
         result = try_attach(attach, true, deadline);
@@ -278,7 +279,7 @@ int attach_targets(struct contexts *contexts, struct error *error)
         if (procfs_status(proc, *id, &status) < 0)
             return fail(error, ESRCH, "task %u exited while pmcd was attaching", *id);
         /* Counting needs to know nothing of a thread's siblings. */
-        if (contexts->plan->scope == SCOPE_THREADS && contexts->plan->method != METHOD_SAMPLE)
+        if (contexts->plan->scope == SCOPE_THREADS && !plan_samples(contexts->plan))
             TRY(contexts_add_thread(contexts, *id, true, error));
         else if (!map_get(&done, status.pid, 0))
             TRY(attach_process((struct attach){

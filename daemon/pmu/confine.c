@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/file.h"
-#include "track/procfs.h"
+#include "system/procfs.h"
 
 /* The others can reach into the kernel, a sibling thread or, by a pointer, the daemon's own memory.
  */
@@ -43,7 +43,7 @@ int confine_event(struct plan *plan, struct pmu_event *event, struct error *erro
 
 int confine_check_rate(const struct plan *plan, struct error *error)
 {
-    if (!plan->is_confined || plan->method != METHOD_SAMPLE)
+    if (!plan->is_confined || !plan_samples(plan))
         return 0;
     vec_each(event, &plan->events)
         if (!event->variants.at->attr.freq && !pmu_event_is_clock(event))

@@ -90,10 +90,10 @@ int contexts_add_thread(struct contexts *contexts, uint32_t tid, bool measured, 
     /* An inherited event can write to a shared ring only if it is bound to one CPU. */
     vec_each(cpu, &contexts->cpus) {
         TRY(site_open_task_records(site, plan, &cpu->tasks, error));
-        if (measured && plan->method != METHOD_COUNT_TASKS && !plan_opens_cpus(plan))
+        if (measured && !plan_counts_on_threads(plan) && !plan_opens_cpus(plan))
             TRY(site_open_on_cpu(site, plan, cpu, 0, error));
     }
-    if (measured && plan->method == METHOD_COUNT_TASKS)
+    if (measured && plan_counts_on_threads(plan))
         TRY(open_counters(contexts, site, error));
     add_site(contexts, TAKE(site));
     return 0;
@@ -113,7 +113,7 @@ static int add_cpu(struct contexts *contexts, const struct cpu_rings *cpu, struc
     CLEANUP(site_freep) struct site *site = site_new(0, cpu->tasks.cpu);
     site->cpu_generation = cpu_generation(site->cpu);
     /* Task records come from every CPU: code may be mapped on one and run on another. */
-    if (plan_is_per_cpu(contexts->plan) && contexts->plan->method != METHOD_COUNT_CPUS)
+    if (plan_is_per_cpu(contexts->plan) && plan_tracks_tasks(contexts->plan))
         TRY(site_open_task_records(site, contexts->plan, &cpu->tasks, error));
     if (plan_covers_cpu(contexts->plan, site->cpu))
         TRY(site_open_on_cpu(site, contexts->plan, cpu, 0, error));
@@ -200,26 +200,37 @@ void contexts_restart(struct contexts *contexts)
         site_restart(*site);
 }
 
-void contexts_count_lost(const struct contexts *contexts, uint64_t *samples, uint64_t *task_records)
+uint64_t contexts_lost_samples(const struct contexts *contexts, int cpu,
+                               const struct pmu_event *except)
 {
-    *samples = *task_records = 0;
-    vec_each(site, &contexts->sites) {
-        vec_each(context, &(*site)->open) {
-            struct perf_reading reading;
-            bool is_sampler = context->channel >= 0 && contexts->plan->method == METHOD_SAMPLE;
-            if ((is_sampler || context->channel == CHANNEL_OF_TASKS) &&
+    uint64_t total = 0;
+    struct perf_reading reading;
+    vec_each(site, &contexts->sites)
+        vec_each(context, &(*site)->open)
+            if (context->channel >= 0 && context->cpu == cpu &&
+                &contexts->plan->events.at[context->channel] != except &&
                 perf_read(context->fd, &reading))
-                *(is_sampler ? samples : task_records) += reading.lost;
-        }
-    }
+                total += reading.lost;
+    return total;
 }
 
-void contexts_read(const struct contexts *contexts, struct tally totals[EVENT_MAX])
+uint64_t contexts_lost_task_records(const struct contexts *contexts)
+{
+    uint64_t total = 0;
+    struct perf_reading reading;
+    vec_each(site, &contexts->sites)
+        vec_each(context, &(*site)->open)
+            if (context->channel == CHANNEL_OF_TASKS && perf_read(context->fd, &reading))
+                total += reading.lost;
+    return total;
+}
+
+void contexts_read(const struct contexts *contexts, struct tally totals[MAX_CHANNELS])
 {
     const struct plan *plan = contexts->plan;
     memset(totals, 0, plan->events.len * sizeof(*totals));
     vec_each(site, &contexts->sites) {
-        struct tally raw[EVENT_MAX];
+        struct tally raw[MAX_CHANNELS];
         site_read(*site, plan, raw);
         for (size_t i = 0; i < plan->events.len; i++)
             totals[i] = tally_add(totals[i], tally_scale(raw[i], &plan->events.at[i]));

@@ -20,11 +20,12 @@ void contexts_close(struct contexts *contexts);
 void contexts_enable(struct contexts *contexts, bool on);
 /* Sets aside what has been counted so far. */
 void contexts_restart(struct contexts *contexts);
-/* How many records the kernel had no room for, as far as it can tell us. */
-void contexts_count_lost(const struct contexts *contexts, uint64_t *samples,
-                         uint64_t *task_records);
+/* How many records the kernel had no room for, as far as it can tell us. `except` may be NULL. */
+uint64_t contexts_lost_samples(const struct contexts *contexts, int cpu,
+                               const struct pmu_event *except);
+uint64_t contexts_lost_task_records(const struct contexts *contexts);
 /* Each event's total so far, scaled. */
-void contexts_read(const struct contexts *contexts, struct tally totals[EVENT_MAX]);
+void contexts_read(const struct contexts *contexts, struct tally totals[MAX_CHANNELS]);
 
 /*
  * The kernel drops a CPU's events for good when it goes offline. This tells whether it has come

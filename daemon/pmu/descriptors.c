@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "base/scope.h"
 #include "pmu/contexts.h"
-#include "track/procfs.h"
+#include "system/procfs.h"
 
 /* An eighth of the limit stays free, and at least SPARE. */
 enum { SPARE = 16, SPARE_SHARE = 8, PROBES_PER_CPU = 2 };
@@ -43,7 +43,7 @@ static uint64_t limit_for(uint64_t descriptors)
 /* Those that get events for task records. Sampling needs them from a named thread's siblings. */
 static uint64_t count_threads(const struct plan *plan)
 {
-    if (plan->scope == SCOPE_THREADS && plan->method != METHOD_SAMPLE)
+    if (plan->scope == SCOPE_THREADS && !plan_samples(plan))
         return plan->ids.len;
     AUTO_CLOSE int proc = open("/proc", O_PATH | O_CLOEXEC);
     CLEANUP(id_list_free) id_list tids = {0};
@@ -66,7 +66,7 @@ static uint64_t count_events(const struct plan *plan, uint64_t cpus, uint64_t th
     if (plan_opens_cpus(plan))
         return 0;
     uint64_t events = plan->events.len - (plan->clock != NULL), kinds = 1;
-    if (plan->method != METHOD_COUNT_TASKS)
+    if (!plan_counts_on_threads(plan))
         return threads * events * cpus;
     vec_each(event, &plan->events)
         kinds = MAX(kinds, event->variants.len);

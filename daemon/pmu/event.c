@@ -197,10 +197,10 @@ static int add_event(const struct parser *parser, const char *text, size_t lengt
         return fail(parser->error, EINVAL,
                     "cannot read the events" CURE
                     "write them as a,b or {a,b}, with names from 'pmcctl events'");
-    if (parser->events->len >= EVENT_MAX)
+    if (parser->events->len >= MAX_CHANNELS)
         return fail(parser->error, EINVAL,
                     "a recording takes at most %d events" CURE "start another for the rest",
-                    EVENT_MAX);
+                    MAX_CHANNELS);
 
     struct perf_event_attr attr = {0};
     event.is_off_cpu = strcasecmp(event.name, SCHEMA_OFF_CPU) == 0 && !*group_letters;

@@ -1,9 +1,8 @@
 /* From what a user types after -e to what the kernel opens. */
 #pragma once
 
+#include "model/sample.h"
 #include "pmu/pfm.h"
-
-enum { EVENT_MAX = 32 };
 
 /* On a hybrid CPU a generic event has one variant for each kind of core. */
 struct event_variant {

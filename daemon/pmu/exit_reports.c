@@ -40,7 +40,7 @@ static bool can_read_switches(const struct plan *plan)
     struct perf_place place = {-1, sched_getcpu(), false};
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CONTEXT_SWITCHES, .disabled = 1};
-    int fds[EVENT_MAX + 1] = {perf_open(&attr, place, -1)};
+    int fds[MAX_CHANNELS + 1] = {perf_open(&attr, place, -1)};
     size_t last = 0;
     vec_each(event, &plan->events) {
         const struct event_variant *variant = pmu_event_on_cpu(event, place.cpu);
@@ -58,7 +58,7 @@ static bool can_read_switches(const struct plan *plan)
 
 void exit_reports_settle(struct plan *plan)
 {
-    if (plan->method != METHOD_COUNT_TASKS || !plan->splits_tasks || plan->follow == FOLLOW_NONE ||
+    if (!plan_counts_on_threads(plan) || !plan->splits_tasks || plan->follow == FOLLOW_NONE ||
         kernel_reports_exits())
         return;
     if (plan->scope != SCOPE_THREADS && !plan->is_confined && can_read_switches(plan))

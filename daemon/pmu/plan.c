@@ -7,12 +7,14 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/scope.h"
 #include "base/text.h"
+#include "format/schema.h"
 #include "pmu/confine.h"
 #include "pmu/exit_reports.h"
 #include "pmu/record.h"
 #include "pmu/sysfs.h"
-#include "track/kernel_code.h"
+#include "system/procfs.h"
 
 enum {
     TASK_HZ = 999,
@@ -120,12 +122,11 @@ static int try_variant(struct plan *plan, const struct pmu_event *event,
 static int settle_event(struct plan *plan, struct pmu_event *event, struct error *error)
 {
     TRY(confine_event(plan, event, error));
-    if (event->is_uncore && (plan->scope != SCOPE_CPUS || plan->method == METHOD_COUNT_SWITCHES))
+    if (event->is_uncore && (plan->scope != SCOPE_CPUS || plan_reads_at_switches(plan)))
         return fail(error, EINVAL,
                     "'%s' counts for a whole package, not for a task" CURE "use it with -a",
                     event->name);
-    if (event->is_off_cpu &&
-        (plan->method != METHOD_SAMPLE || (plan->scope == SCOPE_CPUS && plan->ids.len)))
+    if (event->is_off_cpu && (!plan_samples(plan) || (plan->scope == SCOPE_CPUS && plan->ids.len)))
         return fail(error, EINVAL,
                     "off-cpu is for record, and not with -C: a wait can end on any CPU");
     vec_each(variant, &event->variants) {
@@ -135,7 +136,7 @@ static int settle_event(struct plan *plan, struct pmu_event *event, struct error
         attr->read_format = PERF_READING_FORMAT;
         attr->exclude_idle |= plan->skip_idle && !pmu_event_uses_pmu(event);
         attr->sample_type = RECORD_BASE_TYPE;
-        if (plan->method == METHOD_SAMPLE)
+        if (plan_samples(plan))
             ask_for_samples(plan, event, attr);
         else
             attr->freq = attr->sample_period = attr->precise_ip = 0;
@@ -222,7 +223,7 @@ static void find_timekeeper(struct plan *plan)
         if (attr->type == PERF_TYPE_SOFTWARE && !event->is_grouped && !attr->exclusive)
             *(attr->config == PERF_COUNT_SW_TASK_CLOCK ? &clock : &other) = event;
     }
-    if (clock && other && plan->method == METHOD_COUNT_TASKS && plan->scope == SCOPE_COMMAND) {
+    if (clock && other && plan_counts_on_threads(plan) && plan->scope == SCOPE_COMMAND) {
         plan->clock = clock;
         plan->timekeeper = other;
     }
@@ -233,7 +234,7 @@ static void check_kernel_names(struct plan *plan)
     bool samples_kernel = false;
     vec_each(event, &plan->events)
         samples_kernel |= !event->variants.at->attr.exclude_kernel;
-    plan->kernel_is_hidden = !samples_kernel || !kernel_text_start();
+    plan->kernel_is_hidden = !samples_kernel || !procfs_kernel_text_start();
     if (samples_kernel && plan->kernel_is_hidden)
         plan_notice(plan,
                     "kernel symbols are hidden, so the kernel shows as one frame" CURE "give pmcd "
@@ -245,20 +246,19 @@ int plan_settle(struct plan *plan, struct error *error)
     plan->max_chain =
         file_read_number("/proc/sys/kernel/perf_event_max_stack", PERF_MAX_STACK_DEPTH);
     TRY(settle_following(plan, error));
-    if (plan->method == METHOD_SAMPLE)
+    if (plan_samples(plan))
         plan->cgroup_hierarchy = cgroup_hierarchy_of_samples();
     vec_each(event, &plan->events)
         TRY(settle_event(plan, event, error));
     if (!plan->events.len)
-        TRY((plan->method == METHOD_SAMPLE ? choose_event_to_sample
-                                           : choose_events_to_count)(plan, error));
+        TRY((plan_samples(plan) ? choose_event_to_sample : choose_events_to_count)(plan, error));
     TRY(settle_off_cpu(plan, error));
     TRY(confine_check_rate(plan, error));
-    if (plan->method == METHOD_SAMPLE)
+    if (plan_samples(plan))
         check_kernel_names(plan);
     exit_reports_settle(plan);
     find_timekeeper(plan);
-    plan->reports_need_cpu = plan->method == METHOD_COUNT_TASKS && reports_need_cpu();
+    plan->reports_need_cpu = plan_counts_on_threads(plan) && reports_need_cpu();
     return 0;
 }
 
@@ -286,15 +286,10 @@ uint64_t plan_hz(const struct plan *plan)
 uint64_t plan_bytes_per_second(const struct plan *plan)
 {
     enum { OTHER_FIELDS = 512 };
-    if (plan->method != METHOD_SAMPLE)
+    if (!plan_samples(plan))
         return SWITCH_BYTES_PER_SECOND;
     return plan_hz(plan) *
            (OTHER_FIELDS + (plan->call_graph == CALL_GRAPH_DWARF ? plan->stack_bytes : 0));
-}
-
-bool plan_admits(const struct plan *plan, const char *comm)
-{
-    return text_matches(plan->only, comm);
 }
 
 bool plan_uses_pmu(const struct plan *plan)

@@ -1,7 +1,7 @@
 /* What a recording measures, and how. */
 #pragma once
 
-#include "inspect/reach.h"
+#include "model/user.h"
 #include "pmu/cgroup.h"
 #include "pmu/event.h"
 
@@ -67,6 +67,28 @@ uint64_t plan_bytes_per_second(const struct plan *plan);
 /* The fixed weight of the event's samples, or 0 if the kernel varies it. */
 uint64_t plan_period(const struct pmu_event *event);
 
+/* Code asks these, and not which method it is. Only source/sources.c needs to know that. */
+static inline bool plan_samples(const struct plan *plan)
+{
+    return plan->method == METHOD_SAMPLE;
+}
+
+static inline bool plan_tracks_tasks(const struct plan *plan)
+{
+    return plan->method != METHOD_COUNT_CPUS;
+}
+
+static inline bool plan_reads_at_switches(const struct plan *plan)
+{
+    return plan->method == METHOD_COUNT_SWITCHES;
+}
+
+/* With one counter for each thread, whichever CPU it runs on. */
+static inline bool plan_counts_on_threads(const struct plan *plan)
+{
+    return plan->method == METHOD_COUNT_TASKS;
+}
+
 static inline bool plan_is_per_cpu(const struct plan *plan)
 {
     return plan->scope == SCOPE_CPUS || plan->scope == SCOPE_CGROUP;
@@ -80,7 +102,7 @@ static inline bool plan_attaches(const struct plan *plan)
 /* Whether its events are on CPUs, as they can be for a target of tasks too. */
 static inline bool plan_opens_cpus(const struct plan *plan)
 {
-    return plan_is_per_cpu(plan) || plan->method == METHOD_COUNT_SWITCHES;
+    return plan_is_per_cpu(plan) || plan_reads_at_switches(plan);
 }
 
 /* Whether its events count more than is wanted, so that their own totals will not do. */
@@ -94,25 +116,24 @@ static inline bool plan_covers_cpu(const struct plan *plan, uint32_t cpu)
     return plan->scope != SCOPE_CPUS || !plan->ids.len || id_list_has(&plan->ids, cpu);
 }
 
-static inline bool plan_has_samples(const struct plan *plan)
+static inline bool plan_needs_sample_rings(const struct plan *plan)
 {
-    return plan->method == METHOD_SAMPLE || plan->method == METHOD_COUNT_SWITCHES;
+    return plan_samples(plan) || plan_reads_at_switches(plan);
 }
 
 /* Waking us for a fork costs the task time: worth it only to open its files, or a counter on it. */
-static inline bool plan_is_urgent(const struct plan *plan)
+static inline bool plan_wakes_for_tasks(const struct plan *plan)
 {
-    return plan->method == METHOD_SAMPLE || plan->splits_tasks;
+    return plan_samples(plan) || plan->splits_tasks;
 }
 
 /* At so low a rate, waking up costs more than the samples do, so the work is bunched. */
-static inline bool plan_is_leisurely(const struct plan *plan)
+static inline bool plan_has_low_rate(const struct plan *plan)
 {
     enum { MOST_HZ = 50 };
-    return plan->method == METHOD_SAMPLE && plan_is_per_cpu(plan) && plan_hz(plan) <= MOST_HZ;
+    return plan_samples(plan) && plan_is_per_cpu(plan) && plan_hz(plan) <= MOST_HZ;
 }
 
-bool plan_admits(const struct plan *plan, const char *comm);
 bool plan_uses_pmu(const struct plan *plan);
 /* Whether the two can want the same hardware counters at the same time. */
 bool plan_competes(const struct plan *plan, const struct plan *other);

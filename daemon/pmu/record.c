@@ -80,11 +80,14 @@ bool record_parse_sample(const struct ring_record *record, uint64_t sample_type,
     *sample = (struct sample){.in_kernel = mode == PERF_RECORD_MISC_KERNEL,
                               .in_guest =
                                   mode != PERF_RECORD_MISC_KERNEL && mode != PERF_RECORD_MISC_USER};
-    sample->origin.id = cursor_u64(&in);
+    struct record_origin origin = {.id = cursor_u64(&in)};
     sample->ip = cursor_u64(&in);
-    read_task_and_time(&in, &sample->origin);
+    read_task_and_time(&in, &origin);
+    sample->pid = origin.pid;
+    sample->tid = origin.tid;
+    sample->time = origin.time;
     if (sample_type & PERF_SAMPLE_PERIOD)
-        sample->period = cursor_u64(&in);
+        sample->weight = cursor_u64(&in);
     if (sample_type & PERF_SAMPLE_CALLCHAIN)
         read_chain(&in, max_chain, sample);
     if (sample_type & PERF_SAMPLE_REGS_USER)
@@ -136,8 +139,7 @@ bool record_parse_task(const struct ring_record *record, struct task_event *even
     if (!record_parse_origin(record, &origin))
         return false;
     struct cursor in = record->body;
-    *event =
-        (struct task_event){.source = SOURCE_PERF, .time = origin.time, .pid = cursor_u32(&in)};
+    *event = (struct task_event){.reporter = BY_PERF, .time = origin.time, .pid = cursor_u32(&in)};
     switch (record->header.type) {
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:

@@ -1,9 +1,9 @@
 /* The layout of the records that we ask the kernel for. */
 #pragma once
 
+#include "model/sample.h"
+#include "model/task_event.h"
 #include "pmu/ring.h"
-#include "track/event.h"
-#include "unwind/unwind.h"
 
 /* Every event has these, in samples and at the end of its other records. */
 #define RECORD_BASE_TYPE (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
@@ -14,21 +14,10 @@ struct record_origin {
     int64_t time;
 };
 
-/* It points into the record. */
-struct sample {
-    struct record_origin origin;
-    uint64_t ip, period;
-    uint64_t cgroup_id; /* or 0 */
-    bool in_kernel, in_guest;
-    struct cursor kernel_chain, user_chain; /* 8-byte addresses, leaf first */
-    bool chain_is_full;                     /* at the kernel's limit */
-    enum { USER_NONE, USER_32, USER_64 } user_abi;
-    struct user_state user;
-};
-
 /* The id that tells which event a sample is from, and so which `sample_type` it has. */
 uint64_t record_sample_id(const struct ring_record *record);
 int64_t record_sample_time(const struct ring_record *record);
+/* It leaves the CPU and the channel to the caller, and the weight if the record has none. */
 bool record_parse_sample(const struct ring_record *record, uint64_t sample_type, unsigned max_chain,
                          struct sample *sample);
 /* For any record but a sample. */

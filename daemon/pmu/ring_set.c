@@ -33,10 +33,10 @@ static int try_rings(ring_set *rings, const struct plan *plan, const id_list *cp
         struct perf_place place = {getpid(), (int)*cpu, false};
         vec_add(rings, {{0}, {0}});
         TRY(ring_open(&vec_last(rings)->tasks, place, task_size,
-                      plan_is_urgent(plan) ? 1 : task_size / 4));
-        if (plan_has_samples(plan) && plan_covers_cpu(plan, *cpu))
+                      plan_wakes_for_tasks(plan) ? 1 : task_size / 4));
+        if (plan_needs_sample_rings(plan) && plan_covers_cpu(plan, *cpu))
             TRY(ring_open(&vec_last(rings)->samples, place, sample_size,
-                          sample_size / (plan_is_leisurely(plan) ? 2 : 4)));
+                          sample_size / (plan_has_low_rate(plan) ? 2 : 4)));
     }
     return 0;
 }
@@ -56,7 +56,7 @@ int ring_set_open(ring_set *rings, struct plan *plan, struct error *error)
         plan->call_graph == CALL_GRAPH_DWARF ? 2 * RING_LARGEST_RECORD : SMALLEST_TASK_RING;
     uint64_t wanted = USUAL_SAMPLE_RING;
     uint64_t rate = plan_bytes_per_second(plan);
-    while (wanted < (plan_is_leisurely(plan) ? rate * 2 : rate / RINGS_PER_SECOND) &&
+    while (wanted < (plan_has_low_rate(plan) ? rate * 2 : rate / RINGS_PER_SECOND) &&
            wanted < LARGEST_SAMPLE_RING)
         wanted *= 2;
     uint64_t size = wanted =
@@ -78,7 +78,7 @@ int ring_set_open(ring_set *rings, struct plan *plan, struct error *error)
     struct perf_event_attr dummy = perf_dummy();
     if (result < 0)
         return perf_explain(result, "dummy", &dummy, (struct perf_place){0}, error);
-    if (size < wanted && plan_has_samples(plan))
+    if (size < wanted && plan_needs_sample_rings(plan))
         plan_notice(
             plan,
             "rings of %s, not %s, for want of locked memory" CURE "if samples are lost, %s, or "

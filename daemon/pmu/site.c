@@ -74,7 +74,7 @@ static int open_one(struct site *site, const struct plan *plan, struct opening o
                     "the group with '%s' cannot be scheduled: it needs more counters than the PMU "
                     "has, or mixes PMUs" CURE "%s",
                     opening.name,
-                    plan->method == METHOD_COUNT_SWITCHES
+                    plan_reads_at_switches(plan)
                         ? "telling a CPU's tasks apart makes one group of all events, so name fewer"
                         : "split it");
     int result = fd < 0 ? fd : adopt(site, fd, &opening);
@@ -94,7 +94,7 @@ int site_open_task_records(struct site *site, const struct plan *plan, const str
     attr.sample_type = RECORD_BASE_TYPE;
     attr.read_format = PERF_READING_FORMAT;
     attr.sample_id_all = attr.task = attr.comm = attr.comm_exec = 1;
-    attr.mmap = attr.mmap2 = plan->method == METHOD_SAMPLE;
+    attr.mmap = attr.mmap2 = plan_samples(plan);
     attr.cgroup = plan->cgroup_hierarchy != NULL;
     attr.disabled = attr.enable_on_exec = plan->scope == SCOPE_COMMAND;
     /* Any thread can map code that the measured ones then run. */
@@ -176,7 +176,7 @@ int site_open_on_cpu(struct site *site, struct plan *plan, const struct cpu_ring
                      uint64_t exit_ring_size, struct error *error)
 {
     int leader = -1, cpu = rings->tasks.cpu;
-    bool is_one_group = plan->method == METHOD_COUNT_SWITCHES;
+    bool is_one_group = plan_reads_at_switches(plan);
     if (is_one_group)
         TRY(leader = open_switch_group(site, plan, &rings->samples, error));
     vec_each(event, &plan->events) {
@@ -187,7 +187,7 @@ int site_open_on_cpu(struct site *site, struct plan *plan, const struct cpu_ring
             continue;
         struct opening opening = prepare(plan, event, variant, leader);
         opening.cpu = cpu;
-        opening.ring = plan->method == METHOD_SAMPLE ? &rings->samples : NULL;
+        opening.ring = plan_samples(plan) ? &rings->samples : NULL;
         if (site->tid)
             set_inheritance(&opening.attr, plan->follow);
         int fd = open_inheritable(site, plan, opening, exit_ring_size, error);
@@ -280,7 +280,7 @@ void tally_merge(struct tally *tally, const struct perf_reading *reading)
     tally->enabled_ns = MAX(tally->enabled_ns, (int64_t)reading->enabled_ns);
 }
 
-void site_read(const struct site *site, const struct plan *plan, struct tally tallies[EVENT_MAX])
+void site_read(const struct site *site, const struct plan *plan, struct tally tallies[MAX_CHANNELS])
 {
     memset(tallies, 0, plan->events.len * sizeof(*tallies));
     vec_each(context, &site->open) {

@@ -2,6 +2,7 @@
  * create. */
 #pragma once
 
+#include "model/tally.h"
 #include "pmu/ring_set.h"
 
 /* Channels are indexes of the plan's events, or one of these. */
@@ -15,11 +16,6 @@ struct context {
     struct ring exits;        /* with METHOD_COUNT_TASKS, where those who inherit it report */
 };
 
-/* A count, with the time that it was wanted and the time that it had a counter. */
-struct tally {
-    int64_t value, enabled_ns, running_ns;
-};
-
 struct site {
     uint32_t tid; /* 0 for a CPU */
     int cpu;      /* -1 for a thread */
@@ -28,6 +24,8 @@ struct site {
     VEC(struct context) open;
     void *state; /* for whoever reads it; freed with the site */
 };
+
+_Static_assert(MAX_CHANNELS <= 32, "each channel needs a bit in `channels`");
 
 struct site *site_new(uint32_t tid, int cpu);
 void site_free(struct site *site);
@@ -53,28 +51,7 @@ bool context_read(const struct context *context, struct perf_reading *reading);
 /* Adds a context's reading to those of the site's other contexts of that event. */
 void tally_merge(struct tally *tally, const struct perf_reading *reading);
 /* Fills a tally for each of the plan's events, as the kernel counted it. */
-void site_read(const struct site *site, const struct plan *plan, struct tally tallies[EVENT_MAX]);
+void site_read(const struct site *site, const struct plan *plan,
+               struct tally tallies[MAX_CHANNELS]);
 /* Estimates what an event would have counted had it had a counter all the time. */
 struct tally tally_scale(struct tally raw, const struct pmu_event *event);
-
-static inline struct tally tally_add(struct tally a, struct tally b)
-{
-    return (struct tally){a.value + b.value, a.enabled_ns + b.enabled_ns,
-                          a.running_ns + b.running_ns};
-}
-
-static inline struct tally tally_subtract(struct tally a, struct tally b)
-{
-    return (struct tally){a.value - b.value, a.enabled_ns - b.enabled_ns,
-                          a.running_ns - b.running_ns};
-}
-
-static inline struct tally tally_as_clock(struct tally tally)
-{
-    return (struct tally){tally.running_ns, tally.enabled_ns, tally.running_ns};
-}
-
-static inline bool tally_is_zero(struct tally tally)
-{
-    return !tally.value && !tally.enabled_ns && !tally.running_ns;
-}

@@ -1,6 +1,6 @@
 #include "store/batch.h"
 
-void process_row_release(struct process_row *row)
+static void process_row_release(struct process_row *row)
 {
     free(TAKE(row->exe));
     free(TAKE(row->args));
@@ -17,7 +17,7 @@ void batch_drop_code(struct batch *batch)
         snapshot_unref(TAKE(row->snapshot));
 }
 
-static void free_rows(struct batch *batch)
+void batch_free_rows(struct batch *batch)
 {
     batch_drop_code(batch);
     vec_each(row, &batch->processes)
@@ -37,25 +37,9 @@ void batch_free(struct batch *batch)
 {
     if (!batch)
         return;
-    free_rows(batch);
+    batch_free_rows(batch);
     losses_release(&batch->losses);
     free(batch);
-}
-
-void batch_shed_samples(struct batch *batch, enum loss reason)
-{
-    batch->is_shed |= batch->samples.len > 0;
-    vec_each(sample, &batch->samples)
-        losses_add(&batch->losses, reason, 1, sample->time_ns);
-    batch->samples.len = 0;
-}
-
-void batch_shed(struct batch *batch, enum loss reason)
-{
-    batch_shed_samples(batch, reason);
-    batch->is_shed = true;
-    losses_add(&batch->losses, LOSS_METADATA, batch_metadata_rows(batch), batch->closed_ns);
-    free_rows(batch);
 }
 
 void batch_hold(struct batch *batch, struct module *module)

@@ -4,11 +4,10 @@
 #include "base/map.h"
 #include "base/mem.h"
 #include "format/schema.h"
-#include "inspect/module.h"
+#include "model/module.h"
+#include "model/snapshot.h"
+#include "model/task_event.h"
 #include "store/losses.h"
-#include "track/snapshot.h"
-
-enum { COMM_SIZE = 16, UNKNOWN = -1 };
 
 /* The last row id given out for each table that the collector fills. */
 struct row_ids {
@@ -95,7 +94,7 @@ struct batch {
     bool is_continued;   /* it was split, and those two hold only with the last part */
     bool is_shed;
     bool renews_all;    /* it lists every process and thread that lives */
-    bool is_awaited;    /* it is to be committed without the usual delay */
+    bool commit_now;    /* without the usual delay */
     struct map modules; /* a reference to each that the rows mention */
     int64_t started_ns; /* when measuring began, in the one batch that says so */
     uint64_t taken;     /* samples that the kernel took, stored or not */
@@ -119,8 +118,5 @@ void batch_split(struct batch *batch, size_t most_frames, batch_list *parts);
 size_t batch_metadata_rows(const struct batch *batch);
 size_t batch_bytes(const struct batch *batch);
 bool batch_is_empty(const struct batch *batch);
-/* Empties the batch of rows, and counts them as lost. */
-void batch_shed(struct batch *batch, enum loss reason);
-/* Likewise, but the other rows stay. */
-void batch_shed_samples(struct batch *batch, enum loss reason);
-void process_row_release(struct process_row *row);
+/* Leaves its losses and its times. */
+void batch_free_rows(struct batch *batch);

@@ -37,10 +37,11 @@ static int take_lock(int fd, const char *path, struct error *error)
 }
 
 /* In one transaction and before WAL mode, so that the marks are in the file's own header. */
-static int create_schema(sqlite3 *db, const struct heritage *heritage, struct error *error)
+static int create_schema(sqlite3 *db, const struct salvaged_recordings *salvaged,
+                         struct error *error)
 {
     TRY(format_begin_new(db, error));
-    TRY(heritage_restore(heritage, db, error));
+    TRY(salvaged_recordings_restore(salvaged, db, error));
     return db_script(db, "COMMIT", error);
 }
 
@@ -73,7 +74,7 @@ static int prepare(sqlite3 *db, const struct store_place *place, struct error *e
     set_options(db);
     int64_t pages = 0;
     if (db_get_integer(db, "PRAGMA page_count", DB_NO_VALUES, &pages, error) < 0 ||
-        (pages == 0 && create_schema(db, &place->heritage, error) < 0))
+        (pages == 0 && create_schema(db, &place->salvaged, error) < 0))
         return error->code == -DB_DAMAGED
                    ? error->code
                    : fail(error, -error->code,
@@ -172,7 +173,7 @@ static int try_open(struct store_file *file, struct store_place *place, struct e
     place->damage.code = 0;
     if (result == -DB_DAMAGED) {
         if (db)
-            heritage_save(&place->heritage, db);
+            salvaged_recordings_save(&place->salvaged, db);
         sqlite3_close(TAKE(db));
         return set_aside(path, error);
     }

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "store/file_watch.h"
-#include "store/heritage.h"
+#include "store/salvage.h"
 
 #define STORE_ASIDE_INFIX ".corrupt-"
 enum { STORE_BUSY_TIMEOUT_MS = 1000 };
@@ -15,7 +15,7 @@ struct store_place {
     bool is_shared;      /* readable by `gid`; otherwise by its owner alone */
     gid_t gid;           /* or -1 */
     struct error damage; /* if its code is set, the file is set aside without another look */
-    struct heritage heritage;
+    struct salvaged_recordings salvaged;
 };
 
 struct store_file {

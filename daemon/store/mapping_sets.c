@@ -49,7 +49,7 @@ static void add_version(struct segment *segment, struct mapping_set *set,
                                   segment_add_module(segment, mapping->module),
                                   mapping->start,
                                   mapping->end - mapping->start,
-                                  mapping_stored_offset(mapping),
+                                  mapping_file_offset(mapping),
                                   set->version};
         while (old < before.latest.len && before.latest.at[old].start <= row.start &&
                !is_same(&before.latest.at[old], &row))

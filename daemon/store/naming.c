@@ -9,7 +9,7 @@ enum { MAX_FAILURES = 4 }; /* of one module, after which `resolve` is the way to
 static const int64_t retry_interval = 5 * SECOND;
 
 struct question {
-    struct inquiry inquiry;
+    struct inspection inspection;
     struct segment *segment;
     uint32_t module;
     VEC(uint32_t) frames;
@@ -51,13 +51,14 @@ static void name_frame(struct segment *segment, uint32_t number, const struct an
 {
     struct segment_frame frame = segment->frames.at[number - 1];
     const struct segment_module *module = &segment->modules.at[frame.module - 1];
+    enum frame_kind kind = module_traits[module->kind].frame_kind;
+    bool has_addresses =
+        kind == FRAME_KERNEL || kind == FRAME_GENERATED; /* not offsets in a file */
     /* Named for its start, a function without a symbol is still one row of a report. */
-    AUTO_FREE char *by_start = !*answer->functions[answer->count - 1].name &&
-                                       module->kind != MODULE_KERNEL &&
-                                       module->kind != MODULE_ANONYMOUS
+    AUTO_FREE char *by_start = !*answer->functions[answer->count - 1].name && !has_addresses
                                    ? mem_printf("%s+0x%" PRIx64, module->name, answer->start)
                                    : NULL;
-    if (module->kind == MODULE_KERNEL || module->kind == MODULE_ANONYMOUS)
+    if (has_addresses)
         frame.module = segment_add_owner(segment, module->kind, answer->owner) ?: frame.module;
     frame.is_named = *answer->functions[answer->count - 1].name;
 
@@ -102,30 +103,31 @@ bool naming_apply(struct segment *segment, uint32_t module, const uint32_t *fram
 }
 
 /* Not for a file that has no names, or no longer those of what ran. */
-static bool has_failed(const struct inquiry *inquiry)
+static bool has_failed(const struct inspection *inspection)
 {
-    return inquiry->result < 0 && inquiry->result != -ENOEXEC &&
-           !module_whole(inquiry->module)->unnameable;
+    return inspection->result < 0 && inspection->result != -ENOEXEC &&
+           !module_whole(inspection->module)->unnameable;
 }
 
-static bool may_work_later(const struct inquiry *inquiry)
+static bool may_work_later(const struct inspection *inspection)
 {
-    const struct module *module = module_whole(inquiry->module);
-    return has_failed(inquiry) &&
-           (inquiry->result == -EAGAIN || module->names_backoff.failures < MAX_FAILURES);
+    const struct module *module = module_whole(inspection->module);
+    return has_failed(inspection) &&
+           (inspection->result == -EAGAIN || module->names_backoff.failures < MAX_FAILURES);
 }
 
 static void keep_for_retry(const struct question *question)
 {
-    const struct inquiry *inquiry = &question->inquiry;
+    const struct inspection *inspection = &question->inspection;
     struct segment *segment = question->segment;
     for (size_t i = 0; i < question->frames.len; i++)
         if (!segment->frames.at[question->frames.at[i] - 1].is_named)
-            vec_add(&segment->unmapped, {{module_ref(inquiry->module), inquiry->offsets.at[i]},
-                                         question->module,
-                                         question->frames.at[i]});
+            vec_add(&segment->unmapped,
+                    {{module_ref(inspection->module), inspection->offsets.at[i]},
+                     question->module,
+                     question->frames.at[i]});
     if (!question->frames.len)
-        vec_add(&segment->unmapped, {{module_ref(inquiry->module), 0}, question->module, 0});
+        vec_add(&segment->unmapped, {{module_ref(inspection->module), 0}, question->module, 0});
 }
 
 static void ask_in_halves(const struct question *whole);
@@ -133,22 +135,25 @@ static void ask_in_halves(const struct question *whole);
 static void take_answer(void *argument)
 {
     AUTO_FREE struct question *question = argument;
-    struct inquiry *inquiry = &question->inquiry;
-    if (inquiry->result == 0 &&
+    struct inspection *inspection = &question->inspection;
+    if (inspection->result == 0 &&
         !naming_apply(question->segment, question->module, question->frames.at,
-                      question->frames.len, cursor_over(inquiry->reply.at, inquiry->reply.len)))
+                      question->frames.len,
+                      cursor_over(inspection->reply.at, inspection->reply.len)))
         log_line("an inspector gave a malformed answer about %s, which stays unnamed",
-                 inquiry->module->path);
+                 inspection->module->path);
     struct segment *segment = question->segment;
-    if (inquiry->result == -EMSGSIZE && question->frames.len > 1)
+    if (inspection->result == -EMSGSIZE && question->frames.len > 1)
         ask_in_halves(question);
     else if (!question->is_last_try &&
-             (inquiry->module->kind == MODULE_ANONYMOUS || may_work_later(inquiry)))
+             (module_name_source(inspection->module) == NAMES_IN_PERF_MAP ||
+              may_work_later(inspection)))
         keep_for_retry(question);
-    else if (has_failed(inquiry) && inquiry->module->kind == MODULE_FILE && question->frames.len)
+    else if (has_failed(inspection) && inspection->module->kind == MODULE_FILE &&
+             question->frames.len)
         segment->failed_module = question->module;
     segment->changed |= --segment->awaited == 0 && segment->is_stored_as_pending;
-    inquiry_release(inquiry);
+    inspection_release(inspection);
     vec_free(&question->frames);
 }
 
@@ -162,21 +167,29 @@ static int compare_nameless(const void *a, const void *b)
 static struct question *new_question(struct segment *segment, const struct nameless *first)
 {
     struct question *question = NEW(struct question);
-    question->inquiry = (struct inquiry){.verb = INSPECT_NAMES,
-                                         .module = module_ref(first->at.module),
-                                         .client = segment->recording_id,
-                                         .done = {segment->writer->mailbox, take_answer, question}};
+    question->inspection =
+        (struct inspection){.verb = INSPECT_NAMES,
+                            .module = module_ref(first->at.module),
+                            .client = segment->recording_id,
+                            .done = {segment->writer->mailbox, take_answer, question}};
     question->segment = segment;
     question->module = first->module;
-    question->is_last_try = segment->is_closing || module_whole(first->at.module)->is_abandoned;
+    question->is_last_try = segment->is_closing || module_has_ended(first->at.module);
     return question;
 }
 
-static bool can_be_named(const struct nameless *code)
+static bool needs_inspector(const struct nameless *code)
 {
-    const struct module *module = code->at.module;
-    return module->kind == MODULE_KERNEL ? code->at.offset != 0
-                                         : module->fd >= 0 || module->kind == MODULE_ANONYMOUS;
+    switch (module_name_source(code->at.module)) {
+    case NAMES_IN_ELF:
+        return module_has_file(code->at.module);
+    case NAMES_IN_KALLSYMS:
+        return code->at.offset != 0; /* which stands for a kernel whose addresses are hidden */
+    case NAMES_IN_PERF_MAP:
+        return true;
+    default:
+        return false;
+    }
 }
 
 static void send_question(struct question *question)
@@ -184,19 +197,19 @@ static void send_question(struct question *question)
     if (!question)
         return;
     question->segment->awaited++;
-    inspector_ask(question->segment->writer->names, &question->inquiry);
+    inspector_ask(question->segment->writer->names, &question->inspection);
 }
 
 /* Long names, inlined deeply, can make a reply larger than one may be. */
 static void ask_in_halves(const struct question *whole)
 {
-    struct nameless code = {.at.module = whole->inquiry.module, .module = whole->module};
+    struct nameless code = {.at.module = whole->inspection.module, .module = whole->module};
     struct question *halves[] = {new_question(whole->segment, &code),
                                  new_question(whole->segment, &code)};
     for (size_t i = 0; i < whole->frames.len; i++) {
         struct question *half = halves[2 * i / whole->frames.len];
         vec_add(&half->frames, whole->frames.at[i]);
-        vec_add(&half->inquiry.offsets, whole->inquiry.offsets.at[i]);
+        vec_add(&half->inspection.offsets, whole->inspection.offsets.at[i]);
     }
     send_question(halves[0]);
     send_question(halves[1]);
@@ -207,22 +220,22 @@ void naming_ask(struct segment *segment)
     struct question *question = NULL;
     vec_sort(&segment->nameless, compare_nameless);
     vec_each(code, &segment->nameless) {
-        if (code->at.module->symbol) {
+        if (module_name_source(code->at.module) == NAMES_IN_MODULE) {
             name_frame(segment, code->frame,
                        &(struct answer){
-                           .owner = "", .count = 1, .functions = {{code->at.module->symbol, ""}}});
+                           .owner = "", .count = 1, .functions = {{code->at.module->name, ""}}});
             continue;
         }
-        if (!can_be_named(code))
+        if (!needs_inspector(code))
             continue;
-        if (!question || question->inquiry.module != code->at.module ||
+        if (!question || question->inspection.module != code->at.module ||
             question->frames.len == INSPECT_MAX_OFFSETS) {
             send_question(question);
             question = new_question(segment, code);
         }
         if (code->frame) {
             vec_add(&question->frames, code->frame);
-            vec_add(&question->inquiry.offsets, code->at.offset);
+            vec_add(&question->inspection.offsets, code->at.offset);
         }
     }
     send_question(question);
@@ -242,7 +255,7 @@ void naming_retry(struct segment *segment, bool is_last)
     VEC(struct module *) held = {0};
     size_t kept = 0;
     vec_each(code, &segment->unmapped) {
-        if (all_are_due || module_whole(code->at.module)->is_abandoned) {
+        if (all_are_due || module_has_ended(code->at.module)) {
             vec_add(&segment->nameless, *code);
             vec_add(&held, code->at.module);
         } else {

@@ -13,7 +13,7 @@ bool purge_step(struct writer *writer, int64_t recording_id)
         "DELETE FROM mapping_set WHERE recording_id = ?",
     };
     struct db_values id = DB_VALUES(db_integer(recording_id));
-    /* Upkeep works on the same recording as a client that waits, and may have finished it. */
+    /* Maintenance works on the same recording as a client that waits, and may have finished it. */
     if (!writer_get(writer, "SELECT 1 FROM recording WHERE id = ?", id))
         return true;
     writer_run(writer,

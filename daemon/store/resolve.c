@@ -6,10 +6,9 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "query/recordings.h"
-#include "query/rows.h"
 #include "store/naming.h"
 #include "store/revision.h"
+#include "system/safe_open.h"
 
 struct stored_frame {
     int64_t id;
@@ -25,7 +24,7 @@ struct resolving {
     bool only_pending;
     unsigned halvings; /* of the frames in one question, after replies that were too large */
     VEC(struct stored_frame) frames;
-    struct inquiry inquiry;
+    struct inspection inspection;
     int64_t addresses, improved;
     bool is_another_build;
 };
@@ -64,10 +63,10 @@ static void write_names(struct writer *writer, void *argument)
     struct segment *segment = segment_new(writer, work->recording_id);
     segment->is_supplement = true;
     vec_add(&segment->modules, {.id = work->module_id,
-                                .kind = work->inquiry.module->kind,
+                                .kind = work->inspection.module->kind,
                                 .name = mem_strdup(text_basename(work->path)),
                                 .build_id = mem_strdup(work->build_id)});
-    if (work->inquiry.module->kind == MODULE_KERNEL)
+    if (work->inspection.module->kind == MODULE_KERNEL)
         map_put(&segment->module_numbers, 0, intern_hash(work->path, strlen(work->path)), 1);
     AUTO_FREE uint32_t *numbers = mem_zeroed(work->frames.len, sizeof(*numbers));
     vec_each(frame, &work->frames) {
@@ -77,7 +76,7 @@ static void write_names(struct writer *writer, void *argument)
     }
     work->is_another_build =
         !naming_apply(segment, 1, numbers, work->frames.len,
-                      cursor_over(work->inquiry.reply.at, work->inquiry.reply.len));
+                      cursor_over(work->inspection.reply.at, work->inspection.reply.len));
 
     segment->changed_frames.len = 0;
     for (size_t i = 0; i < work->frames.len && !work->is_another_build; i++) {
@@ -104,20 +103,20 @@ static void clear_frames(struct resolving *work)
     vec_each(frame, &work->frames)
         free(frame->function);
     vec_free(&work->frames);
-    work->inquiry.offsets.len = 0;
+    work->inspection.offsets.len = 0;
 }
 
 static void resolving_release(struct resolving *work)
 {
     clear_frames(work);
-    inquiry_release(&work->inquiry);
+    inspection_release(&work->inspection);
 }
 
 /* Reads the next frames after `*after`, and ends its transaction before the slow part. */
-static int read_frames(const struct query *query, struct resolving *work, int64_t *after)
+static int read_frames(const struct resolver *resolver, struct resolving *work, int64_t *after)
 {
     AUTO_STATEMENT *row = NULL;
-    TRY(db_prepare(query->db,
+    TRY(db_prepare(resolver->db,
                    "SELECT f.id, f.address, (SELECT name FROM symbol WHERE id = f.function_id), "
                    "f.source_id, f.outer_id"
                    " FROM module m CROSS JOIN segment s ON s.first_id = m.segment_id"
@@ -128,13 +127,13 @@ static int read_frames(const struct query *query, struct resolving *work, int64_
                    DB_VALUES(db_integer(work->module_id), db_integer(*after),
                              db_integer(work->only_pending),
                              db_integer(INSPECT_MAX_OFFSETS >> work->halvings)),
-                   &row, query->error));
+                   &row, resolver->error));
     int found;
-    while ((found = db_step(row, query->error)) > 0) {
+    while ((found = db_step(row, resolver->error)) > 0) {
         vec_add(&work->frames, { *after = sqlite3_column_int64(row, 0),
                                  sqlite3_column_int64(row, 1), mem_strdup(db_column_text(row, 2)),
                                  sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4)});
-        vec_add(&work->inquiry.offsets, vec_last(&work->frames)->address);
+        vec_add(&work->inspection.offsets, vec_last(&work->frames)->address);
     }
     return found;
 }
@@ -153,72 +152,65 @@ static struct module *open_module(const struct stored_module *stored, struct use
         return module_ref(module_kernel());
     AUTO_FREE char *restored = path_restore(stored->path);
     const char *path = restored;
-    AUTO_CLOSE int fd = reach_as_user(caller, -1, path);
+    AUTO_CLOSE int fd = safe_open_as_user(caller, -1, path);
     if (fd < 0 && strcmp(path, stored->path) != 0)
-        fd = reach_as_user(caller, -1, path = stored->path);
+        fd = safe_open_as_user(caller, -1, path = stored->path);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return NULL;
     struct module *module = module_new(MODULE_FILE, path, take_fd(&fd));
-    module->size = status.st_size;
-    module->mtime_ns = file_mtime_ns(&status);
+    module->file.size = status.st_size;
+    module->file.mtime_ns = file_mtime_ns(&status);
     module->user =
         status.st_uid && !is_confined ? (struct user){status.st_uid, status.st_gid} : caller;
-    module->caller = caller;
     module->is_confined = is_confined;
-    module->unnameable =
-        !stored->build_id && (module->size != stored->size || module->mtime_ns != stored->mtime_ns);
+    module->unnameable = !stored->build_id && (module->file.size != stored->size ||
+                                               module->file.mtime_ns != stored->mtime_ns);
     return module;
 }
 
-static int resolve_module(const struct query *query, struct store *store, struct resolving *work,
+static int resolve_module(const struct resolver *resolver, struct resolving *work,
                           const char **outcome)
 {
-    *outcome = work->inquiry.module ? "read" : "gone";
+    *outcome = work->inspection.module ? "read" : "gone";
     for (int64_t after = 0;; clear_frames(work)) {
-        if (query->caller->is_cancelled(query->caller->context))
-            return fail(query->error, ECANCELED, "cancelled");
+        if (resolver->is_cancelled(resolver->context))
+            return fail(resolver->error, ECANCELED, "cancelled");
         int64_t before = after;
-        TRY(read_frames(query, work, &after));
+        TRY(read_frames(resolver, work, &after));
         if (!work->frames.len)
             return 0;
         work->addresses += (int64_t)work->frames.len;
         if (strcmp(*outcome, "read") != 0)
             continue;
-        work->inquiry.client = work->recording_id;
-        inspector_ask_and_wait(store_names(store), &work->inquiry);
-        if (work->inquiry.result == -EMSGSIZE && work->frames.len > 1) {
+        work->inspection.client = work->recording_id;
+        inspector_ask_and_wait(store_names(resolver->store), &work->inspection);
+        if (work->inspection.result == -EMSGSIZE && work->frames.len > 1) {
             work->addresses -= (int64_t)work->frames.len;
             work->halvings++;
             after = before;
             continue;
         }
-        if (work->inquiry.result == 0)
-            TRY(store_transact(store, write_names, work, query->error));
-        if (work->inquiry.result < 0 || work->is_another_build)
-            *outcome = work->inquiry.result == -ESTALE || work->is_another_build ? "changed"
-                                                                                 : "unreadable";
+        if (work->inspection.result == 0)
+            TRY(store_transact(resolver->store, write_names, work, resolver->error));
+        if (work->inspection.result < 0 || work->is_another_build)
+            *outcome = work->inspection.result == -ESTALE || work->is_another_build ? "changed"
+                                                                                    : "unreadable";
     }
 }
 
-static int serve_module(const struct query *query, struct store *store, struct resolving work,
-                        struct rows_writer *rows)
+static int resolve_and_report(const struct resolver *resolver, struct resolving work)
 {
     const char *outcome;
-    int result = resolve_module(query, store, &work, &outcome);
-    if (work.inquiry.module && work.inquiry.module != module_kernel())
-        inspector_forget(store_names(store), work.inquiry.module->serial);
-    if (result == 0 && work.addresses && rows) {
-        rows_add_text(rows, work.path);
-        rows_add_text(rows, work.build_id);
-        rows_add_text(rows, outcome);
-        rows_add_integer(rows, work.addresses);
-        rows_add_integer(rows, work.improved);
-        rows_add_text(rows, *work.inquiry.missing_id && !work.is_another_build
-                                ? work.inquiry.missing_id
-                                : NULL);
-        result = rows_end_row(rows);
-    }
+    int result = resolve_module(resolver, &work, &outcome);
+    if (work.inspection.module && work.inspection.module != module_kernel())
+        inspector_forget(store_names(resolver->store), work.inspection.module->serial);
+    bool lacks_debug_file = *work.inspection.missing_id && !work.is_another_build;
+    if (result == 0 && work.addresses && resolver->report)
+        result = resolver->report(
+            resolver->context, &(struct resolved_file){
+                                   work.path, work.build_id, outcome, work.addresses, work.improved,
+                                   lacks_debug_file ? work.inspection.missing_id : NULL});
     resolving_release(&work);
     return result;
 }
@@ -228,23 +220,23 @@ struct scope {
     int64_t recording_id, pending_segment;
     bool with_kernel, is_confined;
     struct user user;
-    char *const *debug_files;
+    const struct given_files *given; /* or NULL */
 };
 
 /* Returns 1 with the next module after `stored->id`, or 0. */
-static int next_module(const struct query *query, const struct scope *scope,
+static int next_module(const struct resolver *resolver, const struct scope *scope,
                        struct stored_module *stored)
 {
     AUTO_STATEMENT *row = NULL;
     TRY(db_prepare(
-        query->db,
+        resolver->db,
         "SELECT id, size, mtime_ns, path, build_id, kind = 'kernel' FROM module"
         " WHERE +recording_id = ?1 AND id > ?2 AND coalesce(segment_id = ?3, 1)"
         " AND (kind = 'file' OR ?4 AND kind = 'kernel' AND path = '[kernel]') ORDER BY id LIMIT 1",
         DB_VALUES(db_integer(scope->recording_id), db_integer(stored->id),
                   db_optional(scope->pending_segment, 0), db_integer(scope->with_kernel)),
-        &row, query->error));
-    int found = db_step(row, query->error);
+        &row, resolver->error));
+    int found = db_step(row, resolver->error);
     if (found > 0)
         *stored = (struct stored_module){sqlite3_column_int64(row, 0),
                                          sqlite3_column_int64(row, 1),
@@ -255,22 +247,18 @@ static int next_module(const struct query *query, const struct scope *scope,
     return found;
 }
 
-/* `rows` may be NULL. */
-static int serve_modules(const struct query *query, struct store *store, const struct scope *scope,
-                         struct rows_writer *rows)
+static int resolve_modules(const struct resolver *resolver, const struct scope *scope)
 {
     struct stored_module stored = {0};
     int found;
-    while ((found = next_module(query, scope, &stored)) > 0) {
+    while ((found = next_module(resolver, scope, &stored)) > 0) {
         AUTO_FREE char *path = stored.path, *build_id = stored.build_id;
         struct module *module = open_module(&stored, scope->user, scope->is_confined);
-        if (module && !stored.is_kernel)
-            module->debug_files = scope->debug_files;
-        TRY(serve_module(query, store,
-                         (struct resolving){scope->recording_id, stored.id, path, build_id,
-                                            scope->pending_segment,
-                                            .inquiry = {.verb = INSPECT_NAMES, .module = module}},
-                         rows));
+        TRY(resolve_and_report(
+            resolver,
+            (struct resolving){
+                scope->recording_id, stored.id, path, build_id, scope->pending_segment,
+                .inspection = {.verb = INSPECT_NAMES, .module = module, .given = scope->given}}));
     }
     return found;
 }
@@ -282,18 +270,18 @@ static void settle_segment(struct writer *writer, void *argument)
 }
 
 /* Returns 1 with the next segment after the scope's, or 0. */
-static int next_pending(const struct query *query, const struct store *store, struct scope *scope)
+static int next_pending(const struct resolver *resolver, struct scope *scope)
 {
     AUTO_STATEMENT *row = NULL;
     TRY(db_prepare(
-        query->db,
+        resolver->db,
         "SELECT recording_id, first_id, pending_boot = ?1, is_confined, owner_uid"
         " FROM segment JOIN recording ON id = recording_id WHERE pending_boot IS NOT NULL"
         " AND first_id > ?2 AND first_id < ?3 ORDER BY first_id LIMIT 1",
-        DB_VALUES(db_text(store_boot_id(store)), db_integer(scope->pending_segment),
-                  db_integer(store_row_ids(store).segment)),
-        &row, query->error));
-    int found = db_step(row, query->error);
+        DB_VALUES(db_text(store_boot_id(resolver->store)), db_integer(scope->pending_segment),
+                  db_integer(store_row_ids(resolver->store).segment)),
+        &row, resolver->error));
+    int found = db_step(row, resolver->error);
     bool is_confined = found > 0 && sqlite3_column_int(row, 3);
     if (found > 0)
         *scope =
@@ -304,30 +292,21 @@ static int next_pending(const struct query *query, const struct store *store, st
     return found;
 }
 
-int resolve_pending(const struct query *query, struct store *store)
+int resolve_pending(const struct resolver *resolver)
 {
     struct scope scope = {0};
     int found;
-    while ((found = next_pending(query, store, &scope)) > 0) {
-        TRY(serve_modules(query, store, &scope, NULL));
-        TRY(store_transact(store, settle_segment, &scope.pending_segment, query->error));
+    while ((found = next_pending(resolver, &scope)) > 0) {
+        TRY(resolve_modules(resolver, &scope));
+        TRY(store_transact(resolver->store, settle_segment, &scope.pending_segment,
+                           resolver->error));
     }
     return found;
 }
 
-int resolve_serve(const struct query *query, struct store *store, struct user caller,
-                  const Pmcd__Resolve *request)
+int resolve_recording(const struct resolver *resolver, int64_t recording_id, bool is_confined,
+                      const struct given_files *given)
 {
-    CLEANUP(stored_recording_release) struct stored_recording recording = {0};
-    TRY(recordings_find(query->db, request->recording, query->caller, &recording, query->error));
-    TRY(query_send(query, WIRE_REPLY(RECORDING, recording, &recording.message)));
-    AUTO_FREE char **debug_files = mem_zeroed(request->n_debug_files + 1, sizeof(*debug_files));
-    for (size_t i = 0; i < request->n_debug_files; i++)
-        debug_files[i] = request->debug_files[i];
-
-    AUTO_ROWS rows;
-    TRY(rows_begin(&rows, query, "path build_id outcome addresses improved missing_id"));
-    struct scope scope = {recording.message.id, .is_confined = query->caller->is_confined,
-                          .user = caller, .debug_files = debug_files};
-    return serve_modules(query, store, &scope, &rows) ?: rows_end(&rows);
+    return resolve_modules(resolver, &(struct scope){recording_id, .is_confined = is_confined,
+                                                     .user = given->giver, .given = given});
 }

@@ -53,7 +53,7 @@ void retention_consider(struct retention *retention, bool limits_changed)
 {
     const struct disk *disk = retention->disk;
     if (limits_changed)
-        retention->next_age_check = 1;
+        retention->next_age_check = DUE_NOW;
     else if (!retention->next_age_check)
         plan_age_check(retention);
     if (!retention->stage &&
@@ -179,7 +179,7 @@ static int trim_oldest(struct retention *retention, int64_t id)
     TRY(writer_commit(writer));
     if (!done.until_ns || done.until_ns == trim.limit_ns)
         buffer_printf(&retention->exhausted, ",%" PRId64, id);
-    retention->untidy_id = is_whole ? 0 : id;
+    retention->trimmed_id = is_whole ? 0 : id;
     retention->has_removed = true;
     if (done.until_ns || is_whole)
         note_removal(retention, id, done, is_whole);
@@ -195,11 +195,11 @@ static int trim_oldest(struct retention *retention, int64_t id)
 static int tidy(struct retention *retention)
 {
     writer_begin(retention->writer);
-    struct trim trim = plan_trim(retention, retention->untidy_id);
+    struct trim trim = plan_trim(retention, retention->trimmed_id);
     bool found_some = trim_tidy(retention->writer, &trim);
     TRY(writer_commit(retention->writer));
     if (!found_some)
-        retention->untidy_id = 0;
+        retention->trimmed_id = 0;
     return 0;
 }
 
@@ -238,7 +238,7 @@ static int take_step(struct retention *retention)
         if (has_shrunk)
             return 0;
     }
-    if (retention->untidy_id)
+    if (retention->trimmed_id)
         return tidy(retention);
     if (retention->stage == STAGE_SHRINK)
         return shrink(retention);
@@ -269,10 +269,10 @@ int retention_step(struct retention *retention)
 
 int64_t retention_next_step(const struct retention *retention)
 {
-    int64_t due = retention->stage ? 1 : retention->next_age_check;
+    int64_t due = retention->stage ? DUE_NOW : retention->next_age_check;
     vec_each(removal, &retention->removals)
         if (removal->samples || removal->counts)
-            due = MIN(due ?: INT64_MAX, MAX(removal->next_log, 1));
+            due = MIN(due ?: INT64_MAX, MAX(removal->next_log, DUE_NOW));
     return due;
 }
 

@@ -20,7 +20,7 @@ struct retention {
     enum { STAGE_NONE, STAGE_AGE, STAGE_PERSISTENT, STAGE_BY_HAND, STAGE_SHRINK } stage;
     int64_t now_ns;          /* when the round began */
     struct buffer exhausted; /* ids with nothing more to give in this stage, each after a comma */
-    int64_t untidy_id;
+    int64_t trimmed_id;
     bool has_removed, has_shrunk;
 
     int64_t next_age_check; /* monotonic; 0 while there is nothing to expire */

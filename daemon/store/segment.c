@@ -17,12 +17,13 @@ enum {
 /* A segment is found to be full only after the stack that fills it. */
 _Static_assert(MAX_NODES + UINT16_MAX < 1 << STACK_NODE_BITS, "a node must fit its place in a key");
 
-static const int64_t disorder = SECOND; /* among samples, as is usual */
-static const char *const kind_names[] = {[MODULE_FILE] = "file",
-                                         [MODULE_VDSO] = "vdso",
-                                         [MODULE_KERNEL] = "kernel",
-                                         [MODULE_ANONYMOUS] = "anonymous",
-                                         [MODULE_UNKNOWN] = "unknown"};
+static const int64_t usual_reordering = SECOND; /* among samples, as is usual */
+static const char *const kind_names[MODULE_KINDS] = {
+    [MODULE_FILE] = "file",           [MODULE_VDSO] = "vdso",
+    [MODULE_KERNEL] = "kernel",       [MODULE_KERNEL_FUNCTION] = "kernel",
+    [MODULE_GENERATED] = "anonymous", [MODULE_GENERATED_VIEW] = "anonymous",
+    [MODULE_LABEL] = "unknown",       [MODULE_UNKNOWN] = "unknown",
+};
 
 struct segment *segment_new(struct writer *writer, int64_t recording_id)
 {
@@ -113,18 +114,19 @@ static uint32_t add_module(struct segment *segment, enum module_kind kind, const
 static uint32_t module_number(struct segment *segment, struct module *module)
 {
     /* The many modules of ours that stand for the same thing at different times share a row. */
-    if (module->kind == MODULE_KERNEL)
-        return segment_add_owner(segment, module->kind, module->path);
+    if (module_frame_kind(module) == FRAME_KERNEL)
+        return segment_add_owner(segment, MODULE_KERNEL, module->path);
     module = module_whole(module);
     uint32_t number = map_get(&segment->module_numbers, module->serial, 0);
     if (number)
         return number;
     number = add_module(segment, module->kind, module->path);
-    vec_last(&segment->modules)->size = module->size;
-    vec_last(&segment->modules)->mtime_ns = module->mtime_ns;
     map_put(&segment->module_numbers, module->serial, 0, number);
-    if (module->fd >= 0)
+    if (module_has_file(module)) {
+        vec_last(&segment->modules)->size = module->file.size;
+        vec_last(&segment->modules)->mtime_ns = module->file.mtime_ns;
         vec_add(&segment->nameless, {{module, 0}, number, 0});
+    }
     return number;
 }
 
@@ -230,7 +232,7 @@ int64_t segment_add_stack(struct segment *segment, const struct code_address *fr
     uint32_t stack = stack_encoder_end(&segment->stacks, &path, key_of(frames), cut);
     if (path.is_new)
         add_new_stack(segment, frames, count, &path, cut);
-    for (size_t i = 0; time_ns < segment->last_ns - disorder && i < count; i++) {
+    for (size_t i = 0; time_ns < segment->last_ns - usual_reordering && i < count; i++) {
         uint32_t number = frame_number(segment, frames[i]);
         struct segment_frame *frame = &segment->frames.at[number - 1];
         frame->first_ns = MIN(frame->first_ns, time_ns);
@@ -242,7 +244,7 @@ int64_t segment_oldest_change(const struct segment *segment)
 {
     int64_t oldest = INT64_MAX;
     vec_each(number, &segment->changed_frames)
-        oldest = MIN(oldest, segment->frames.at[*number - 1].first_ns - disorder);
+        oldest = MIN(oldest, segment->frames.at[*number - 1].first_ns - usual_reordering);
     return oldest;
 }
 

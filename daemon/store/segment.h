@@ -72,7 +72,7 @@ struct segment {
     int64_t next_retry;
     bool is_closing;
     uint32_t failed_module; /* one whose names have been given up, or 0 */
-    unsigned awaited;       /* inquiries under way */
+    unsigned awaited;       /* inspections under way */
 };
 
 struct segment *segment_new(struct writer *writer, int64_t recording_id);

@@ -2,9 +2,10 @@
 
 #include "base/clock.h"
 #include "store/naming.h"
+#include "store/shedding.h"
 #include "store/trim.h"
 
-enum { MAX_SEGMENTS = 4, MAX_GAPS = 1024, RECORDING_BYTES = 4096 };
+enum { MAX_GAPS = 1024, RECORDING_BYTES = 4096 };
 
 void sink_write_notice(struct writer *writer, int64_t recording_id, const char *text)
 {
@@ -13,35 +14,35 @@ void sink_write_notice(struct writer *writer, int64_t recording_id, const char *
                DB_VALUES(db_integer(recording_id), db_text(text)));
 }
 
-static void add_recording(struct sink *sink, const struct recording_facts *facts)
+static void add_recording(struct sink *sink, const struct recording_info *info)
 {
     struct writer *writer = sink->writer;
-    size_t bytes = RECORDING_BYTES + strlen(facts->target);
-    vec_each(label, &facts->labels)
+    size_t bytes = RECORDING_BYTES + strlen(info->target);
+    vec_each(label, &info->labels)
         bytes += strlen(label->key) + strlen(label->value);
     writer_run(
         writer,
         "INSERT INTO recording (name, kind, state, target, owner_uid, started_ns, updated_ns,"
         " call_graph, stack_bytes, tracking, interval_ns, is_confined, bytes, request)"
         " VALUES (?, ?, 'running', ?, ?, ?5, ?5, ?, ?, ?, ?, ?, ?, ?)",
-        DB_VALUES(db_text(facts->name), db_text(facts->kind), db_text(facts->target),
-                  db_integer(facts->owner_uid), db_integer(facts->started_ns),
-                  db_text(facts->call_graph), db_optional(facts->stack_bytes, 0),
-                  db_text(facts->tracking), db_integer(facts->interval_ns),
-                  db_integer(facts->is_confined), db_integer((int64_t)bytes),
-                  db_blob(facts->request, facts->request_size)));
+        DB_VALUES(db_text(info->name), db_text(info->kind), db_text(info->target),
+                  db_integer(info->owner_uid), db_integer(info->started_ns),
+                  db_text(info->call_graph), db_optional(info->stack_bytes, 0),
+                  db_text(info->tracking), db_integer(info->interval_ns),
+                  db_integer(info->is_confined), db_integer((int64_t)bytes),
+                  db_blob(info->request, info->request_size)));
     sink->recording_id = sqlite3_last_insert_rowid(writer->db);
-    vec_each(label, &facts->labels)
+    vec_each(label, &info->labels)
         writer_run(
             writer,
             "UPDATE recording SET labels = json_patch(labels, json_object(?2, ?3)) WHERE id = ?1",
             DB_VALUES(db_integer(sink->recording_id), db_text(label->key), db_text(label->value)));
 }
 
-static void resume_recording(struct sink *sink, const struct recording_facts *facts)
+static void resume_recording(struct sink *sink, const struct recording_info *info)
 {
     struct db_values values =
-        DB_VALUES(db_integer(sink->recording_id = facts->resumed_id), db_text(facts->tracking));
+        DB_VALUES(db_integer(sink->recording_id = info->resumed_id), db_text(info->tracking));
     sink->paused_ns =
         writer_get(sink->writer, "SELECT updated_ns FROM recording WHERE id = ?", values);
     trim_close_lives(sink->writer, sink->recording_id, sink->paused_ns);
@@ -52,7 +53,7 @@ static void resume_recording(struct sink *sink, const struct recording_facts *fa
 }
 
 /* After a reboot the same request can come to another event, which is a channel of its own. */
-static void find_channel(struct sink *sink, const struct channel_facts *channel)
+static void find_channel(struct sink *sink, const struct channel_info *channel)
 {
     struct db_values values = DB_VALUES(
         db_integer(sink->recording_id), db_text(channel->event), db_text(channel->unit),
@@ -71,18 +72,18 @@ static void find_channel(struct sink *sink, const struct channel_facts *channel)
                                              DB_VALUES(db_integer(id)))});
 }
 
-struct sink *sink_new(struct writer *writer, const struct recording_facts *facts)
+struct sink *sink_new(struct writer *writer, const struct recording_info *info)
 {
     struct sink *sink = NEW(struct sink);
     *sink = (struct sink){.writer = writer,
-                          .owner_uid = facts->owner_uid,
-                          .is_confined = facts->is_confined,
-                          .is_persistent = facts->request,
-                          .stored_until = facts->started_ns};
-    (facts->resumed_id ? resume_recording : add_recording)(sink, facts);
-    vec_each(channel, &facts->channels)
+                          .owner_uid = info->owner_uid,
+                          .is_confined = info->is_confined,
+                          .is_persistent = info->request,
+                          .stored_until = info->started_ns};
+    (info->resumed_id ? resume_recording : add_recording)(sink, info);
+    vec_each(channel, &info->channels)
         find_channel(sink, channel);
-    vec_each(notice, &facts->notices)
+    vec_each(notice, &info->notices)
         sink_write_notice(writer, sink->recording_id, *notice);
     return sink;
 }
@@ -112,7 +113,7 @@ static struct segment *open_segment(struct sink *sink, int64_t now)
 {
     /* Where new code keeps coming, names are always awaited, and a segment must still end to
      * expire. */
-    bool is_due = sink->segments.len && sink->segments.len < MAX_SEGMENTS &&
+    bool is_due = sink->segments.len && sink->segments.len < SHEDDING_MAX_SEGMENTS &&
                   segment_is_stale(*vec_last(&sink->segments), now);
     if (!sink->segments.len || is_due || segment_is_full(*vec_last(&sink->segments)))
         vec_add(&sink->segments, segment_new(sink->writer, sink->recording_id));
@@ -161,8 +162,6 @@ static void note_times(struct sink *sink, struct batch *batch)
 void sink_take(struct sink *sink, struct batch *batch)
 {
     int64_t now = clock_monotonic();
-    if (sink->segments.len > MAX_SEGMENTS) /* names are far behind */
-        batch_shed_samples(batch, LOSS_STORE_BEHIND);
     note_times(sink, batch);
     vec_each(row, &batch->mappings)
         row->module_id =

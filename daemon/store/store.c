@@ -1,4 +1,4 @@
-/* The writer thread: commits, upkeep between them, and what to do when writing fails. */
+/* The writer thread: commits, maintenance between them, and what to do when writing fails. */
 #include <poll.h>
 
 #include "base/clock.h"
@@ -10,10 +10,10 @@
 #include "store/state.h"
 
 static const int64_t commit_delay = 700 * MILLISECOND; /* after the first change */
-static const int64_t name_patience = 200 * MILLISECOND;
+static const int64_t name_timeout = 200 * MILLISECOND;
 static const int64_t retry_delay = SECOND;
 /* Whoever moves one of the files is likely to be moving the others. */
-static const int64_t move_patience = 200 * MILLISECOND;
+static const int64_t move_timeout = 200 * MILLISECOND;
 enum { WAL_RESERVE = 1 << 20 };
 
 struct row_ids store_row_ids(const struct store *store)
@@ -41,7 +41,7 @@ struct store_health store_health(struct store *store)
     return health;
 }
 
-static void give_up(struct store *store, const struct error *damage)
+static void abandon_file(struct store *store, const struct error *damage)
 {
     if (store->is_lost)
         return;
@@ -84,12 +84,12 @@ static void replace_missing_part(struct store *store)
     store->commit_due = store->commit_due ?: store->reopened_at;
 }
 
-void store_take_stock(struct store *store, int result)
+void store_check_file(struct store *store, int result)
 {
     if (store_file_is_gone(&store->file))
-        give_up(store, NULL);
+        abandon_file(store, NULL);
     else if (result == -DB_DAMAGED)
-        give_up(store, &store->writer.error);
+        abandon_file(store, &store->writer.error);
     if (result == -ENOSPC)
         disk_rewind_wal(&store->writer);
     replace_missing_part(store);
@@ -119,13 +119,13 @@ int store_check_room(struct store *store, struct error *error)
 
 static void note_outcome(struct store *store, int result)
 {
-    if (result && !store->trouble_since)
+    if (result && !store->load.failing_since)
         log_line("cannot write (%s); will keep trying", ERROR_TEXT(&store->writer.error));
-    if (!result && store->trouble_since)
+    if (!result && store->load.failing_since)
         log_line("writing works again");
-    store->trouble_since = result ? store->trouble_since ?: clock_monotonic() : 0;
+    store->load.failing_since = result ? store->load.failing_since ?: clock_monotonic() : 0;
     pthread_mutex_lock(&store->health_lock);
-    store->health.trouble = store->writer.error;
+    store->health.write_error = store->writer.error;
     pthread_mutex_unlock(&store->health_lock);
 }
 
@@ -172,8 +172,8 @@ static bool has_ending(const struct store *store)
 
 static int write_sinks(struct store *store)
 {
-    if (store->trouble_since)
-        store_take_stock(store, 0);
+    if (store->load.failing_since)
+        store_check_file(store, 0);
     /* A recording's end is a few seconds' rows at most, and worth a step over our own limits. */
     if (!has_ending(store) && !store->quitting)
         TRY(store_check_room(store, &store->writer.error));
@@ -181,7 +181,7 @@ static int write_sinks(struct store *store)
     vec_each(sink, &store->sinks)
         if (sink_has_changes(*sink))
             sink_write(*sink);
-    amendments_write(&store->amendments, &store->writer);
+    row_updates_write(&store->updates, &store->writer);
     return writer_commit(&store->writer);
 }
 
@@ -190,11 +190,11 @@ static void commit(struct store *store)
 {
     int result = write_sinks(store);
     note_outcome(store, result);
-    store_take_stock(store, result);
+    store_check_file(store, result);
     retention_consider(&store->retention, false);
     if (result == 0) {
-        store->upkeep_rests_until = 0;
-        amendments_clear(&store->amendments);
+        store->maintenance_retry_at = 0;
+        row_updates_clear(&store->updates);
     }
     store->commit_due = result || store->missing_part.code ? clock_monotonic() + retry_delay : 0;
 
@@ -203,7 +203,7 @@ static void commit(struct store *store)
         struct sink *sink = *item;
         bool ends = sink_is_ready_to_end(sink);
         if (result == 0) {
-            store->waiting_bytes -= sink->bytes;
+            store->load.waiting_bytes -= sink->bytes;
             sink_committed(sink);
             /* A check that fails is tried again after the next commit. */
             int quota = sink->is_confined
@@ -234,7 +234,7 @@ static int64_t fit_delay(const struct store *store, int64_t delay)
 static int64_t next_commit(struct store *store)
 {
     if (has_ending(store))
-        return 1;
+        return DUE_NOW;
     bool changed = false, awaits_names = false;
     vec_each(sink, &store->sinks) {
         changed |= sink_has_changes(*sink);
@@ -242,7 +242,7 @@ static int64_t next_commit(struct store *store)
     }
     if (changed && !store->commit_due)
         store->commit_due = clock_monotonic() + fit_delay(store, commit_delay);
-    return store->commit_due && awaits_names ? store->commit_due + fit_delay(store, name_patience)
+    return store->commit_due && awaits_names ? store->commit_due + fit_delay(store, name_timeout)
                                              : store->commit_due;
 }
 
@@ -255,35 +255,30 @@ static bool would_outgrow_cap(const struct store *store)
            disk->used + disk->wal_allowance / 2 > MAX(disk->ceiling, disk_budget(disk));
 }
 
-void store_catch_up(struct store *store)
+void store_commit_now(struct store *store)
 {
     /* A round that is under way may have passed its stages before the file was this large. */
     for (int round = 0; round < 2; round++) {
         retention_consider(&store->retention, false);
-        while (!store->is_lost && would_outgrow_cap(store) && store_keep_up(store) >= 0) {
+        while (!store->is_lost && would_outgrow_cap(store) && store_maintain(store) >= 0) {
         }
     }
     if (!store->is_lost)
         commit(store);
 }
 
-static int64_t earlier_of(int64_t a, int64_t b)
-{
-    return a && b ? MIN(a, b) : a ?: b;
-}
-
 static void await_work(struct store *store, int64_t deadline)
 {
     struct pollfd ready[] = {{mailbox_fd(store->writer.mailbox), POLLIN},
                              {store->file.watch.alarm, POLLIN}};
-    poll(ready, LENGTH(ready), clock_timeout_ms(earlier_of(deadline, store->file_check_due)));
+    poll(ready, LENGTH(ready), clock_timeout_ms(clock_earlier(deadline, store->file_check_due)));
     if (ready[1].revents) {
         file_watch_clear_alarm(&store->file.watch);
-        store->file_check_due = store->file_check_due ?: clock_monotonic() + move_patience;
+        store->file_check_due = store->file_check_due ?: clock_monotonic() + move_timeout;
     }
     if (store->file_check_due && clock_monotonic() >= store->file_check_due) {
         store->file_check_due = 0;
-        store_take_stock(store, 0);
+        store_check_file(store, 0);
     }
     if (ready[0].revents)
         mailbox_run(store->writer.mailbox);
@@ -293,22 +288,22 @@ static void *serve(void *argument)
 {
     struct store *store = argument;
     while (!store->quitting) {
-        int64_t commit_at = next_commit(store), upkeep_at = store_next_upkeep(store),
+        int64_t commit_at = next_commit(store), maintenance_at = store_next_maintenance(store),
                 now = clock_monotonic();
-        bool upkeep_leads =
-            upkeep_at && upkeep_at <= now && would_outgrow_cap(store) && !has_ending(store);
-        if (commit_at && commit_at <= now && !upkeep_leads) {
+        bool maintenance_goes_first = maintenance_at && maintenance_at <= now &&
+                                      would_outgrow_cap(store) && !has_ending(store);
+        if (commit_at && commit_at <= now && !maintenance_goes_first) {
             commit(store);
             continue;
         }
-        if (upkeep_at && upkeep_at <= now)
-            store_keep_up(store);
+        if (maintenance_at && maintenance_at <= now)
+            store_maintain(store);
         /* Readers come back once the rows that waited for them are stored. */
-        if (store->waiting_bytes <= store->disk.cap / 32 || store->trouble_since)
+        if (store->load.waiting_bytes <= store->disk.cap / 32 || store->load.failing_since)
             wal_demand_withdraw(&store->disk.hold_back);
-        await_work(store, earlier_of(commit_at, upkeep_at));
+        await_work(store, clock_earlier(commit_at, maintenance_at));
     }
-    if (store->sinks.len || store->amendments.len)
+    if (store->sinks.len || store->updates.len)
         commit(store);
     return NULL;
 }
@@ -318,7 +313,7 @@ static void free_store(struct store *store)
     vec_each(sink, &store->sinks)
         sink_free(*sink);
     vec_free(&store->sinks);
-    amendments_clear(&store->amendments);
+    row_updates_clear(&store->updates);
     retention_release(&store->retention);
     wal_demand_withdraw(&store->disk.hold_back);
     wal_demand_withdraw(&store->disk.end_old);
@@ -329,7 +324,7 @@ static void free_store(struct store *store)
 }
 DEFINE_CLEANUP(struct store *, free_store)
 
-struct order {
+struct message {
     struct store *store;
     struct retention_limits limits;
     uint64_t user_bytes;
@@ -338,39 +333,39 @@ struct order {
 
 static void configure(void *argument)
 {
-    AUTO_FREE struct order *order = argument;
-    struct store *store = order->store;
-    store->disk.limits = order->limits;
-    store->user_bytes = order->user_bytes;
-    store_take_stock(store, 0);
+    AUTO_FREE struct message *message = argument;
+    struct store *store = message->store;
+    store->disk.limits = message->limits;
+    store->user_bytes = message->user_bytes;
+    store_check_file(store, 0);
     retention_consider(&store->retention, true);
 }
 
-static struct order *new_order(struct store *store, const struct config *config)
+static struct message *new_settings(struct store *store, const struct config *config)
 {
-    return mem_copy(&(struct order){store, config->retention, config->user_bytes},
-                    sizeof(struct order));
+    return mem_copy(&(struct message){store, config->retention, config->user_bytes},
+                    sizeof(struct message));
 }
 
 void store_configure(struct store *store, const struct config *config)
 {
-    mailbox_post(store->writer.mailbox, configure, new_order(store, config));
+    mailbox_post(store->writer.mailbox, configure, new_settings(store, config));
 }
 
-static void condemn(void *argument)
+static void take_damage_report(void *argument)
 {
-    AUTO_FREE struct order *order = argument;
-    struct store *store = order->store;
-    store_take_stock(store, 0);
+    AUTO_FREE struct message *message = argument;
+    struct store *store = message->store;
+    store_check_file(store, 0);
     /* Without the right WAL a whole database looks damaged. True damage will be met again. */
     if (!store->reopened_at || clock_monotonic() - store->reopened_at > MINUTE)
-        give_up(store, &order->damage);
+        abandon_file(store, &message->damage);
 }
 
-void store_condemn(struct store *store, const struct error *damage)
+void store_report_damage(struct store *store, const struct error *damage)
 {
-    mailbox_post(store->writer.mailbox, condemn,
-                 mem_copy(&(struct order){store, .damage = *damage}, sizeof(struct order)));
+    mailbox_post(store->writer.mailbox, take_damage_report,
+                 mem_copy(&(struct message){store, .damage = *damage}, sizeof(struct message)));
 }
 
 static int read_state(struct store *store)
@@ -398,7 +393,7 @@ static int try_open(struct store_place *place, struct store **store, struct erro
     made->writer.db = made->file.db;
     made->writer.db_fd = made->file.lock;
     if (read_state(made) == -DB_DAMAGED)
-        give_up(made, &made->writer.error);
+        abandon_file(made, &made->writer.error);
     int failure = made->writer.error.code;
     if (failure < 0) {
         error_set(error, failure, "cannot read %s (%s)" CURE "check its disk", place->path,
@@ -424,8 +419,8 @@ int store_open(struct store_place *place, const struct config *config, struct in
     made->retention = (struct retention){&made->writer, &made->disk, &made->sinks};
     made->has_deletions = true;
     /* On a full disk this waits, and the daemon answers meanwhile. */
-    store_bury_dead(made);
-    configure(new_order(made, config));
+    store_mark_interrupted(made);
+    configure(new_settings(made, config));
     TRY(thread_start(&made->thread, "pmcd-write", serve, made, error));
     *store = TAKE(made);
     return 0;
@@ -442,15 +437,15 @@ int store_close(struct store *store)
         return 0;
     mailbox_post(store->writer.mailbox, quit, store);
     pthread_join(store->thread, NULL);
-    int result = store->sinks.len || store->amendments.len ? -EIO : 0;
+    int result = store->sinks.len || store->updates.len ? -EIO : 0;
     if (store->sinks.len)
         log_line("the end of %zu recording(s) could not be written: %s", store->sinks.len,
-                 ERROR_TEXT(&store->health.trouble));
-    vec_each(amendment, &store->amendments)
-        log_line("recording %lld: could not write '%s'", (long long)amendment->recording_id,
-                 amendment->text);
+                 ERROR_TEXT(&store->health.write_error));
+    vec_each(update, &store->updates)
+        log_line("recording %lld: could not write '%s'", (long long)update->recording_id,
+                 update->text);
     if (store->is_lost)
-        heritage_save(&store->place->heritage, store->writer.db);
+        salvaged_recordings_save(&store->place->salvaged, store->writer.db);
     /* Under another name it would be without its WAL. */
     if (store->is_lost && !store->place->damage.code)
         disk_checkpoint(&store->writer);

@@ -18,7 +18,7 @@ int store_open(struct store_place *place, const struct config *config, struct in
 int store_close(struct store *store);
 void store_configure(struct store *store, const struct config *config);
 /* For a reader that has found the file damaged. */
-void store_condemn(struct store *store, const struct error *damage);
+void store_report_damage(struct store *store, const struct error *damage);
 /* The writer makes this call when it gets to it, which shows that it is alive. */
 void store_ping(struct store *store, mailbox_call *call, void *argument);
 struct row_ids store_row_ids(const struct store *store);
@@ -28,14 +28,14 @@ bool store_has_pending_names(const struct store *store);
 const char *store_boot_id(const struct store *store);
 
 struct store_health {
-    struct error trouble;  /* why writing fails at present; the code is 0 if it does not */
-    struct error shortage; /* likewise, why there is no room */
+    struct error write_error; /* why writing fails at present; the code is 0 if it does not */
+    struct error shortage;    /* likewise, why there is no room */
     uint64_t file_bytes, free_bytes; /* after the latest commit */
     uint64_t losses[LOSS_KINDS];
 };
 struct store_health store_health(struct store *store);
 
-struct channel_facts {
+struct channel_info {
     const char *event, *unit;
     uint64_t frequency, period; /* 0 if it varies, or does not apply */
 };
@@ -45,7 +45,7 @@ struct label {
 };
 
 /* Clean text, borrowed for the call. */
-struct recording_facts {
+struct recording_info {
     const char *name, *kind, *target, *call_graph, *tracking;
     uint32_t owner_uid, stack_bytes;
     int64_t started_ns, interval_ns;
@@ -53,7 +53,7 @@ struct recording_facts {
     const uint8_t *request; /* packed, if it is persistent */
     size_t request_size;
     int64_t resumed_id; /* or 0 for a new one */
-    VEC(struct channel_facts) channels;
+    VEC(struct channel_info) channels;
     VEC(struct label) labels;
     VEC(const char *) notices;
 };
@@ -66,8 +66,8 @@ struct store_totals {
 };
 
 /* Adds the recording's row, and waits for that. */
-int store_begin(struct store *store, const struct recording_facts *facts,
-                struct store_totals *totals, struct sink **sink, struct error *error);
+int store_begin(struct store *store, const struct recording_info *info, struct store_totals *totals,
+                struct sink **sink, struct error *error);
 /* Takes over the batch. Returns false if its rows had to be shed because too much is waiting. */
 bool store_submit(struct sink *sink, struct batch *batch);
 /* Whether the recordings of a confined owner have outgrown `user_size`. */

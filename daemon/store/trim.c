@@ -3,7 +3,7 @@
 #include "base/clock.h"
 
 /* A task is sampled, and a count credited to it, a little after it has ended. */
-static const int64_t afterlife = 2 * SECOND;
+static const int64_t use_after_end = 2 * SECOND;
 
 /* In all of these ?1 is the recording, ?2 a time, and ?3 a number of rows. */
 #define LAST_USE "coalesce(used_ns, ended_ns)"
@@ -179,6 +179,6 @@ bool trim_tidy(struct writer *writer, const struct trim *trim)
     int64_t oldest = writer_get(writer, "SELECT min(t) FROM (" NTH_TIMES ")", first);
     floor = MIN(MIN(floor, oldest ?: floor), trim->limit_ns);
     int64_t interval = writer_get(writer, "SELECT interval_ns FROM recording WHERE id = ?", first);
-    return tidy_tasks(writer, trim, floor - interval - afterlife) ||
+    return tidy_tasks(writer, trim, floor - interval - use_after_end) ||
            tidy_segment(writer, trim, floor);
 }

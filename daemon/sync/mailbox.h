@@ -1,6 +1,6 @@
 /*
- * How the daemon's threads talk: each owns a mailbox, and others post calls for it to make.
- * Calls run in the order posted. Each sender bounds what it has under way.
+ * How the daemon's threads hand work to each other: each owns a mailbox, and others post calls for
+ * it to make. Calls run in the order posted. Each sender bounds what it has under way.
  */
 #pragma once
 

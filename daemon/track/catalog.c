@@ -15,8 +15,8 @@
 #include "base/file.h"
 #include "base/intern.h"
 #include "base/text.h"
+#include "system/procfs.h"
 #include "track/mapped_id.h"
-#include "track/procfs.h"
 
 enum { MAX_FILES = 16384, BCACHEFS_MAGIC = 0xca451a4e };
 enum { BY_MAPPING, BY_EXE, IN_ITS_ROOT, IN_OUR_ROOT, IN_PARENTS_ROOT, WAYS };
@@ -50,7 +50,7 @@ struct catalog {
     size_t capacity, descriptors;
     struct identity root;
     uint64_t users; /* our user namespace */
-    int64_t last_squeeze;
+    int64_t last_forced_sweep;
     struct map current; /* (device, inode mixed with its setting) -> the newest struct entry */
     VEC(struct entry *) entries;
     struct module *vdso;
@@ -161,7 +161,7 @@ static bool is_mapped_file(int fd, const struct map_record *record, const struct
 static int open_in_root(int proc, uint32_t task, const char *path)
 {
     AUTO_CLOSE int root = task ? procfs_open_root(proc, task) : -1;
-    return task && root < 0 ? -1 : reach_path(root, path, REACH_CACHED);
+    return task && root < 0 ? -1 : safe_open_path(root, path, OPEN_CACHED);
 }
 
 /* The lowest free number is handed out, so a new descriptor tells when they are running short. */
@@ -201,8 +201,10 @@ static bool note_mapper(const struct catalog *catalog, struct module *module, st
         return true;
     if (are_descriptors_short(catalog, root))
         return false;
-    module->annex = reach_path(root, module->kind == MODULE_FILE ? MODULE_DEBUG_DIRECTORY : "/tmp",
-                               REACH_CACHED);
+    if (module->kind == MODULE_FILE)
+        module->file.debug_dirfd = safe_open_path(root, MODULE_DEBUG_DIRECTORY, OPEN_CACHED);
+    else
+        module->generated.tmp_dirfd = safe_open_path(root, "/tmp", OPEN_CACHED);
     module->root = take_fd(&root);
     return true;
 }
@@ -266,7 +268,7 @@ static struct entry *find_current(struct catalog *catalog, uint64_t device, uint
         return entry;
     int64_t time = clock_monotonic();
     struct identity now;
-    if (!identify(entry->module->fd, "", &now) || !same_version(&now, &entry->identity))
+    if (!identify(entry->module->file.fd, "", &now) || !same_version(&now, &entry->identity))
         return NULL;
     entry->verified = time;
     return entry;
@@ -284,18 +286,18 @@ static struct entry *add_entry(struct catalog *catalog, const struct map_record 
     if (entry)
         return entry;
     if (catalog->entries.len >= catalog->capacity &&
-        clock_monotonic() - catalog->last_squeeze > SECOND)
-        catalog_sweep(catalog, catalog->last_squeeze = clock_monotonic(), SWEEP_ALL);
+        clock_monotonic() - catalog->last_forced_sweep > SECOND)
+        catalog_sweep(catalog, catalog->last_forced_sweep = clock_monotonic(), SWEEP_ALL);
     if (catalog->entries.len >= catalog->capacity)
         return NULL;
 
     entry = NEW(struct entry);
     entry->identity = identity;
     entry->module = module_new(MODULE_FILE, record->path, take_fd(&fd));
-    entry->module->size = identity.size;
+    entry->module->file.size = identity.size;
     if (!major(identity.device) && identity.device != catalog->root.device)
-        entry->module->server = identity.device;
-    entry->module->mtime_ns = identity.mtime_ns;
+        entry->module->file.server = identity.device;
+    entry->module->file.mtime_ns = identity.mtime_ns;
     /* Whoever made the file chose the paths in it. Root is trusted with that, but not for others.
      */
     entry->module->user = identity.owner;
@@ -330,15 +332,15 @@ struct module *catalog_file(struct catalog *catalog, const struct map_record *re
     return module_ref(entry->module);
 }
 
-struct module *catalog_anonymous(struct catalog *catalog, uint32_t pid, struct mapper mapper,
+struct module *catalog_generated(struct catalog *catalog, uint32_t pid, struct mapper mapper,
                                  int64_t born_ns)
 {
-    struct module *module = module_new(MODULE_ANONYMOUS, "[anon]", -1);
+    struct module *module = module_new(MODULE_GENERATED, "[anon]", -1);
     struct proc_status status;
     if (procfs_status(catalog->proc, mapper.tid, &status) == 0 && status.pid == pid) {
-        module->born_ns = born_ns;
+        module->generated.born_ns = born_ns;
         if (note_mapper(catalog, module, mapper))
-            module->map_pid = status.inner_pid ?: pid;
+            module->generated.map_pid = status.inner_pid ?: pid;
     }
     return module;
 }
@@ -346,8 +348,9 @@ struct module *catalog_anonymous(struct catalog *catalog, uint32_t pid, struct m
 bool catalog_is_same_file(const struct module *module, int directory, const char *path)
 {
     struct identity ours, theirs;
-    return identify(module->fd, "", &ours) && identify(directory, path, &theirs) &&
-           ours.device == theirs.device && ours.inode == theirs.inode;
+    return module_has_file(module) && identify(module->file.fd, "", &ours) &&
+           identify(directory, path, &theirs) && ours.device == theirs.device &&
+           ours.inode == theirs.inode;
 }
 
 /* Every 64-bit process has the same vdso, so a copy of our own serves for all. */
@@ -364,7 +367,7 @@ static int copy_vdso(void)
 
 struct module *catalog_vdso(struct catalog *catalog)
 {
-    if (!catalog->vdso || catalog->vdso->fd < 0) {
+    if (!catalog->vdso || catalog->vdso->file.fd < 0) {
         module_unref(catalog->vdso);
         catalog->vdso = module_new(MODULE_VDSO, "[vdso]", copy_vdso());
     }
@@ -379,7 +382,7 @@ static bool may_linger(const struct catalog *catalog, const struct entry *entry,
         text_starts(entry->module->path, "/usr/") || text_starts(entry->module->path, "/lib");
     return (is_the_systems || !is_idle) && now - entry->last_used < linger_ns &&
            entry->identity.device == catalog->root.device &&
-           identify(entry->module->fd, "", &identity) && identity.linked;
+           identify(entry->module->file.fd, "", &identity) && identity.linked;
 }
 
 int64_t catalog_sweep(struct catalog *catalog, int64_t now, enum sweep how)

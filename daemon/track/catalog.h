@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "track/event.h"
+#include "model/module.h"
+#include "model/task_event.h"
 
 struct catalog;
 
@@ -27,14 +28,14 @@ struct module *catalog_file(struct catalog *catalog, const struct map_record *re
                             struct mapper mapper);
 struct module *catalog_vdso(struct catalog *catalog);
 /* For the generated code of a process that was forked at `born_ns`, in Unix time. */
-struct module *catalog_anonymous(struct catalog *catalog, uint32_t pid, struct mapper mapper,
+struct module *catalog_generated(struct catalog *catalog, uint32_t pid, struct mapper mapper,
                                  int64_t born_ns);
 /* Whether one of those failed to reach the module's code or names, perhaps only for the moment. */
 static inline bool catalog_has_missed(const struct module *module)
 {
-    return module->kind == MODULE_ANONYMOUS
-               ? !module->map_pid
-               : module->fd < 0 && (module->kind == MODULE_FILE || module->kind == MODULE_VDSO);
+    return module->kind == MODULE_GENERATED
+               ? !module->generated.map_pid
+               : module_name_source(module) == NAMES_IN_ELF && module->file.fd < 0;
 }
 bool catalog_is_same_file(const struct module *module, int directory, const char *path);
 

@@ -4,8 +4,9 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/scope.h"
 #include "base/time_share.h"
-#include "track/procfs.h"
+#include "system/procfs.h"
 
 enum { MAX_PATHS = 16384 };
 static const struct time_share scan_share = {.one_in = 100, .burst = 100 * MILLISECOND};

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/map.h"
 #include "base/scope.h"
 
 enum { RECEIVE_BUFFER = 16 << 20, MESSAGE_SIZE = 256, BURST = 64, MAX_BURSTS = 1024 };
@@ -113,7 +114,7 @@ bool connector_parse(struct cursor message, struct task_event *event)
     if (!unwrap(message, &header, &raw) || raw.timestamp_ns > INT64_MAX / 4)
         return false;
     /* All but a fork begin with the task's own ids. */
-    *event = (struct task_event){.source = SOURCE_CONNECTOR,
+    *event = (struct task_event){.reporter = BY_CONNECTOR,
                                  .time = (int64_t)raw.timestamp_ns,
                                  .tid = raw.event_data.exec.process_pid,
                                  .pid = raw.event_data.exec.process_tgid};

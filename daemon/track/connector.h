@@ -3,7 +3,7 @@
 
 #include "base/cursor.h"
 #include "base/error.h"
-#include "track/event.h"
+#include "model/task_event.h"
 
 struct connector {
     int fd;               /* subscribed and non-blocking, or -1 */

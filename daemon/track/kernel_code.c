@@ -8,24 +8,11 @@
 #include "base/file.h"
 #include "base/intern.h"
 #include "pmu/record.h"
+#include "system/procfs.h"
 
 /* Every kernel's image is larger. Taking the rest of it for loadable code costs only some time. */
 enum { CERTAINLY_CORE = 16 << 20, RING_SIZE = 32 << 10, MAX_FUNCTIONS = 256 };
 static const int64_t memory_ns = 60 * SECOND;
-
-uint64_t kernel_text_start(void)
-{
-    AUTO_BUFFER text = {0};
-    file_read(AT_FDCWD, "/proc/kallsyms", 32 << 10, &text);
-    /* The first lines can be per-CPU data, which is at zero in any case. */
-    for (struct cursor in = cursor_over(text.at, text.len); in.left;) {
-        struct cursor line = cursor_until(&in, '\n');
-        uint64_t address = cursor_number(&line, 16);
-        if (cursor_accept(&line, " T ") || cursor_accept(&line, " t "))
-            return address;
-    }
-    return 0;
-}
 
 /*
  * /proc/iomem shows the parts of the image, to those who may see addresses. The last holds no code,
@@ -54,10 +41,9 @@ static void map_program(struct kernel_code *code, uint64_t start, uint64_t size,
 {
     bool is_program = name && strncmp(name, "bpf_", 4) == 0;
     CLEANUP(module_unrefp)
-    struct module *module = name ? module_new(MODULE_KERNEL, is_program ? "[bpf]" : "[kernel]", -1)
-                                 : module_ref(module_unknown());
-    if (name)
-        module->symbol = mem_strdup(name);
+    struct module *module =
+        name ? module_new_named(MODULE_KERNEL_FUNCTION, is_program ? "[bpf]" : "[kernel]", name)
+             : module_ref(module_unknown());
     space_prune(&code->programs, clock_monotonic() - memory_ns);
     space_map(&code->programs,
               (struct mapping){start, start + size, start, .since = time, .module = module});
@@ -106,7 +92,7 @@ void kernel_code_watch(struct kernel_code *code)
     if (code->rings.len)
         return;
     /* The image does not move, though its address may have been hidden since. */
-    code->text_start = code->text_start ?: kernel_text_start();
+    code->text_start = code->text_start ?: procfs_kernel_text_start();
     code->core_size = core_size();
     CLEANUP(id_list_free) id_list cpus = {0};
     struct error ignored;
@@ -226,7 +212,7 @@ struct code_address kernel_code_locate(struct kernel_code *code, uint64_t addres
     if (address - code->text_start < code->core_size)
         return (struct code_address){module_kernel(), address};
     const struct mapping *program = space_find(&code->programs, address, time);
-    if (program && program->module->symbol)
+    if (program && program->module->kind == MODULE_KERNEL_FUNCTION)
         return (struct code_address){program->module, address};
     return (struct code_address){kernel_code_loadable(code), address};
 }

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "model/space.h"
 #include "pmu/ring.h"
-#include "track/space.h"
 
 /* Not watching when zeroed. */
 struct kernel_code {
@@ -16,7 +16,7 @@ struct kernel_code {
     uint64_t modules_hash;
     int64_t uevents;
     bool rings_are_dead;  /* for the caller to set, when a CPU has been offline */
-    bool modules_checked; /* in this turn */
+    bool modules_checked; /* in this pass */
     struct space programs;
     VEC(struct ring) rings;
 };
@@ -24,11 +24,8 @@ struct kernel_code {
 void kernel_code_watch(struct kernel_code *code);
 void kernel_code_unwatch(struct kernel_code *code);
 void kernel_code_release(struct kernel_code *code);
-/* Stands for all but the core and BPF programs, as they are in this turn. */
+/* Stands for all but the core and BPF programs, as they are in this pass. */
 struct module *kernel_code_loadable(struct kernel_code *code);
-/* Call once a turn, before its samples. */
+/* Call once a pass, before its samples. */
 void kernel_code_update(struct kernel_code *code, uint8_t scratch[RING_LARGEST_RECORD]);
 struct code_address kernel_code_locate(struct kernel_code *code, uint64_t address, int64_t time);
-
-/* The address of the kernel's first function, or 0 if kallsyms hides it from us. */
-uint64_t kernel_text_start(void);

@@ -13,12 +13,12 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/scope.h"
+#include "base/thread.h"
 #include "base/time_share.h"
-#include "inspect/reach.h"
-#include "sync/mailbox.h"
+#include "system/safe_open.h"
 
 enum { MAX_THREADS = 4, LARGEST_MAPS = 16 << 20 };
-static const int64_t patience = 250 * MILLISECOND;
+static const int64_t timeout = 250 * MILLISECOND;
 /* The caller may wait for a second at a stretch, but in the long run for a tenth of its time. */
 static const struct time_share waiting = {.one_in = 10, .burst = SECOND};
 static int64_t paid_until;
@@ -68,7 +68,7 @@ static void *look_up(void *argument)
     struct statfs filesystem;
     bool is_overlay =
         fstatfs(lookup->fd, &filesystem) == 0 && filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
-    int fd = is_overlay ? reach_reopen(lookup->fd) : -1;
+    int fd = is_overlay ? safe_reopen(lookup->fd) : -1;
     void *mapping = fd < 0 ? MAP_FAILED : mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
     if (mapping != MAP_FAILED) {
         find_in_own_maps(lookup, mapping);
@@ -104,7 +104,7 @@ bool mapped_id_of(int fd, uint64_t *device, uint64_t *inode)
     take_fd(&copy);
     pthread_detach(thread);
 
-    struct timespec until = clock_deadline(clock_monotonic() + patience);
+    struct timespec until = clock_deadline(clock_monotonic() + timeout);
     bool is_found = sem_clockwait(&lookup->done, CLOCK_MONOTONIC, &until) == 0 && lookup->is_found;
     paid_until = time_share_spend(waiting, paid_until, began, clock_monotonic());
     if (is_found) {

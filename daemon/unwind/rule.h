@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "unwind/arch.h"
+#include "model/sample.h"
 
 enum {
     RULE_BLOCK = 256, /* rules are fetched and cached for this many bytes of a file at a time */
@@ -65,13 +65,6 @@ static inline const struct rule_op *rule_ops(const struct rule *rule)
 
 /* Whether untrusted bytes, of any alignment, are a rule that is safe to follow. */
 bool rule_is_valid(const void *bytes, size_t size);
-
-/* The copy of a stack: `size` bytes from address `base` up. */
-struct stack_copy {
-    const uint8_t *bytes;
-    uint64_t base;
-    uint64_t size;
-};
 
 enum rule_outcome {
     RULE_OK,

@@ -15,10 +15,8 @@ static const struct rule frame_pointer_rule = {.kind = RULE_FRAME_POINTER};
 
 static const struct rule *find_rule(const struct rule_cache *cache, struct code_address at)
 {
-    if (at.module->kind == MODULE_ANONYMOUS)
-        return &frame_pointer_rule;
-    if (at.module->fd < 0)
-        return &no_rule;
+    if (!module_has_file(at.module))
+        return module_frame_kind(at.module) == FRAME_GENERATED ? &frame_pointer_rule : &no_rule;
     const struct rule *rule = rule_cache_find(cache, at.module->serial, at.offset);
     return !rule && module_lacks_rules(at.module) ? &no_rule : rule;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/stack.h"
-#include "track/space.h"
+#include "model/space.h"
 #include "unwind/rule_cache.h"
 
 enum { TRACE_MAX_KERNEL = 256, TRACE_HINTS = 32 };
@@ -13,12 +13,6 @@ struct trace {
     enum cut cut;
     struct code_address frames[TRACE_MAX_KERNEL + STACK_MAX_FRAMES];
     uint64_t frame_ends[TRACE_HINTS]; /* stack addresses, kept from one sample to the next */
-};
-
-struct user_state {
-    uint64_t registers[ARCH_REGISTERS];
-    struct stack_copy stack;
-    bool copy_is_full; /* so the stack may go on above it */
 };
 
 /*

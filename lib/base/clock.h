@@ -12,6 +12,14 @@
 #define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
 
+/* Deadlines are monotonic times. This one has always passed, and 0 stands for none. */
+#define DUE_NOW INT64_C(1)
+
+static inline int64_t clock_earlier(int64_t a, int64_t b)
+{
+    return a && (!b || a < b) ? a : b;
+}
+
 /* It wraps rather than overflows: anyone can give a file any time. */
 static inline int64_t clock_of_timespec(int64_t seconds, int64_t nanoseconds)
 {

@@ -37,24 +37,24 @@ static void add_escaped(struct buffer *out, const char *text)
     }
 }
 
-static double share_of(const struct flame *flame, const struct twig *twig, enum side side)
+static double share_of(const struct flame *flame, const struct call_node *call, enum side side)
 {
-    return twig->total[side] ? (double)twig->total[side] / (double)flame->tree.twigs.at->total[side]
+    return call->total[side] ? (double)call->total[side] / (double)flame->tree.calls.at->total[side]
                              : 0;
 }
 
 /* When comparing, the mean of both sides, so that what is gone shows as well as what is new. */
-static double width_of(const struct flame *flame, const struct twig *twig)
+static double width_of(const struct flame *flame, const struct call_node *call)
 {
-    double share = share_of(flame, twig, SIDE_MAIN);
-    return flame->export->base ? (share + share_of(flame, twig, SIDE_BASE)) / 2 : share;
+    double share = share_of(flame, call, SIDE_MAIN);
+    return flame->export->base ? (share + share_of(flame, call, SIDE_BASE)) / 2 : share;
 }
 
-static void add_colour(const struct flame *flame, const struct twig *twig, struct buffer *out)
+static void add_colour(const struct flame *flame, const struct call_node *call, struct buffer *out)
 {
-    const struct twig_label *label = &flame->tree.labels.at[twig->label];
+    const struct call_label *label = &flame->tree.labels.at[call->label];
     if (flame->export->base) {
-        double before = share_of(flame, twig, SIDE_BASE), after = share_of(flame, twig, SIDE_MAIN);
+        double before = share_of(flame, call, SIDE_BASE), after = share_of(flame, call, SIDE_MAIN);
         double strength = sqrt(fabs(after - before) / MAX(MAX(after, before), 0.01));
         buffer_printf(out, "hsl(%d,%.0f%%,%.0f%%)", after > before ? 4 : 214,
                       90 * MIN(2 * strength, 1), 90 - 26 * strength);
@@ -64,10 +64,10 @@ static void add_colour(const struct flame *flame, const struct twig *twig, struc
     for (const char *at = label->name; *at; at++)
         shade = shade * 31 + (unsigned char)*at;
     static const int hues[] = {
-        [TWIG_USER] = 14, [TWIG_KERNEL] = 176, [TWIG_THREAD] = 86, [TWIG_MARK] = 200};
+        [CALL_USER] = 14, [CALL_KERNEL] = 176, [CALL_THREAD] = 86, [CALL_MARK] = 200};
     buffer_printf(out, "hsl(%u,%d%%,%u%%)", hues[label->kind] + shade % 34,
-                  label->kind == TWIG_USER   ? 90
-                  : label->kind == TWIG_MARK ? 8
+                  label->kind == CALL_USER   ? 90
+                  : label->kind == CALL_MARK ? 8
                                              : 48,
                   64 + shade / 34 % 10);
 }
@@ -77,20 +77,20 @@ static struct short_text weight_of(const struct flame *flame, uint64_t weight)
     return describe_weight(&flame->export->profile->summary, (int64_t)weight);
 }
 
-static int measure(void *context, const struct twig *twig, uint32_t level)
+static int measure(void *context, const struct call_node *call, uint32_t level)
 {
-    (void)twig;
+    (void)call;
     struct flame *flame = context;
     flame->deepest = MAX(flame->deepest, level);
     return 0;
 }
 
-static int draw_box(void *context, const struct twig *twig, uint32_t level)
+static int draw_box(void *context, const struct call_node *call, uint32_t level)
 {
     struct flame *flame = context;
     struct buffer *out = &flame->export->pending;
-    const struct twig_label *label = &flame->tree.labels.at[twig->label];
-    double x = flame->next_x.at[level], width = level ? width_of(flame, twig) : 1;
+    const struct call_label *label = &flame->tree.labels.at[call->label];
+    double x = flame->next_x.at[level], width = level ? width_of(flame, call) : 1;
     flame->next_x.at[level] += width;
     flame->next_x.at[level + 1] = x;
 
@@ -102,13 +102,13 @@ static int draw_box(void *context, const struct twig *twig, uint32_t level)
     add_escaped(out, name);
     buffer_add_text(out, "\n");
     if (flame->export->base)
-        buffer_printf(out, "%s, %.2f%% → ", weight_of(flame, twig->total[SIDE_BASE]).text,
-                      100 * share_of(flame, twig, SIDE_BASE));
-    buffer_printf(out, "%s, %.2f%%%s", weight_of(flame, twig->total[SIDE_MAIN]).text,
-                  100 * share_of(flame, twig, SIDE_MAIN), label->module ? ", in " : "");
+        buffer_printf(out, "%s, %.2f%% → ", weight_of(flame, call->total[SIDE_BASE]).text,
+                      100 * share_of(flame, call, SIDE_BASE));
+    buffer_printf(out, "%s, %.2f%%%s", weight_of(flame, call->total[SIDE_MAIN]).text,
+                  100 * share_of(flame, call, SIDE_MAIN), label->module ? ", in " : "");
     add_escaped(out, label->module ?: "");
     buffer_add_text(out, "</title><rect width=\"100%\" height=\"100%\" rx=\"2\" fill=\"");
-    add_colour(flame, twig, out);
+    add_colour(flame, call, out);
     buffer_add_text(out, "\"/><text x=\"3\" y=\"12\">");
     size_t room = (size_t)(width * USUAL_WIDTH / LETTER);
     AUTO_FREE char *shown = room > 3 ? name_shorten(label->name, room) : NULL;

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "fleet/hint.h"
-#include "fleet/roster.h"
+#include "fleet/recordings.h"
 #include "fleet/where.h"
 #include "query/wait_time.h"
 
@@ -270,7 +270,7 @@ int fleet_fill_profile(struct profile *profile, const struct query *query,
         return fail(query->error, ENOTSUP,
                     "the fleet store has no process trees" CURE "use --cgroup in place of --under");
     TRY(selection_take_filter(&profile->selection, query, filter));
-    TRY(roster_read(profile, filling.fleet, filter));
+    TRY(fleet_recordings_read(profile, filling.fleet, filter));
     TRY(read_sums(&filling, filter));
     if (!filling.sums.len)
         TRY(hint_find(profile, filling.fleet, filter));

@@ -190,7 +190,7 @@ static int judge(const struct exchange *exchange, CURLcode code, struct error *e
                     "check that ClickHouse runs there, and that this is its HTTP port",
                     url, reason);
     if (exchange->pending.len || (http->expects_headers && !exchange->has_headers))
-        return refusal_explain_stranger(http->address, error);
+        return refusal_explain_other_server(http->address, error);
     return 0;
 }
 

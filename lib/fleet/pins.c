@@ -68,7 +68,7 @@ static int read_values(struct http *http, const struct address *address, const c
                                          .is_first = true, take_text, values},
                   error));
     AUTO_FREE char *readonly = value_of(values, "readonly");
-    return readonly ? 0 : refusal_explain_stranger(address, error);
+    return readonly ? 0 : refusal_explain_other_server(address, error);
 }
 
 static bool is_unsafe(const struct buffer *values, const struct pin *pin)

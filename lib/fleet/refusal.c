@@ -109,7 +109,7 @@ int refusal_explain_redirect(const struct address *address, long status, const c
         address->url, strchr(location, '@') ? "another address" : buffer_text(&place), status);
 }
 
-int refusal_explain_stranger(const struct address *address, struct error *error)
+int refusal_explain_other_server(const struct address *address, struct error *error)
 {
     return fail(error, EPROTO,
                 "%s gave an answer that is not ClickHouse's, or its tables are not pmcd's" CURE

@@ -9,7 +9,7 @@ static const char *keep(struct calltree *tree, const char *text)
 }
 
 /* Two builds may call the same module differently, so when comparing it is no part of the key. */
-static uint32_t add_label(struct calltree *tree, struct twig_label label, bool by_name_alone)
+static uint32_t add_label(struct calltree *tree, struct call_label label, bool by_name_alone)
 {
     label.name = keep(tree, label.name);
     label.module = keep(tree, label.module);
@@ -21,35 +21,35 @@ static uint32_t add_label(struct calltree *tree, struct twig_label label, bool b
     return map_get(&tree->label_numbers, (uintptr_t)label.name, rest) - 1;
 }
 
-static uint32_t add_twig(struct calltree *tree, uint32_t parent, uint32_t label)
+static uint32_t add_call(struct calltree *tree, uint32_t parent, uint32_t label)
 {
-    uint32_t first = tree->twigs.at[parent].first_child, child = tree->twigs.len;
-    vec_add(&tree->twigs, {parent, 0, first ? tree->twigs.at[first].next_sibling : 0, label});
-    *(first ? &tree->twigs.at[first].next_sibling : &tree->twigs.at[parent].first_child) = child;
+    uint32_t first = tree->calls.at[parent].first_child, child = tree->calls.len;
+    vec_add(&tree->calls, {parent, 0, first ? tree->calls.at[first].next_sibling : 0, label});
+    *(first ? &tree->calls.at[first].next_sibling : &tree->calls.at[parent].first_child) = child;
     return child;
 }
 
-static uint32_t find_twig(struct calltree *tree, uint32_t parent, uint32_t label)
+static uint32_t find_call(struct calltree *tree, uint32_t parent, uint32_t label)
 {
-    uint32_t first = tree->twigs.at[parent].first_child;
-    if (!first || tree->twigs.at[first].label == label)
-        return first ?: add_twig(tree, parent, label);
+    uint32_t first = tree->calls.at[parent].first_child;
+    if (!first || tree->calls.at[first].label == label)
+        return first ?: add_call(tree, parent, label);
     if (!map_get(&tree->children, parent, label))
-        map_put(&tree->children, parent, label, add_twig(tree, parent, label));
+        map_put(&tree->children, parent, label, add_call(tree, parent, label));
     return map_get(&tree->children, parent, label);
 }
 
-struct grafting {
+struct merge {
     struct calltree *tree;
     const struct profile *profile, *other;
     uint32_t *labels; /* by location, + 1 */
     struct {
-        uint32_t top, twig;
+        uint32_t top, call;
     } * latest; /* by node: where it went the last time, and under what */
     VEC(uint32_t) path;
 };
 
-static uint32_t label_of(struct grafting *work, uint32_t node)
+static uint32_t label_of(struct merge *work, uint32_t node)
 {
     uint32_t *label = &work->labels[work->profile->nodes.at[node].location];
     if (!*label) {
@@ -57,10 +57,10 @@ static uint32_t label_of(struct grafting *work, uint32_t node)
         AUTO_FREE char *matched =
             work->other ? matching_name(work->profile, work->other, location) : NULL;
         *label = 1 + add_label(work->tree,
-                               (struct twig_label){
+                               (struct call_label){
                                    matched ?: profile_text(work->profile, location->function),
                                    profile_text(work->profile, location->module),
-                                   location->in_kernel ? TWIG_KERNEL : TWIG_USER},
+                                   location->in_kernel ? CALL_KERNEL : CALL_USER},
                                work->other);
         struct calltree *tree = work->tree;
         if (tree->folds && !(tree->focus && map_get(tree->focus, location->function, 0))) {
@@ -71,65 +71,65 @@ static uint32_t label_of(struct grafting *work, uint32_t node)
     return *label - 1;
 }
 
-static bool are_related(const struct twig_label *a, const struct twig_label *b)
+static bool are_related(const struct call_label *a, const struct call_label *b)
 {
     return a->family && a->family == b->family && a->module == b->module;
 }
 
-static uint32_t place_entry(struct grafting *work, const struct entry *entry)
+static uint32_t place_entry(struct merge *work, const struct entry *entry)
 {
     const struct profile *profile = work->profile;
     struct calltree *tree = work->tree;
     uint32_t top = 0, node = entry->node;
     if (profile->detail & PROFILE_TASKS) {
         const char *comm = profile_text(profile, profile->selection.tasks.at[entry->task].comm);
-        top = find_twig(
+        top = find_call(
             tree, top,
-            add_label(tree, (struct twig_label){*comm ? comm : "[unnamed]", NULL, TWIG_THREAD},
+            add_label(tree, (struct call_label){*comm ? comm : "[unnamed]", NULL, CALL_THREAD},
                       true));
     }
     if (entry->cut)
-        top = find_twig(tree, top,
-                        add_label(tree, (struct twig_label){"[truncated]", NULL, TWIG_MARK}, true));
-    for (; node && !(work->latest[node].twig && work->latest[node].top == top);
+        top = find_call(tree, top,
+                        add_label(tree, (struct call_label){"[truncated]", NULL, CALL_MARK}, true));
+    for (; node && !(work->latest[node].call && work->latest[node].top == top);
          node = profile->nodes.at[node].parent)
         vec_add(&work->path, node);
-    uint32_t twig = node ? work->latest[node].twig : top;
+    uint32_t call = node ? work->latest[node].call : top;
     while (work->path.len) {
         node = work->path.at[--work->path.len];
         work->latest[node].top = top;
         uint32_t label = label_of(work, node);
-        if (tree->folds && tree->twigs.at[twig].label == label)
-            tree->twigs.at[twig].is_recursive = true;
-        else if (!are_related(&tree->labels.at[tree->twigs.at[twig].label],
+        if (tree->folds && tree->calls.at[call].label == label)
+            tree->calls.at[call].is_recursive = true;
+        else if (!are_related(&tree->labels.at[tree->calls.at[call].label],
                               &tree->labels.at[label]))
-            twig = find_twig(tree, twig, label);
-        work->latest[node].twig = twig;
+            call = find_call(tree, call, label);
+        work->latest[node].call = call;
     }
-    return twig;
+    return call;
 }
 
-static int graft(struct calltree *tree, const struct profile *profile, const struct profile *other,
-                 enum side side)
+static int merge_profile(struct calltree *tree, const struct profile *profile,
+                         const struct profile *other, enum side side)
 {
-    struct grafting work = {tree, profile, other,
-                            mem_zeroed(profile->locations.len, sizeof(*work.labels)),
-                            mem_zeroed(profile->nodes.len, sizeof(*work.latest))};
+    struct merge work = {tree, profile, other,
+                         mem_zeroed(profile->locations.len, sizeof(*work.labels)),
+                         mem_zeroed(profile->nodes.len, sizeof(*work.latest))};
     int result = 0;
     vec_each(entry, &profile->entries) {
-        uint32_t twig = place_entry(&work, entry);
-        tree->twigs.at[twig].self[side] += entry->weight;
+        uint32_t call = place_entry(&work, entry);
+        tree->calls.at[call].self[side] += entry->weight;
         /* Each thread name can have its own copy of every stack. */
         result = query_check_view(profile->selection.query,
-                                  tree->twigs.len * sizeof(struct twig) +
+                                  tree->calls.len * sizeof(struct call_node) +
                                       tree->children.size * sizeof(struct map_slot));
         if (result < 0)
             break;
     }
-    for (size_t i = tree->twigs.len; i--;) {
-        struct twig *twig = &tree->twigs.at[i];
-        twig->total[side] += twig->self[side];
-        tree->twigs.at[twig->parent].total[side] += i ? twig->total[side] : 0;
+    for (size_t i = tree->calls.len; i--;) {
+        struct call_node *call = &tree->calls.at[i];
+        call->total[side] += call->self[side];
+        tree->calls.at[call->parent].total[side] += i ? call->total[side] : 0;
     }
     free(work.labels);
     free(work.latest);
@@ -139,81 +139,83 @@ static int graft(struct calltree *tree, const struct profile *profile, const str
 
 int calltree_build(struct calltree *tree, const struct profile *profile, const struct profile *base)
 {
-    vec_add(&tree->twigs,
-            {.label = add_label(tree, (struct twig_label){"total", NULL, TWIG_MARK}, true)});
-    TRY(graft(tree, profile, base, SIDE_MAIN));
+    vec_add(&tree->calls,
+            {.label = add_label(tree, (struct call_label){"total", NULL, CALL_MARK}, true)});
+    TRY(merge_profile(tree, profile, base, SIDE_MAIN));
     if (base)
-        TRY(graft(tree, base, profile, SIDE_BASE));
+        TRY(merge_profile(tree, base, profile, SIDE_BASE));
     map_free(&tree->children);
     return 0;
 }
 
-double calltree_share(const struct calltree *tree, const struct twig *twig)
+double calltree_share(const struct calltree *tree, const struct call_node *call)
 {
     double share = 0;
     for (int side = 0; side < SIDES; side++)
-        if (twig->total[side])
-            share = MAX(share, (double)twig->total[side] / (double)tree->twigs.at[0].total[side]);
+        if (call->total[side])
+            share = MAX(share, (double)call->total[side] / (double)tree->calls.at[0].total[side]);
     return share;
 }
 
 /* Some samples on their way up the old tree. */
-struct climber {
-    uint32_t twig, label;
+struct caller_path {
+    uint32_t call, label;
     uint64_t weight[SIDES];
 };
-typedef VEC(struct climber) climber_list;
+typedef VEC(struct caller_path) caller_path_list;
 
 struct group {
-    size_t start, end; /* of its climbers */
-    uint32_t twig;     /* in the new tree */
+    size_t start, end; /* of its caller_paths */
+    uint32_t call;     /* in the new tree */
 };
 
-static int compare_climbers(const void *a, const void *b)
+static int compare_caller_paths(const void *a, const void *b)
 {
-    const struct climber *first = a, *second = b;
-    return COMPARE(first->label, second->label) ?: COMPARE(first->twig, second->twig);
+    const struct caller_path *first = a, *second = b;
+    return COMPARE(first->label, second->label) ?: COMPARE(first->call, second->call);
 }
 
 /* A recursive function is entered where it is outermost, so that each sample counts once. */
-static void find_climbers(const struct calltree *tree, const struct map *names,
-                          climber_list *climbers)
+static void find_caller_paths(const struct calltree *tree, const struct map *names,
+                              caller_path_list *caller_paths)
 {
-    AUTO_FREE bool *is_within = mem_zeroed(tree->twigs.len, sizeof(bool));
-    for (size_t i = 1; i < tree->twigs.len; i++) {
-        const struct twig *twig = &tree->twigs.at[i];
-        const struct twig_label *label = &tree->labels.at[twig->label];
+    AUTO_FREE bool *is_within = mem_zeroed(tree->calls.len, sizeof(bool));
+    for (size_t i = 1; i < tree->calls.len; i++) {
+        const struct call_node *call = &tree->calls.at[i];
+        const struct call_label *label = &tree->labels.at[call->label];
         bool is_focus =
-            names && label->kind <= TWIG_KERNEL && map_get(names, (uintptr_t)label->name, 0);
-        is_within[i] = is_focus || is_within[twig->parent];
-        const uint64_t *weight = names ? twig->total : twig->self;
-        if (names ? is_focus && !is_within[twig->parent] : weight[SIDE_MAIN] || weight[SIDE_BASE])
-            vec_add(climbers, {i, twig->label, {weight[SIDE_MAIN], weight[SIDE_BASE]}});
+            names && label->kind <= CALL_KERNEL && map_get(names, (uintptr_t)label->name, 0);
+        is_within[i] = is_focus || is_within[call->parent];
+        const uint64_t *weight = names ? call->total : call->self;
+        if (names ? is_focus && !is_within[call->parent] : weight[SIDE_MAIN] || weight[SIDE_BASE])
+            vec_add(caller_paths, {i, call->label, {weight[SIDE_MAIN], weight[SIDE_BASE]}});
     }
 }
 
 /* Moves them to their callers, and joins those who meet. Returns how many have not left the tree.
  */
-static size_t climb(const struct twig *old, struct climber *climbers, size_t count,
-                    struct twig *twig)
+static size_t climb(const struct call_node *old, struct caller_path *caller_paths, size_t count,
+                    struct call_node *call)
 {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        struct climber climber = climbers[i];
-        twig->is_recursive |= old[climber.twig].is_recursive;
-        climber.twig = old[climber.twig].parent;
-        climber.label = old[climber.twig].label;
-        bool meets = kept && climbers[kept - 1].twig == climber.twig;
-        uint64_t *sum = !climber.twig ? twig->self : meets ? climbers[kept - 1].weight : NULL;
+        struct caller_path caller_path = caller_paths[i];
+        call->is_recursive |= old[caller_path.call].is_recursive;
+        caller_path.call = old[caller_path.call].parent;
+        caller_path.label = old[caller_path.call].label;
+        bool meets = kept && caller_paths[kept - 1].call == caller_path.call;
+        uint64_t *sum = !caller_path.call ? call->self
+                        : meets           ? caller_paths[kept - 1].weight
+                                          : NULL;
         for (int side = 0; sum && side < SIDES; side++)
-            sum[side] += climber.weight[side];
+            sum[side] += caller_path.weight[side];
         if (!sum)
-            climbers[kept++] = climber;
+            caller_paths[kept++] = caller_path;
     }
     return kept;
 }
 
-/* Built only as far as it will be shown: all of it would be a twig for each frame of each stack. */
+/* Built only as far as it will be shown: all of it would be a node for each frame of each stack. */
 void calltree_invert(struct calltree *tree, const struct profile *profile, const struct map *focus,
                      double least_share)
 {
@@ -221,43 +223,44 @@ void calltree_invert(struct calltree *tree, const struct profile *profile, const
     if (focus)
         map_each(slot, focus)
             map_put(&names, (uintptr_t)keep(tree, profile_text(profile, slot->a)), 0, 1);
-    climber_list climbers = {0};
-    find_climbers(tree, focus ? &names : NULL, &climbers);
-    AUTO_FREE struct twig *old = TAKE(tree->twigs.at);
-    tree->twigs.len = tree->twigs.cap = 0;
-    vec_add(&tree->twigs,
+    caller_path_list caller_paths = {0};
+    find_caller_paths(tree, focus ? &names : NULL, &caller_paths);
+    AUTO_FREE struct call_node *old = TAKE(tree->calls.at);
+    tree->calls.len = tree->calls.cap = 0;
+    vec_add(&tree->calls,
             {.label = old->label, .total = {old->total[SIDE_MAIN], old->total[SIDE_BASE]}});
 
-    struct twig top = {0};
-    vec_each(climber, &climbers)
-        top.total[SIDE_MAIN] += climber->weight[SIDE_MAIN];
+    struct call_node top = {0};
+    vec_each(caller_path, &caller_paths)
+        top.total[SIDE_MAIN] += caller_path->weight[SIDE_MAIN];
     least_share *= focus ? calltree_share(tree, &top) : 1;
 
     VEC(struct group) groups = {0};
-    vec_add(&groups, {0, climbers.len, 0});
-    while (groups.len && climbers.at) {
+    vec_add(&groups, {0, caller_paths.len, 0});
+    while (groups.len && caller_paths.at) {
         struct group group = groups.at[--groups.len];
         if (group.end - group.start > 1)
-            qsort(climbers.at + group.start, group.end - group.start, sizeof(struct climber),
-                  compare_climbers);
+            qsort(caller_paths.at + group.start, group.end - group.start,
+                  sizeof(struct caller_path), compare_caller_paths);
         for (size_t start = group.start, end; start < group.end; start = end) {
-            struct twig sum = {0};
-            for (end = start; end < group.end && climbers.at[end].label == climbers.at[start].label;
+            struct call_node sum = {0};
+            for (end = start;
+                 end < group.end && caller_paths.at[end].label == caller_paths.at[start].label;
                  end++)
                 for (int side = 0; side < SIDES; side++)
-                    sum.total[side] += climbers.at[end].weight[side];
+                    sum.total[side] += caller_paths.at[end].weight[side];
             if (calltree_share(tree, &sum) < least_share)
                 continue;
-            uint32_t twig = add_twig(tree, group.twig, climbers.at[start].label);
-            memcpy(tree->twigs.at[twig].total, sum.total, sizeof(sum.total));
-            vec_add(&groups,
-                    {start,
-                     start + climb(old, climbers.at + start, end - start, &tree->twigs.at[twig]),
-                     twig});
+            uint32_t call = add_call(tree, group.call, caller_paths.at[start].label);
+            memcpy(tree->calls.at[call].total, sum.total, sizeof(sum.total));
+            vec_add(&groups, {start,
+                              start + climb(old, caller_paths.at + start, end - start,
+                                            &tree->calls.at[call]),
+                              call});
         }
     }
     vec_free(&groups);
-    vec_free(&climbers);
+    vec_free(&caller_paths);
 }
 
 static int compare_shares(const void *a, const void *b)
@@ -268,9 +271,9 @@ static int compare_shares(const void *a, const void *b)
 double calltree_share_for(const struct calltree *tree, double least_share, size_t most)
 {
     VEC(double) shares = {0};
-    vec_each(twig, &tree->twigs)
-        if (calltree_share(tree, twig) >= least_share)
-            vec_add(&shares, calltree_share(tree, twig));
+    vec_each(call, &tree->calls)
+        if (calltree_share(tree, call) >= least_share)
+            vec_add(&shares, calltree_share(tree, call));
     if (shares.len > most) {
         vec_sort(&shares, compare_shares);
         least_share = shares.at[most] * (1 + 1e-12);
@@ -280,7 +283,7 @@ double calltree_share_for(const struct calltree *tree, double least_share, size_
 }
 
 struct stop {
-    const struct twig *twig;
+    const struct call_node *call;
     const char *name;
     double rank;
     uint32_t level;
@@ -290,24 +293,24 @@ struct stop {
 static int compare_stops(const void *a, const void *b)
 {
     const struct stop *first = a, *second = b;
-    return COMPARE(first->rank, second->rank) ?: strcmp(second->name, first->name) ?: COMPARE(second->twig, first->twig);
+    return COMPARE(first->rank, second->rank) ?: strcmp(second->name, first->name) ?: COMPARE(second->call, first->call);
 }
 
 int calltree_walk(const struct calltree *tree, const struct calltree_walk *walk)
 {
     VEC(struct stop) stops = {0};
-    vec_add(&stops, {tree->twigs.at});
+    vec_add(&stops, {tree->calls.at});
     int result = 0;
     while (stops.len && result >= 0) {
         struct stop stop = stops.at[--stops.len];
-        result = walk->visit(walk->context, stop.twig, stop.level);
+        result = walk->visit(walk->context, stop.call, stop.level);
         size_t start = stops.len;
-        for (uint32_t child = stop.twig->first_child; child;
-             child = tree->twigs.at[child].next_sibling) {
-            const struct twig *twig = &tree->twigs.at[child];
-            double share = calltree_share(tree, twig);
+        for (uint32_t child = stop.call->first_child; child;
+             child = tree->calls.at[child].next_sibling) {
+            const struct call_node *call = &tree->calls.at[child];
+            double share = calltree_share(tree, call);
             if (share >= walk->least_share)
-                vec_add(&stops, {twig, tree->labels.at[twig->label].name, walk->by_name ? 0 : share,
+                vec_add(&stops, {call, tree->labels.at[call->label].name, walk->by_name ? 0 : share,
                                  stop.level + 1});
         }
         qsort(stops.at + start, stops.len - start, sizeof(*stops.at), compare_stops);
@@ -318,7 +321,7 @@ int calltree_walk(const struct calltree *tree, const struct calltree_walk *walk)
 
 void calltree_release(struct calltree *tree)
 {
-    vec_free(&tree->twigs);
+    vec_free(&tree->calls);
     vec_free(&tree->labels);
     intern_free(&tree->texts);
     map_free(&tree->label_numbers);

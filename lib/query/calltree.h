@@ -5,16 +5,16 @@
 
 enum side { SIDE_MAIN, SIDE_BASE, SIDES };
 
-enum twig_kind { TWIG_USER, TWIG_KERNEL, TWIG_THREAD, TWIG_MARK };
+enum call_kind { CALL_USER, CALL_KERNEL, CALL_THREAD, CALL_MARK };
 
-struct twig_label {
+struct call_label {
     const char *name, *module; /* `module` may be NULL */
-    enum twig_kind kind;
+    enum call_kind kind;
     const char *family; /* when folding: the name that its copies share, or NULL */
 };
 
-/* Twig 0 is the root, and a parent comes before its child. Links are 0 for none. */
-struct twig {
+/* Node 0 is the root, and a parent comes before its child. Links are 0 for none. */
+struct call_node {
     uint32_t parent, first_child, next_sibling, label;
     uint64_t total[SIDES], self[SIDES];
     bool is_recursive; /* it stands for several calls in a row */
@@ -23,11 +23,11 @@ struct twig {
 /* Empty when zeroed. It holds copies of its names. */
 struct calltree {
     /* Set by the caller: a function that calls itself, or a part that the compiler split from it,
-     * stays on one twig. Those in `focus`, as for calltree_invert, join no other's twig. */
+     * stays on one node. Those in `focus`, as for calltree_invert, join no other's node. */
     bool folds;
     const struct map *focus;
-    VEC(struct twig) twigs;
-    VEC(struct twig_label) labels;
+    VEC(struct call_node) calls;
+    VEC(struct call_label) labels;
     struct intern texts;
     struct map label_numbers, children;
 };
@@ -43,7 +43,7 @@ int calltree_build(struct calltree *tree, const struct profile *profile,
                    const struct profile *base);
 /*
  * Turns it over, so that children are callers. The top is the leaves or else, with `focus`, the
- * functions whose text numbers in `profile` that holds. Twigs below `least_share` of the
+ * functions whose text numbers in `profile` that holds. Nodes below `least_share` of the
  * top's weight are left out.
  */
 void calltree_invert(struct calltree *tree, const struct profile *profile, const struct map *focus,
@@ -51,15 +51,15 @@ void calltree_invert(struct calltree *tree, const struct profile *profile, const
 void calltree_release(struct calltree *tree);
 
 /* The larger of its two shares of the whole, from 0 to 1. */
-double calltree_share(const struct calltree *tree, const struct twig *twig);
-/* The lowest share from `least_share` up that leaves no more than `most` twigs. */
+double calltree_share(const struct calltree *tree, const struct call_node *call);
+/* The lowest share from `least_share` up that leaves no more than `most` nodes. */
 double calltree_share_for(const struct calltree *tree, double least_share, size_t most);
 
 struct calltree_walk {
     double least_share;
     bool by_name; /* siblings in the order of their names, and not the heaviest first */
     /* Depth first, from the root at level 0. A negative result ends the walk. */
-    int (*visit)(void *context, const struct twig *twig, uint32_t level);
+    int (*visit)(void *context, const struct call_node *call, uint32_t level);
     void *context;
 };
 int calltree_walk(const struct calltree *tree, const struct calltree_walk *walk);

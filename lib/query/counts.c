@@ -25,7 +25,7 @@ struct increment {
     int64_t task_id, value, enabled_ns, running_ns;
 };
 
-struct tallying {
+struct summing {
     struct selection selection;
     const Pmcd__Counts *request;
     int64_t step_ns;  /* or 0 */
@@ -38,25 +38,25 @@ struct tallying {
 };
 
 /* exec starts a new image, but people count one process. */
-static int find_origin(struct tallying *tallying, int64_t id, int64_t *origin)
+static int find_origin(struct summing *summing, int64_t id, int64_t *origin)
 {
-    if ((*origin = (int64_t)map_get(&tallying->origins, id, 0)))
+    if ((*origin = (int64_t)map_get(&summing->origins, id, 0)))
         return 0;
     for (int64_t previous = id; previous && (!*origin || previous < *origin);) {
-        int process = selection_process(&tallying->selection, *origin = previous);
+        int process = selection_process(&summing->selection, *origin = previous);
         TRY(process);
-        previous = tallying->selection.processes.at[process].previous_id;
+        previous = summing->selection.processes.at[process].previous_id;
     }
     if (*origin)
-        map_put(&tallying->origins, id, 0, *origin);
+        map_put(&summing->origins, id, 0, *origin);
     return 0;
 }
 
 /* Returns 1 with the key of the row's group, or 0 if the filter turns it down. */
-static int classify(struct tallying *tallying, int64_t task_id, struct group *group, uint64_t *key)
+static int classify(struct summing *summing, int64_t task_id, struct group *group, uint64_t *key)
 {
-    struct selection *selection = &tallying->selection;
-    Pmcd__Counts__By by = tallying->request->by;
+    struct selection *selection = &summing->selection;
+    Pmcd__Counts__By by = summing->request->by;
     *key = by == PMCD__COUNTS__BY__CPU ? group->cpu + 1 : 0;
     if (selection->cpus.len && !id_list_has(&selection->cpus, group->cpu))
         return 0;
@@ -67,39 +67,39 @@ static int classify(struct tallying *tallying, int64_t task_id, struct group *gr
     struct selected_task task = selection->tasks.at[group->task];
     int64_t origin;
     group->process_id = selection->processes.at[task.process].id;
-    TRY(find_origin(tallying, group->process_id, &origin));
+    TRY(find_origin(summing, group->process_id, &origin));
     if (!task.matches)
         return 0;
-    if (!map_get(&tallying->threads, origin, task.tid))
-        map_put(&tallying->threads, origin, task.tid, tallying->threads.count + 1);
-    map_put(&tallying->processes, origin, 0, 1);
+    if (!map_get(&summing->threads, origin, task.tid))
+        map_put(&summing->threads, origin, task.tid, summing->threads.count + 1);
+    map_put(&summing->processes, origin, 0, 1);
     if (by == PMCD__COUNTS__BY__THREAD || by == PMCD__COUNTS__BY__PROCESS)
-        *key = by == PMCD__COUNTS__BY__THREAD ? map_get(&tallying->threads, origin, task.tid)
+        *key = by == PMCD__COUNTS__BY__THREAD ? map_get(&summing->threads, origin, task.tid)
                                               : (uint64_t)origin;
     return 1;
 }
 
-static int add_increment(struct tallying *tallying, struct increment row)
+static int add_increment(struct summing *summing, struct increment row)
 {
-    struct sum blank = tallying->blank;
-    struct group group = {tallying->request->by_reading ? row.time_ns : 0, row.cpu, NO_TASK};
-    group.time_ns -= tallying->step_ns ? group.time_ns % tallying->step_ns : 0;
+    struct sum blank = summing->blank;
+    struct group group = {summing->request->by_reading ? row.time_ns : 0, row.cpu, NO_TASK};
+    group.time_ns -= summing->step_ns ? group.time_ns % summing->step_ns : 0;
     uint64_t key;
-    int wanted = classify(tallying, row.task_id, &group, &key);
+    int wanted = classify(summing, row.task_id, &group, &key);
     if (wanted <= 0)
         return wanted;
-    if (!map_get(&tallying->group_numbers, group.time_ns, key)) {
-        vec_add(&tallying->groups, group);
-        map_put(&tallying->group_numbers, group.time_ns, key, tallying->groups.len);
+    if (!map_get(&summing->group_numbers, group.time_ns, key)) {
+        vec_add(&summing->groups, group);
+        map_put(&summing->group_numbers, group.time_ns, key, summing->groups.len);
     }
-    blank.group_number = map_get(&tallying->group_numbers, group.time_ns, key) - 1;
-    if (!map_get(&tallying->sum_numbers, blank.group_number, blank.channel)) {
-        vec_add(&tallying->sums, blank);
-        map_put(&tallying->sum_numbers, blank.group_number, blank.channel, tallying->sums.len);
+    blank.group_number = map_get(&summing->group_numbers, group.time_ns, key) - 1;
+    if (!map_get(&summing->sum_numbers, blank.group_number, blank.channel)) {
+        vec_add(&summing->sums, blank);
+        map_put(&summing->sum_numbers, blank.group_number, blank.channel, summing->sums.len);
     }
     struct sum *sum =
-        &tallying->sums.at[map_get(&tallying->sum_numbers, blank.group_number, blank.channel) - 1];
-    struct group *known = &tallying->groups.at[blank.group_number];
+        &summing->sums.at[map_get(&summing->sum_numbers, blank.group_number, blank.channel) - 1];
+    struct group *known = &summing->groups.at[blank.group_number];
     /* Tasks get their ids as they are met, which on two CPUs need not be in the order of execs. */
     if ((COMPARE(group.process_id, known->process_id) ?: COMPARE(group.task_id, known->task_id)) >
         0) {
@@ -114,14 +114,14 @@ static int add_increment(struct tallying *tallying, struct increment row)
     if (blank.channel == 0)
         known->rank = sum->value;
     return query_check_view(
-        tallying->selection.query,
-        tallying->groups.len * sizeof(struct group) + tallying->sums.len * sizeof(struct sum) +
-            (tallying->group_numbers.size + tallying->sum_numbers.size) * sizeof(struct map_slot));
+        summing->selection.query,
+        summing->groups.len * sizeof(struct group) + summing->sums.len * sizeof(struct sum) +
+            (summing->group_numbers.size + summing->sum_numbers.size) * sizeof(struct map_slot));
 }
 
-static int read_increments(struct tallying *tallying, struct sample_span span)
+static int read_increments(struct summing *summing, struct sample_span span)
 {
-    const struct query *query = tallying->selection.query;
+    const struct query *query = summing->selection.query;
     AUTO_STATEMENT *row = NULL;
     TRY(db_prepare(query->db,
                    "SELECT time_ns, cpu, task_id, value, enabled_ns, running_ns FROM increment"
@@ -132,7 +132,7 @@ static int read_increments(struct tallying *tallying, struct sample_span span)
     int found;
     while ((found = db_step(row, query->error)) > 0)
         TRY(add_increment(
-            tallying,
+            summing,
             (struct increment){sqlite3_column_int64(row, 0), sqlite3_column_int(row, 1),
                                sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3),
                                sqlite3_column_int64(row, 4), sqlite3_column_int64(row, 5)}));
@@ -140,17 +140,17 @@ static int read_increments(struct tallying *tallying, struct sample_span span)
 }
 
 /* The weights of samples estimate what a counter would have counted. */
-static int add_sample(void *tallying, const struct stored_sample *sample)
+static int add_sample(void *summing, const struct stored_sample *sample)
 {
-    return add_increment(tallying, (struct increment){sample->time_ns, sample->cpu, sample->task_id,
-                                                      (int64_t)sample->weight});
+    return add_increment(summing, (struct increment){sample->time_ns, sample->cpu, sample->task_id,
+                                                     (int64_t)sample->weight});
 }
 
-static int scan(struct tallying *tallying)
+static int scan(struct summing *summing)
 {
-    struct selection *selection = &tallying->selection;
+    struct selection *selection = &summing->selection;
     const struct query *query = selection->query;
-    const Pmcd__Filter *filter = tallying->request->filter;
+    const Pmcd__Filter *filter = summing->request->filter;
     AUTO_STATEMENT *channel = NULL;
     TRY(db_prepare(
         query->db,
@@ -163,22 +163,22 @@ static int scan(struct tallying *tallying)
     AUTO_SAMPLE_CURSOR samples = {query->db, SAMPLE_TIME, query->error};
     int found;
     for (uint32_t number = 0; (found = db_step(channel, query->error)) > 0; number++) {
-        tallying->blank = (struct sum){.channel = number,
-                                       .event = selection_keep(selection, channel, 1),
-                                       .unit = selection_keep(selection, channel, 2)};
+        summing->blank = (struct sum){.channel = number,
+                                      .event = selection_keep(selection, channel, 1),
+                                      .unit = selection_keep(selection, channel, 2)};
         struct sample_span span = {sqlite3_column_int64(channel, 0),
                                    sqlite3_column_int64(channel, 3), selection->since_ns,
                                    selection->until_ns};
-        TRY(is_counted ? read_increments(tallying, span)
-                       : sample_cursor_each(&samples, span, add_sample, tallying));
+        TRY(is_counted ? read_increments(summing, span)
+                       : sample_cursor_each(&samples, span, add_sample, summing));
         /* An event of which there is nothing must still show as not counted. */
-        if (!tallying->request->by && !tallying->request->by_reading &&
-            !map_get(&tallying->sum_numbers, 0, number)) {
-            if (!tallying->groups.len) {
-                vec_add(&tallying->groups, {0, NO_CPU, NO_TASK});
-                map_put(&tallying->group_numbers, 0, 0, 1);
+        if (!summing->request->by && !summing->request->by_reading &&
+            !map_get(&summing->sum_numbers, 0, number)) {
+            if (!summing->groups.len) {
+                vec_add(&summing->groups, {0, NO_CPU, NO_TASK});
+                map_put(&summing->group_numbers, 0, 0, 1);
             }
-            vec_add(&tallying->sums, tallying->blank);
+            vec_add(&summing->sums, summing->blank);
         }
     }
     return found;
@@ -192,11 +192,11 @@ static int compare_sums(const void *a, const void *b)
     return order ?: COMPARE(first->group_number, second->group_number) ?: COMPARE(first->channel, second->channel);
 }
 
-static void add_owner(const struct tallying *tallying, const struct group *group,
+static void add_owner(const struct summing *summing, const struct group *group,
                       struct rows_writer *rows)
 {
-    const struct selection *selection = &tallying->selection;
-    Pmcd__Counts__By by = tallying->request->by;
+    const struct selection *selection = &summing->selection;
+    Pmcd__Counts__By by = summing->request->by;
     if (by == PMCD__COUNTS__BY__CPU)
         rows_add_optional(rows, group->cpu != NO_CPU, group->cpu);
     if (by != PMCD__COUNTS__BY__THREAD && by != PMCD__COUNTS__BY__PROCESS)
@@ -213,16 +213,16 @@ static void add_owner(const struct tallying *tallying, const struct group *group
         rows_add_optional(rows, task, task ? task->tid : 0);
 }
 
-static int send_sums(struct tallying *tallying)
+static int send_sums(struct summing *summing)
 {
     static const char *const owners[] = {"", "name pid tid ", "name pid ", "cpu "};
-    const Pmcd__Counts *request = tallying->request;
+    const Pmcd__Counts *request = summing->request;
     AUTO_FREE char *columns =
         mem_printf("%s%sevent unit value enabled_ns running_ns",
                    request->by_reading ? "time_ns " : "", owners[request->by]);
     AUTO_ROWS rows;
-    TRY(rows_begin(&rows, tallying->selection.query, columns));
-    vec_each(sum, &tallying->sums) {
+    TRY(rows_begin(&rows, summing->selection.query, columns));
+    vec_each(sum, &summing->sums) {
         bool has_run = sum->value || sum->running_ns;
         bool is_ownerless = request->by == PMCD__COUNTS__BY__CPU
                                 ? sum->group->cpu == NO_CPU
@@ -231,9 +231,9 @@ static int send_sums(struct tallying *tallying)
             continue;
         if (request->by_reading)
             rows_add_integer(&rows, sum->group->time_ns);
-        add_owner(tallying, sum->group, &rows);
-        rows_add_text(&rows, selection_text(&tallying->selection, sum->event));
-        rows_add_text(&rows, selection_text(&tallying->selection, sum->unit));
+        add_owner(summing, sum->group, &rows);
+        rows_add_text(&rows, selection_text(&summing->selection, sum->event));
+        rows_add_text(&rows, selection_text(&summing->selection, sum->unit));
         rows_add_optional(&rows, has_run, sum->value);
         rows_add_integer(&rows, sum->enabled_ns);
         rows_add_integer(&rows, sum->running_ns);
@@ -242,16 +242,16 @@ static int send_sums(struct tallying *tallying)
     return rows_end(&rows);
 }
 
-static void tallying_release(struct tallying *tallying)
+static void summing_release(struct summing *summing)
 {
-    selection_release(&tallying->selection);
-    vec_free(&tallying->groups);
-    vec_free(&tallying->sums);
-    map_free(&tallying->group_numbers);
-    map_free(&tallying->sum_numbers);
-    map_free(&tallying->origins);
-    map_free(&tallying->processes);
-    map_free(&tallying->threads);
+    selection_release(&summing->selection);
+    vec_free(&summing->groups);
+    vec_free(&summing->sums);
+    map_free(&summing->group_numbers);
+    map_free(&summing->sum_numbers);
+    map_free(&summing->origins);
+    map_free(&summing->processes);
+    map_free(&summing->threads);
 }
 
 int counts_serve(const struct query *query, const Pmcd__Counts *request)
@@ -259,28 +259,28 @@ int counts_serve(const struct query *query, const Pmcd__Counts *request)
     if ((unsigned)request->by > PMCD__COUNTS__BY__CPU)
         return fail(query->error, ENOTSUP,
                     "this version cannot split counts by that" CURE "upgrade it");
-    CLEANUP(tallying_release) struct tallying tallying = {.request = request};
-    TRY(selection_open(&tallying.selection, query, request->filter));
-    if ((tallying.step_ns = request->by_reading ? request->step_ns : 0))
-        TRY(selection_step(&tallying.selection, &tallying.step_ns));
-    TRY(scan(&tallying));
+    CLEANUP(summing_release) struct summing summing = {.request = request};
+    TRY(selection_open(&summing.selection, query, request->filter));
+    if ((summing.step_ns = request->by_reading ? request->step_ns : 0))
+        TRY(selection_step(&summing.selection, &summing.step_ns));
+    TRY(scan(&summing));
     Pmcd__Summary summary = PMCD__SUMMARY__INIT;
-    TRY(selection_measure_gaps(&tallying.selection, &summary.gap_ns));
-    if (!tallying.sums.len)
-        TRY(selection_find_hint(&tallying.selection, &summary.hint));
-    selection_end_reading(&tallying.selection);
-    vec_each(group, &tallying.groups)
+    TRY(selection_measure_gaps(&summing.selection, &summary.gap_ns));
+    if (!summing.sums.len)
+        TRY(selection_find_hint(&summing.selection, &summary.hint));
+    selection_end_reading(&summing.selection);
+    vec_each(group, &summing.groups)
         if (request->by == PMCD__COUNTS__BY__CPU)
             group->rank = -group->cpu;
-    vec_each(sum, &tallying.sums)
-        sum->group = &tallying.groups.at[sum->group_number];
-    vec_sort(&tallying.sums, compare_sums);
+    vec_each(sum, &summing.sums)
+        sum->group = &summing.groups.at[sum->group_number];
+    vec_sort(&summing.sums, compare_sums);
 
-    summary.recording = &tallying.selection.recording.message;
-    summary.step_ns = tallying.step_ns;
-    selection_span(&tallying.selection, &summary.since_ns, &summary.until_ns);
-    summary.threads = tallying.threads.count;
-    summary.processes = tallying.processes.count;
+    summary.recording = &summing.selection.recording.message;
+    summary.step_ns = summing.step_ns;
+    selection_span(&summing.selection, &summary.since_ns, &summary.until_ns);
+    summary.threads = summing.threads.count;
+    summary.processes = summing.processes.count;
     TRY(query_send(query, WIRE_REPLY(SUMMARY, summary, &summary)));
-    return send_sums(&tallying);
+    return send_sums(&summing);
 }

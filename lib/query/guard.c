@@ -102,8 +102,8 @@ static void stop_watchdog(struct guard *guard)
 static int send_in_transaction(struct guard *guard, const Pmcd__Reply *reply)
 {
     if (!guard->has_watchdog) {
-        int64_t patience = guard->query->caller->unread_ns;
-        guard->unread_deadline = patience ? clock_monotonic() + patience : 0;
+        int64_t timeout = guard->query->caller->unread_ns;
+        guard->unread_deadline = timeout ? clock_monotonic() + timeout : 0;
         TRY(thread_start(&guard->watchdog, "pmcd-guard", watch, guard, &guard->watchdog_error));
         guard->has_watchdog = true;
     }

@@ -1,6 +1,6 @@
 /*
  * Keeps a request's transactions from holding up the writer. They obey its demands
- * (query/wal_demand.h) and the caller's limits on time, even while the sink is blocked.
+ * (db/wal_demand.h) and the caller's limits on time, even while the sink is blocked.
  */
 #pragma once
 

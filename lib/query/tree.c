@@ -17,29 +17,29 @@ struct sending {
     size_t spare_rows;
 };
 
-static int send_twig(void *context, const struct twig *twig, uint32_t level)
+static int send_call(void *context, const struct call_node *call, uint32_t level)
 {
-    static const char *const kinds[] = {[TWIG_USER] = "user",
-                                        [TWIG_KERNEL] = "kernel",
-                                        [TWIG_THREAD] = "thread",
-                                        [TWIG_MARK] = "mark"};
+    static const char *const kinds[] = {[CALL_USER] = "user",
+                                        [CALL_KERNEL] = "kernel",
+                                        [CALL_THREAD] = "thread",
+                                        [CALL_MARK] = "mark"};
     struct sending *sending = context;
-    if (calltree_share(sending->tree, twig) < sending->sure_share) {
+    if (calltree_share(sending->tree, call) < sending->sure_share) {
         if (!sending->spare_rows)
             return 0;
         sending->spare_rows--;
     }
-    const struct twig_label *label = &sending->tree->labels.at[twig->label];
+    const struct call_label *label = &sending->tree->labels.at[call->label];
     rows_add_integer(&sending->rows, level);
     rows_add_text(&sending->rows, label->name);
     rows_add_text(&sending->rows, label->module);
     rows_add_text(&sending->rows, kinds[label->kind]);
     for (int side = 0; side <= sending->has_base; side++) {
-        rows_add_integer(&sending->rows, (int64_t)twig->self[side]);
-        rows_add_integer(&sending->rows, (int64_t)twig->total[side]);
+        rows_add_integer(&sending->rows, (int64_t)call->self[side]);
+        rows_add_integer(&sending->rows, (int64_t)call->total[side]);
     }
     if (sending->tree->folds)
-        rows_add_integer(&sending->rows, twig->is_recursive);
+        rows_add_integer(&sending->rows, call->is_recursive);
     return rows_end_row(&sending->rows);
 }
 
@@ -50,8 +50,8 @@ static double apply_limit(struct sending *sending, double least_share, size_t li
     sending->sure_share = calltree_share_for(tree, least_share, limit);
     sending->spare_rows = limit;
     double next_share = least_share;
-    vec_each(twig, &tree->twigs) {
-        double share = calltree_share(tree, twig);
+    vec_each(call, &tree->calls) {
+        double share = calltree_share(tree, call);
         if (share >= sending->sure_share)
             sending->spare_rows--;
         else
@@ -87,8 +87,8 @@ static int grow(const struct query *query, const Pmcd__Tree *request, struct cal
         calltree_invert(tree, &profile, NULL,
                         *least_share = MAX(*least_share, least_inverted_share));
     }
-    vec_each(twig, &tree->twigs)
-        profile.summary.rows += calltree_share(tree, twig) >= *least_share;
+    vec_each(call, &tree->calls)
+        profile.summary.rows += calltree_share(tree, call) >= *least_share;
     if (request->limit && profile.summary.rows > request->limit)
         *least_share = apply_limit(sending, *least_share, request->limit);
     profile.summary.least_share = *least_share;
@@ -109,7 +109,7 @@ int tree_serve(const struct query *query, const Pmcd__Tree *request)
     int result = rows_begin(&sending.rows, query, columns);
     result = result
                  ?: calltree_walk(&tree, &(struct calltree_walk){least_share, request->by_name,
-                                                                 send_twig, &sending});
+                                                                 send_call, &sending});
     result = result ?: rows_end(&sending.rows);
     rows_writer_release(&sending.rows);
     return result;

@@ -68,7 +68,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct cursor in = cursor_over(data, size);
     struct writer writer = {.next_id = 1};
     struct segment *segment = segment_new(&writer, 1);
-    struct module *module = module_new(choose(&in, MODULE_UNKNOWN), "/bin/a\n", -1);
+    static const enum module_kind kinds[] = {MODULE_FILE, MODULE_VDSO, MODULE_KERNEL,
+                                             MODULE_GENERATED};
+    struct module *module = module_new(kinds[choose(&in, LENGTH(kinds))], "/bin/a\n", -1);
     const struct code_address frames[FRAMES] = {{module, 1}, {module, 2}, {module, 3}};
     segment_add_stack(segment, frames, FRAMES, CUT_NONE, 1);
     answer(&in, segment);

@@ -1,6 +1,6 @@
 /* The text of /proc: as any bytes at all, and as the kernel writes it around a hostile name. */
 #include "fuzz/support.h"
-#include "track/procfs.h"
+#include "system/procfs.h"
 
 static void parse_as_everything(struct cursor text)
 {

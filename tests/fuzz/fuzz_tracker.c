@@ -5,6 +5,7 @@
 #include <linux/netlink.h>
 
 #include "fuzz/support.h"
+#include "pipeline/publisher.h"
 #include "track/connector.h"
 #include "track/tracker.h"
 
@@ -13,6 +14,7 @@ enum { IDS = 6 };
 
 struct world {
     struct tracker tracker;
+    struct publisher publisher;
     struct row_ids ids;
     int64_t now;
     struct map processes; /* the ids of the rows that were published */
@@ -44,7 +46,7 @@ static void hear_connector(struct world *world, struct cursor *in)
     require(damaged || parsed == (raw.what != PROC_EVENT_COMM));
     if (!parsed)
         return;
-    require(event.source == SOURCE_CONNECTOR && event.time >= 0 && !event.map.path);
+    require(event.reporter == BY_CONNECTOR && event.time >= 0 && !event.map.path);
     tracker_queue(&world->tracker, event);
 }
 
@@ -52,7 +54,7 @@ static void hear_perf(struct world *world, struct cursor *in)
 {
     static const unsigned types[] = {TASK_FORK, TASK_EXEC, TASK_RENAME, TASK_MAP, TASK_EXIT};
     static const char *const paths[] = {"//anon", "[vdso]", "/nonexistent/a (deleted)", ""};
-    struct task_event event = {.source = SOURCE_PERF, .time = world->now};
+    struct task_event event = {.reporter = BY_PERF, .time = world->now};
     event.type = types[choose(in, LENGTH(types))];
     event.pid = choose(in, IDS);
     event.tid = choose(in, IDS);
@@ -72,8 +74,8 @@ static void take_sample(struct world *world, struct cursor *in, struct batch *ba
     uint32_t pid = choose_number(in, IDS), tid = choose_number(in, IDS);
     int64_t time = world->now - choose(in, 4);
     struct thread *thread = tracker_find(&world->tracker, pid, tid, time);
-    require(thread->row.tid == tid && (thread->image->row.pid == pid || tid > INT32_MAX));
-    require(table_task_id(&world->tracker.table, thread, time, batch) > 0);
+    require(thread->tid == tid && (thread->image->pid == pid || tid > INT32_MAX));
+    require(publisher_task(&world->publisher, thread, time, NULL, batch) > 0);
     uint64_t address = choose(in, 32);
     const struct mapping *mapping = space_find(&thread->image->space, address, time);
     require(!mapping || (mapping->start <= address && address < mapping->end));
@@ -83,10 +85,10 @@ static void check_table(const struct table *table)
 {
     map_each(slot, &table->images) {
         const struct image *image = slot->pointer;
-        require(image->row.pid == slot->a && !image->ended == (image->threads != NULL));
+        require(image->pid == slot->a && !image->ended == (image->threads != NULL));
         for (const struct thread *thread = image->threads; thread; thread = thread->next)
             require(thread->image == image && !thread->ended &&
-                    table_thread(table, thread->row.tid) == thread);
+                    table_thread(table, thread->tid) == thread);
         uint64_t end = 0;
         vec_each(mapping, &image->space.live) {
             require(end <= mapping->start && mapping->start < mapping->end);
@@ -98,7 +100,7 @@ static void check_table(const struct table *table)
 /* No row may refer to a process that has none. */
 static void publish(struct world *world, int64_t horizon, struct batch *batch)
 {
-    table_publish(&world->tracker.table, horizon, batch);
+    publisher_publish(&world->publisher, horizon, batch);
     vec_each(row, &batch->processes)
         map_put(&world->processes, row->id, 0, 1);
     vec_each(row, &batch->processes) {
@@ -115,7 +117,7 @@ static void publish(struct world *world, int64_t horizon, struct batch *batch)
         require(map_get(&world->processes, row->process_id, 0));
 }
 
-static void take_turn(struct world *world, struct cursor *in)
+static void do_pass(struct world *world, struct cursor *in)
 {
     struct tracker *tracker = &world->tracker;
     for (unsigned count = choose(in, 8); count; count--) {
@@ -123,11 +125,11 @@ static void take_turn(struct world *world, struct cursor *in)
         (choose(in, 2) ? hear_perf : hear_connector)(world, in);
     }
     if (choose_rarely(in))
-        tracker_note_gap(tracker, choose(in, 2) ? SOURCE_PERF : SOURCE_CONNECTOR, world->now);
+        tracker_note_gap(tracker, choose(in, 2) ? BY_PERF : BY_CONNECTOR, world->now);
     tracker_advance(tracker, world->now - choose(in, 4));
-    tracker_census(tracker, INT64_MAX);
+    tracker_scan(tracker, INT64_MAX);
     if (choose_rarely(in))
-        table_republish(&tracker->table);
+        publisher_renew_all(&world->publisher);
 
     struct batch *batch = NEW(struct batch);
     for (unsigned count = choose(in, 3); count; count--)
@@ -142,15 +144,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct cursor in = cursor_over(data, size);
     struct world world = {.now = 1000};
     struct table *table = &world.tracker.table;
-    *table = (struct table){
-        .proc = -1, .catalog = catalog_new(-1, forget_module, NULL), .ids = &world.ids};
+    *table = (struct table){&world.ids.process, &world.ids.thread};
+    world.tracker.context = (struct track_context){table, -1, catalog_new(-1, forget_module, NULL)};
+    world.publisher = (struct publisher){table, &world.ids.task};
     table->whole_machine = choose(&in, 2);
     table->cgroup = table->whole_machine && choose(&in, 2) ? "/unit" : NULL;
     world.tracker.follows_forks = choose(&in, 2);
     while (in.left)
-        take_turn(&world, &in);
+        do_pass(&world, &in);
+    publisher_release(&world.publisher);
     tracker_free(&world.tracker);
-    catalog_free(table->catalog);
+    catalog_free(world.tracker.context.catalog);
     map_free(&world.processes);
     return 0;
 }

@@ -120,7 +120,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct cursor in = cursor_over(data, size);
     /* Only a module with a descriptor has rules. */
     struct module *file = module_new(MODULE_FILE, "/app", open("/", O_PATH | O_CLOEXEC));
-    struct module *generated = module_new(MODULE_ANONYMOUS, "[anon]", -1);
+    struct module *generated = module_new(MODULE_GENERATED, "[anon]", -1);
     struct space space = {0};
     space_map(&space, (struct mapping){CODE, CODE + BLOCKS * RULE_BLOCK, 0, 1, .module = file});
     space_map(&space,

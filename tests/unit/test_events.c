@@ -118,7 +118,7 @@ TEST(mistakes_are_explained)
         assert_contains(ERROR_TEXT(&error), cases[i][1]);
     }
     AUTO_BUFFER many = {0};
-    for (int i = 0; i <= EVENT_MAX; i++)
+    for (int i = 0; i <= MAX_CHANNELS; i++)
         buffer_printf(&many, "%sr%x", i ? "," : "", i);
     assert_int_equal(parse(many.at), -EINVAL);
     assert_contains(ERROR_TEXT(&error), "at most");

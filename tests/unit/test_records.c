@@ -90,8 +90,8 @@ TEST(a_sample_is_taken_apart)
     struct sample sample;
     write_sample(&body, 5, 8);
     require(parse_sample(body.at, body.len, 4, &sample));
-    assert_true(sample.origin.id == 77 && sample.origin.pid == 10 && sample.origin.tid == 11);
-    assert_true(sample.origin.time == 999 && sample.ip == 0xf1 && sample.period == 5);
+    assert_true(sample.pid == 10 && sample.tid == 11);
+    assert_true(sample.time == 999 && sample.ip == 0xf1 && sample.weight == 5);
     assert_true(sample.in_kernel && !sample.in_guest && sample.user_abi == USER_64);
     assert_true(sample.kernel_chain.left == 16 && cursor_u64(&sample.kernel_chain) == 0xf1);
     assert_true(sample.user_chain.left == 8 && cursor_u64(&sample.user_chain) == 0xa1);
@@ -145,7 +145,7 @@ static struct task_event parse_task(uint32_t type, uint16_t misc, struct buffer 
     }
     require(record_parse_task(&(struct ring_record){{type, misc}, cursor_over(body->at, body->len)},
                               &event));
-    assert_true(event.source == SOURCE_PERF && event.time == 999);
+    assert_true(event.reporter == BY_PERF && event.time == 999);
     assert_true(event.pid == 20 && event.tid == 21);
     buffer_truncate(body, 0);
     return event;

@@ -6,8 +6,8 @@
 #include <linux/netlink.h>
 #include <sys/sysmacros.h>
 
+#include "system/procfs.h"
 #include "track/connector.h"
-#include "track/procfs.h"
 
 #define STAT_FIELDS "41 7 7 0 -1 4194560 10 11 12 13 300 45 16 17 20 -5 3 0 "
 
@@ -107,7 +107,7 @@ TEST(connector_tells_threads_from_processes)
             .parent_pid = 11, .parent_tgid = 10, .child_pid = 20, .child_tgid = 20}};
     struct task_event event;
     require(parse(raw, CN_IDX_PROC, 0, &event));
-    assert_true(event.type == TASK_FORK && event.source == SOURCE_CONNECTOR && event.time == 99);
+    assert_true(event.type == TASK_FORK && event.reporter == BY_CONNECTOR && event.time == 99);
     assert_true(event.pid == 20 && event.tid == 20);
     assert_true(event.parent_pid == 10 && event.parent_tid == 11);
 

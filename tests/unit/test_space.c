@@ -1,6 +1,6 @@
 #include "unit/support.h"
 
-#include "track/space.h"
+#include "model/space.h"
 
 enum { ADDRESSES = 48, STEPS = 60, MODULES = 3 };
 
@@ -79,7 +79,7 @@ static void replace_in_model(int64_t time, const struct module *old, struct modu
 /* Each generation goes on from its parent's mappings, with generated code of its own. */
 TEST(forked_spaces_agree_with_the_model)
 {
-    struct module *modules[MODULES] = {module_new(MODULE_ANONYMOUS, "[anon]", -1)};
+    struct module *modules[MODULES] = {module_new(MODULE_GENERATED, "[anon]", -1)};
     for (size_t i = 1; i < MODULES; i++)
         modules[i] = module_new(MODULE_FILE, "/lib", -1);
     for (uint64_t seed = 0; seed < 30; seed++) {
@@ -96,7 +96,7 @@ TEST(forked_spaces_agree_with_the_model)
                 memcpy(model[now], model[now - 1], sizeof(model[now]));
                 assert_like_model(&parent, now, now);
                 space_free(&parent);
-                struct module *own = module_new(MODULE_ANONYMOUS, "[anon]", -1);
+                struct module *own = module_new(MODULE_GENERATED, "[anon]", -1);
                 replace_in_model(now, modules[0], own);
                 module_unref(modules[0]);
                 modules[0] = own;
@@ -117,7 +117,7 @@ TEST(forked_spaces_agree_with_the_model)
 
 TEST(endless_mapping_stays_bounded)
 {
-    CLEANUP(module_unrefp) struct module *module = module_new(MODULE_ANONYMOUS, "[anon]", -1);
+    CLEANUP(module_unrefp) struct module *module = module_new(MODULE_GENERATED, "[anon]", -1);
     struct space space = {0};
     enum { COUNT = 100000 };
     for (uint64_t i = 1; i <= COUNT; i++)

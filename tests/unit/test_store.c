@@ -1,211 +1,11 @@
 /* Writes samples as the collector would, and reads them back as users do. */
-#include "unit/support.h"
+#include "unit/store_fixture.h"
 
-#include <inttypes.h>
-
-#include "base/clock.h"
 #include "db/wal_demand.h"
-#include "format/open.h"
 #include "inspect/protocol.h"
-#include "query/query.h"
-#include "serve/serve.h"
 #include "store/bulk.h"
-#include "store/file.h"
 #include "store/naming.h"
-#include "store/purge.h"
-#include "store/sink.h"
 #include "store/trim.h"
-#include "track/space.h"
-
-enum { PERIOD = 1000 };
-
-static char *directory, *path;
-static struct store_file file;
-static struct writer writer;
-static struct error error;
-/* They have no files, so no inspector is asked about them. */
-static struct module *modules[2];
-static struct channel_facts channel = {"cpu-clock", "nanoseconds", 0, PERIOD};
-static const struct recording_facts facts = {
-    .kind = "record", .target = "test", .started_ns = 1, .channels = {&channel, 1}};
-
-/* The folded lines of the samples written so far, with their counts. */
-static struct intern lines;
-static struct map counts;
-static int64_t last_time, last_task;
-
-static int set_up(void **state)
-{
-    (void)state;
-    directory = scratch_new();
-    path = mem_printf("%s/pmc.db", directory);
-    assert_int_equal(store_file_open(&file, &(struct store_place){path}, &error), 0);
-    writer = (struct writer){.db = file.db, .next_id = 1};
-    modules[0] = module_new(MODULE_FILE, "/bin/app", -1);
-    modules[1] = module_new(MODULE_FILE, "/lib/a;b\n.so", -1);
-    last_time = last_task = 0;
-    random_seed(1);
-    return 0;
-}
-
-static void forget_expected(void)
-{
-    intern_free(&lines);
-    map_free(&counts);
-}
-
-static int tear_down(void **state)
-{
-    (void)state;
-    writer_release(&writer);
-    store_file_close(&file);
-    for (size_t i = 0; i < LENGTH(modules); i++) {
-        assert_int_equal(modules[i]->references, 1);
-        module_unref(modules[i]);
-    }
-    forget_expected();
-    free(path);
-    scratch_remove(directory);
-    return 0;
-}
-
-static void expect(const char *line)
-{
-    uint32_t number = intern_text(&lines, line);
-    map_put(&counts, number, 0, map_get(&counts, number, 0) + 1);
-}
-
-static struct batch *new_batch(void)
-{
-    struct batch *batch = NEW(struct batch);
-    int64_t id = ++last_task;
-    batch->closed_ns = clock_unix();
-    batch_add_process(batch, &(struct process_row){.id = id, .origin = "exec", .comm = "app"});
-    vec_add(&batch->threads, {.id = id, .process_id = id, .comm = "app"});
-    vec_add(&batch->tasks, {.id = id, .process_id = id, .thread_id = id, .comm = "app"});
-    vec_add(&batch->mappings, {.process_id = id, .size = 4096, .module = modules[0]});
-    batch_hold(batch, modules[0]);
-    return batch;
-}
-
-static void add_sample(struct batch *batch, const struct code_address *frames, size_t count,
-                       enum cut cut)
-{
-    /* Times repeat, as those of a coarse clock do. */
-    last_time += (int64_t)random_below(4) * 10;
-    struct sample_row row = {
-        .time_ns = 1 + last_time, .task_id = last_task, .weight = PERIOD, .cut = cut};
-    batch_add_sample(batch, row, frames, count);
-    batch->taken++;
-}
-
-/* Few addresses make stacks share prefixes, recurse, and be prefixes of one another. */
-static struct batch *random_batch(size_t samples, size_t deepest, uint64_t addresses)
-{
-    struct batch *batch = new_batch();
-    while (samples--) {
-        struct code_address frames[STACK_MAX_FRAMES];
-        size_t count = 1 + random_below(deepest);
-        enum cut cut = random_below(4) ? CUT_NONE : random_below(CUT_KINDS);
-        AUTO_BUFFER line = {0};
-        buffer_add_text(&line, cut ? "app;[truncated]" : "app");
-        for (size_t i = count; i--;) {
-            bool in_library = !random_below(5);
-            frames[i] = (struct code_address){modules[in_library], random_below(addresses)};
-            if (i == 0 && !random_below(8)) {
-                frames[i] = (struct code_address){module_kernel(), 0};
-                buffer_add_text(&line, ";[kernel]_[k]");
-            } else {
-                buffer_printf(&line, ";%s+0x%" PRIx64, in_library ? "a:b\\x0a.so" : "app",
-                              frames[i].offset);
-            }
-        }
-        add_sample(batch, frames, count, cut);
-        expect(line.at);
-    }
-    return batch;
-}
-
-static void assert_expected_lines(struct buffer *text)
-{
-    AUTO_MAP seen = {0};
-    for (char *rest = text->at, *line; (line = strsep(&rest, "\n")) && *line;) {
-        char *space = strrchr(line, ' ');
-        require(space);
-        *space = '\0';
-        uint32_t number = intern_text(&lines, line);
-        if (strtoull(space + 1, NULL, 10) != map_get(&counts, number, 0))
-            fail_msg("%s samples, not %" PRIu64 ", of %s", space + 1, map_get(&counts, number, 0),
-                     line);
-        assert_false(map_get(&seen, number, 0));
-        map_put(&seen, number, 0, 1);
-    }
-    assert_int_equal(seen.count, counts.count);
-}
-
-static int collect_data(void *context, const Pmcd__Reply *reply)
-{
-    if (reply->kind_case == PMCD__REPLY__KIND_DATA)
-        buffer_add(context, reply->data.data, reply->data.len);
-    return 0;
-}
-
-/* Both ways of reading must give the expected lines for the latest recording. */
-static void assert_reads_back(void)
-{
-    AUTO_DB *db = NULL;
-    AUTO_STATEMENT *row = NULL;
-    AUTO_BUFFER by_view = {0};
-    AUTO_BUFFER by_export = {0};
-    assert_int_equal(format_open_reader(path, &db, &error), 0);
-    assert_int_equal(
-        db_prepare(db,
-                   "SELECT s.comm || ';' || k.folded, count(*) FROM samples s JOIN stacks k ON "
-                   "k.id = s.stack_id"
-                   " WHERE s.recording_id = (SELECT max(id) FROM recordings) GROUP BY 1",
-                   DB_NO_VALUES, &row, &error),
-        0);
-    while (db_step(row, &error) > 0)
-        buffer_printf(&by_view, "%s %d\n", db_column_text(row, 0), sqlite3_column_int(row, 1));
-    assert_expected_lines(&by_view);
-
-    Pmcd__Export request = PMCD__EXPORT__INIT;
-    request.format = "folded";
-    assert_int_equal(serve_request(db, WIRE_REQUEST(DUMP, dump, &request),
-                                   &(struct query_caller){0},
-                                   &(struct reply_sink){collect_data, &by_export}, &error),
-                     0);
-    assert_expected_lines(&by_export);
-}
-
-static int64_t number_from(const char *sql)
-{
-    AUTO_DB *db = NULL;
-    int64_t number = -1;
-    if (format_open_reader(path, &db, &error) < 0 ||
-        db_get_integer(db, sql, DB_NO_VALUES, &number, &error) < 0)
-        fail_msg("%s: %s", sql, ERROR_TEXT(&error));
-    return number;
-}
-
-static struct sink *begin(void)
-{
-    forget_expected();
-    writer_begin(&writer);
-    struct sink *sink = sink_new(&writer, &facts);
-    assert_int_equal(writer_commit(&writer), 0);
-    return sink;
-}
-
-static bool commit(struct sink *sink)
-{
-    writer_begin(&writer);
-    sink_write(sink);
-    if (writer_commit(&writer) < 0)
-        return false;
-    sink_committed(sink);
-    return true;
-}
 
 static void note_done(void *argument)
 {
@@ -228,7 +28,7 @@ TEST(stacks_come_back_from_the_writer_thread)
             store_open(&place, &(struct config){0}, NULL, (struct completion){0}, &store, &error),
             0);
         assert_int_equal(store_row_ids(store).task, last_task);
-        assert_int_equal(store_begin(store, &facts, &totals, &sink, &error), 0);
+        assert_int_equal(store_begin(store, &info, &totals, &sink, &error), 0);
         assert_true(store_submit(sink, random_batch(500, 10, 2)));
         assert_true(store_submit(sink, random_batch(3, STACK_MAX_FRAMES, 2)));
         assert_int_equal(store_delete(store, totals.recording_id, &error), -EBUSY);
@@ -280,44 +80,6 @@ TEST(a_segment_can_fill_up_within_a_batch)
 }
 
 /* Each batch closes while the sample of the next one has been taken, and is still in its ring. */
-TEST(a_gap_holds_no_sample_that_was_stored)
-{
-    struct sink *sink = begin();
-    for (int64_t round = 1; round <= 4; round++) {
-        struct batch *batch = new_batch();
-        add_sample(batch, &(struct code_address){modules[0], 1}, 1, CUT_NONE);
-        batch->samples.at[0].time_ns = 100 * round;
-        batch->closed_ns = 100 * round + 150;
-        batch->complete_ns = 100 * round + 90;
-        if (round == 2 || round == 3)
-            batch_shed(batch, LOSS_STORE_FAILED);
-        sink_take(sink, batch);
-        assert_true(commit(sink));
-    }
-    sink_free(sink);
-    assert_int_equal(number_from("SELECT sum(time_ns) FROM samples"), 100 + 400);
-    assert_int_equal(number_from("SELECT lost FROM recordings"), 2);
-    assert_int_equal(number_from("SELECT min(start_ns) FROM gaps WHERE reason = 'not-stored'"),
-                     250);
-    assert_int_equal(number_from("SELECT max(end_ns) FROM gaps WHERE reason = 'not-stored'"), 390);
-}
-
-TEST(samples_that_names_cannot_keep_up_with_leave_a_gap)
-{
-    struct sink *sink = begin();
-    while (sink->segments.len < 5)
-        vec_add(&sink->segments, segment_new(&writer, sink->recording_id));
-    struct batch *batch = random_batch(7, 8, 2);
-    batch->complete_ns = 900;
-    sink_take(sink, batch);
-    assert_true(commit(sink));
-    sink_free(sink);
-    assert_int_equal(number_from("SELECT count(*) FROM samples"), 0);
-    assert_int_equal(number_from("SELECT count(*) FROM processes"), 1);
-    assert_int_equal(number_from("SELECT count FROM losses WHERE reason = 'store-behind'"), 7);
-    assert_int_equal(number_from("SELECT end_ns FROM gaps WHERE reason = 'not-stored'"), 900);
-}
-
 static int writes_left;
 
 static void count_write(sqlite3_context *context, int count, sqlite3_value **values)
@@ -400,21 +162,6 @@ static bool apply(struct sink *sink, const void *reply, size_t size)
     return naming_apply(sink->segments.at[0], 1, (uint32_t[]){1, 2}, 2, cursor_over(exact, size));
 }
 
-/* Stores frame 1 calling frame 2, and a stack that borrows those two. */
-static struct sink *begin_with_two_frames(void)
-{
-    struct sink *sink = begin();
-    struct batch *batch = new_batch();
-    const struct code_address frames[] = {
-        {modules[0], 0x11}, {modules[0], 0x11}, {modules[0], 0x22}, {modules[0], 0x11}};
-    add_sample(batch, frames + 2, 2, CUT_NONE);
-    add_sample(batch, frames, 4, CUT_NONE);
-    add_sample(batch, frames + 1, 3, CUT_NONE);
-    sink_take(sink, batch);
-    assert_true(commit(sink));
-    return sink;
-}
-
 TEST(late_names_reach_stored_stacks)
 {
     struct sink *sink = begin_with_two_frames();
@@ -457,15 +204,6 @@ TEST(a_malformed_answer_changes_nothing)
     }
     assert_false(sink_has_changes(sink));
     sink_free(sink);
-}
-
-static void purge(int64_t recording_id)
-{
-    for (bool gone = false; !gone;) {
-        writer_begin(&writer);
-        gone = purge_step(&writer, recording_id);
-        assert_int_equal(writer_commit(&writer), 0);
-    }
 }
 
 TEST(a_purge_removes_one_recording_entirely)
@@ -541,108 +279,6 @@ TEST(a_bulk_row_that_is_wrong_fails_the_commit)
     assert_int_equal(number_from("SELECT count(*) FROM symbol"), 0);
 }
 
-static char *inherited_as_stored(int64_t process_id)
-{
-    AUTO_STATEMENT *row = NULL;
-    require(db_prepare(file.db,
-                       "SELECT group_concat(printf('%d-%d+%d %.4s,', start_addr, end_addr, "
-                       "file_offset, path), '')"
-                       " FROM (SELECT * FROM mappings WHERE process_id = ? AND start_addr ORDER BY "
-                       "start_addr)",
-                       DB_VALUES(db_integer(process_id)), &row, &error) == 0);
-    require(db_step(row, &error) == 1);
-    return mem_strdup(db_column_text(row, 0));
-}
-
-/* Children are sampled in any order, while their parent goes on mapping. */
-TEST(each_child_reads_back_the_mappings_that_it_inherited)
-{
-    enum { CHILDREN = 200, ADDRESSES = 40 };
-    struct space parent = {0}, children[CHILDREN] = {0};
-    for (int64_t i = 0; i < CHILDREN; i++) {
-        for (uint64_t changes = random_below(3); changes; changes--) {
-            uint64_t start = 1 + random_below(ADDRESSES);
-            space_map(&parent, (struct mapping){start, start + 1 + random_below(4), random_below(2),
-                                                i, .module = modules[random_below(2)]});
-        }
-        space_inherit(&children[i], &parent, i);
-    }
-    struct sink *sink = begin();
-    const struct snapshot *of_process[CHILDREN + 1];
-    for (int64_t i = 1; i <= CHILDREN; i++) {
-        struct batch *batch = new_batch();
-        struct snapshot *snapshot = children[random_below(i)].inherited;
-        of_process[i] = snapshot;
-        vec_add(&batch->inheritances, {last_task, snapshot_ref(snapshot)});
-        sink_take(sink, batch);
-        if (!random_below(50))
-            sink->segments.at[0]->opened = INT64_MIN / 2;
-        if (i == CHILDREN || !random_below(5))
-            assert_true(commit(sink));
-    }
-    sink_free(sink);
-
-    for (int64_t i = 1; i <= CHILDREN; i++) {
-        AUTO_BUFFER wanted = {0};
-        vec_each(mapping, of_process[i])
-            buffer_printf(&wanted, "%" PRIu64 "-%" PRIu64 "+%" PRIu64 " %.4s,", mapping->start,
-                          mapping->end, mapping->offset, mapping->module->path);
-        AUTO_FREE char *stored = inherited_as_stored(i);
-        assert_string_equal(stored, buffer_text(&wanted));
-    }
-    assert_true(number_from("SELECT count(*) FROM mapping_set") > 1);
-    purge(1);
-    assert_int_equal(number_from("SELECT count(*) FROM set_mapping"), 0);
-    for (size_t i = 0; i < CHILDREN; i++)
-        space_free(&children[i]);
-    space_free(&parent);
-}
-
-TEST(a_purge_removes_sets_that_outlived_every_segment)
-{
-    struct sink *sink = begin();
-    struct batch *batch = random_batch(5, 3, 3);
-    const struct mapping mapping = {4096, 8192, .module = modules[1]};
-    vec_add(&batch->inheritances, {last_task, snapshot_new(&mapping, 1, 0)});
-    sink_take(sink, batch);
-    assert_true(commit(sink));
-    sink_free(sink);
-
-    /* The child lives on, idle, while its samples expire. */
-    const struct trim trim = {1, clock_unix(), INT64_MAX, WRITER_STEP_ROWS};
-    writer_begin(&writer);
-    while (trim_advance(&writer, &trim).until_ns || trim_tidy(&writer, &trim)) {
-    }
-    assert_int_equal(writer_commit(&writer), 0);
-    assert_int_equal(number_from("SELECT count(*) FROM segment"), 0);
-    assert_int_equal(number_from("SELECT count(*) FROM mappings WHERE start_addr = 4096"), 1);
-
-    purge(1);
-    assert_int_equal(number_from("SELECT count(*) FROM set_mapping"), 0);
-    assert_int_equal(number_from("SELECT count(*) FROM mapping_set"), 0);
-}
-
-/* The bound on what waits for the writer goes by a batch's size. */
-TEST(a_batch_counts_each_snapshot_that_it_holds_once)
-{
-    enum { MAPPINGS = 1000, SNAPSHOTS = 2, CHILDREN = 20 };
-    struct mapping mappings[MAPPINGS];
-    for (uint64_t i = 0; i < MAPPINGS; i++)
-        mappings[i] = (struct mapping){i, i + 1, .module = modules[0]};
-    struct snapshot *snapshots[SNAPSHOTS];
-    for (int i = 0; i < SNAPSHOTS; i++)
-        snapshots[i] = snapshot_new(mappings, MAPPINGS, 0);
-    struct batch *batch = NEW(struct batch);
-    for (int i = 0; i < CHILDREN; i++)
-        vec_add(&batch->inheritances, {i + 1, snapshot_ref(snapshots[i % SNAPSHOTS])});
-    assert_int_equal(batch_bytes(batch) / sizeof(mappings), SNAPSHOTS);
-    batch_drop_code(batch);
-    assert_int_equal(batch_bytes(batch) / sizeof(mappings), 0);
-    batch_free(batch);
-    for (int i = 0; i < SNAPSHOTS; i++)
-        snapshot_unref(snapshots[i]);
-}
-
 TEST(a_demand_follows_no_link_that_stands_for_the_wal)
 {
     AUTO_FREE char *link = mem_printf("%s/other.db-wal", directory),
@@ -659,72 +295,19 @@ TEST(a_demand_follows_no_link_that_stands_for_the_wal)
     wal_demand_withdraw(&demand);
 }
 
-TEST(names_that_a_segment_has_no_room_for_are_counted)
-{
-    struct sink *sink = begin_with_two_frames();
-    struct segment *segment = sink->segments.at[0];
-    size_t bytes = segment->symbols.bytes;
-    segment->symbols.bytes = SIZE_MAX;
-    assert_int_equal(segment_add_symbol(segment, "f") + segment_add_symbol(segment, "g"), 0);
-    segment->symbols.bytes = bytes;
-    assert_true(commit(sink));
-    assert_true(commit(sink));
-    assert_int_equal(number_from("SELECT sum(count) FROM losses WHERE reason = 'names-dropped'"),
-                     2);
-    sink_free(sink);
-}
-
-TEST(losses_keep_their_sum_and_their_span_however_many_pile_up)
-{
-    CLEANUP(losses_release) struct losses losses = {0};
-    uint64_t total = 0;
-    for (int64_t since = DAY; since < 2 * DAY; since += MINUTE) {
-        uint64_t count = random_below(5000);
-        losses_spread(&losses, LOSS_RING_FULL, count, since, since + (int64_t)random_below(MINUTE));
-        losses_add(&losses, LOSS_THROTTLED, 1, since);
-        total += count;
-    }
-    assert_int_equal(losses_count_samples(&losses), total);
-    assert_in_range(losses.rows.len, 1000, 4096);
-    uint64_t halves[2] = {0};
-    vec_each(row, &losses.rows) {
-        assert_in_range(row->time_ns, DAY, 2 * DAY);
-        halves[row->time_ns > DAY + DAY / 2] += row->reason == LOSS_RING_FULL ? row->count : 0;
-    }
-    assert_int_equal(halves[0] + halves[1], total);
-    assert_in_range(halves[0], total * 45 / 100, total * 55 / 100);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(stacks_come_back_from_the_writer_thread, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(stacks_come_back_across_segments, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_segment_can_fill_up_within_a_batch, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_gap_holds_no_sample_that_was_stored, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(samples_that_names_cannot_keep_up_with_leave_a_gap, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(each_write_can_fail_without_loss_or_doubling, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(each_child_reads_back_the_mappings_that_it_inherited,
-                                        set_up, tear_down),
-        cmocka_unit_test_setup_teardown(losses_keep_their_sum_and_their_span_however_many_pile_up,
-                                        set_up, tear_down),
-        cmocka_unit_test_setup_teardown(names_that_a_segment_has_no_room_for_are_counted, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(a_purge_removes_sets_that_outlived_every_segment, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(a_batch_counts_each_snapshot_that_it_holds_once, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(a_demand_follows_no_link_that_stands_for_the_wal, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(late_names_reach_stored_stacks, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_malformed_answer_changes_nothing, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_purge_removes_one_recording_entirely, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(bulk_rows_replace_or_move_on_wherever_a_key_is_taken,
-                                        set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_bulk_row_that_is_wrong_fails_the_commit, set_up,
-                                        tear_down),
+        STORE_TEST(stacks_come_back_from_the_writer_thread),
+        STORE_TEST(stacks_come_back_across_segments),
+        STORE_TEST(a_segment_can_fill_up_within_a_batch),
+        STORE_TEST(each_write_can_fail_without_loss_or_doubling),
+        STORE_TEST(late_names_reach_stored_stacks),
+        STORE_TEST(a_malformed_answer_changes_nothing),
+        STORE_TEST(a_purge_removes_one_recording_entirely),
+        STORE_TEST(bulk_rows_replace_or_move_on_wherever_a_key_is_taken),
+        STORE_TEST(a_bulk_row_that_is_wrong_fails_the_commit),
+        STORE_TEST(a_demand_follows_no_link_that_stands_for_the_wal),
     };
     return cmocka_run_group_tests_name("store", tests, NULL, NULL);
 }

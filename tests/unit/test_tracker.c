@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "pipeline/publisher.h"
 #include "track/tracker.h"
 
 enum { SHELL = 100, CHILD = 200, WORKER = 201, CODE = 0x10000 };
@@ -13,58 +14,59 @@ enum { SHELL = 100, CHILD = 200, WORKER = 201, CODE = 0x10000 };
 static char *proc;
 static struct row_ids ids;
 static struct tracker tracker;
+static struct publisher publisher;
 static int64_t now;
 
 /* Returns the event's time. */
-static int64_t say(enum event_source source, struct task_event event)
+static int64_t say(enum reporter reporter, struct task_event event)
 {
-    event.source = source;
+    event.reporter = reporter;
     event.time = now += 10;
     tracker_queue(&tracker, event);
     return now;
 }
 
-static void say_fork(enum event_source source, uint32_t parent, uint32_t pid, uint32_t tid)
+static void say_fork(enum reporter reporter, uint32_t parent, uint32_t pid, uint32_t tid)
 {
-    say(source, (struct task_event){TASK_FORK, .pid = pid, .tid = tid, .parent_pid = parent,
-                                    .parent_tid = parent});
+    say(reporter, (struct task_event){TASK_FORK, .pid = pid, .tid = tid, .parent_pid = parent,
+                                      .parent_tid = parent});
 }
 
-static void say_exec(enum event_source source, uint32_t pid, const char *comm)
+static void say_exec(enum reporter reporter, uint32_t pid, const char *comm)
 {
     struct task_event event = {TASK_EXEC, .pid = pid, .tid = pid};
     text_copy(event.comm, sizeof(event.comm), comm);
-    say(source, event);
+    say(reporter, event);
 }
 
 static void say_map(uint32_t pid, const char *path)
 {
-    say(SOURCE_PERF, (struct task_event){TASK_MAP, .pid = pid, .tid = pid,
-                                         .map = {CODE, 2 * CODE, .path = mem_strdup(path)}});
+    say(BY_PERF, (struct task_event){TASK_MAP, .pid = pid, .tid = pid,
+                                     .map = {CODE, 2 * CODE, .path = mem_strdup(path)}});
 }
 
-static void say_exit(enum event_source source, uint32_t pid, uint32_t tid, uint32_t status)
+static void say_exit(enum reporter reporter, uint32_t pid, uint32_t tid, uint32_t status)
 {
-    say(source, (struct task_event){TASK_EXIT, .pid = pid, .tid = tid, .value = status});
+    say(reporter, (struct task_event){TASK_EXIT, .pid = pid, .tid = tid, .value = status});
 }
 
 static void fork_by_both(uint32_t parent, uint32_t pid, uint32_t tid)
 {
-    say_fork(SOURCE_CONNECTOR, parent, pid, tid);
-    say_fork(SOURCE_PERF, parent, pid, tid);
+    say_fork(BY_CONNECTOR, parent, pid, tid);
+    say_fork(BY_PERF, parent, pid, tid);
 }
 
 static void exec_by_both(uint32_t pid, const char *path)
 {
-    say_exec(SOURCE_PERF, pid, text_basename(path));
+    say_exec(BY_PERF, pid, text_basename(path));
     say_map(pid, path);
-    say_exec(SOURCE_CONNECTOR, pid, "");
+    say_exec(BY_CONNECTOR, pid, "");
 }
 
 static void exit_by_both(uint32_t pid, uint32_t tid, uint32_t status)
 {
-    say_exit(SOURCE_PERF, pid, tid, 0);
-    say_exit(SOURCE_CONNECTOR, pid, tid, status);
+    say_exit(BY_PERF, pid, tid, 0);
+    say_exit(BY_CONNECTOR, pid, tid, status);
 }
 
 static void write_proc(uint32_t pid, const char *file, const char *text)
@@ -85,7 +87,7 @@ static void show_in_proc(uint32_t pid, uint32_t parent, const char *exe, int64_t
     write_proc(pid, "maps", maps);
     write_proc(pid, "cgroup", "0::/test\n");
     write_proc(pid, "cmdline", "secret");
-    assert_int_equal(symlinkat(exe, tracker.table.proc, link), 0);
+    assert_int_equal(symlinkat(exe, tracker.context.proc, link), 0);
 }
 
 static struct image *image_at(uint32_t pid, int64_t time)
@@ -111,7 +113,7 @@ static void assert_rows(const char *expected)
     struct batch *batch = NEW(struct batch);
     AUTO_BUFFER text = {0};
     tracker_advance(&tracker, now);
-    table_publish(&tracker.table, 0, batch);
+    publisher_publish(&publisher, 0, batch);
     vec_sort(&batch->processes, compare_rows);
     vec_each(row, &batch->processes) {
         buffer_printf(&text, "%s%d:%s<%d", text.len ? " " : "", (int)row->id, row->comm,
@@ -138,9 +140,11 @@ static int set_up(void **state)
     proc = scratch_new();
     int fd = open(proc, O_PATH | O_CLOEXEC);
     ids = (struct row_ids){0};
-    tracker = (struct tracker){
-        .table = {.proc = fd, .catalog = catalog_new(fd, forget_module, NULL), .ids = &ids},
-        .follows_forks = true};
+    publisher = (struct publisher){&tracker.table, &ids.task};
+    tracker =
+        (struct tracker){.table = {&ids.process, &ids.thread},
+                         .context = {&tracker.table, fd, catalog_new(fd, forget_module, NULL)},
+                         .follows_forks = true};
     /* A scan reads the real clock, and must come after the events. */
     now = clock_monotonic() - MILLISECOND;
     exec_by_both(SHELL, "/none/sh");
@@ -151,14 +155,15 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     (void)state;
+    publisher_release(&publisher);
     tracker_free(&tracker);
-    catalog_free(tracker.table.catalog);
-    close(tracker.table.proc);
+    catalog_free(tracker.context.catalog);
+    close(tracker.context.proc);
     scratch_remove(proc);
     return 0;
 }
 
-static void live_a_life(enum event_source first, enum event_source second)
+static void live_a_life(enum reporter first, enum reporter second)
 {
     say_fork(first, SHELL, CHILD, CHILD);
     say_fork(second, SHELL, CHILD, CHILD);
@@ -170,17 +175,17 @@ static void live_a_life(enum event_source first, enum event_source second)
     assert_int_equal(ids.thread, 3);
     assert_string_equal(code_at(CHILD, forked), "/none/sh");
     assert_string_equal(code_at(CHILD, now), "/none/cc");
-    assert_string_equal(image_at(CHILD, now)->row.exe, "/none/cc");
+    assert_string_equal(image_at(CHILD, now)->exe, "/none/cc");
 }
 
 TEST(perf_speaks_first)
 {
-    live_a_life(SOURCE_PERF, SOURCE_CONNECTOR);
+    live_a_life(BY_PERF, BY_CONNECTOR);
 }
 
 TEST(the_connector_speaks_first)
 {
-    live_a_life(SOURCE_CONNECTOR, SOURCE_PERF);
+    live_a_life(BY_CONNECTOR, BY_PERF);
 }
 
 TEST(events_apply_by_time_and_up_to_the_cutoff)
@@ -201,19 +206,19 @@ TEST(events_apply_by_time_and_up_to_the_cutoff)
 
 TEST(the_connector_is_silent)
 {
-    say_fork(SOURCE_PERF, SHELL, CHILD, CHILD);
-    say_exec(SOURCE_PERF, CHILD, "cc");
-    say_exit(SOURCE_PERF, CHILD, CHILD, 0);
-    say_fork(SOURCE_PERF, SHELL, CHILD, CHILD);
+    say_fork(BY_PERF, SHELL, CHILD, CHILD);
+    say_exec(BY_PERF, CHILD, "cc");
+    say_exit(BY_PERF, CHILD, CHILD, 0);
+    say_fork(BY_PERF, SHELL, CHILD, CHILD);
     assert_rows("2:sh<1. 3:cc<1^2. 4:sh<1");
 }
 
 TEST(perf_is_silent)
 {
     show_in_proc(CHILD, SHELL, "/none/cc", 0);
-    say_fork(SOURCE_CONNECTOR, SHELL, CHILD, CHILD);
-    say_exec(SOURCE_CONNECTOR, CHILD, "");
-    say_exit(SOURCE_CONNECTOR, CHILD, CHILD, 1 << 8);
+    say_fork(BY_CONNECTOR, SHELL, CHILD, CHILD);
+    say_exec(BY_CONNECTOR, CHILD, "");
+    say_exit(BY_CONNECTOR, CHILD, CHILD, 1 << 8);
     assert_rows("2:sh<1. 3:cc<1^2=1");
     assert_string_equal(code_at(CHILD, now), "/none/cc");
 }
@@ -221,9 +226,9 @@ TEST(perf_is_silent)
 TEST(strangers_are_ignored)
 {
     show_in_proc(CHILD, 1, "/none/cc", 0);
-    say_fork(SOURCE_CONNECTOR, 1, CHILD, CHILD);
-    say_exec(SOURCE_CONNECTOR, CHILD, "");
-    say_exit(SOURCE_CONNECTOR, CHILD, CHILD, 0);
+    say_fork(BY_CONNECTOR, 1, CHILD, CHILD);
+    say_exec(BY_CONNECTOR, CHILD, "");
+    say_exit(BY_CONNECTOR, CHILD, CHILD, 0);
     assert_rows("");
 }
 
@@ -231,12 +236,12 @@ TEST(a_late_exit_goes_to_the_pids_former_owner)
 {
     fork_by_both(SHELL, CHILD, CHILD);
     int64_t first_life = now;
-    say_exit(SOURCE_PERF, CHILD, CHILD, 0);
+    say_exit(BY_PERF, CHILD, CHILD, 0);
     fork_by_both(SHELL, CHILD, CHILD);
-    say_exit(SOURCE_CONNECTOR, CHILD, CHILD, 5 << 8);
+    say_exit(BY_CONNECTOR, CHILD, CHILD, 5 << 8);
     assert_rows("2:sh<1=5 3:sh<1");
-    assert_int_equal(image_at(CHILD, first_life)->row.id, 2);
-    assert_int_equal(image_at(CHILD, now)->row.id, 3);
+    assert_int_equal(image_at(CHILD, first_life)->id, 2);
+    assert_int_equal(image_at(CHILD, now)->id, 3);
     exit_by_both(CHILD, CHILD, 6 << 8);
     assert_rows("2:sh<1=5 3:sh<1=6");
 }
@@ -266,24 +271,24 @@ TEST(a_setuid_exec_is_no_exit)
 {
     show_in_proc(CHILD, SHELL, "/none/su", 0);
     fork_by_both(SHELL, CHILD, CHILD);
-    say_exit(SOURCE_PERF, CHILD, CHILD, 0);
-    say_exec(SOURCE_CONNECTOR, CHILD, "");
+    say_exit(BY_PERF, CHILD, CHILD, 0);
+    say_exec(BY_CONNECTOR, CHILD, "");
     assert_rows("2:sh<1. 3:su<1^2");
     assert_int_equal(tracker.detached, 1);
-    say_exit(SOURCE_CONNECTOR, CHILD, CHILD, 4 << 8);
+    say_exit(BY_CONNECTOR, CHILD, CHILD, 4 << 8);
     assert_rows("3:su<1^2=4");
 }
 
 TEST(samples_keep_the_name_of_their_time)
 {
-    int64_t renamed = say(
-        SOURCE_PERF, (struct task_event){TASK_RENAME, .pid = SHELL, .tid = SHELL, .comm = "new"});
+    int64_t renamed =
+        say(BY_PERF, (struct task_event){TASK_RENAME, .pid = SHELL, .tid = SHELL, .comm = "new"});
     assert_rows("1:new<0");
     struct thread *thread = tracker_find(&tracker, SHELL, SHELL, now);
     struct batch *batch = NEW(struct batch);
-    assert_int_equal(table_task_id(&tracker.table, thread, renamed, batch), 1);
-    assert_int_equal(table_task_id(&tracker.table, thread, renamed - 1, batch), 2);
-    assert_int_equal(table_task_id(&tracker.table, thread, renamed + 1, batch), 1);
+    assert_int_equal(publisher_task(&publisher, thread, renamed, NULL, batch), 1);
+    assert_int_equal(publisher_task(&publisher, thread, renamed - 1, NULL, batch), 2);
+    assert_int_equal(publisher_task(&publisher, thread, renamed + 1, NULL, batch), 1);
     require(batch->tasks.len == 2);
     assert_string_equal(batch->tasks.at[0].comm, "new");
     assert_string_equal(batch->tasks.at[1].comm, "sh");
@@ -298,8 +303,8 @@ TEST(arguments_are_kept_only_for_the_command)
         fork_by_both(SHELL, pid, pid);
         exec_by_both(pid, "/none/cc");
     }
-    assert_string_equal(image_at(CHILD, now)->row.args, "secret");
-    const struct process_row *other = &image_at(CHILD + 1, now)->row;
+    assert_string_equal(image_at(CHILD, now)->args, "secret");
+    const struct image *other = image_at(CHILD + 1, now);
     assert_null(other->args);
     assert_string_equal(other->cgroup, "/test");
     assert_int_equal(other->uid, 1000);
@@ -312,14 +317,14 @@ TEST(a_move_is_noticed_unless_it_came_with_an_exec)
     exec_by_both(CHILD, "/none/cc");
     const struct image *first = image_at(CHILD, now);
     write_proc(CHILD, "cgroup", "0::/moved\n");
-    assert_string_equal(image_at(CHILD, now)->row.cgroup, "/test");
-    assert_string_equal(image_at(CHILD, now + 60 * SECOND)->row.cgroup, "/moved");
+    assert_string_equal(image_at(CHILD, now)->cgroup, "/test");
+    assert_string_equal(image_at(CHILD, now + 60 * SECOND)->cgroup, "/moved");
 
     write_proc(CHILD, "cgroup", "0::/next\n");
     image_at(CHILD, now + 120 * SECOND);
     exec_by_both(CHILD, "/none/ld");
-    assert_string_equal(image_at(CHILD, now)->row.cgroup, "/next");
-    assert_string_equal(first->row.cgroup, "/moved");
+    assert_string_equal(image_at(CHILD, now)->cgroup, "/next");
+    assert_string_equal(first->cgroup, "/moved");
 }
 
 TEST(a_cgroup_that_was_read_too_late_is_unknown)
@@ -328,8 +333,8 @@ TEST(a_cgroup_that_was_read_too_late_is_unknown)
     exec_by_both(CHILD, "/none/cc");
     const struct image *first = image_at(CHILD, now);
     exec_by_both(CHILD, "/none/ld");
-    assert_string_equal(image_at(CHILD, now)->row.cgroup, "/test");
-    assert_null(first->row.cgroup);
+    assert_string_equal(image_at(CHILD, now)->cgroup, "/test");
+    assert_null(first->cgroup);
 }
 
 TEST(what_a_cgroup_measured_was_in_it)
@@ -342,10 +347,10 @@ TEST(what_a_cgroup_measured_was_in_it)
     }
     tracker_advance(&tracker, now);
     write_proc(CHILD, "cgroup", "0::/unit/below\n");
-    assert_string_equal(image_at(CHILD, now)->row.cgroup, "/unit/below");
-    assert_string_equal(image_at(CHILD + 1, now)->row.cgroup, "/unit");
+    assert_string_equal(image_at(CHILD, now)->cgroup, "/unit/below");
+    assert_string_equal(image_at(CHILD + 1, now)->cgroup, "/unit");
     write_proc(CHILD, "cgroup", "0::/united\n");
-    assert_string_equal(image_at(CHILD, now + 60 * SECOND)->row.cgroup, "/unit/below");
+    assert_string_equal(image_at(CHILD, now + 60 * SECOND)->cgroup, "/unit/below");
 }
 
 TEST(a_gap_is_repaired_from_proc)
@@ -362,12 +367,12 @@ TEST(a_gap_is_repaired_from_proc)
     show_in_proc(CHILD, SHELL, "/none/cc", 0);
     show_in_proc(REUSED, SHELL, "/none/ld", later_ticks);
     show_in_proc(NEW_ONE, SHELL, "/none/as", 0);
-    tracker_note_gap(&tracker, SOURCE_PERF, gap);
+    tracker_note_gap(&tracker, BY_PERF, gap);
 
-    /* A sample does not wait for the census. */
+    /* A sample does not wait for the scan. */
     assert_string_equal(code_at(CHILD, gap), "/none/cc");
     assert_string_equal(code_at(CHILD, gap - 1), "/none/sh");
-    assert_false(tracker_census(&tracker, INT64_MAX));
+    assert_false(tracker_scan(&tracker, INT64_MAX));
     assert_rows("1:sh<0 2:sh<1. 3:sh<1. 4:sh<1. 5:cc<1^2 6:as<1 7:ld<1");
     /* It may have run anything before it went, and a wrong name is worse than none. */
     assert_string_equal(code_at(GONE, gap), "nothing");
@@ -379,9 +384,9 @@ TEST(the_ended_are_forgotten)
     fork_by_both(SHELL, CHILD, CHILD);
     exec_by_both(CHILD, "/none/cc");
     exit_by_both(CHILD, CHILD, 0);
-    assert_string_equal(image_at(999, now)->row.comm, "[unknown]");
+    assert_string_equal(image_at(999, now)->comm, "[unknown]");
     struct batch *batch = NEW(struct batch);
-    table_publish(&tracker.table, now + 1, batch);
+    publisher_publish(&publisher, now + 1, batch);
     assert_int_equal(batch->processes.len, 3);
     batch_free(batch);
     assert_int_equal(tracker.table.images.count, 1);

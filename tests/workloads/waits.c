@@ -48,7 +48,7 @@ SEPARATE static void sleep_in_turn(long rounds)
         shorter += sleep_short(10000);
         spin_between(5);
     }
-    printf("%ld %ld %ld\n", longer, shorter, wall_us() - began);
+    printf("%ld %ld %ld\n", longer, shorter, wall_us() - began - stalled_us);
 }
 
 static void *contend(void *ms)

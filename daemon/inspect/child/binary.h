@@ -21,9 +21,9 @@ struct binary {
     bool symbols_loaded, fdes_loaded;
 
     /* For debug_file.c: */
-    enum inspect_wish wish;                                /* the latest */
-    uint64_t debug_round, supplement_round, package_round; /* in which each was last wished for */
-    struct unit *wishing_unit;
+    enum inspect_need need;                                /* the latest */
+    uint64_t debug_round, supplement_round, package_round; /* in which each was last asked for */
+    struct unit *asking_unit;
     /* For bare.c: */
     bool lacks_cfi; /* for some code that was asked about */
     struct code_followed followed, stretch;

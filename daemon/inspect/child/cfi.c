@@ -3,7 +3,7 @@
 #include <dwarf.h>
 
 #include "base/scope.h"
-#include "inspect/child/bare.h"
+#include "inspect/child/no_cfi.h"
 #include "inspect/child/rule_draft.h"
 
 static bool fits(uint64_t value)
@@ -145,7 +145,7 @@ static uint64_t find_rule(struct binary *binary, uint64_t offset, struct rule_dr
     if (!end) {
         AUTO_FREE Dwarf_Frame *frame = binary_frame(binary, address);
         /* Only the end of a row is to be trusted: libdw reports some starts too early. */
-        end = frame ? read_row(frame, draft) : bare_rule(binary, address, draft);
+        end = frame ? read_row(frame, draft) : no_cfi_rule(binary, address, draft);
     }
     return end > address ? MIN(end - address, RULE_BLOCK) : 1;
 }

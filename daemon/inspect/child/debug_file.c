@@ -40,41 +40,41 @@ static bool is_due(uint64_t *last_round, uint64_t round)
     return is_new;
 }
 
-static bool write_wish(struct binary *binary, enum inspect_wish wish, const char *id,
+static bool write_need(struct binary *binary, enum inspect_need need, const char *id,
                        const char *name, struct buffer *reply)
 {
-    binary->wish = wish;
-    buffer_add_value(reply, uint8_t, wish);
+    binary->need = need;
+    buffer_add_value(reply, uint8_t, need);
     buffer_add_string(reply, id);
     buffer_add_string(reply, name);
     return true;
 }
 
-static bool wish_for_split_unit(struct binary *binary, uint64_t offset, uint64_t round,
-                                struct buffer *reply)
+static bool ask_for_split_unit(struct binary *binary, uint64_t offset, uint64_t round,
+                               struct buffer *reply)
 {
     uint64_t address;
     struct unit *unit = elf_file_address_of(binary->file, offset, &address)
                             ? lines_unit(binary_lines(binary), address)
                             : NULL;
-    const char *name = unit && unit->wish_round != round ? unit_missing_split(unit) : NULL;
+    const char *name = unit && unit->search_round != round ? unit_missing_split(unit) : NULL;
     if (!name || (binary->package && unit_add_split(unit, binary->package)))
         return false;
-    binary->wishing_unit = unit;
+    binary->asking_unit = unit;
     if (!binary->package && is_due(&binary->package_round, round))
-        return write_wish(binary, INSPECT_WISH_PACKAGE, "", "", reply);
-    unit->wish_round = round;
-    write_wish(binary, INSPECT_WISH_SPLIT_UNIT, "", name, reply);
+        return write_need(binary, NEED_PACKAGE, "", "", reply);
+    unit->search_round = round;
+    write_need(binary, NEED_SPLIT_UNIT, "", name, reply);
     buffer_add_string(reply, die_string(&unit->die, DW_AT_comp_dir));
     return true;
 }
 
-bool debug_file_wish(struct binary *binary, const struct inspect_request *request,
-                     const uint64_t *offsets, struct buffer *reply)
+bool debug_file_ask(struct binary *binary, const struct inspect_request *request,
+                    const uint64_t *offsets, struct buffer *reply)
 {
     if (debug_file_is_missing(binary))
         return is_due(&binary->debug_round, request->search_round) &&
-               write_wish(binary, INSPECT_WISH_DEBUG_FILE, binary->file->build_id,
+               write_need(binary, NEED_DEBUG_FILE, binary->file->build_id,
                           dwelf_elf_gnu_debuglink(binary->file->elf, &(GElf_Word){0}), reply);
     if (request->verb != INSPECT_NAMES)
         return false;
@@ -82,9 +82,9 @@ bool debug_file_wish(struct binary *binary, const struct inspect_request *reques
     const char *path;
     if (!binary->supplement && read_supplement_link(binary, &path, id) &&
         is_due(&binary->supplement_round, request->search_round))
-        return write_wish(binary, INSPECT_WISH_SUPPLEMENT, id, path, reply);
+        return write_need(binary, NEED_SUPPLEMENT, id, path, reply);
     for (size_t i = 0; i < request->count; i++)
-        if (wish_for_split_unit(binary, offsets[i], request->search_round, reply))
+        if (ask_for_split_unit(binary, offsets[i], request->search_round, reply))
             return true;
     return false;
 }
@@ -128,14 +128,14 @@ static bool take_supplement(struct binary *binary, struct elf_file *offered)
     binary->supplement = offered;
     dwarf_setalt(binary_dwarf(binary), elf_file_dwarf(offered));
     /* What was worked out without it may lack names. */
-    binary->wishing_unit = NULL;
+    binary->asking_unit = NULL;
     lines_free(&binary->lines);
     return true;
 }
 
 static bool take_split_file(struct binary *binary, struct elf_file *offered)
 {
-    struct unit *unit = binary->wishing_unit;
+    struct unit *unit = binary->asking_unit;
     bool is_package = split_unit_is_package(offered);
     if (!unit || !unit_missing_split(unit) || (is_package && binary->package) ||
         !unit_add_split(unit, offered))
@@ -149,9 +149,9 @@ bool debug_file_offer(struct binary *binary, int fd)
 {
     struct elf_file *offered = elf_file_open(fd);
     bool is_taken =
-        offered && (binary->wish == INSPECT_WISH_DEBUG_FILE   ? take_debug_file
-                    : binary->wish == INSPECT_WISH_SUPPLEMENT ? take_supplement
-                                                              : take_split_file)(binary, offered);
+        offered && (binary->need == NEED_DEBUG_FILE   ? take_debug_file
+                    : binary->need == NEED_SUPPLEMENT ? take_supplement
+                                                      : take_split_file)(binary, offered);
     if (!is_taken)
         elf_file_free(offered);
     return is_taken;

@@ -4,9 +4,10 @@
 #include "base/buffer.h"
 #include "inspect/child/binary.h"
 
-/* Writes what INSPECT_WISH carries, if a file is lacking that this round has not asked for. */
-bool debug_file_wish(struct binary *binary, const struct inspect_request *request,
-                     const uint64_t *offsets, struct buffer *reply);
+/* Writes what INSPECT_NEED_DEBUG_FILE carries, if a file is lacking that this round has not asked
+ * for. */
+bool debug_file_ask(struct binary *binary, const struct inspect_request *request,
+                    const uint64_t *offsets, struct buffer *reply);
 bool debug_file_is_missing(const struct binary *binary);
-/* Takes over `fd`. Returns whether it is the file that was wished for. */
+/* Takes over `fd`. Returns whether it is the file that was asked for. */
 bool debug_file_offer(struct binary *binary, int fd);

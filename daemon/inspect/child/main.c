@@ -13,7 +13,6 @@
 #include "inspect/child/names.h"
 #include "inspect/child/perf_map.h"
 #include "inspect/child/sandbox.h"
-#include "inspect/module.h"
 #include "inspect/protocol.h"
 
 enum {
@@ -115,8 +114,8 @@ static int answer_for_binary(const struct state *state, struct binary *binary, s
 {
     const struct inspect_request *request = &state->request;
     if (request->verb == INSPECT_NAMES) {
-        if (request->count && debug_file_wish(binary, request, state->offsets, reply))
-            return INSPECT_WISH;
+        if (request->count && debug_file_ask(binary, request, state->offsets, reply))
+            return INSPECT_NEED_DEBUG_FILE;
         names_answer(binary, state->offsets, request->count, reply);
         return 0;
     }
@@ -126,20 +125,20 @@ static int answer_for_binary(const struct state *state, struct binary *binary, s
         cfi_add_block(binary, state->offsets[i], reply);
     /* A debug file may have .debug_frame, or at least the symbols that say where functions start.
      */
-    AUTO_BUFFER wish = {0};
+    AUTO_BUFFER need = {0};
     if (!binary->lacks_cfi || !debug_file_is_missing(binary))
         return 0;
-    if (!debug_file_wish(binary, request, state->offsets, &wish))
+    if (!debug_file_ask(binary, request, state->offsets, &need))
         return INSPECT_PROVISIONAL;
     buffer_truncate(reply, start);
-    buffer_add(reply, wish.at, wish.len);
-    return INSPECT_WISH;
+    buffer_add(reply, need.at, need.len);
+    return INSPECT_NEED_DEBUG_FILE;
 }
 
 static int answer(struct state *state, int *fd, struct buffer *reply)
 {
     const struct inspect_request *request = &state->request;
-    if (request->module_kind == MODULE_KERNEL)
+    if (request->name_source == NAMES_IN_KALLSYMS)
         return kallsyms_answer(&state->kernel, request, *fd, state->offsets, reply);
 
     struct open_file *file = find_slot(state);
@@ -149,7 +148,7 @@ static int answer(struct state *state, int *fd, struct buffer *reply)
     if (file->serial != request->serial) {
         close_file(file);
         make_room(state);
-        if (request->module_kind != MODULE_ANONYMOUS)
+        if (request->name_source == NAMES_IN_ELF)
             TRY(binary_open(take_fd(fd), &file->binary));
         file->serial = request->serial;
     }

@@ -1,7 +1,7 @@
 #include "inspect/child/plt.h"
 
 #include "inspect/child/code.h"
-#include "unwind/arch.h"
+#include "model/arch.h"
 
 enum { USUAL_ENTRY_SIZE = 16 };
 

@@ -15,7 +15,7 @@
 #include "base/mem.h"
 #include "base/scope.h"
 #include "inspect/protocol.h"
-#include "inspect/reach.h"
+#include "system/safe_open.h"
 
 enum { MAX_DESCRIPTORS = 512 };
 static const rlim_t max_heap = (rlim_t)4 << 30;

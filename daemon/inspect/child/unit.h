@@ -23,7 +23,7 @@ struct unit {
     struct range_lists ranges;
     struct split_unit split;
     struct elf_file *split_file; /* its .dwo file, unless it is in a package */
-    uint64_t wish_round;         /* in which that was last wished for */
+    uint64_t search_round;       /* in which that was last asked for */
 
     bool has_lines, has_functions;
     struct line_table lines;

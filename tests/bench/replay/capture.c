@@ -45,6 +45,7 @@ static void drain(struct ring *ring, struct program *program)
     uint64_t head = ring_head(ring);
     for (struct ring_record record; ring_next(ring, head, scratch, &record) > 0;) {
         struct sample sample;
+        struct record_origin origin;
         uint32_t type = record.header.type;
         bool is_exec = type == PERF_RECORD_COMM && record.header.misc & PERF_RECORD_MISC_COMM_EXEC;
         if (type == PERF_RECORD_SAMPLE) {
@@ -54,10 +55,10 @@ static void drain(struct ring *ring, struct program *program)
             keep(&program->samples, &record,
                  stack.bytes ? (size_t)(stack.bytes - record.body.at) + stack.size
                              : record.body.left,
-                 sample.origin, stack.size);
+                 (struct record_origin){0, sample.pid, sample.tid, sample.time}, stack.size);
         } else if (is_exec || type == PERF_RECORD_MMAP2) {
-            need(record_parse_origin(&record, &sample.origin), "parse a task record");
-            keep(&program->exec, &record, record.body.left, sample.origin, 0);
+            need(record_parse_origin(&record, &origin), "parse a task record");
+            keep(&program->exec, &record, record.body.left, origin, 0);
         }
     }
     ring_release(ring);

@@ -1,0 +1,34 @@
+/* A function's source lines and instructions, each with its weight. */
+#pragma once
+
+#include "pmcctl/binary/program.h"
+
+/* A row of a Code answer. */
+struct position {
+    uint64_t address; /* a file offset */
+    const char *file; /* or NULL */
+    int64_t line;
+    uint64_t self, total;
+};
+
+struct listed {
+    char *place;  /* a source file, or the symbol that an instruction is in */
+    int64_t line; /* 0 if unknown */
+    uint64_t address;
+    char *text; /* clean; NULL if the source cannot be read */
+    uint64_t self, total;
+    char *callee; /* of an instruction, or NULL */
+};
+
+typedef VEC(struct position) position_list;
+typedef VEC(struct listed) listed_list;
+
+/* The sampled lines and those between them. `built_ns` is the binary's time, or 0. */
+void listing_of_source(position_list *positions, int64_t built_ns, listed_list *lines);
+/* All of each symbol that has samples. `start` is where the function begins if it has no symbol, or
+ * 0. */
+int listing_of_code(const struct program *program, position_list *positions, uint64_t start,
+                    listed_list *instructions, struct error *error);
+/* For code that is in no file. */
+void listing_of_addresses(position_list *positions, listed_list *instructions);
+void listed_list_free(listed_list *list);

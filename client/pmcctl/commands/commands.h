@@ -1,0 +1,24 @@
+/* Each returns the exit status, or a failure. */
+#pragma once
+
+#include "pmcctl/cli/options.h"
+
+int command_record(struct options *options, struct error *error);
+int command_stat(struct options *options, struct error *error);
+int command_events(struct options *options, struct error *error);
+int command_doctor(struct options *options, struct error *error);
+int command_stop(struct options *options, struct error *error);
+int command_list(struct options *options, struct error *error);
+int command_status(struct options *options, struct error *error);
+int command_delete(struct options *options, struct error *error);
+int command_report(struct options *options, struct error *error);
+int report_tree(struct options *options, struct error *error); /* with --tree or --callers */
+int command_annotate(struct options *options, struct error *error);
+int command_top(struct options *options, struct error *error);
+int command_diff(struct options *options, struct error *error);
+int command_resolve(struct options *options, struct error *error);
+int command_ps(struct options *options, struct error *error);
+int command_export(struct options *options, struct error *error);
+int command_query(struct options *options, struct error *error);
+
+#define EXPORT_FORMATS "folded|pprof|svg|perf-script|callgrind|gmon|db"

@@ -1,0 +1,152 @@
+#include "pmcctl/print/summary.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "format/schema.h"
+#include "pmcctl/print/grid.h"
+#include "pmcctl/print/no_samples.h"
+
+enum { NARROWEST_TITLE = 60, WIDEST_TITLE = 220 };
+
+static double percent(uint64_t part, uint64_t whole)
+{
+    return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+/* By weight, like every other share. An older daemon tells only the number of samples. */
+static double share(const Pmcd__Summary *summary, uint64_t weight, uint64_t samples)
+{
+    return weight ? percent(weight, summary->total) : percent(samples, summary->samples);
+}
+
+struct short_text summary_span(const Pmcd__Summary *summary)
+{
+    struct short_text span = {"none of its time"};
+    if (summary->until_ns)
+        snprintf(span.text, sizeof(span.text), "%.16s from %.24s",
+                 units_duration(summary->until_ns - summary->since_ns).text,
+                 units_time(summary->since_ns).text);
+    return span;
+}
+
+void summary_print_recording(const Pmcd__Recording *recording)
+{
+    if (!recording->id) {
+        print_line("Fleet%s%s: %s", *recording->name ? ", " : "", recording->name,
+                   recording->target);
+        return;
+    }
+    bool is_stopped = strcmp(recording->state, "stopped") == 0;
+    AUTO_FREE char *title =
+        mem_printf("Recording %lld%s%s: %s", (long long)recording->id, *recording->name ? " " : "",
+                   recording->name, recording->target);
+    size_t width = MAX(screen_width(WIDEST_TITLE), NARROWEST_TITLE);
+    bool is_cut = text_width(title) > width;
+    print_line("%.*s%s", (int)text_head(title, is_cut ? width - strlen("..") : width), title,
+               is_cut ? ".." : "");
+    print_line("Started %s, %s%s", units_time(recording->started_ns).text,
+               is_stopped ? "ran for " : recording->state,
+               is_stopped ? units_duration(recording->stopped_ns - recording->started_ns).text
+                          : "");
+}
+
+void summary_print_notices(const Pmcd__Summary *summary)
+{
+    const Pmcd__Recording *recording = summary->recording;
+    if (recording->expired_ns)
+        print_line("Note: what it held from before %s has expired",
+                   units_time(recording->expired_ns).text);
+    if (summary->gap_ns)
+        print_line("Note: %s of this time was not measured; the gaps view says when and why",
+                   units_duration(summary->gap_ns).text);
+    for (size_t i = 0; i < recording->n_notices; i++)
+        print_line("Note: %s", recording->notices[i]);
+}
+
+void summary_print(const Pmcd__Summary *summary)
+{
+    summary_print_recording(summary->recording);
+    if (strcmp(summary->recording->kind, "stat") == 0)
+        return;
+    const Pmcd__Recording *recording = summary->recording;
+    if (!recording->id || summary->since_ns != recording->started_ns ||
+        summary->until_ns != recording->stopped_ns)
+        print_line("Showing %s", summary_span(summary).text);
+    AUTO_FREE char *totals = describe_totals(summary);
+    print_line("%s (%.1f%%)", totals,
+               share(summary, summary->truncated_weight, summary->truncated));
+    summary_print_notices(summary);
+}
+
+void summary_print_more(uint64_t all, uint64_t shown)
+{
+    if (all > shown)
+        printf("(%s more; --limit 0 shows all)\n", units_count((int64_t)(all - shown)).text);
+}
+
+static const char *cure_for_losses(const Pmcd__Summary *summary)
+{
+    const char *reason = summary->loss_reason;
+    if (text_equal(reason, "store-failed"))
+        return ": the database could not be written, so check its disk and 'pmcctl status'";
+    if (*reason && !text_equal(reason, "ring-full") && !text_equal(reason, "store-behind"))
+        return "";
+    /* All of a recording's events share its rings and its writer. */
+    bool has_waits = text_equal(summary->event, SCHEMA_OFF_CPU);
+    for (size_t i = 0; i < summary->recording->n_events; i++)
+        has_waits |= text_equal(summary->recording->events[i], SCHEMA_OFF_CPU);
+    if (!has_waits)
+        return ", and a lower -F helps, or with -c a longer period";
+    return text_equal(reason, "store-behind")
+               ? "; off-cpu samples every context switch, so record fewer threads"
+               : "; off-cpu samples every context switch, so record fewer threads, or smaller "
+                 "stacks with --call-graph dwarf,8192 or fp";
+}
+
+void summary_advise(const Pmcd__Summary *summary)
+{
+    const Pmcd__Recording *recording = summary->recording;
+    fflush(stdout);
+    if (strcmp(recording->kind, "stat") == 0)
+        log_line("recording %lld has counts, not samples; see them with 'pmcctl report'",
+                 (long long)recording->id);
+    else if (*summary->hint)
+        log_line("%s", summary->hint);
+    else if (!summary->samples && !recording->id)
+        log_line("no sample passes the filter; those recordings were shipped from %s to %s",
+                 units_time(recording->started_ns).text, units_time(recording->stopped_ns).text);
+    else if (!summary->samples && !summary->until_ns)
+        log_line("the chosen time is outside recording %lld, which covers %s to %s; change --since "
+                 "or --until",
+                 (long long)recording->id,
+                 units_time(MAX(recording->started_ns, recording->expired_ns)).text,
+                 recording->stopped_ns ? units_time(recording->stopped_ns).text : "now");
+    else if (!summary->samples && summary->gap_ns >= summary->until_ns - summary->since_ns)
+        log_line("recording %lld measured nothing in the chosen time; the gaps view says why",
+                 (long long)recording->id);
+    else if (!recording->samples)
+        no_samples_advise(recording);
+    else if (!summary->samples)
+        log_line("none of the %s samples of recording %lld is of this event and passes the filter",
+                 units_count((int64_t)recording->samples).text, (long long)recording->id);
+    double too_deep = share(summary, summary->too_deep_weight, summary->too_deep);
+    if (recording->id && too_deep >= 1)
+        log_line("%.1f%% of the stacks go deeper than the %u bytes that were copied%s", too_deep,
+                 recording->stack_bytes,
+                 recording->stack_bytes < WIRE_LARGEST_STACK
+                     ? "; record with --call-graph dwarf,65528"
+                     : ", the most that --call-graph dwarf can; "
+                       "--call-graph fp has no such limit");
+    if (percent(summary->lost, summary->samples + summary->lost) >= 1)
+        log_line("samples were lost, so shares may be skewed; the losses view says why%s",
+                 cure_for_losses(summary));
+}
+
+void summary_note_other_events(const Pmcd__Summary *summary, const Pmcd__Filter *filter)
+{
+    if (!*filter->event && summary->recording->n_events > 1)
+        log_line("this is %s, the first of %zu events; choose another with --event", summary->event,
+                 summary->recording->n_events);
+}

@@ -1,0 +1,26 @@
+/* A recording from this client's side: start it, watch it and its command, and see it end. */
+#pragma once
+
+#include "pmcctl/source/answer.h"
+#include "pmcctl/session/launch.h"
+
+struct session {
+    /* Set by the caller; the rest is zeroed. */
+    struct options *options;
+    /* Called about once a second while it runs, and once when it has ended. */
+    int (*on_progress)(struct session *session, const Pmcd__Recording *recording,
+                       struct error *error);
+    int (*on_end)(struct session *session, const Pmcd__Recording *recording, struct error *error);
+
+    struct source source;
+    struct launch launch;
+    char id[24];
+    size_t notices_told;
+    bool is_over, shows_progress;
+};
+
+/* Returns the exit status, or a failure. */
+int session_run(struct session *session, struct error *error);
+/* An `on_progress` that keeps one line up to date, if stderr is a terminal. */
+int session_show_progress(struct session *session, const Pmcd__Recording *recording,
+                          struct error *error);

@@ -1,0 +1,114 @@
+#include "pmcctl/source/answer.h"
+
+int answer_keep(void *context, const Pmcd__Reply *reply)
+{
+    struct answer *answer = context;
+    Pmcd__Reply *copy = mem_checked(wire_copy(&reply->base));
+    vec_add(&answer->replies, copy);
+    switch (copy->kind_case) {
+    case PMCD__REPLY__KIND_RECORDING:
+        answer->recording = copy->recording;
+        break;
+
+    case PMCD__REPLY__KIND_STATUS:
+        answer->status = copy->status;
+        break;
+    case PMCD__REPLY__KIND_SUMMARY:
+        answer->summary = copy->summary->recording ? copy->summary : NULL;
+        break;
+    case PMCD__REPLY__KIND_BASE_SUMMARY:
+        answer->base_summary = copy->base_summary->recording ? copy->base_summary : NULL;
+        break;
+    case PMCD__REPLY__KIND_COLUMNS:
+        answer->columns = copy->columns;
+        answer->rows.len = 0;
+        break;
+    case PMCD__REPLY__KIND_ROWS:
+        for (size_t i = 0; i < copy->rows->n_rows; i++) {
+            if (!answer->columns || copy->rows->rows[i]->n_values != answer->columns->n_names)
+                return -EPROTO;
+            vec_add(&answer->rows, copy->rows->rows[i]);
+        }
+        break;
+    default:
+        break;
+    }
+    return 0;
+}
+
+static bool is_complete(const struct answer *answer, Pmcd__Request__KindCase kind)
+{
+    switch (kind) {
+    case PMCD__REQUEST__KIND_START:
+    case PMCD__REQUEST__KIND_STOP:
+    case PMCD__REQUEST__KIND_REMOVE:
+        return answer->recording;
+    case PMCD__REQUEST__KIND_RESOLVE:
+        return answer->recording && answer->columns;
+    case PMCD__REQUEST__KIND_STATUS:
+        return answer->status;
+    case PMCD__REQUEST__KIND_REPORT:
+    case PMCD__REQUEST__KIND_TREE:
+    case PMCD__REQUEST__KIND_CODE:
+    case PMCD__REQUEST__KIND_PS:
+    case PMCD__REQUEST__KIND_COUNTS:
+        return answer->summary && answer->columns;
+    case PMCD__REQUEST__KIND_DIFF:
+        return answer->base_summary && answer->summary && answer->columns;
+    default:
+        return answer->columns;
+    }
+}
+
+int answer_check(const struct answer *answer, const Pmcd__Request *request, struct error *error)
+{
+    if (!is_complete(answer, request->kind_case))
+        return fail(error, EPROTO,
+                    "the daemon's answer is incomplete" CURE
+                    "check that its version matches pmcctl's");
+    return 0;
+}
+
+int answer_fetch(struct answer *answer, struct source *source, const Pmcd__Request *request,
+                 struct error *error)
+{
+    TRY(source_call(source, request, &(struct reply_sink){answer_keep, answer}, error));
+    return answer_check(answer, request, error);
+}
+
+void answer_release(struct answer *answer)
+{
+    vec_each(reply, &answer->replies)
+        wire_free_reply(*reply);
+    vec_free(&answer->replies);
+    vec_free(&answer->rows);
+    *answer = (struct answer){0};
+}
+
+const Pmcd__Value *answer_value(const struct answer *answer, const Pmcd__Row *row,
+                                const char *column)
+{
+    for (size_t i = 0; i < row->n_values; i++)
+        if (strcmp(answer->columns->names[i], column) == 0)
+            return row->values[i]->kind_case == PMCD__VALUE__KIND__NOT_SET ? NULL : row->values[i];
+    return NULL;
+}
+
+int64_t answer_integer(const struct answer *answer, const Pmcd__Row *row, const char *column)
+{
+    const Pmcd__Value *value = answer_value(answer, row, column);
+    return value && value->kind_case == PMCD__VALUE__KIND_INTEGER ? value->integer : 0;
+}
+
+double answer_real(const struct answer *answer, const Pmcd__Row *row, const char *column)
+{
+    const Pmcd__Value *value = answer_value(answer, row, column);
+    return value && value->kind_case == PMCD__VALUE__KIND_REAL ? value->real : 0;
+}
+
+char *answer_text(const struct answer *answer, const Pmcd__Row *row, const char *column)
+{
+    struct buffer text = {0};
+    value_format(answer_value(answer, row, column), false, &text);
+    return text.at;
+}

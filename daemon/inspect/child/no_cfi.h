@@ -1,0 +1,8 @@
+/* Rules for code that has no CFI. */
+#pragma once
+
+#include "inspect/child/binary.h"
+#include "inspect/child/rule_draft.h"
+
+/* Fills `draft` for an address that no CFI covers, and returns the address where that ends. */
+uint64_t no_cfi_rule(struct binary *binary, uint64_t address, struct rule_draft *draft);

@@ -1,0 +1,134 @@
+/*
+ * A module is one body of code, and a frame is an offset in one. Modules are shared between threads
+ * by reference count, and are constant except for their atomic fields.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/backoff.h"
+#include "base/scope.h"
+#include "model/user.h"
+
+#define MODULE_DEBUG_DIRECTORY "/usr/lib/debug"
+enum { MODULE_CORE_KERNEL_SERIAL = 1 };
+
+/* Each has a row in the table of module.c, and the comments name its member of the union. */
+enum module_kind {
+    MODULE_FILE,            /* file: one version of a program or library */
+    MODULE_VDSO,            /* file: our copy of it */
+    MODULE_KERNEL,          /* its core, or its loadable modules as they were at some time */
+    MODULE_KERNEL_FUNCTION, /* name: such as a BPF program */
+    MODULE_GENERATED,       /* generated: all the code that one process made for itself */
+    MODULE_GENERATED_VIEW,  /* view: the same, as far as its perf map had told at some time */
+    MODULE_LABEL,           /* name: no code, but something to show in a stack, as [sleeping] is */
+    MODULE_UNKNOWN,
+    MODULE_KINDS,
+};
+
+enum frame_kind { FRAME_NATIVE, FRAME_KERNEL, FRAME_GENERATED, FRAME_OTHER };
+enum name_source {
+    NAMES_NONE,
+    NAMES_IN_ELF,
+    NAMES_IN_KALLSYMS,
+    NAMES_IN_PERF_MAP,
+    NAMES_IN_MODULE
+};
+
+extern const struct module_traits {
+    enum frame_kind frame_kind;
+    enum name_source names;
+} module_traits[MODULE_KINDS];
+
+struct module {
+    uint64_t serial; /* never reused, so caches can key on it without a reference */
+    atomic_int references;
+    enum module_kind kind;
+    char *path; /* as the process saw it; untrusted bytes */
+
+    union {
+        struct {
+            int fd; /* O_PATH; -1 if the file could not be opened */
+            /* O_PATH of the process's /usr/lib/debug, or -1. It outlives an unmounted `root`. */
+            int debug_dirfd;
+            int64_t size, mtime_ns;
+            uint64_t server; /* its device, if that is no disk and so may never answer; else 0 */
+        } file;
+        struct {
+            int tmp_dirfd;         /* likewise for its /tmp, which has the perf map */
+            uint32_t map_pid;      /* as the process knows itself; 0 if that is unknown */
+            int64_t born_ns;       /* an older map is another process's */
+            atomic_bool has_ended; /* the process has */
+        } generated;
+        struct {
+            struct module *whole;      /* a reference */
+            int64_t certain, possible; /* bytes of the map that had been written */
+        } view;
+        char *name;
+    };
+
+    /* Where, and with whose rights, to look for the files that go with it. */
+    int root; /* O_PATH, of the process that mapped it; -1 for ours */
+    struct user user;
+    bool is_confined; /* it serves that user alone, who is confined */
+
+    atomic_bool unreadable, unnameable; /* its file changed: ask no more for rules, or for names */
+    struct backoff rules_backoff, names_backoff; /* after any other failure */
+};
+
+/* `offset` is into the module's file; for the kernel and generated code it is the address. */
+struct code_address {
+    struct module *module;
+    uint64_t offset;
+};
+
+/* Takes over `fd`, which must be -1 for a kind that has no file. */
+struct module *module_new(enum module_kind kind, const char *path, int fd);
+/* For the kinds that have a `name`. */
+struct module *module_new_named(enum module_kind kind, const char *path, const char *name);
+struct module *module_new_view(struct module *whole, int64_t certain, int64_t possible);
+uint64_t module_newest_serial(void);
+struct module *module_ref(struct module *module);
+void module_unref(struct module *module);
+DEFINE_CLEANUP(struct module *, module_unref)
+
+/* These last as long as the program. */
+struct module *module_kernel(void);
+struct module *module_unknown(void);
+
+static inline enum frame_kind module_frame_kind(const struct module *module)
+{
+    return module_traits[module->kind].frame_kind;
+}
+
+static inline enum name_source module_name_source(const struct module *module)
+{
+    return module_traits[module->kind].names;
+}
+
+/* Whether it is a file, and that is open. Only such a module has unwind rules. */
+static inline bool module_has_file(const struct module *module)
+{
+    return module_name_source(module) == NAMES_IN_ELF && module->file.fd >= 0;
+}
+
+/* Whether rules that are not in the cache cannot be had for now. */
+static inline bool module_lacks_rules(const struct module *module)
+{
+    return module->unreadable || backoff_is_pausing(&module->rules_backoff);
+}
+
+/* The module that a view is of; any other is its own. */
+static inline struct module *module_whole(struct module *module)
+{
+    return module->kind == MODULE_GENERATED_VIEW ? module->view.whole : module;
+}
+
+/* Whether it is generated code whose process has ended, so that no more names will come. */
+static inline bool module_has_ended(struct module *module)
+{
+    module = module_whole(module);
+    return module->kind == MODULE_GENERATED && module->generated.has_ended;
+}

@@ -1,0 +1,43 @@
+/* A sample as any source hands it to the pipeline, before anything is known of its code. */
+#pragma once
+
+#include "base/cursor.h"
+#include "model/arch.h"
+
+enum { MAX_CHANNELS = 32 }; /* events in one recording */
+
+/* The copy of a stack: `size` bytes from address `base` up. */
+struct stack_copy {
+    const uint8_t *bytes;
+    uint64_t base;
+    uint64_t size;
+};
+
+struct user_state {
+    uint64_t registers[ARCH_REGISTERS];
+    struct stack_copy stack;
+    bool copy_is_full; /* so the stack may go on above it */
+};
+
+/* The chains and the stack point into the source's memory, and last only while it is handed over.
+ */
+struct sample {
+    uint32_t pid, tid;
+    int64_t time; /* monotonic */
+    int cpu;
+    unsigned channel; /* the index of its event in the recording's plan */
+    uint64_t weight;
+    uint64_t cgroup_id; /* or 0 */
+
+    uint64_t ip;
+    bool in_kernel, in_guest;
+    struct cursor kernel_chain, user_chain; /* 8-byte addresses, leaf first */
+    bool chain_is_full;                     /* at the kernel's limit */
+    enum { USER_NONE, USER_32, USER_64 } user_abi;
+    struct user_state user;
+};
+
+/* Of all that it points to. */
+size_t sample_borrowed_bytes(const struct sample *sample);
+/* Copies that into `bytes`, and makes the sample point there. */
+void sample_move_borrowed(struct sample *sample, uint8_t *bytes);

@@ -1,0 +1,261 @@
+#include "pipeline/pipeline.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "pipeline/trace.h"
+#include "store/shedding.h"
+#include "track/cgroups.h"
+#include "track/mappings.h"
+
+enum { MAX_PARKED_BYTES = 48 << 20, GUESS_EVERY = 8 };
+/* Beyond that a recording may still have a few waiting, so that one slow file costs no other. */
+enum { OWN_PARKED_BYTES = 4 << 20, MAX_PARKED_BYTES_IN_ALL = 64 << 20 };
+
+static const int64_t exit_grace = 500 * MILLISECOND; /* a task runs on a little after its exit */
+static const int64_t source_delay =
+    10 * MILLISECOND; /* from a sample's time until a source has it */
+
+_Static_assert(MAX_CHANNELS <= UINT8_MAX && CUT_KINDS <= UINT8_MAX &&
+                   TRACE_MAX_KERNEL + STACK_MAX_FRAMES < UINT16_MAX,
+               "these must fit their fields in a sample_row");
+
+/* A sample on its way. Its Unix time is fixed at once, since the clock may be set while it waits.
+ */
+struct pending {
+    const struct sample *sample;
+    int64_t time_ns;
+    struct stack_receiver receiver; /* if there is none, it becomes a row */
+};
+
+struct parked {
+    struct pending pending;
+    struct sample sample;
+    int64_t since;
+    size_t size;
+    uint8_t bytes[]; /* all that the sample points to */
+};
+
+static int64_t unix_time(const struct pipeline *pipeline, int64_t time)
+{
+    return time + pipeline->tracker->table.wall_offset;
+}
+
+void pipeline_open(struct pipeline *pipeline, int64_t *last_task_id)
+{
+    pipeline->began = pipeline->ended = INT64_MAX;
+    pipeline->batch = NEW(struct batch);
+    pipeline->publisher = (struct publisher){&pipeline->tracker->table, last_task_id};
+}
+
+void pipeline_release(struct pipeline *pipeline)
+{
+    batch_free(TAKE(pipeline->batch));
+    publisher_release(&pipeline->publisher);
+    increments_release(&pipeline->increments);
+    vec_free(&pipeline->parked);
+}
+
+void pipeline_count_lost(struct pipeline *pipeline, enum loss reason, uint64_t count, int64_t since,
+                         int64_t until)
+{
+    if (until < pipeline->began) /* like the samples of that time, they are no part of it */
+        return;
+    pipeline->batch->taken += loss_is_of_samples(reason) ? count : 0;
+    losses_spread(&pipeline->batch->losses, reason, count,
+                  unix_time(pipeline, MAX(since, pipeline->began)), unix_time(pipeline, until));
+}
+
+void pipeline_count_lost_metadata(struct pipeline *pipeline, enum loss reason, uint64_t count,
+                                  int64_t time)
+{
+    losses_add(&pipeline->batch->losses, reason, count, unix_time(pipeline, time));
+}
+
+bool pipeline_passes_name(const struct pipeline *pipeline, const char *comm)
+{
+    return text_matches(pipeline->only, comm);
+}
+
+int64_t pipeline_task(struct pipeline *pipeline, struct thread *thread, int64_t time)
+{
+    if (!pipeline_passes_name(pipeline, thread_name_at(thread, time)->comm))
+        return NO_TASK;
+    return publisher_task(&pipeline->publisher, thread, time, thread->image->cgroup,
+                          pipeline->batch);
+}
+
+bool pipeline_admits(struct pipeline *pipeline, const struct sample *sample)
+{
+    if (!pipeline_covers(pipeline, sample->time))
+        return false;
+    if (!tracker_may_show(pipeline->tracker, sample->pid, sample->tid, sample->time)) {
+        pipeline_count_lost(pipeline, LOSS_NOT_PERMITTED, 1, sample->time, sample->time);
+        return false;
+    }
+    if (!pipeline->only)
+        return true;
+    const struct thread *thread =
+        tracker_find(pipeline->tracker, sample->pid, sample->tid, sample->time);
+    return pipeline_passes_name(pipeline, thread_name_at(thread, sample->time)->comm);
+}
+
+/* Like trace_build, but it looks again for code that the table lacks. */
+static bool unwind(struct pipeline *pipeline, const struct sample *sample, struct image *image,
+                   struct trace *trace)
+{
+    struct collector_shared *shared = pipeline->shared;
+    struct track_context *context = &pipeline->tracker->context;
+    bool is_hidden = pipeline->kernel_is_hidden;
+    bool is_done = trace_build(shared, is_hidden, sample, &image->space, trace);
+    /* Only in user mode: within exec, the user registers still point into the old program. */
+    if (trace->frames[0].module->kind == MODULE_UNKNOWN && !sample->in_kernel &&
+        !sample->in_guest && mappings_search(context, image, sample->ip, sample->time))
+        is_done = trace_build(shared, is_hidden, sample, &image->space, trace);
+    /* A file that could not be opened ends the stack, and generated code is mostly its leaf. */
+    struct module *end = trace->frames[trace->cut ? trace->count - 1 : 0].module;
+    if (catalog_has_missed(end) && mappings_retry(context, image, end))
+        is_done = trace_build(shared, is_hidden, sample, &image->space, trace);
+    return is_done;
+}
+
+static bool ends_at_unreachable_file(const struct trace *trace)
+{
+    const struct module *last = trace->frames[trace->count - 1].module;
+    return last->kind == MODULE_FILE &&
+           (!module_has_file(last) || (trace->cut && module_lacks_rules(last)));
+}
+
+/* Returns false, having stored nothing, if the sample should wait for rules. */
+static bool complete(struct pipeline *pipeline, const struct pending *pending, bool may_wait)
+{
+    const struct sample *sample = pending->sample;
+    struct tracker *tracker = pipeline->tracker;
+    struct thread *thread = tracker_find_sampled(tracker, sample->pid, sample->tid, sample->time);
+    /* Before the sample can be parked, since the cgroup may be gone afterwards. */
+    const char *cgroup =
+        cgroups_of_sample(&tracker->context, thread, sample->cgroup_id, sample->time);
+    struct trace *trace = &pipeline->shared->trace;
+    if (!unwind(pipeline, sample, thread->image, trace)) {
+        rule_fetcher_request(&pipeline->shared->rules, pipeline->began,
+                             trace->frames[trace->count - 1]);
+        if (may_wait)
+            return false;
+        trace->cut = CUT_OVERLOAD;
+    }
+    if (ends_at_unreachable_file(trace))
+        losses_add(&pipeline->batch->losses, LOSS_UNREACHABLE, 1, pending->time_ns);
+    jit_maps_date(&pipeline->shared->jit, trace, pending->time_ns);
+    if (pending->receiver.receive) {
+        pending->receiver.receive(pending->receiver.context, trace);
+        return true;
+    }
+    struct sample_row row = {.time_ns = pending->time_ns,
+                             .task_id = publisher_task(&pipeline->publisher, thread, sample->time,
+                                                       cgroup, pipeline->batch),
+                             .weight = sample->weight,
+                             .cpu = sample->cpu,
+                             .channel = sample->channel,
+                             .cut = trace->cut};
+    batch_add_sample(pipeline->batch, row, trace->frames, trace->count);
+    return true;
+}
+
+static bool has_room_to_park(const struct pipeline *pipeline)
+{
+    return pipeline->shared->parked_bytes <
+           (pipeline->parked_bytes < OWN_PARKED_BYTES ? MAX_PARKED_BYTES_IN_ALL : MAX_PARKED_BYTES);
+}
+
+static void park(struct pipeline *pipeline, const struct pending *pending)
+{
+    const struct sample *sample = pending->sample;
+    size_t size = sizeof(struct parked) + sample_borrowed_bytes(sample);
+    struct parked *parked = mem_alloc(size);
+    *parked = (struct parked){*pending, *sample, clock_monotonic(), size};
+    parked->pending.sample = &parked->sample;
+    sample_move_borrowed(&parked->sample, parked->bytes);
+    pipeline->shared->parked_bytes += size;
+    pipeline->parked_bytes += size;
+    vec_add(&pipeline->parked, parked);
+    if (!collector_shared_has_backlog(pipeline->shared) || pipeline->parked.len % GUESS_EVERY)
+        return;
+    const struct thread *thread =
+        tracker_find(pipeline->tracker, sample->pid, sample->tid, sample->time);
+    rule_fetcher_request_likely(&pipeline->shared->rules, pipeline->began, &sample->user.stack,
+                                &thread->image->space, sample->time);
+}
+
+void pipeline_unwind(struct pipeline *pipeline, const struct sample *sample,
+                     struct stack_receiver receiver)
+{
+    struct pending pending = {sample, unix_time(pipeline, sample->time), receiver};
+    if (!complete(pipeline, &pending, has_room_to_park(pipeline)))
+        park(pipeline, &pending);
+}
+
+void pipeline_take(struct pipeline *pipeline, const struct sample *sample)
+{
+    if (!pipeline_admits(pipeline, sample))
+        return;
+    pipeline->batch->taken++;
+    pipeline->weights[sample->channel] += sample->weight;
+    pipeline_unwind(pipeline, sample, (struct stack_receiver){0});
+}
+
+void pipeline_add_stretch(struct pipeline *pipeline, const struct stretch *stretch)
+{
+    struct batch *batch = pipeline->batch;
+    int64_t length = stretch->until - stretch->since, last = stretch->until - 1;
+    struct thread *thread = tracker_find(pipeline->tracker, stretch->pid, stretch->tid, last);
+    struct sample_row row = {
+        .time_ns = unix_time(pipeline, stretch->until),
+        .task_id = publisher_task(&pipeline->publisher, thread, last, thread->image->cgroup, batch),
+        .weight = MIN(length, SCHEMA_LONGEST_WAIT_NS),
+        .cpu = stretch->cpu,
+        .channel = stretch->channel,
+        .cut = stretch->cut};
+    pipeline->weights[stretch->channel] += length;
+    batch->taken++;
+    batch_add_sample(batch, row, stretch->frames, stretch->frame_count);
+    /* After a long stall it takes more rows, which share the frames of the first. */
+    for (row = *vec_last(&batch->samples); (length -= SCHEMA_LONGEST_WAIT_NS) > 0;) {
+        row.time_ns -= SCHEMA_LONGEST_WAIT_NS;
+        row.weight = MIN(length, SCHEMA_LONGEST_WAIT_NS);
+        batch->taken++;
+        if (!shedding_refuses_row(batch, &row))
+            vec_add(&batch->samples, row);
+    }
+}
+
+void pipeline_retry(struct pipeline *pipeline, int64_t expiry)
+{
+    size_t kept = 0;
+    vec_each(item, &pipeline->parked) {
+        struct parked *parked = *item;
+        if (!complete(pipeline, &parked->pending, parked->since >= expiry)) {
+            pipeline->parked.at[kept++] = parked;
+            continue;
+        }
+        pipeline->shared->parked_bytes -= parked->size;
+        pipeline->parked_bytes -= parked->size;
+        free(parked);
+    }
+    pipeline->parked.len = kept;
+}
+
+struct batch *pipeline_close_batch(struct pipeline *pipeline, int64_t drained)
+{
+    struct batch *batch = pipeline->batch;
+    int64_t oldest_to_come = drained;
+    vec_each(parked, &pipeline->parked)
+        oldest_to_come = MIN(oldest_to_come, (*parked)->sample.time);
+    publisher_publish(&pipeline->publisher, oldest_to_come - exit_grace, batch);
+    pipeline_count_lost_metadata(pipeline, LOSS_DETACHED, pipeline->tracker->detached, drained);
+    pipeline->tracker->detached = 0;
+    if (batch_is_empty(batch))
+        return NULL;
+    pipeline->batch = NEW(struct batch);
+    batch->closed_ns = clock_unix();
+    batch->complete_ns = unix_time(pipeline, oldest_to_come - source_delay);
+    return batch;
+}

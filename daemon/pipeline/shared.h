@@ -1,0 +1,21 @@
+/* What the pipelines of all recordings share. It belongs to the collector's thread. */
+#pragma once
+
+#include "pipeline/jit.h"
+#include "pipeline/rule_fetcher.h"
+#include "track/kernel_code.h"
+
+struct collector_shared {
+    struct rule_fetcher rules;
+    struct kernel_code kernel;
+    struct jit_maps jit;
+    size_t parked_bytes;
+    struct trace trace;
+    uint8_t scratch[RING_LARGEST_RECORD]; /* for a record that wraps around its ring */
+};
+
+/* Whether so many samples wait for rules that those should be fetched as fast as can be. */
+static inline bool collector_shared_has_backlog(const struct collector_shared *shared)
+{
+    return shared->parked_bytes > 4 << 20;
+}

@@ -1,0 +1,22 @@
+/* The source that reads samples from perf's rings, and accounts for what those had no room for. */
+#pragma once
+
+#include "source/overflow.h"
+#include "source/source.h"
+
+struct source *perf_samples_new(struct source base);
+
+/* Another source, whose event writes to the same rings. It must come after this one in the list. */
+struct ring_guest {
+    struct source *source;
+    unsigned channel;
+    /* For each sample of that channel. */
+    void (*take_sample)(struct source *source, const struct sample *sample);
+    /* For every record, after that. It must call ring_release. */
+    void (*finish_record)(struct source *source, struct ring *ring,
+                          const struct ring_record *record);
+    /* How many of the records that a ring lost were samples. `index` is among the contexts' CPUs.
+     */
+    uint64_t (*count_lost_samples)(struct source *source, size_t index, struct lost_records lost);
+};
+void perf_samples_share(struct source *source, struct ring_guest guest);
