@@ -61,7 +61,7 @@ build/release-%:
 test-chdb:
 	@.ci/packages build test
 	@$(MAKE) $(PARALLEL) all build/libchdb.so
-	CLICKHOUSE_SERVER=tests/system/chdb_server.py $(PYTEST) tests/system/test_fleet*.py -k 'not kills'
+	CLICKHOUSE_SERVER=tests/support/chdb_server.py $(PYTEST) tests/system/test_fleet*.py -k 'not kills'
 
 build/libchdb.so:
 	@mkdir -p $@.d
@@ -94,18 +94,18 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/obj/daemon
 bench:
 	@.ci/packages build test long bench
 	@$(MAKE) $(PARALLEL) all build/clickhouse-server
-	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system $(PYTHON) -B tests/bench/bench.py $(ONLY)
+	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B tests/bench/bench.py $(ONLY)
 
 picture:
 	@.ci/packages build test long
 	@$(MAKE) $(PARALLEL) all
-	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system $(PYTHON) -B tests/bench/picture.py docs/page.png
+	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B tests/bench/picture.py docs/page.png
 
 SOAK_MINUTES ?= 20
 soak:
 	@.ci/packages build test
 	@$(MAKE) $(PARALLEL) all
-	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system $(PYTHON) -B tests/bench/soak.py $(SOAK_MINUTES)
+	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B tests/bench/soak.py $(SOAK_MINUTES)
 
 format:
 	clang-format -i $(C_FILES)
@@ -116,6 +116,7 @@ lint:
 	.ci/layers
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
+	@! grep -rnE '^ *(from|import) (test_|conftest)' tests || { echo "move what tests share to tests/support"; exit 1; }
 	$(BLACK) --check --diff tests
 	$(PYTHON) -m flake8 --max-line-length 100 --extend-ignore E203 tests
 	@$(MAKE) --no-print-directory lint-js

@@ -4,8 +4,8 @@ import random
 import statistics
 import subprocess
 
-import harness
 from measure import print_table, spread, verdict
+from support import harness
 
 RUNS = 41
 EVENTS = "task-clock,context-switches,cpu-migrations,page-faults"

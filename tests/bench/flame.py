@@ -2,12 +2,10 @@
 
 import statistics
 
-import browser
-import harness
 import measure
-import programs
-from page_support import Page
-from web_support import Web
+from support import browser, harness, programs
+from support.page import Page
+from support.web import Web
 
 BOXES = 100000
 ROUNDS = 7

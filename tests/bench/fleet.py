@@ -2,11 +2,11 @@
 
 import statistics
 
-import harness
 import replicas
-from clickhouse import Cluster, Server, Store
 from large import run
 from measure import print_table, spread, verdict
+from support import harness
+from support.clickhouse import Cluster, Server, Store
 
 SAMPLES = 3_000_000
 RUNS = 3

@@ -6,9 +6,9 @@ import statistics
 import subprocess
 import time
 
-import harness
 import replicas
 from measure import print_table, spread, verdict
+from support import harness
 
 SAMPLES = 10_000_000
 RUNS = 5

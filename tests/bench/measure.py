@@ -8,7 +8,7 @@ import threading
 import time
 from pathlib import Path
 
-import harness
+from support import harness
 
 missed = []
 

@@ -5,10 +5,9 @@ import random
 import statistics
 import subprocess
 
-import harness
-import programs
 from measure import cpu_seconds, print_table, spread, verdict
 from sampling import PERF_RECORD, timed, times_of
+from support import harness, programs
 
 ROUNDS = 21
 FLOOR_HZ = 4999

@@ -3,11 +3,9 @@
 import shlex
 import sys
 
-import browser
-import harness
-import programs
-from page_support import Page
-from web_support import Web
+from support import browser, harness, programs
+from support.page import Page
+from support.web import Web
 
 
 def main(path):

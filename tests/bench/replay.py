@@ -9,10 +9,9 @@ import subprocess
 import time
 from pathlib import Path
 
-import harness
-import programs
 from measure import cpu_seconds, print_table, spread, verdict
 from service import BUSY_WITH
+from support import harness, programs
 
 HZ = 99
 PROCESSES = 10000

@@ -6,8 +6,7 @@ import shlex
 import sqlite3
 import subprocess
 
-import harness
-import programs
+from support import harness, programs
 
 MIX = ("sqlite3", "g++", "python3")
 HZ = 9999

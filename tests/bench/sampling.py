@@ -8,9 +8,8 @@ import statistics
 import subprocess
 import time
 
-import harness
-import programs
 from measure import cost_of, print_table, spread, verdict
+from support import harness, programs
 
 HZ = 1999
 RUNS = int(os.environ.get("BENCH_RUNS", 3))

@@ -8,11 +8,10 @@ import subprocess
 import time
 from pathlib import Path
 
-import harness
-import programs
-from crowd import Crowd
 from measure import PeakMemory, cpu_seconds, print_table, spread, verdict
 from sampling import milliseconds
+from support import harness, programs
+from support.crowd import Crowd
 
 HZ = 19
 WARM_UP = 20

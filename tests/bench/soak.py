@@ -6,10 +6,10 @@ import subprocess
 import sys
 import time
 
-import harness
 import measure
 from measure import memory_of, print_table, verdict
-from store_support import EVERY_CHURN, MIB, bytes_of, check_whole, column, snapshot
+from support import harness
+from support.store import EVERY_CHURN, MIB, bytes_of, check_whole, column, snapshot
 
 HZ = 4999
 CAP = int(os.environ.get("SOAK_MIB", 32)) * MIB

@@ -3,9 +3,8 @@
 import shutil
 import subprocess
 
-import harness
-import programs
 from measure import PeakMemory, print_table, verdict
+from support import harness, programs
 
 
 def record_redis(daemon):

@@ -6,10 +6,9 @@ import subprocess
 import time
 from pathlib import Path
 
-import harness
-import programs
 import replicas
 from measure import print_table, verdict
+from support import harness, programs
 
 MAPPINGS = (30, 300, 3000)
 CHILDREN = 4000

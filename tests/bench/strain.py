@@ -4,10 +4,10 @@ import statistics
 import subprocess
 import time
 
-import harness
 from measure import cost_of, cpu_seconds, print_table, spread, verdict
 from sampling import PERF_RECORD, RUNS, perf_counts, timed, times_of
 from service import busy_machine
+from support import harness
 
 RATES = (1000, 2500, 5000, 10000, 15000, 20000, 30000, 40000)
 RATE_SECONDS = 5

@@ -2,8 +2,8 @@
 
 import subprocess
 
-import harness
 import measure
+from support import harness
 
 RUNS_OF_WORKLOAD = 500  # each adds about a dozen stacks of a hundred frames, all different
 

@@ -4,8 +4,8 @@ import os
 import statistics
 import subprocess
 
-import harness
 from measure import cpu_seconds, print_table, spread
+from support import harness
 
 RUNS = 3
 SECONDS = 1.5

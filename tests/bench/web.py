@@ -7,10 +7,10 @@ import random
 import statistics
 import time
 
-import harness
 from measure import print_table, verdict
 from service import busy_machine
-from web_support import Web
+from support import harness
+from support.web import Web
 
 CLIENTS = 20
 HZ = 999

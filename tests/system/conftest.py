@@ -5,18 +5,10 @@ from pathlib import Path
 
 import pytest
 
-import harness
+from support import harness
+from support.clickhouse import Cluster, Server
 
-pytest.register_assert_rewrite("store_support")
-
-NO_PMU = "this host has no hardware PMU"
 CLONE_NEWNS = 0x20000
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "root: needs root")
-    config.addinivalue_line("markers", "alone: no other test runs beside it")
-    config.addinivalue_line("markers", "long: runs only in make test-long")
 
 
 def pytest_runtest_setup(item):
@@ -31,7 +23,7 @@ def pytest_runtest_setup(item):
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
     report = (yield).get_result()
-    if report.skipped and os.environ.get("CI") and NO_PMU not in str(report.longrepr):
+    if report.skipped and os.environ.get("CI") and harness.NO_PMU not in str(report.longrepr):
         report.outcome = "failed"
         report.longrepr = f"in CI only a missing PMU excuses a skip: {report.longrepr}"
 
@@ -125,3 +117,9 @@ def unsteady(own_mounts, spawn):
     assert server.words, "cannot mount through FUSE"
     server.behind, server.path = behind, path
     return server
+
+
+@pytest.fixture(scope="module")
+def shards():
+    with Cluster([Server(), Server()]) as servers:
+        yield servers

@@ -1,22 +1,19 @@
-"""Who may do what, tried by real second users. Their ids are in no file of the machine."""
+"""Who may do what, tried by real second users."""
 
 import os
 import shutil
 import signal
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import TIMEOUT, Client, Daemon, as_user, build, new_directory, wait_for
-from wire import Wire, messages
+from support.harness import Client, Daemon, as_user, build, new_directory, wait_for
+from support.users import ALICE, BOB, CLOSED, GROUP, OPEN, UserWire, client
+from support.wire import Wire, messages
 
 pytestmark = pytest.mark.root
 
-ALICE, BOB, GROUP = 61001, 61002, 61100
-CLOSED = f"group = {GROUP}\n"
-OPEN = CLOSED + "allow_users = yes\n"
 MEMBERS = {
     "primary": ["setpriv", f"--reuid={BOB}", f"--regid={GROUP}", "--clear-groups"],
     "supplementary": [
@@ -25,35 +22,6 @@ MEMBERS = {
     ],
 }
 FOREVER = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
-
-
-def client(daemon, who):
-    prefix = as_user(who) if isinstance(who, int) else who
-    return Client("--socket", daemon.socket, db=daemon.db, prefix=prefix, cwd="/")
-
-
-class UserWire(Wire):
-    def __init__(self, daemon, uid):
-        self.socket = socket.socket(socket.AF_UNIX)
-        # The kernel notes the credentials of whoever connects.
-        subprocess.run(
-            ["true"],
-            user=uid,
-            group=uid,
-            extra_groups=[],
-            preexec_fn=lambda: self.socket.connect(str(daemon.socket)),
-        )
-        self.socket.settimeout(TIMEOUT)
-        self.stream = self.socket.makefile("rb")
-        try:
-            self.send(hello={"protocol": 1})
-        except BrokenPipeError:  # it was turned away, and can still read why
-            pass
-        self.greeting = self.replies()[0]
-
-    def error(self, **request):
-        [reply] = self.call(**request)
-        return messages().Error.Code.Name(reply.error.code), reply.error.message
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from hard_support import put
-from harness import NOBODY, WORKLOADS, Client, Daemon, as_user, build, environment
+from support.hard_cases import put
+from support.harness import NOBODY, WORKLOADS, Client, Daemon, as_user, build, environment
 
 SOURCE = (WORKLOADS / "inlined.c").read_text().splitlines()
 

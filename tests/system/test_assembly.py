@@ -4,8 +4,8 @@ import platform
 
 import pytest
 
-from hard_support import CUT, stacks_where
-from harness import WORKLOADS, build
+from support.hard_cases import CUT, stacks_where
+from support.harness import WORKLOADS, build
 
 FOLLOWED = (
     "relative_table",

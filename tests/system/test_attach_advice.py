@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import Daemon, build, children, program, wait_for
+from support.harness import Daemon, build, children, program, wait_for
 
 pytestmark = pytest.mark.root
 

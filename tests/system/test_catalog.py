@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from hard_support import ENOUGH, chain, check_chain, put, release, stacks_where
-from harness import Client, wait_for
+from support.hard_cases import ENOUGH, chain, check_chain, put, release, stacks_where
+from support.harness import Client, wait_for
 
 pytestmark = pytest.mark.root
 

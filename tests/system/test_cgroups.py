@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import Daemon, build, wait_for
-from store_support import check_whole
+from support.harness import Daemon, build, wait_for
+from support.store import check_whole
 
 pytestmark = pytest.mark.root
 

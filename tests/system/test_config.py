@@ -7,7 +7,15 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, SANITIZER_WORDS, Daemon, environment, new_directory, program, wait_for
+from support.harness import (
+    ROOT,
+    SANITIZER_WORDS,
+    Daemon,
+    environment,
+    new_directory,
+    program,
+    wait_for,
+)
 
 DAY_NS = 86400 * 10**9
 UNUSUAL = """\

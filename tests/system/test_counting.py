@@ -9,8 +9,17 @@ import time
 
 import pytest
 
-from conftest import NO_PMU
-from harness import NOBODY, Client, Daemon, as_user, build, new_directory, repeats, wait_for
+from support.harness import (
+    NO_PMU,
+    NOBODY,
+    Client,
+    Daemon,
+    as_user,
+    build,
+    new_directory,
+    repeats,
+    wait_for,
+)
 
 PAGES = {"child5": 5000, "child10": 10000, "child15": 15000}
 # What a child faults in besides: its stack, and pages that it shared with its parent.

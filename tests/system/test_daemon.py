@@ -12,24 +12,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, Client, Daemon, as_user, build, program, wait_for
-from wire import Wire, frame, messages
+from support.harness import NOBODY, Client, Daemon, as_user, build, failed_start, wait_for
+from support.wire import Wire, frame, messages
 
 ENDLESS = (
     "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
     "SELECT i, hex(zeroblob(500)) FROM n"
 )
-
-
-def failed_start(socket, db):
-    done = subprocess.run(
-        [program("pmcd"), "--socket", socket, "--db", db],
-        capture_output=True,
-        text=True,
-        timeout=30,
-    )
-    assert done.returncode == 1 and done.stderr.count("\n") == 1, done
-    return done.stderr
 
 
 def state_of(daemon, recording):

@@ -6,8 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import NOBODY, Client, Daemon, as_user, build, wait_for
-from test_daemon import failed_start
+from support.harness import NOBODY, Client, Daemon, as_user, build, failed_start, wait_for
 
 VIEWS = {
     "recordings": "id, name, kind, state, target, owner_uid, started_ns, stopped_ns, samples, lost",

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from harness import Client, Daemon, build, wait_for
-from store_support import (
+from support.harness import Client, Daemon, build, wait_for
+from support.store import (
     check_whole,
     column,
     fill,

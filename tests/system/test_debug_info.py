@@ -9,13 +9,8 @@ import threading
 
 import pytest
 
-from harness import NOBODY, WORKLOADS, Client, Daemon, as_user, build, environment, wait_for
-
-CHAIN = ("main", "outer", "middle", "innermost")
-
-
-def run(*command, **options):
-    subprocess.run(list(map(str, command)), check=True, **options)
+from support.debug_files import CHAIN, install, run, split
+from support.harness import NOBODY, WORKLOADS, Client, Daemon, as_user, build, environment, wait_for
 
 
 def marked(name, source="inlined.c"):
@@ -44,22 +39,6 @@ def build_id(path):
     return re.search(
         r"Build ID: (\w+)", subprocess.check_output(["readelf", "-n", path], text=True)
     )[1]
-
-
-def split(directory, *flags, link=True, prepare=lambda program: None):
-    """A stripped copy of the workload, and its debug file where nothing will look."""
-    program, debug = directory / "inlined", directory / "hidden" / "inlined.debug"
-    debug.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy(build("inlined.c", "-g", *flags), program)
-    prepare(program)
-    run("objcopy", "--only-keep-debug", program, debug)
-    run("objcopy", "--strip-all", *([f"--add-gnu-debuglink={debug}"] if link else []), program)
-    return program, debug
-
-
-def install(debug, place):
-    place.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy(debug, place)
 
 
 def tree_place(program):

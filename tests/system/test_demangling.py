@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
-from harness import WORKLOADS, build, environment
+from support.harness import WORKLOADS, build, environment
 
 TAG = r" \[#[0-9a-f]{12}\]"
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import Daemon, build
+from support.harness import Daemon, build
 
 SVG = "{http://www.w3.org/2000/svg}"
 # Two points of a share of 40% stand clear of sampling noise from about 25,000 samples on.

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-import harness
+from support import harness
 
 # Context switches are sampled in the kernel.
 pytestmark = pytest.mark.root

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Client, Daemon, as_user, build, environment, wait_for
+from support.harness import Client, Daemon, as_user, build, environment, wait_for
 
 USER = 61001
 

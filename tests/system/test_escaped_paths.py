@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import WORKLOADS, Client
+from support.harness import WORKLOADS, Client
 
 # As on the disk, and as stored.
 FOLDERS = {

@@ -15,8 +15,17 @@ from xml.etree import ElementTree
 
 import pytest
 
-import browser
-from harness import NOBODY, WORKLOADS, Client, Daemon, as_user, build, new_directory, wait_for
+from support import browser
+from support.harness import (
+    NOBODY,
+    WORKLOADS,
+    Client,
+    Daemon,
+    as_user,
+    build,
+    new_directory,
+    wait_for,
+)
 
 STREAMED = ("folded", "pprof", "svg", "perf-script", "callgrind", "db")
 SPINNERS = ("three_parts", "one_part", "innermost")

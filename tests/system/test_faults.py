@@ -8,10 +8,10 @@ import time
 
 import pytest
 
-from crowd import Crowd
-from hard_support import chain, plugin, put, release
-from harness import Daemon, build, wait_for
-from store_support import (
+from support.crowd import Crowd
+from support.hard_cases import chain, plugin, put, release
+from support.harness import Daemon, build, wait_for
+from support.store import (
     EVERY_CHURN,
     check_whole,
     column,

@@ -1,33 +1,17 @@
 """Databases of every released format, which this version must open whole."""
 
-import hashlib
 import json
 import shutil
 import subprocess
 
 import pytest
 
-from harness import ROOT, Client, Daemon, build, new_directory, wait_for
-from store_support import check_whole, column, gaps, steady, wait_for_samples
+from support.formats import FIXTURES, UNIT, answer, view_digest
+from support.harness import Client, Daemon, build, new_directory, wait_for
+from support.store import check_whole, column, gaps, steady, wait_for_samples
 
-FIXTURES = ROOT / "tests" / "fixtures"
 # The fixtures grow older, and the disk may be nearly full.
 KEEP_ALL = "max_age = unlimited\nmin_free = 0\n"
-UNIT = "fixture.service"
-
-
-def view_digest(client, view, columns, last):
-    """Of the rows whose first column, an id, is at most `last`: later ones are new recordings'."""
-    statement = f"SELECT {columns} FROM {view} WHERE {columns.split(',')[0]} <= {last}"
-    rows = sorted(json.dumps(list(row.values())) for row in client.json("query", statement)["rows"])
-    return f"{len(rows)} rows, {hashlib.sha256(''.join(rows).encode()).hexdigest()[:16]}"
-
-
-def answer(client, command):
-    """The lines of an export, or the JSON of another command."""
-    if command.startswith("export"):
-        return sorted(client.run(*command.split()).stdout.splitlines())
-    return client.json(*command.split())
 
 
 def like(expected, found):

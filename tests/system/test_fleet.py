@@ -13,12 +13,34 @@ from pathlib import Path
 
 import pytest
 
-from clickhouse import PASSWORD, Cluster, Server, Store, push
-from fleet_support import age, at, change, check_equal, folded, local_client, notices
-from fleet_support import pprof_stacks, pushing, relay, report, wait_until_complete
-from harness import NOBODY, ROOT, Client, Daemon, as_user, build, new_directory, repeats, wait_for
-from store_support import column, fill, inspector_held, persist, steady, wait_for_samples
-from test_debug_info import CHAIN, install, split
+from support.clickhouse import PASSWORD, Cluster, Server, Store, push
+from support.debug_files import CHAIN, install, split
+from support.fleet import (
+    age,
+    at,
+    change,
+    check_equal,
+    folded,
+    local_client,
+    notices,
+    pprof_stacks,
+    pushing,
+    relay,
+    report,
+    wait_until_complete,
+)
+from support.harness import (
+    NOBODY,
+    ROOT,
+    Client,
+    Daemon,
+    as_user,
+    build,
+    new_directory,
+    repeats,
+    wait_for,
+)
+from support.store import column, fill, inspector_held, persist, steady, wait_for_samples
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("fleet")]
 
@@ -26,12 +48,6 @@ HOSTILE = b"'\"\t\\N\\'<b>\xff;"
 HOSTS = ("web-1", "web-2", "db.3 'x'\\")
 SECOND = 10**9
 DAY = 86400 * SECOND
-
-
-@pytest.fixture(scope="module")
-def shards():
-    with Cluster([Server(), Server()]) as servers:
-        yield servers
 
 
 @pytest.fixture

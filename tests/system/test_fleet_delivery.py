@@ -13,12 +13,24 @@ import threading
 
 import pytest
 
-import harness
-from clickhouse import Cluster, Server, Store, credentials, environment, push
-from fleet_support import SECOND, Answer, age, at, change, check_equal, local_client, notices
-from fleet_support import pprof_stacks, pushing, relay, report
-from harness import build, wait_for
-from store_support import steady, wait_for_samples
+from support import harness
+from support.clickhouse import Cluster, Server, Store, credentials, environment, push
+from support.fleet import (
+    SECOND,
+    Answer,
+    age,
+    at,
+    change,
+    check_equal,
+    local_client,
+    notices,
+    pprof_stacks,
+    pushing,
+    relay,
+    report,
+)
+from support.harness import build, wait_for
+from support.store import steady, wait_for_samples
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("fleet-delivery")]
 
@@ -27,12 +39,6 @@ OUT_OF_MEMORY = (
     b"Code: 241. DB::Exception: Memory limit (total) exceeded. (MEMORY_LIMIT_EXCEEDED)\n"
 )
 DENIED = Answer(500, b"Code: 497. DB::Exception: writer: Not enough privileges. (ACCESS_DENIED)\n")
-
-
-@pytest.fixture(scope="module")
-def shards():
-    with Cluster([Server(), Server()]) as servers:
-        yield servers
 
 
 @pytest.fixture

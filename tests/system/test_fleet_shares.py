@@ -4,9 +4,9 @@ import collections
 
 import pytest
 
-from clickhouse import Cluster, Server, Store
-from fleet_support import SECOND, check_equal, local_client
-from harness import build
+from support.clickhouse import Cluster, Server, Store
+from support.fleet import SECOND, check_equal, local_client
+from support.harness import build
 
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("fleet")]
 

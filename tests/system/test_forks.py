@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from harness import Client, Daemon, build, children, wait_for
-from store_support import check_whole, table_sizes
+from support.harness import Client, Daemon, build, children, wait_for
+from support.store import check_whole, table_sizes
 
 MAPPINGS, CHILDREN = 1000, 100
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, WORKLOADS, build, environment, new_directory
+from support.harness import ROOT, WORKLOADS, build, environment, new_directory
 
 GO = os.environ.get("GO", "/usr/bin/go")
 HOT = ("hot.go", "scramble.go")

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from hard_support import ENOUGH, chain, check_chain, put, release, stacks_where
+from support.hard_cases import ENOUGH, chain, check_chain, put, release, stacks_where
 
 
 def container(kind, directory):

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Daemon, Stacks, build, wait_for
-from hard_support import (
+from support.hard_cases import (
     ANY,
     address_of,
     chain,
@@ -24,6 +23,7 @@ from hard_support import (
     release,
     stacks_where,
 )
+from support.harness import Daemon, Stacks, build, wait_for
 
 LAYOUTS = {
     "pie": ("-fPIE", "-pie"),

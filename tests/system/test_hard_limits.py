@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, Client, Daemon, as_user
-from hard_support import chain, check_chain
+from support.hard_cases import chain, check_chain
+from support.harness import NOBODY, Client, Daemon, as_user
 
 # The kernel's allowance for rings is per user, so this is one that runs nothing else.
 ORDINARY = 61234

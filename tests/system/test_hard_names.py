@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
-from harness import build, environment, wait_for
-from hard_support import chain, check_chain, check_whole, put, release
+from support.hard_cases import chain, check_chain, check_whole, put, release
+from support.harness import build, environment, wait_for
 
 # As given, and as stored.
 NAMES = {

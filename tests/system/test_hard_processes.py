@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from harness import NOBODY, Daemon, build, wait_for
-from hard_support import chain, check_chain, check_whole, put, release, stacks_where
+from support.hard_cases import chain, check_chain, check_whole, put, release, stacks_where
+from support.harness import NOBODY, Daemon, build, wait_for
 
 # Without PIE all these programs lie at one address, so a stale mapping gives a wrong name.
 FIXED = ("-fno-PIE", "-no-pie")

@@ -5,8 +5,7 @@ import re
 
 import pytest
 
-from harness import Stacks, build, environment
-from hard_support import (
+from support.hard_cases import (
     ANY,
     CUT,
     ENOUGH,
@@ -19,6 +18,7 @@ from hard_support import (
     plugin,
     stacks_where,
 )
+from support.harness import Stacks, build, environment
 
 LIBCS = {
     "glibc": ("gcc",),

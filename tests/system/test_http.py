@@ -9,9 +9,9 @@ from string import Template
 
 import pytest
 
-from harness import ROOT, TIMEOUT, build, environment, wait_for
-from http_support import NAMES, ODD_RECORDING, recorded
-from web_support import Web
+from support.harness import ROOT, TIMEOUT, build, environment, wait_for
+from support.routes import NAMES, ODD_RECORDING, recorded
+from support.web import Web
 
 MILLISECOND = 10**6
 SUMMARY = ("recording", "event", "unit", "total", "samples", "lost", "truncated")

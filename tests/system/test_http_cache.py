@@ -8,9 +8,9 @@ import subprocess
 
 import pytest
 
-from harness import build, wait_for
-from http_support import recorded
-from web_support import Web
+from support.harness import build, wait_for
+from support.routes import recorded
+from support.web import Web
 
 SECOND = 10**9
 EVENTS = "SELECT id FROM channel WHERE recording_id = 3"

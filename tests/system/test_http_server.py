@@ -17,9 +17,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, ROOT, TIMEOUT, Daemon, build, new_directory, program, wait_for
-from http_support import recorded
-from web_support import Web
+from support.harness import NOBODY, ROOT, TIMEOUT, Daemon, build, new_directory, program, wait_for
+from support.routes import recorded
+from support.web import Web
 
 COUNT_UP = "WITH RECURSIVE c (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c {}) "
 ENDLESS = COUNT_UP.format("") + "SELECT count(*) FROM recordings, c"

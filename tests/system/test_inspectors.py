@@ -8,10 +8,10 @@ import time
 
 import pytest
 
-from hard_support import chain, check_chain, put
-from harness import Client, Daemon, as_user, build, children, wait_for
-from store_support import column, inspector, inspector_held, no_new_inspectors
-from symbolizer import functions, ours, output
+from support.hard_cases import chain, check_chain, put
+from support.harness import Client, Daemon, as_user, build, children, wait_for
+from support.store import column, inspector, inspector_held, no_new_inspectors
+from support.symbolizer import functions, ours, output
 
 pytestmark = pytest.mark.root
 

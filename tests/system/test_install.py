@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, TIMEOUT, environment, new_directory, program
+from support.harness import ROOT, TIMEOUT, environment, new_directory, program
 
 
 def output(*command):

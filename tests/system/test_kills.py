@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from harness import SANITIZER_WORDS, Daemon, new_directory, wait_for
-from store_support import (
+from support.harness import SANITIZER_WORDS, Daemon, new_directory, wait_for
+from support.store import (
     EVERY_CHURN,
     SECOND,
     check_whole,

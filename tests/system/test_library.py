@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from harness import BUILD, ROOT, environment, library_user
+from support.harness import BUILD, ROOT, environment, library_user
 
 
 def run(program, socket, *arguments, status=0):

@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
-from harness import NOBODY, WORKLOADS, as_user, build, new_directory
-from programs import rust_words
-from symbolizer import addresses_in, differences, functions, ours, output, theirs
+from support.harness import NOBODY, WORKLOADS, as_user, build, new_directory
+from support.programs import rust_words
+from support.symbolizer import addresses_in, differences, functions, ours, output, theirs
 
 SOURCES = [WORKLOADS / "lines" / name for name in ("first.cc", "second.cc")]
 LINKERS = ("bfd", "gold", "lld", "mold")

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from harness import build, wait_for
-from store_support import SECOND, check_whole, steady, wait_for_samples
+from support.harness import build, wait_for
+from support.store import SECOND, check_whole, steady, wait_for_samples
 
 
 def window(since, until):

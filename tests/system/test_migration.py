@@ -9,10 +9,10 @@ import subprocess
 
 import pytest
 
-import harness
-from harness import NOBODY, ROOT, Client, Daemon, as_user, build, new_directory, wait_for
-from store_support import fill, snapshot, steady, wait_for_samples
-from web_support import Web
+from support import harness
+from support.harness import NOBODY, ROOT, Client, Daemon, as_user, build, new_directory, wait_for
+from support.store import fill, snapshot, steady, wait_for_samples
+from support.web import Web
 
 FIXTURE = ROOT / "tests" / "fixtures" / "format-1.db"
 KEEP_ALL = "max_age = unlimited\nmin_free = 0\n"

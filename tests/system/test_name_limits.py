@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-import programs
-from harness import WORKLOADS, build
+from support import programs
+from support.harness import WORKLOADS, build
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, Client, Daemon, as_user, build, wait_for
-from web_support import Web
+from support.harness import NOBODY, Client, Daemon, as_user, build, wait_for
+from support.web import Web
 
 pytestmark = pytest.mark.root
 OFF = ("--event", "off-cpu")

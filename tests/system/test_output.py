@@ -10,8 +10,8 @@ import threading
 
 import pytest
 
-from harness import TIMEOUT, Client, Daemon, build, environment, new_directory, wait_for
-from wire import Wire, frame
+from support.harness import TIMEOUT, Client, Daemon, build, environment, new_directory, wait_for
+from support.wire import Wire, frame
 
 ENDLESS = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n"
 TABLES = [

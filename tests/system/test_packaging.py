@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from harness import BUILD, ROOT
+from support.harness import BUILD, ROOT
 
 
 def owner_of_linked(name):

@@ -9,11 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
-import browser
-from harness import Daemon, build, wait_for
-from page_support import Page
-from store_support import gaps, persist
-from web_support import Web
+from support import browser
+from support.harness import Daemon, build, wait_for
+from support.page import Page
+from support.store import gaps, persist
+from support.web import Web
 
 # In one group, so that they share a browser.
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("page")]

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from harness import TIMEOUT, Client, Daemon, as_user, build, wait_for
-from store_support import column, persist, wait_for_log, wait_for_state
+from support.harness import TIMEOUT, Client, Daemon, as_user, build, wait_for
+from support.store import column, persist, wait_for_log, wait_for_state
 
 pytestmark = pytest.mark.root
 USER = 61001

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from harness import Client, Daemon, wait_for
-from store_support import (
+from support.harness import Client, Daemon, wait_for
+from support.store import (
     SECOND,
     check_whole,
     column,

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, Client, Daemon, as_user, build, environment, program, wait_for
+from support.harness import NOBODY, Client, Daemon, as_user, build, environment, program, wait_for
 
 
 @pytest.fixture(scope="module")

@@ -11,10 +11,10 @@ import time
 
 import pytest
 
-from harness import TIMEOUT, Client, Daemon, build, wait_for
-from store_support import check_whole, column, persist, restless
-from web_support import Web
-from wire import Wire
+from support.harness import TIMEOUT, Client, Daemon, build, wait_for
+from support.store import check_whole, column, persist, restless
+from support.web import Web
+from support.wire import Wire
 
 pytestmark = pytest.mark.root
 

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from harness import Client, Daemon, build, wait_for
-from store_support import (
+from support.harness import Client, Daemon, build, wait_for
+from support.store import (
     EVERY_CHURN,
     MIB,
     SECOND,
@@ -29,7 +29,7 @@ from store_support import (
     wait_for_log,
     wait_for_samples,
 )
-from wire import Wire
+from support.wire import Wire
 
 pytestmark = pytest.mark.root
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-import programs
-from harness import NOBODY, as_user, build, wait_for
+from support import programs
+from support.harness import NOBODY, as_user, build, wait_for
 
 FIRST = "first (with spaces: and more)"
 

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-import programs
-from harness import build, wait_for
+from support import programs
+from support.harness import build, wait_for
 
 
 def check_three_to_one(daemon, cpu_us, *filters):

@@ -12,8 +12,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import Client, Daemon, build, new_directory
-from web_support import Web
+from support.harness import Client, Daemon, build, new_directory
+from support.web import Web
 
 LONG, BRIEF = "touch_many", "touch_few"
 

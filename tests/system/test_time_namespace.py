@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import Client, Daemon, build, wait_for
+from support.harness import Client, Daemon, build, wait_for
 
 pytestmark = pytest.mark.root
 SECOND = 10**9

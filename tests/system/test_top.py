@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from hard_support import release
-from harness import Client, Daemon, build, children, environment, new_directory, wait_for
+from support.hard_cases import release
+from support.harness import Client, Daemon, build, children, environment, new_directory, wait_for
 
 HEAD = 4
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import Client, Daemon, build, new_directory, wait_for
+from support.harness import Client, Daemon, build, new_directory, wait_for
 
 SCRIPT = "{ratio} 100 >/dev/null; (exit 3); sh -c 'kill -9 $$'; exec {ratio} 100 >/dev/null"
 

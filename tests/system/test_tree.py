@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
-from hard_support import put
-from harness import Daemon, build, environment, new_directory
+from support.hard_cases import put
+from support.harness import Daemon, build, environment, new_directory
 
 
 @pytest.fixture(scope="module")

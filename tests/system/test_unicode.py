@@ -6,9 +6,9 @@ import unicodedata
 
 import pytest
 
-from hard_support import put
-from harness import Client, Daemon, build, environment, new_directory, wait_for
-from web_support import Web
+from support.hard_cases import put
+from support.harness import Client, Daemon, build, environment, new_directory, wait_for
+from support.web import Web
 
 CUT = "名前のスレ".encode()[:14]  # as the kernel cuts a long name
 COMMS = ["café", "cafe", "caffè", "中文", "e\u0301e\u0301", CUT]

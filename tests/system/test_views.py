@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import Client, Daemon, build, environment
-from test_access import ALICE, BOB, OPEN, UserWire, client
+from support.harness import Client, Daemon, build, environment
+from support.users import ALICE, BOB, OPEN, UserWire, client
 
 VIEWS = {
     "tree": ["report", "--tree", "1"],

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs in the guest. It reads scripts from the console, each ended by a NUL, and prints what each
-# wrote between markers, for guest.py.
+# wrote between markers, for support/guest.py.
 
 stty raw -echo
 echo '@@ready@@'

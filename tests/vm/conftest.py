@@ -2,8 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("guest")
-from guest import ARM64, AS_NOBODY, Guest, wait_until  # noqa: E402
+from support.guest import ARM64, AS_NOBODY, Guest, wait_until
 
 
 @pytest.fixture(scope="module")

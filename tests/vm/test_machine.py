@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from guest import AS_NOBODY, START
+from support.guest import AS_NOBODY, START
 
 QEMU_OPTIONS = ["-smp", "2"]
 

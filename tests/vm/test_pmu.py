@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from guest import AS_NOBODY, START
+from support.guest import AS_NOBODY, START
 
 # QEMU counts instructions only so. Each then takes one cycle, and one nanosecond.
 QEMU_OPTIONS = ["-smp", "1", "-icount", "shift=0"]

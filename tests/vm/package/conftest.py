@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from guest import VM, X86_64, Guest
+from support.guest import VM, X86_64, Guest
 
 
 def has_kvm():

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from guest import START, wait_until
+from support.guest import START, wait_until
 
 CONFIG = "/etc/pmcd/pmcd.conf"
 DB = "/var/lib/pmcd/pmc.db"

@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from harness import Stacks, build
+from support.harness import Stacks, build
 
 CUT = "[truncated]"
 ANY = None

@@ -8,7 +8,7 @@ import subprocess
 import urllib.error
 import urllib.request
 
-import harness
+from support import harness
 
 PASSWORD = "a 'pass:word\\"
 CLUSTER = "fleet"

@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import build, children, wait_for
+from support.harness import build, children, wait_for
 
 SECOND = 10**9
 MIB = 1 << 20

@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+NO_PMU = "this host has no hardware PMU"
 BUILD = Path(os.environ.get("PMCD_BUILD", ROOT / "build"))
 WORKLOADS = ROOT / "tests" / "workloads"
 NOBODY = 65534
@@ -313,3 +314,14 @@ def release(number):
         plain = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "SANITIZE"))}
         subprocess.run(["make", "-s", "-C", ROOT, path.relative_to(ROOT)], check=True, env=plain)
     return path
+
+
+def failed_start(socket, db):
+    done = subprocess.run(
+        [program("pmcd"), "--socket", socket, "--db", db],
+        capture_output=True,
+        text=True,
+        timeout=30,
+    )
+    assert done.returncode == 1 and done.stderr.count("\n") == 1, done
+    return done.stderr

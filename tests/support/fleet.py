@@ -11,7 +11,7 @@ import subprocess
 import threading
 import urllib.parse
 
-from harness import Client, new_directory, wait_for
+from support.harness import Client, new_directory, wait_for
 
 SECOND = 10**9
 

@@ -5,7 +5,7 @@ import random
 import socket
 import threading
 
-from wire import frame, messages
+from support.wire import frame, messages
 
 
 class Crowd(threading.Thread):

@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-import harness
+from support import harness
 
 FLAGS = (
     "--headless=new",

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from urllib.parse import urlencode
 
-import harness
+from support import harness
 
 
 class Web:

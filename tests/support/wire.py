@@ -7,7 +7,7 @@ import struct
 import subprocess
 import sys
 
-import harness
+from support import harness
 
 
 @functools.cache

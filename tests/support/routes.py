@@ -3,7 +3,7 @@
 import functools
 import shlex
 
-from harness import Client, Daemon, build
+from support.harness import Client, Daemon, build
 
 # As given, and as stored.
 NAMES = {

@@ -2,7 +2,7 @@
 
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-import harness
+from support import harness
 
 SETTLE = """
     const [done] = arguments;

@@ -7,7 +7,7 @@ import random
 import re
 import subprocess
 
-from harness import build
+from support.harness import build
 
 # Lists of these are innermost first.
 Place = collections.namedtuple("Place", "function file line")

@@ -7,7 +7,7 @@ import struct
 import subprocess
 from pathlib import Path
 
-from harness import ROOT, WORKLOADS, environment, new_directory, wait_for
+from support.harness import ROOT, WORKLOADS, environment, new_directory, wait_for
 
 ENTRY_NAMES = {
     "_start",

@@ -1,0 +1,1 @@
+"""What the system tests, the guests' tests and the benchmarks share."""
