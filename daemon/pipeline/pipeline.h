@@ -71,8 +71,7 @@ void pipeline_add_stretch(struct pipeline *pipeline, const struct stretch *stret
 /* For what was lost between two times, which may be the same. Lost samples also count as taken. */
 void pipeline_count_lost(struct pipeline *pipeline, enum loss reason, uint64_t count, int64_t since,
                          int64_t until);
-/* For a loss that matters even if it came before the recording began, as one of task records does.
- */
+/* For a loss that matters even from before the recording began, as that of task records does. */
 void pipeline_count_lost_metadata(struct pipeline *pipeline, enum loss reason, uint64_t count,
                                   int64_t time);
 
