@@ -94,7 +94,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/obj/daemon
 bench:
 	@.ci/packages build test long bench
 	@$(MAKE) $(PARALLEL) all build/clickhouse-server
-	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B tests/bench/bench.py $(ONLY)
+	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B tests/bench/$(if $(AGAINST),against.py $(AGAINST),bench.py) $(ONLY)
 
 picture:
 	@.ci/packages build test long

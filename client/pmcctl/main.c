@@ -1,9 +1,9 @@
 #include "base/log.h"
 #include "base/version.h"
 #include "pmcctl/commands/commands.h"
+#include "pmcctl/commands/top/top_screen.h"
 #include "pmcctl/print/output.h"
 #include "pmcctl/print/streams.h"
-#include "pmcctl/commands/top/top_screen.h"
 
 #define LATEST "REC is an id or a name; left out, it is your latest recording.\n"
 

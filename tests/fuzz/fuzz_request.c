@@ -146,7 +146,7 @@ typedef VEC(int64_t) recording_ids;
 
 /* Each whole request must get its answer, unless an error ends the connection. Returns the errors.
  */
-static unsigned ask(const struct buffer *bytes, recording_ids *mentioned)
+static unsigned ask_bytes(const struct buffer *bytes, recording_ids *mentioned)
 {
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     require(connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0);
@@ -177,7 +177,7 @@ static bool ask(const Pmcd__Request *request)
 {
     AUTO_BUFFER bytes = greeting();
     add_request(&bytes, request);
-    return ask(&bytes, NULL) == 0;
+    return ask_bytes(&bytes, NULL) == 0;
 }
 
 static bool stop(char *recording)
@@ -284,7 +284,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     damage(&in, &bytes);
 
     recording_ids mentioned = {0};
-    ask(&bytes, &mentioned);
+    ask_bytes(&bytes, &mentioned);
     forget(&mentioned);
     vec_free(&mentioned);
     require(ask(WIRE_REQUEST(STATUS, status, WIRE_EMPTY)));

@@ -33,7 +33,8 @@ TEST(samples_that_names_cannot_keep_up_with_leave_a_gap)
         vec_add(&sink->segments, segment_new(&writer, sink->recording_id));
     struct batch *batch = random_batch(7, 8, 2);
     batch->complete_ns = 900;
-    shedding_before_take(&(struct store_load){0}, (struct writer_load){.open_segments = sink->segments.len}, batch);
+    shedding_before_take(&(struct store_load){0},
+                         (struct writer_load){.open_segments = sink->segments.len}, batch);
     sink_take(sink, batch);
     assert_true(commit(sink));
     sink_free(sink);

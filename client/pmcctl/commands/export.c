@@ -4,8 +4,8 @@
 
 #include "pmcctl/commands/commands.h"
 #include "pmcctl/print/output.h"
-#include "pmcctl/source/source.h"
 #include "pmcctl/print/summary.h"
+#include "pmcctl/source/source.h"
 
 struct download {
     struct output *output;

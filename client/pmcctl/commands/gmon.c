@@ -6,9 +6,9 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "pmcctl/binary/program.h"
 #include "pmcctl/commands/export.h"
 #include "pmcctl/print/output.h"
-#include "pmcctl/binary/program.h"
 #include "pmcctl/print/summary.h"
 
 enum { BIN = 2, WIDEST_HOLE = 256, LEAST_RATE = 100 };

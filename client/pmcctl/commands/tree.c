@@ -1,7 +1,7 @@
 /* 'pmcctl report' with --tree or --callers. */
 #include "base/text.h"
-#include "pmcctl/print/branches.h"
 #include "pmcctl/commands/commands.h"
+#include "pmcctl/print/branches.h"
 #include "pmcctl/print/grid.h"
 #include "pmcctl/print/json.h"
 #include "pmcctl/print/summary.h"

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "pmcctl/source/answer.h"
 #include "pmcctl/print/output.h"
+#include "pmcctl/source/answer.h"
 
 struct json_stream {
     struct output output;

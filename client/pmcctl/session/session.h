@@ -1,8 +1,8 @@
 /* A recording from this client's side: start it, watch it and its command, and see it end. */
 #pragma once
 
-#include "pmcctl/source/answer.h"
 #include "pmcctl/session/launch.h"
+#include "pmcctl/source/answer.h"
 
 struct session {
     /* Set by the caller; the rest is zeroed. */
