@@ -11,16 +11,14 @@ enum { MAX_PARKED_BYTES = 48 << 20, GUESS_EVERY = 8 };
 /* Beyond that a recording may still have a few waiting, so that one slow file costs no other. */
 enum { OWN_PARKED_BYTES = 4 << 20, MAX_PARKED_BYTES_IN_ALL = 64 << 20 };
 
-static const int64_t exit_grace = 500 * MILLISECOND; /* a task runs on a little after its exit */
-static const int64_t source_delay =
-    10 * MILLISECOND; /* from a sample's time until a source has it */
+static const int64_t exit_grace = 500 * MILLISECOND;  /* a task runs on a little after its exit */
+static const int64_t source_delay = 10 * MILLISECOND; /* until a source has a sample */
 
 _Static_assert(MAX_CHANNELS <= UINT8_MAX && CUT_KINDS <= UINT8_MAX &&
                    TRACE_MAX_KERNEL + STACK_MAX_FRAMES < UINT16_MAX,
                "these must fit their fields in a sample_row");
 
-/* A sample on its way. Its Unix time is fixed at once, since the clock may be set while it waits.
- */
+/* A sample on its way. Its Unix time is fixed at once: the clock may be set while it waits. */
 struct pending {
     const struct sample *sample;
     int64_t time_ns;

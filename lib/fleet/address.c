@@ -47,9 +47,9 @@ static int parse_url(struct address *address, const char *text, struct error *er
     AUTO_FREE char *scheme = get_part(url, CURLUPART_SCHEME),
                    *query = get_part(url, CURLUPART_QUERY),
                    *fragment = get_part(url, CURLUPART_FRAGMENT);
-    /* With a slash in a password, what follows it would be taken for the path. */
-    if (strchr(text, '@') ||
-        (query && (strcasestr(query, "password=") || strcasestr(query, "user="))))
+    /* In the text itself, since a password with a slash in it can defeat the parser. */
+    const char *tail = text + strcspn(text, "?#");
+    if (strchr(text, '@') || strcasestr(tail, "password=") || strcasestr(tail, "user="))
         return fail(error, EINVAL,
                     "anyone can see a command's arguments" CURE
                     "move the user and password from the URL to a file with the line "
