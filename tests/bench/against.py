@@ -1,4 +1,4 @@
-"""against.py BUILD [NAME]...: pmcd's side of some benchmarks, for this build and another in turn."""
+"""against.py BUILD [NAME]...: pmcd's side of some benchmarks, for two builds in turn."""
 
 import json
 import os
