@@ -112,6 +112,7 @@ static int find_node(const struct stack_decoder *decoder, int64_t id, unsigned d
     const struct stack *stack = &stacks->rows[index];
     if (depth <= stack->shared || !stack->length)
         return stack->base ? find_node(decoder, id + stack->base, depth, bases + 1, node) : 0;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a stack with a length has a path */
     *node = stacks->paths.at[stack->path - 2 + MIN(depth - stack->shared, stack->length)];
     return 0;
 }
