@@ -261,7 +261,10 @@ def test_counters_of_a_recording_and_of_those_beside_it(page, site):
     page.choose("recording", site.ids["counted"])
     captions = dict(caption.split(" ", 1) for caption in page.texts("figcaption"))
     assert number(captions["page-faults"]) == totals["page-faults"]
-    assert number(captions["task-clock"]) == pytest.approx(totals["task-clock"] / 1e6, abs=1)
+    # Near a second, so it is shown in either unit.
+    unit, last_digit = (1e6, 1) if " ms" in captions["task-clock"] else (1e9, 0.01)
+    shown = number(captions["task-clock"])
+    assert shown == pytest.approx(totals["task-clock"] / unit, abs=last_digit)
     tips = (page.hover("figure canvas", x / 8, 60) for x in range(1, 8))
     rates = [number(tip.split("\n")[1]) for tip in tips if tip.endswith("CPUs busy")]
     assert 0 < statistics.median(filter(None, rates)) < 1.2  # one thread runs at a time
