@@ -50,13 +50,14 @@ LIB_OBJECTS := $(call objects,$(call sources,lib)) $(PROTOS:=.o)
 DAEMON_OBJECTS := $(call objects,$(filter-out daemon/main.c,$(call sources,daemon)))
 PMCCTL_OBJECTS := $(call objects,$(call sources,client/pmcctl))
 WEB_OBJECTS := $(call objects,$(call sources,client/web))
-WEB_LIBS := -levent_extra -levent_openssl -levent_core -lssl -lcrypto -lcap -lsqlite3 -lprotobuf-c \
+BASE_LIBS := -lprotobuf-c -lunistring
+WEB_LIBS := $(BASE_LIBS) -levent_extra -levent_openssl -levent_core -lssl -lcrypto -lcap -lsqlite3 \
 	-ljson-c -lz -lm
 PUSH_OBJECTS := $(call objects,$(call sources,client/push))
-PUSH_LIBS := -lsqlite3 -lprotobuf-c -lcrypto -ldeflate -lsystemd -lcap -liberty -lz -lm
-DAEMON_LIBS := -levent_core -ldw -lelf -liberty -lsqlite3 -lprotobuf-c -lseccomp -lcap \
+PUSH_LIBS := $(BASE_LIBS) -lsqlite3 -lcrypto -ldeflate -lsystemd -lcap -liberty -lz -lm
+DAEMON_LIBS := $(BASE_LIBS) -levent_core -ldw -lelf -liberty -lsqlite3 -lseccomp -lcap \
 	-lsystemd -linih -lm -lz -ldeflate -lzstd -llzma $(if $(filter arm64,$(OTHER_ARCH)),-lZydis)
-PMCCTL_LIBS := -lsqlite3 -lprotobuf-c -ljson-c -lz -lm -lncursesw -ltinfo -ldw -lelf -liberty
+PMCCTL_LIBS := $(BASE_LIBS) -lsqlite3 -ljson-c -lz -lm -lncursesw -ltinfo -ldw -lelf -liberty
 PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl $(BUILD)/pmcd-web $(BUILD)/pmcd-push
 VERSION := $(shell sed -n 's/.*PMCD_VERSION "\(.*\)"/\1/p' lib/base/version.h)
 SONAME := libpmcd.so.1
@@ -114,7 +115,7 @@ $(BUILD)/pmcd-push: $(PUSH_OBJECTS) $(BUILD)/obj/lib.a
 $(BUILD)/$(SONAME): $(BUILD)/obj/lib/pmcd/pmcd.o $(BUILD)/obj/lib.a lib/pmcd/pmcd.map
 	@echo "LINK $@"
 	@$(LINK) -shared -Wl,-soname,$(SONAME),--version-script,$(filter %.map,$^),-z,defs -o $@ \
-		$(filter-out %.map,$^) -lprotobuf-c
+		$(filter-out %.map,$^) $(BASE_LIBS)
 
 $(BUILD)/libpmcd.so: $(BUILD)/$(SONAME)
 	@ln -sf $(SONAME) $@

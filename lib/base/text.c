@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 #include <locale.h>
 #include <pthread.h>
+#include <unistr.h>
 #include <wchar.h>
 
 #include "base/mem.h"
@@ -24,31 +25,7 @@ static locale_t use_utf8(void)
     return uselocale(utf8);
 }
 
-/* Returns the length of the valid UTF-8 sequence at `bytes`, or 0. */
-static size_t decode(const uint8_t *bytes, size_t left, uint32_t *code)
-{
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    *code = bytes[0];
-    if (*code < 0x80)
-        return 1;
-    size_t length = *code >= 0xf8   ? 0
-                    : *code >= 0xf0 ? 4
-                    : *code >= 0xe0 ? 3
-                    : *code >= 0xc0 ? 2
-                                    : 0;
-    if (!length || length > left)
-        return 0;
-    *code &= 0x7fU >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        *code = *code << 6 | (bytes[i] & 0x3f);
-    }
-    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code < smallest[length] || *code > 0x10ffff || surrogate ? 0 : length;
-}
-
-static bool is_control(uint32_t code)
+static bool is_control(ucs4_t code)
 {
     return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
@@ -58,9 +35,9 @@ static size_t acceptable_prefix(const uint8_t *bytes, size_t size, bool allow_co
 {
     size_t at = 0;
     while (at < size) {
-        uint32_t code;
-        size_t length = decode(bytes + at, size - at, &code);
-        if (!length || !code || (!allow_controls && is_control(code)))
+        ucs4_t code;
+        int length = u8_mbtoucr(&code, bytes + at, size - at);
+        if (length < 0 || !code || (!allow_controls && is_control(code)))
             break;
         at += length;
     }
@@ -109,13 +86,13 @@ static size_t measure(const char *text, size_t *columns)
 {
     if (isascii(*text))
         return *columns = 1;
-    uint32_t code;
-    size_t length = decode((const uint8_t *)text, strnlen(text, 4), &code);
+    ucs4_t code;
+    int length = u8_strmbtouc(&code, (const uint8_t *)text);
     locale_t before = use_utf8();
-    int width = length ? wcwidth((wchar_t)code) : (int)strlen("\\xNN");
+    int width = length > 0 ? wcwidth((wchar_t)code) : (int)strlen("\\xNN");
     uselocale(before);
     *columns = width < 0 ? 1 : width;
-    return length ?: 1;
+    return MAX(length, 1);
 }
 
 size_t text_width(const char *text)
