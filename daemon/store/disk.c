@@ -87,6 +87,10 @@ void disk_measure(struct disk *disk, struct writer *writer)
         disk->used = size * (pages - unused);
     }
     writer->error = earlier;
+    /* A reader can keep a checkpoint from shrinking the file, and no commit may ever follow. */
+    uint64_t wal = db_wal_bytes(path);
+    bool can_shrink = wal && disk->files > disk->pages + wal;
+    disk->shrink_due = can_shrink ? disk->shrink_due ?: clock_monotonic() + SECOND : 0;
     disk->ceiling = MIN(disk->ceiling ?: UINT64_MAX, disk->used + disk->wal_allowance);
     if (disk->cap < earlier_cap)
         disk->ceiling = MAX(disk->ceiling, MIN(earlier_cap, disk->used + disk->wal_allowance));

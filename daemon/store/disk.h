@@ -16,7 +16,8 @@ struct disk {
     uint64_t wal_allowance;
     /* After the cap has fallen, commits may go on below this, which follows `used` downwards. */
     uint64_t ceiling;
-    bool is_pinned; /* a reader keeps the WAL from being reused */
+    int64_t shrink_due; /* 0 unless the file has pages that only a checkpoint can give back */
+    bool is_pinned;     /* a reader keeps the WAL from being reused */
     struct wal_demand hold_back, end_old;
 };
 

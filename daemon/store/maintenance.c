@@ -62,7 +62,12 @@ int store_remove_some(struct store *store, int64_t recording_id)
 static int maintain(struct store *store)
 {
     struct writer *writer = &store->writer;
-    if (store->disk.is_pinned)
+    bool must_shrink = store->disk.shrink_due && clock_monotonic() >= store->disk.shrink_due;
+    if (must_shrink) {
+        store->disk.shrink_due = 0;
+        disk_checkpoint(writer);
+    }
+    if (must_shrink || store->disk.is_pinned)
         store_check_file(store, 0);
     TRY(disk_check_wal(&store->disk, &writer->error));
     if (store->has_interrupted_recordings) {
@@ -87,7 +92,7 @@ int64_t store_next_maintenance(const struct store *store)
     int64_t due =
         store->has_deletions || store->has_interrupted_recordings || store->disk.end_old.is_raised
             ? DUE_NOW
-            : retention_next_step(&store->retention);
+            : clock_earlier(store->disk.shrink_due, retention_next_step(&store->retention));
     return due && !store->is_lost ? MAX(due, store->maintenance_retry_at) : 0;
 }
 

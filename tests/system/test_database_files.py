@@ -175,3 +175,14 @@ def test_a_delete_that_a_reader_holds_up_says_so_and_is_completed_later(small_di
             assert "its space is not free yet" in daemon.run("delete", "large").stderr
         wait_for(lambda: free_bytes(small_disk) > 1 << 20, "its space")
         assert daemon.sql("SELECT name FROM recordings") == [("kept",)]
+
+
+def test_the_file_shrinks_once_a_reader_from_before_a_delete_has_left():
+    with Daemon() as daemon:
+        record_much(daemon)
+    with daemon.again() as daemon:
+        size = daemon.db.stat().st_size
+        with snapshot(daemon.db):
+            daemon.run("delete", "large")
+            assert daemon.db.stat().st_size == size
+        wait_for(lambda: daemon.db.stat().st_size < size - (1 << 20), "its space")
