@@ -123,7 +123,8 @@ def test_a_full_disk_is_named_by_every_command(recorded):
     with open("/dev/full", "w") as full:
         for client, commands in ((recorded, COMMANDS), (on_file, COMMANDS[:7])):
             for command in commands:
-                assert "No space left" in complaint(client, command, stdout=full), command
+                said = complaint(client, command, stdout=full)
+                assert "cannot write the result: No space left" in said, command
 
 
 def test_other_failures_to_write_are_named(recorded, directory):

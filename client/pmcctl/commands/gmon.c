@@ -3,7 +3,6 @@
 #include <sys/gmon_out.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "pmcctl/binary/program.h"
@@ -152,9 +151,8 @@ int export_gmon(struct options *options, struct error *error)
 
     AUTO_OUTPUT(output);
     TRY(output_open(&output, options->output, true, error));
-    int result = file_write_all(output.fd, gmon.bytes.at, gmon.bytes.len);
-    if (result < 0)
-        return fail(error, -result, "cannot write %s: %s", output.name, strerror(-result));
+    output_write(&output, gmon.bytes.at, gmon.bytes.len);
+    TRY(output_finish(&output, error));
     AUTO_FREE char *path = answer_text(&answer, answer.rows.at[0], "path");
     uint64_t own = 0;
     vec_each(row, &answer.rows)
@@ -163,5 +161,5 @@ int export_gmon(struct options *options, struct error *error)
              "\"calls\" count samples that weigh %s each",
              100 * (double)own / (double)MAX(summary->total, 1), path,
              describe_weight(summary, llround(gmon.sample_weight)).text);
-    return output_finish(&output, error);
+    return 0;
 }
