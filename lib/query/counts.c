@@ -146,6 +146,11 @@ static int add_sample(void *summing, const struct stored_sample *sample)
                                                      (int64_t)sample->weight});
 }
 
+static bool has_counts(const struct selection *selection)
+{
+    return strcmp(selection->recording.message.kind, "stat") == 0;
+}
+
 static int scan(struct summing *summing)
 {
     struct selection *selection = &summing->selection;
@@ -159,7 +164,7 @@ static int scan(struct summing *summing)
         DB_VALUES(db_integer(selection->recording.message.id),
                   db_optional(filter && *filter->event ? selection->channel_id : 0, 0)),
         &channel, query->error));
-    bool is_counted = strcmp(selection->recording.message.kind, "stat") == 0;
+    bool is_counted = has_counts(selection);
     AUTO_SAMPLE_CURSOR samples = {query->db, SAMPLE_TIME, query->error};
     int found;
     for (uint32_t number = 0; (found = db_step(channel, query->error)) > 0; number++) {
@@ -182,6 +187,42 @@ static int scan(struct summing *summing)
         }
     }
     return found;
+}
+
+static int find_reading_before(const struct selection *selection, int64_t limit_ns, int64_t *ns)
+{
+    return db_get_integer(selection->query->db,
+                          "SELECT max(time_ns) FROM increment WHERE channel_id = ? AND time_ns < ?",
+                          DB_VALUES(db_integer(selection->channel_id), db_integer(limit_ns)), ns,
+                          selection->query->error);
+}
+
+/* A reading holds all since the one before it, so the selected ones do not cover the same time as
+ * the filter does. Gives 0 if there are none. */
+static int measure_readings(const struct selection *selection, int64_t *ns)
+{
+    const Pmcd__Recording *recording = &selection->recording.message;
+    int64_t previous = 0, last = 0, last_of_all = 0, gap_ns = 0;
+    TRY(find_reading_before(selection, selection->since_ns, &previous));
+    TRY(find_reading_before(selection, selection->until_ns, &last));
+    TRY(find_reading_before(selection, INT64_MAX, &last_of_all));
+    *ns = 0;
+    if (last <= previous)
+        return 0;
+    int64_t since_ns = MAX(MAX(recording->started_ns, recording->expired_ns), previous),
+            until_ns = last == last_of_all ? recording->stopped_ns ?: last : last;
+    TRY(selection_measure_gaps_between(selection, since_ns, until_ns, &gap_ns));
+    *ns = MAX(until_ns - since_ns - gap_ns, 0);
+    return 0;
+}
+
+static int find_hint(struct selection *selection, bool has_readings, char **hint)
+{
+    if (!has_readings)
+        *hint = "no reading falls in that time; counts are stored each second, or each -I";
+    else if (selection_filters_tasks(selection) || selection->cpus.len)
+        *hint = "no count passes the filter; 'stat --by' tells more of them apart";
+    return selection_find_hint(selection, hint);
 }
 
 static int compare_sums(const void *a, const void *b)
@@ -266,8 +307,12 @@ int counts_serve(const struct query *query, const Pmcd__Counts *request)
     TRY(scan(&summing));
     Pmcd__Summary summary = PMCD__SUMMARY__INIT;
     TRY(selection_measure_gaps(&summing.selection, &summary.gap_ns));
-    if (!summing.sums.len)
-        TRY(selection_find_hint(&summing.selection, &summary.hint));
+    bool is_counted = has_counts(&summing.selection);
+    if (is_counted)
+        TRY(measure_readings(&summing.selection, &summary.counted_ns));
+    if (!summing.sum_numbers.count)
+        TRY(is_counted ? find_hint(&summing.selection, summary.counted_ns, &summary.hint)
+                       : selection_find_hint(&summing.selection, &summary.hint));
     selection_end_reading(&summing.selection);
     vec_each(group, &summing.groups)
         if (request->by == PMCD__COUNTS__BY__CPU)

@@ -151,16 +151,22 @@ int selection_step(const struct selection *selection, int64_t *step_ns)
     return 0;
 }
 
-int selection_measure_gaps(const struct selection *selection, int64_t *ns)
+int selection_measure_gaps_between(const struct selection *selection, int64_t since_ns,
+                                   int64_t until_ns, int64_t *ns)
 {
     return db_get_integer(
         selection->query->db,
         "SELECT total(min(end_ns, ?3) - max(start_ns, ?2)) FROM gap WHERE recording_id = ?1"
         " AND min(end_ns, ?3) > max(start_ns, ?2)",
         DB_VALUES(db_integer(selection->recording.message.id),
-                  db_integer(MAX(selection->since_ns, selection->recording.message.expired_ns)),
-                  db_integer(selection->until_ns)),
+                  db_integer(MAX(since_ns, selection->recording.message.expired_ns)),
+                  db_integer(until_ns)),
         ns, selection->query->error);
+}
+
+int selection_measure_gaps(const struct selection *selection, int64_t *ns)
+{
+    return selection_measure_gaps_between(selection, selection->since_ns, selection->until_ns, ns);
 }
 
 int selection_find_hint(struct selection *selection, char **hint)

@@ -63,6 +63,8 @@ void selection_span(const struct selection *selection, int64_t *since_ns, int64_
 int selection_step(const struct selection *selection, int64_t *step_ns);
 /* How much of the selected time the recording did not measure. */
 int selection_measure_gaps(const struct selection *selection, int64_t *ns);
+int selection_measure_gaps_between(const struct selection *selection, int64_t since_ns,
+                                   int64_t until_ns, int64_t *ns);
 
 /* For a selection that came to nothing: if the filter is to blame, sets `hint` to a text that
  * says so, and lasts as long as the selection. */

@@ -20,6 +20,7 @@ from support.harness import (
     repeats,
     wait_for,
 )
+from support.store import steady
 
 PAGES = {"child5": 5000, "child10": 10000, "child15": 15000}
 # What a child faults in besides: its stack, and pages that it shared with its parent.
@@ -461,3 +462,38 @@ def test_a_clock_beside_other_events_is_the_same_clock(daemon):
     for name in PAGES:
         assert clocks[name, "task-clock"] == pytest.approx(clocks[name, "task-clock:u"], rel=0.02)
         assert clocks[name, "task-clock"] > 0
+
+
+def test_a_rate_is_of_the_time_that_its_readings_cover(daemon, spawn):
+    target = steady(spawn)
+    daemon.run("stat", "--detach", "-I", 300, "-e", "task-clock", "-p", target.pid)
+
+    def readings():
+        return [at for (at,) in daemon.sql("SELECT DISTINCT time_ns FROM counts ORDER BY 1")]
+
+    def window(since_ns, until_ns):
+        since, until = (f"@{ns // 10**9}.{ns % 10**9:09}" for ns in (since_ns, until_ns))
+        return "report", "--since", since, "--until", until
+
+    wait_for(lambda: len(readings()) >= 3, "three readings")
+    [(started,)] = daemon.sql("SELECT started_ns FROM recordings")
+    running = daemon.json("report")["elapsed_ns"]
+    assert started + running in readings()
+    daemon.run("stop")
+
+    first, second, third = readings()[:3]
+    margin = min(second - first, third - second) // 4
+    around_one = window(second - margin, second + margin)
+    result = daemon.json(*around_one)
+    assert result["elapsed_ns"] == second - first
+    assert result["derived"]["cpus_used"] == pytest.approx(
+        totals(result)["task-clock"] / (second - first)
+    )
+    assert "The readings in that time cover" in daemon.run(*around_one).stdout
+
+    for command, cause in (
+        (window(first + margin, second - margin), "no reading falls in that time"),
+        (("report", "--comm", "other"), "no count passes the filter"),
+        (("report", "--cgroup", "/other"), "nothing in this recording ran in a cgroup like"),
+    ):
+        assert re.search(f"not counted +task-clock +{cause}", daemon.run(*command).stdout)

@@ -133,16 +133,21 @@ int counts_show_intervals(struct interval_printer *printer, struct source *sourc
 
 static int64_t elapsed_of(const Pmcd__Summary *summary, const Pmcd__Filter *filter)
 {
+    if (summary->counted_ns) /* an older daemon does not send it */
+        return summary->counted_ns;
     const Pmcd__Recording *recording = summary->recording;
     int64_t end = recording->stopped_ns ?: clock_unix(),
             start = MAX(MAX(recording->started_ns, recording->expired_ns), filter->since_ns);
     return MAX(MIN(end, filter->until_ns ?: end) - start - summary->gap_ns, 0);
 }
 
-static void print_totals(const struct answer *totals, int64_t elapsed_ns)
+static void print_totals(const struct answer *totals, const Pmcd__Filter *filter)
 {
     const Pmcd__Summary *summary = totals->summary;
+    int64_t elapsed_ns = elapsed_of(summary, filter);
     summary_print_recording(summary->recording);
+    if (summary->counted_ns && (filter->since_ns || filter->until_ns))
+        print_line("The readings in that time cover %s", units_duration(elapsed_ns).text);
     if (summary->threads)
         print_line("Counted in %s thread%s of %s process%s",
                    units_count((int64_t)summary->threads).text, summary->threads == 1 ? "" : "s",
@@ -165,7 +170,8 @@ static void print_totals(const struct answer *totals, int64_t elapsed_ns)
                 &note,
                 answer_integer(totals, *row, "enabled_ns")
                     ? "it never got a counter; count fewer events at once, or split its group"
-                    : "the target did not run");
+                : *summary->hint ? summary->hint
+                                 : "the target did not run");
         grid_take(&grid, format_value(totals, *row, false));
         grid_take(&grid, answer_text(totals, *row, "event"));
         grid_add(&grid, "%s", buffer_text(&note));
@@ -246,7 +252,7 @@ int counts_show(struct source *source, const struct options *options, Pmcd__Filt
         return print_json(source, &totals, filter, by, options->start.interval_ns, error);
     if (by)
         TRY(fetch(&rows, source, filter, by, false, error));
-    print_totals(&totals, elapsed_of(totals.summary, filter));
+    print_totals(&totals, filter);
     if (rows.rows.len) {
         AUTO_GRID grid = {0};
         fill_table(&grid, &rows, by, filter);
