@@ -50,6 +50,11 @@ def test_what_a_full_ring_lost_is_in_the_window_of_the_stall(daemon, spawn, goes
     daemon.run("stop")
     check_whole(daemon.db)
 
+    stall, earlier = window(frozen, thawed), window(frozen - 60 * SECOND, frozen)
+    for base, other, side in ((stall, earlier, "before"), (earlier, stall, "after")):
+        base = [word.replace("--", "--base-") for word in base]
+        assert f"of the samples {side} were lost" in daemon.run("diff", *base, *other).stderr
+
 
 def test_a_loss_at_the_very_end_is_inside_the_recording(daemon, spawn):
     workload = spawn(build("ratio.c"), 700, "wait")

@@ -177,6 +177,15 @@ static int draw(const struct options *options, Pmcd__Filter *base, Pmcd__Filter 
     return export_to_output(options, &request, error);
 }
 
+static void note_losses(const Pmcd__Summary *side, const char *name)
+{
+    double lost = 100 * (double)side->lost / (double)MAX(side->samples + side->lost, 1);
+    if (lost >= 1)
+        log_line("%.0f%% of the samples %s were lost, so that side's weights are too low and the "
+                 "growth is wrong; record it again",
+                 lost, name);
+}
+
 int command_diff(struct options *options, struct error *error)
 {
     Pmcd__Filter base, filter;
@@ -219,6 +228,8 @@ int command_diff(struct options *options, struct error *error)
                                  : !answer.summary->samples    ? answer.summary
                                                                : NULL;
     summary_advise(empty ?: answer.summary);
+    note_losses(answer.base_summary, "before");
+    note_losses(answer.summary, "after");
     /* A job must not pass for want of anything to compare. */
     if (empty && options->fail_above >= 0)
         return fail(error, ENOENT,
