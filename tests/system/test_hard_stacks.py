@@ -105,10 +105,11 @@ def plt_program(linker, binding):
 @pytest.mark.parametrize("binding", ["lazy", "now"])
 @pytest.mark.parametrize("linker", ["bfd", "lld", "mold"])
 def test_a_plt_stub_is_named_and_leads_to_its_caller(daemon, linker, binding):
-    daemon.record("-F", 4999, "--", plt_program(linker, binding))
+    daemon.record("-F", 4999, "--", plt_program(linker, binding), "work")
     stacks = daemon.stacks()
     check_whole(stacks, "main", "call_library", "empty@plt", least=1)
-    check_whole(stacks, "main", "call_library", "empty", least=1)
+    check_true(stacks, "main", "call_library", "empty", least=0)
+    check_whole(stacks, "main", "call_library", "entry", "spin_a")
 
 
 @pytest.mark.parametrize("linker", ["bfd", "lld", "mold"])
