@@ -20,7 +20,7 @@
 #include "inspect/child/main.h"
 #include "wire/wire.h"
 
-enum { MAX_FRESH_STARTS = 5 };
+enum { MAX_FRESH_STARTS = 5, FEWEST_DESCRIPTORS = 20 };
 static const int64_t rule_timeout = 10 * SECOND, name_timeout = 60 * SECOND;
 
 struct options {
@@ -86,6 +86,13 @@ static int prepare_process(struct error *error)
                     "mount one that does, as 'unshare --mount-proc' would");
     TRY(clock_read_namespace(error));
     file_raise_limit();
+    /* With fewer, whichever library asked next would fail, in words that hide the reason. */
+    long descriptors = sysconf(_SC_OPEN_MAX);
+    if (descriptors < FEWEST_DESCRIPTORS)
+        return fail(error, EMFILE,
+                    "too few descriptors: pmcd cannot start with %ld" CURE
+                    "raise its limit (LimitNOFILE=, ulimit -n)",
+                    descriptors);
     /* Our memory holds other processes' stacks. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 

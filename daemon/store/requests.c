@@ -67,9 +67,11 @@ static void begin(void *argument)
     }
     if (writer_commit(writer) < 0) {
         sink_free(sink);
-        request->result = fail(request->error, -writer->error.code,
-                               "cannot store a new recording (%s)" CURE "check the database's disk",
-                               ERROR_TEXT(&writer->error));
+        request->result =
+            fail(request->error, -writer->error.code, "cannot store a new recording (%s)" CURE "%s",
+                 ERROR_TEXT(&writer->error),
+                 writer->error.code == -ENOMEM ? "give pmcd more memory (MemoryMax=, ulimit -v)"
+                                               : "check the database's disk");
         store_check_file(store, request->result);
         return;
     }

@@ -37,6 +37,14 @@ def test_little_locked_memory_gives_smaller_rings():
         assert daemon.stacks().through("main", "outer", "spin_a").whole().count > 0
 
 
+@pytest.mark.parametrize("most", [12, 15, 19, 32])
+def test_too_few_descriptors_to_work_with_are_named_with_the_cure(tmp_path, most):
+    cramped = Client("--db", tmp_path / "own.db", prefix=["prlimit", f"--nofile={most}"])
+    said = cramped.run("record", "-e", "cpu-clock", "--", "true", status=None)
+    assert said.returncode != 0
+    assert "too few descriptors" in said.stderr and "ulimit -n" in said.stderr
+
+
 def test_a_rate_above_the_kernels_limit_is_lowered(daemon):
     limit = int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text())
     said = daemon.run(
