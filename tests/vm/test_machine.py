@@ -132,7 +132,11 @@ def test_a_program_that_overlayfs_has_copied_up_is_named(guest):
 
 def test_a_new_thread_does_not_get_its_parents_callers(guest):
     """arm64's C library describes the code after the system call as if only the parent ran it."""
-    guest.run("pmcctl record -e cpu-clock -- sh -c 'for i in 1 2 3 4 5; do starts thread; done'")
+    # A timer seldom fires before the child leaves the call, so each side passes a probe there.
+    probes = "/sys/kernel/tracing/kprobe_events"
+    guest.run(f"printf 'p:clones %s\\n' wake_up_new_task calculate_sigpending >{probes}")
+    guest.run("pmcctl record -e kprobes:clones -- starts thread")
     stacks = guest.stacks("--comm starts")
-    assert stacks.matching("start_one;.*;_*clone;").share(f"^starts;{START};start_one;") > 0.9
-    assert stacks.matching(r"ret_from_fork_\[k\]").share(r"^starts;_*clone;ret_from_fork") > 0.9
+    parents = stacks.matching(f"^starts;{START};start_one;.*;_*clone;.*;wake_up_new_task_")
+    children = stacks.matching("^starts;_*clone;ret_from_fork_.*;calculate_sigpending_")
+    assert (parents.total(), children.total(), stacks.total()) == (50, 50, 100), stacks
