@@ -52,7 +52,7 @@ X86_64 = Machine(
 
 
 class Stacks(collections.Counter):
-    """Samples by folded stack."""
+    """Samples or weights by folded stack."""
 
     def matching(self, pattern):
         return Stacks({stack: n for stack, n in self.items() if re.search(pattern, stack)})
@@ -134,10 +134,20 @@ class Guest:
         out = self.run(script).out
         return json.loads(out[out.index("{") :])
 
-    def sql(self, statement):
-        return self.json(f"pmcctl query --json {shlex.quote(statement)}")["rows"]
+    def sql(self, statement, options=""):
+        return self.json(f"pmcctl query --json {options} {shlex.quote(statement)}")["rows"]
+
+    def samples(self, condition, options=""):
+        """Counts of samples, whatever their periods."""
+        rows = self.sql(
+            "SELECT s.comm || ';' || k.folded AS stack, count(*) AS samples FROM samples s"
+            f" JOIN stacks k ON k.id = s.stack_id WHERE {condition} GROUP BY 1",
+            options,
+        )
+        return Stacks({row["stack"]: row["samples"] for row in rows})
 
     def stacks(self, arguments=""):
+        """The folded export, which has weights where periods differ, as those of cycles do."""
         lines = self.run(f"pmcctl export --format folded {arguments}").out.splitlines()
         return Stacks({stack: int(n) for stack, n in (line.rsplit(" ", 1) for line in lines)})
 

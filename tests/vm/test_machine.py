@@ -62,7 +62,7 @@ def test_an_ordinary_user_is_told_of_debians_paranoid_level(guest, sysctl):
     # The cure that it names must work.
     sysctl("perf_event_paranoid", 2)
     guest.run(record)
-    stacks = guest.stacks("--db /tmp/nobody.db")
+    stacks = guest.samples("s.comm = 'loop'", "--db /tmp/nobody.db")
     assert stacks.matching(f"^loop;{START};count_down$").total() >= 10
 
 
@@ -86,8 +86,9 @@ def test_a_cpu_is_sampled_whenever_it_is_online(guest):
         guest.run("pmcctl stop machine")
     finally:
         guest.run(f"echo 1 >{switch}")
+    there = "cpu = 1 AND pid = {} AND recording_id = (SELECT id FROM recordings WHERE name = '{}')"
     found = {
-        (name, phase): guest.stacks(f"{name} --cpu 1 --pid {pids[phase]}")
+        (name, phase): guest.samples(there.format(pids[phase], name))
         .matching(f"^ratio;{START};work;")
         .total()
         for name in ("machine", "task")
@@ -103,7 +104,7 @@ def test_bpf_programs_loaded_on_a_cpu_that_was_offline_are_named(guest):
                  AND recording_id = (SELECT max(id) FROM recordings)"""
     guest.run(f'until [[ $(pmcctl query "{noticed}") == *online* ]]; do sleep 0.2; done')
     guest.run("taskset -c 1 bpf_filter late late late; pmcctl stop")
-    assert guest.stacks("--comm bpf_filter").matching(r"bpf_prog_\w+_late").total() >= 3
+    assert guest.samples("s.comm = 'bpf_filter'").matching(r"bpf_prog_\w+_late").total() >= 3
 
 
 def test_a_module_loaded_during_a_recording_is_named(guest):
