@@ -43,12 +43,12 @@ static void scan_for(struct cgroup_paths *paths, uint64_t id, int64_t began)
 {
     if (!time_share_allows(scan_share, paths->scans_paid_until, began))
         return;
+    /* By our own CPU time, so that a busy machine does not make it give up. */
+    int64_t spent_before = clock_read(CLOCK_THREAD_CPUTIME_ID), spent = 0;
     FTS *tree = fts_open((char *[]){(char *)paths->hierarchy, NULL},
                          FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
     if (!tree)
         return;
-    /* By our own CPU time, so that a busy machine does not make it give up. */
-    int64_t spent_before = clock_read(CLOCK_THREAD_CPUTIME_ID), spent = 0;
     for (FTSENT *entry; spent < scan_share.burst && (entry = fts_read(tree));) {
         if (entry->fts_info != FTS_D)
             continue;
@@ -60,6 +60,7 @@ static void scan_for(struct cgroup_paths *paths, uint64_t id, int64_t began)
         }
     }
     fts_close(tree);
+    spent = clock_read(CLOCK_THREAD_CPUTIME_ID) - spent_before;
     paths->scans_paid_until =
         time_share_spend(scan_share, paths->scans_paid_until, began, began + spent);
 }
