@@ -11,7 +11,14 @@ import sampling
 from measure import print_table, spread
 from support import harness, programs
 
-FIGURES = {"cpu": "CPU µs a sample", "bytes": "bytes a sample", "memory": "peak MiB"}
+# The last two show whether both builds did the whole work.
+FIGURES = {
+    "cpu": "CPU µs a sample",
+    "bytes": "bytes a sample",
+    "memory": "peak MiB",
+    "whole": "% of stacks whole",
+    "lost": "samples lost",
+}
 
 
 def cost():
@@ -50,8 +57,9 @@ def compare(other, name):
     for program, figures in runs[other][0].items():
         for key in (key for key in FIGURES if key in figures):
             theirs, ours = ([run[program][key] for run in each] for each in runs.values())
-            ratio = statistics.median(ours) / statistics.median(theirs)
-            cells = [spread(theirs, ".1f"), spread(ours, ".1f"), f"{ratio:.2f}"]
+            base = statistics.median(theirs)
+            ratio = f"{statistics.median(ours) / base:.2f}" if base else ""
+            cells = [spread(theirs, ".1f"), spread(ours, ".1f"), ratio]
             rows.append([program, FIGURES[key], *cells])
     columns = ["program", "", "the other build", "this one", "ratio"]
     print_table(f"{name}: median (range) of {sampling.RUNS} runs", columns, rows)

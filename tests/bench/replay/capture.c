@@ -30,13 +30,17 @@ static pid_t launch(const char *command)
     _exit(127);
 }
 
-static void keep(captured_list *list, const struct ring_record *record, size_t body,
-                 struct record_origin origin, uint64_t stack_used)
+/* `reserved` is the room that the record has for `stack`, which may be empty. */
+static void keep(captured_list *list, const struct ring_record *record, struct record_origin origin,
+                 struct stack_copy stack, size_t reserved)
 {
-    struct perf_event_header *header = mem_alloc(sizeof(*header) + body);
+    struct cursor body = record->body;
+    size_t head = stack.bytes ? (size_t)(stack.bytes - body.at) + stack.size : body.left;
+    size_t tail = stack.bytes ? body.left - (size_t)(stack.bytes - body.at) - reserved : 0;
+    struct perf_event_header *header = mem_alloc(sizeof(*header) + head + tail);
     *header = record->header;
-    memcpy(header + 1, record->body.at, body);
-    vec_add(list, {header, sizeof(*header) + body, stack_used, origin.pid, origin.time});
+    memcpy(mempcpy(header + 1, body.at, head), body.at + body.left - tail, tail);
+    vec_add(list, {header, sizeof(*header) + head, tail, stack.size, origin.pid, origin.time});
 }
 
 static void drain(struct ring *ring, struct program *program)
@@ -51,14 +55,12 @@ static void drain(struct ring *ring, struct program *program)
         if (type == PERF_RECORD_SAMPLE) {
             need(record_parse_sample(&record, program->attr.sample_type, UINT32_MAX, &sample),
                  "parse a sample");
-            struct stack_copy stack = sample.user.stack;
-            keep(&program->samples, &record,
-                 stack.bytes ? (size_t)(stack.bytes - record.body.at) + stack.size
-                             : record.body.left,
-                 (struct record_origin){0, sample.pid, sample.tid, sample.time}, stack.size);
+            origin = (struct record_origin){0, sample.pid, sample.tid, sample.time};
+            keep(&program->samples, &record, origin, sample.user.stack,
+                 program->attr.sample_stack_user);
         } else if (is_exec || type == PERF_RECORD_MMAP2) {
             need(record_parse_origin(&record, &origin), "parse a task record");
-            keep(&program->exec, &record, record.body.left, origin, 0);
+            keep(&program->exec, &record, origin, (struct stack_copy){0}, 0);
         }
     }
     ring_release(ring);

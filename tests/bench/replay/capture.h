@@ -6,9 +6,9 @@
 
 /* The kernel skips the part of a stack copy that lies beyond the stack, and so does this. */
 struct captured {
-    struct perf_event_header *header; /* followed by the rest of the first `size` bytes */
-    size_t size;
-    uint64_t stack_used; /* if `size` is short of the header's, the record's last field */
+    struct perf_event_header *header; /* the record's first `size` bytes, then its last `tail` */
+    size_t size, tail;
+    uint64_t stack_used;
     uint32_t pid;
     int64_t time;
 };

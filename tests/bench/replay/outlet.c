@@ -60,8 +60,7 @@ static void put_record(struct outlet *outlet, const struct captured *record, str
 {
     const struct perf_event_header *header = record->header;
     put(outlet, 0, header, record->size);
-    if (record->size < header->size)
-        put(outlet, header->size - sizeof(uint64_t), &record->stack_used, sizeof(uint64_t));
+    put(outlet, header->size - record->tail, (const uint8_t *)header + record->size, record->tail);
     if (header->type == PERF_RECORD_SAMPLE) {
         uint64_t ip = ((const struct sample_start *)(header + 1))->ip;
         struct sample_start start = {who.id, ip, who.pid, who.tid, who.time};
