@@ -57,7 +57,7 @@ void binary_add_debug_file(struct binary *binary, struct elf_file *debug)
 Dwarf *binary_dwarf(struct binary *binary)
 {
     struct elf_file *file = binary->debug ?: binary->file;
-    return file->dwarf ?: elf_file_has_dwarf(file) ? elf_file_dwarf(file) : NULL;
+    return file->dwarf ?: file->has_dwarf ? elf_file_dwarf(file) : NULL;
 }
 
 struct lines *binary_lines(struct binary *binary)

@@ -24,7 +24,7 @@ struct binary {
     enum inspect_need need;                                /* the latest */
     uint64_t debug_round, supplement_round, package_round; /* in which each was last asked for */
     struct unit *asking_unit;
-    /* For bare.c: */
+    /* For no_cfi.c: */
     bool lacks_cfi; /* for some code that was asked about */
     struct code_followed followed, stretch;
     uint64_t padding, neighbourhood; /* the latest of each, + 1 */

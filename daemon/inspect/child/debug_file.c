@@ -29,7 +29,7 @@ static bool read_supplement_link(struct binary *binary, const char **path,
 
 bool debug_file_is_missing(const struct binary *binary)
 {
-    return !binary->debug && !elf_file_has_dwarf(binary->file);
+    return !binary->debug && !binary->file->has_dwarf;
 }
 
 /* A file may be installed while we hold the binary, so each round asks anew. */
@@ -98,7 +98,7 @@ static bool belongs_to(const struct elf_file *debug, const struct elf_file *file
         (!elf_file_any_section(debug, ".text", &theirs) || ours.sh_addr != theirs.sh_addr ||
          ours.sh_size != theirs.sh_size))
         return false;
-    if (!elf_file_has_dwarf(debug) && !elf_file_section(debug, ".symtab", NULL))
+    if (!debug->has_dwarf && !elf_file_section(debug, ".symtab", NULL))
         return false;
     if (*file->build_id)
         return strcmp(file->build_id, debug->build_id) == 0;

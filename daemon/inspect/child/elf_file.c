@@ -7,6 +7,12 @@
 #include "base/scope.h"
 #include "inspect/child/sections.h"
 
+static bool has_debug_info(const struct elf_file *file)
+{
+    return elf_file_section(file, ".debug_info", NULL) ||
+           elf_file_section(file, ".zdebug_info", NULL);
+}
+
 static void read_layout(struct elf_file *file)
 {
     size_t count = 0;
@@ -19,6 +25,7 @@ static void read_layout(struct elf_file *file)
     const void *id = NULL;
     ssize_t size = dwelf_elf_gnu_build_id(file->elf, &id);
     elf_file_format_id(id, size, file->build_id);
+    file->has_dwarf = has_debug_info(file);
 }
 
 void elf_file_format_id(const void *bytes, ssize_t size, char id[ELF_BUILD_ID_SIZE])
@@ -149,16 +156,11 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Sh
     return section && header->sh_type != SHT_NOBITS ? section : NULL;
 }
 
-bool elf_file_has_dwarf(const struct elf_file *file)
-{
-    return elf_file_section(file, ".debug_info", NULL) ||
-           elf_file_section(file, ".zdebug_info", NULL);
-}
-
 Dwarf *elf_file_dwarf(struct elf_file *file)
 {
     if (!file->dwarf_tried) {
         sections_inflate(file);
+        file->has_dwarf = has_debug_info(file); /* a section that does not inflate is dropped */
         file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
         elf_file_drop_pages(file); /* the compressed sections are done with */
     }

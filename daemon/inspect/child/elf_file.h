@@ -19,7 +19,7 @@ struct elf_file {
     VEC(GElf_Phdr) code;              /* the executable segments */
     char build_id[ELF_BUILD_ID_SIZE]; /* in hex; empty if it has none */
     Dwarf *dwarf;
-    bool dwarf_tried;
+    bool has_dwarf, dwarf_tried;
     VEC(void *) buffers; /* that `elf` points into */
 };
 
@@ -42,6 +42,5 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Sh
 /* Also finds one whose content was left out, as a debug file's code is. */
 Elf_Scn *elf_file_any_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
 void elf_file_format_id(const void *bytes, ssize_t size, char id[ELF_BUILD_ID_SIZE]);
-bool elf_file_has_dwarf(const struct elf_file *file);
 /* Opened on first use, which inflates its sections. May be NULL. */
 Dwarf *elf_file_dwarf(struct elf_file *file);

@@ -30,8 +30,12 @@ static bool is_entry_code(struct binary *binary, uint64_t address)
 /* A handler returns to the trampoline's first byte, so the byte before it is looked up too. */
 static bool is_trampoline(const struct binary *binary, uint64_t address)
 {
-    for (uint64_t start = address + 1, back = 0; back <= LONGEST_TRAMPOLINE; back++) {
-        size_t length = code_signal_return_length(elf_file_code(binary->file, start - back));
+    struct cursor code = {0};
+    for (size_t back = LONGEST_TRAMPOLINE + 1; back--; cursor_take(&code, 1)) {
+        /* This runs for every byte of padding, so the segment is not looked up for each step. */
+        if (!code.left)
+            code = elf_file_code(binary->file, address + 1 - back);
+        size_t length = code_signal_return_length(code);
         if (length && back <= length + 1)
             return true;
     }
