@@ -267,12 +267,12 @@ void segment_write(struct segment *segment)
                          db_text(segment->awaited ? writer->boot_id : NULL)));
     vec_each(module, &segment->modules)
         if (module->changed)
-            writer_add(writer, "REPLACE INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            writer_add(writer, "REPLACE INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                        DB_VALUES(db_integer(module->id), db_integer(segment->recording_id),
                                  db_text(kind_names[module->kind]), db_text(module->name),
                                  db_text(module->path), db_text(module->build_id),
                                  db_optional(module->size, 0), db_optional(module->mtime_ns, 0),
-                                 db_integer(segment->first_id)));
+                                 db_integer(segment->first_id), db_text(module->runtime)));
     if (segment->dropped_names)
         writer_add_loss(writer, segment->recording_id,
                         (struct loss_row){segment->last_ns ?: clock_unix(), segment->dropped_names,

@@ -15,6 +15,7 @@ struct segment_module {
     int64_t id;
     enum module_kind kind;
     char *name, *path, *build_id; /* clean text */
+    const char *runtime;          /* a constant, or NULL */
     int64_t size, mtime_ns;
     bool changed;
 };

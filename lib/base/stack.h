@@ -2,7 +2,7 @@
 #pragma once
 
 enum {
-    STACK_MAX_FRAMES = 1024, /* user frames in a stack */
+    STACK_MAX_FRAMES = 8192, /* user frames in a stack */
     STACK_MAX_INLINED = 64,  /* functions at one address */
 };
 
@@ -15,7 +15,10 @@ enum cut {
     CUT_UNKNOWN_CODE, /* an address outside all known code */
     CUT_UNREADABLE,   /* the kernel could not copy the stack, or it goes on elsewhere */
     CUT_32_BIT,
-    CUT_OVERLOAD, /* the sample could not wait for its unwind rules */
-    CUT_BLOCKED,  /* the wait began before the recording */
+    CUT_OVERLOAD,   /* the sample could not wait for its unwind rules */
+    CUT_BLOCKED,    /* the wait began before the recording */
+    CUT_BUDGET,     /* deep stacks had used up their CPU's share of copying */
+    CUT_NO_ROOM,    /* the ring had room for only part of it */
+    CUT_APP_FRAMES, /* the interpreter's own chain of frames could not be followed to its end */
     CUT_KINDS,
 };

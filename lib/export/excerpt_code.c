@@ -146,7 +146,7 @@ int excerpt_write_samples(sqlite3 *db, const struct profile *profile, struct exc
                           struct error *error)
 {
     static const char *const sql[STATEMENTS] = {
-        [ADD_MODULE] = "INSERT INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [ADD_MODULE] = "INSERT INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
         [ADD_SYMBOL] = "INSERT INTO symbol VALUES (?, ?)",
         [ADD_FRAME] = "INSERT INTO frame VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         [ADD_STACK] = "INSERT INTO stack VALUES (?, ?, ?, ?, ?, ?)",

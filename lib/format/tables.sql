@@ -28,7 +28,8 @@ CREATE TABLE recording (
     expired_lost INTEGER NOT NULL DEFAULT 0,
     expired_ns INTEGER,
     request BLOB,                             -- if it is persistent, the Start message
-    key INTEGER NOT NULL DEFAULT (random())   -- tells it from those of other databases
+    key INTEGER NOT NULL DEFAULT (random()),  -- tells it from those of other databases
+    capture TEXT                              -- 'bpf'; NULL for perf's own copy, or for counting
 );
 
 -- One event of one recording.
@@ -90,6 +91,8 @@ CREATE TABLE task (
 CREATE INDEX task_by_process ON task (process_id, thread_id);
 CREATE INDEX task_by_use ON task (process_id, used_ns) WHERE used_ns IS NOT NULL;
 
+-- Application frames are in a module of the kind 'source', which is their source file. `runtime` is
+-- the language of those frames, or in any other module the language that it interprets.
 CREATE TABLE module (
     id INTEGER PRIMARY KEY,
     recording_id INTEGER NOT NULL,
@@ -99,7 +102,8 @@ CREATE TABLE module (
     build_id TEXT,
     size INTEGER,
     mtime_ns INTEGER,
-    segment_id INTEGER NOT NULL -- the only one whose frames use it; mappings can outlive that
+    segment_id INTEGER NOT NULL, -- the only one whose frames use it; mappings can outlive that
+    runtime TEXT
 );
 CREATE INDEX module_by_recording ON module (recording_id, segment_id);
 

@@ -1,6 +1,8 @@
 -- From format 1 to 2. No row is rewritten: the old ones read the same in the new tables.
 
 ALTER TABLE task ADD COLUMN cgroup TEXT;
+ALTER TABLE recording ADD COLUMN capture TEXT;
+ALTER TABLE module ADD COLUMN runtime TEXT;
 
 CREATE TABLE mapping_set (
     id INTEGER PRIMARY KEY,

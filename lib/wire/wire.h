@@ -18,8 +18,9 @@ enum {
     WIRE_HEADER = 4,
     WIRE_MAX_REQUEST = 1 << 20,
     WIRE_MAX_REPLY = 16 << 20,
-    WIRE_LARGEST_STACK = 65528, /* the most that Start.stack_bytes can be */
-    WIRE_CHUNK = 64 << 10,      /* the size at which large replies are cut */
+    WIRE_LARGEST_STACK = 1 << 20,    /* the most that Start.stack_bytes can be */
+    WIRE_LARGEST_PERF_STACK = 65528, /* and the most of that which perf's own copy can take */
+    WIRE_CHUNK = 64 << 10,           /* the size at which large replies are cut */
 };
 
 /* Returns a new buffer with the header and the message, or NULL without memory. */
