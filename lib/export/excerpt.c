@@ -129,8 +129,8 @@ static int copy_mappings(struct excerpt *excerpt, struct db_values values)
          " module_id + ?2 AS module_id FROM set_mapping m WHERE set_id" INHERITED_SETS
          " AND" IS_OF_A_VERSION},
         {"module", "SELECT id + ?2 AS id, recording_id, kind, name, path, build_id, size, mtime_ns,"
-                   " 0 AS segment_id FROM module WHERE id IN (SELECT module_id FROM mapping WHERE"
-                   " process_id" LISTED
+                   " 0 AS segment_id, runtime FROM module WHERE id IN (SELECT module_id FROM mapping"
+                   " WHERE process_id" LISTED
                    " UNION SELECT module_id FROM set_mapping m WHERE set_id" INHERITED_SETS
                    " AND" IS_OF_A_VERSION ")"},
     };

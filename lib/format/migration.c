@@ -18,6 +18,8 @@ static const struct migration {
 } migrations[] = {
     {"adding the tables of format 2", format_to_2,
      "task AS NOT MATERIALIZED (SELECT *, NULL AS cgroup FROM main.task),"
+     "recording AS NOT MATERIALIZED (SELECT *, NULL AS capture FROM main.recording),"
+     "module AS NOT MATERIALIZED (SELECT *, NULL AS runtime FROM main.module),"
      "mapping_set (id, recording_id, segment_id) AS (SELECT 0, 0, 0 WHERE 0),"
      "set_mapping (set_id, start_addr, since_version, until_version, size, file_offset, module_id)"
      " AS (SELECT 0, 0, 0, 0, 0, 0, 0 WHERE 0),"

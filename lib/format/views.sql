@@ -5,7 +5,8 @@ SELECT f.id, f.outer_id, f.address, f.line, m.name AS module, m.kind = 'kernel' 
        coalesce((SELECT name FROM symbol WHERE id = f.function_id),
                 CASE WHEN m.kind IN ('kernel', 'unknown') THEN m.name
                      ELSE printf('%s+0x%x', m.name, f.address) END) AS function,
-       (SELECT name FROM symbol WHERE id = f.source_id) AS file
+       (SELECT name FROM symbol WHERE id = f.source_id) AS file,
+       CASE WHEN m.kind = 'source' THEN m.runtime END AS language
 FROM frame f CROSS JOIN module m ON m.id = f.module_id;
 
 CREATE VIEW task_cgroup AS
@@ -20,7 +21,8 @@ SELECT id, name, kind, state, target, owner_uid, started_ns, stopped_ns, samples
        truncated,
        (SELECT group_concat(event, ',') FROM channel WHERE recording_id = r.id) AS events,
        call_graph, stack_bytes, tracking, end_reason, labels, notices,
-       request IS NOT NULL AS persistent, expired, expired_ns
+       request IS NOT NULL AS persistent, expired, expired_ns,
+       CASE WHEN kind = 'record' THEN coalesce(capture, 'perf') END AS capture
 FROM recording r WHERE state != 'deleting';
 
 CREATE VIEW events AS
@@ -81,20 +83,23 @@ SELECT k.id,
        (SELECT function FROM named_frame WHERE id = k.leaf_id) AS function,
        (SELECT module FROM named_frame WHERE id = k.leaf_id) AS module,
        CASE WHEN k.cut THEN '[truncated];' ELSE '' END || (
-           SELECT group_concat(replace(f.function, ';', ':') ||
+           SELECT group_concat(replace(CASE WHEN f.language IS NULL OR f.file IS NULL THEN f.function
+                                            ELSE f.function || ' (' || f.module || ')' END,
+                                       ';', ':') ||
                                CASE WHEN f.kernel THEN '_[k]' ELSE '' END, ';')
            FROM json_each(k.ids) j CROSS JOIN named_frame f ON f.id = j.value) AS folded,
        k.cut != 0 AS truncated,
        CASE k.cut WHEN 1 THEN 'stack-copy' WHEN 2 THEN 'depth' WHEN 3 THEN 'no-unwind-data'
                   WHEN 4 THEN 'unknown-code' WHEN 5 THEN 'unreadable-stack' WHEN 6 THEN '32-bit'
-                  WHEN 7 THEN 'overload' WHEN 8 THEN 'blocked-before' END AS truncation,
+                  WHEN 7 THEN 'overload' WHEN 8 THEN 'blocked-before' WHEN 9 THEN 'copy-budget'
+                  WHEN 10 THEN 'ring-full' WHEN 11 THEN 'app-frames' END AS truncation,
        (SELECT file FROM named_frame WHERE id = k.leaf_id) AS file,
        (SELECT line FROM frame WHERE id = k.leaf_id) AS line
 FROM stack_chain k;
 
 CREATE VIEW frames AS
 SELECT k.id AS stack_id, j.key AS depth, f.function, f.module, f.address, f.file, f.line,
-       f.outer_id IS NOT NULL AS inlined, f.kernel
+       f.outer_id IS NOT NULL AS inlined, f.kernel, f.language
 FROM stack_chain k CROSS JOIN json_each(k.ids) j CROSS JOIN named_frame f ON f.id = j.value;
 
 CREATE VIEW counts AS

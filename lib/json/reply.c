@@ -47,6 +47,7 @@ json_object *json_of_recording(const Pmcd__Recording *recording)
     json_put_integer(object, "truncated", (int64_t)recording->truncated);
     json_object_object_add(object, "persistent", json_object_new_boolean(recording->persistent));
     json_put_text(object, "tracking", recording->tracking);
+    json_put_text(object, "capture", recording->capture);
     json_put_text(object, "end_reason", recording->end_reason);
     json_object_object_add(object, "notices",
                            json_of_texts(recording->notices, recording->n_notices));

@@ -1,11 +1,13 @@
 #include "query/recordings.h"
 
 #include "base/text.h"
+#include "format/migration.h"
 #include "query/rows.h"
 
 /* With CALLER as the first three values. */
 #define STATE "CASE WHEN state = 'running' AND ?1 THEN 'interrupted' ELSE state END AS state"
 #define VISIBLE "(NOT ?3 OR id IN (SELECT id FROM recording WHERE is_confined AND owner_uid = ?2))"
+#define CAPTURE "CASE WHEN kind = 'record' THEN coalesce(capture, 'perf') END"
 #define CALLER(caller)                                               \
     db_integer((caller)->writer_is_gone), db_integer((caller)->uid), \
         db_integer((caller)->is_confined)
@@ -39,11 +41,11 @@ int recordings_find(sqlite3 *db, const char *reference, const struct query_calle
                     struct stored_recording *found, struct error *error)
 {
     AUTO_STATEMENT *row = NULL;
-    TRY(db_prepare(
+    TRY(format_prepare(
         db,
         "SELECT id, name, target, " STATE ", started_ns, stopped_ns, samples, lost, truncated,"
-        " tracking, end_reason, kind, stack_bytes, request IS NOT NULL, expired_ns, updated_ns "
-        "FROM recording"
+        " tracking, end_reason, kind, stack_bytes, request IS NOT NULL, expired_ns, updated_ns,"
+        " " CAPTURE " FROM recording"
         " WHERE state != 'deleting' AND " VISIBLE " AND (?4 = '' OR id = ?4 OR name = ?4)"
         /* Another user's choice of a name must not hide a trusted one's. */
         " ORDER BY name IS ?4 DESC, owner_uid = ?2 DESC, is_confined, id DESC LIMIT 1",
@@ -75,6 +77,7 @@ int recordings_find(sqlite3 *db, const char *reference, const struct query_calle
     message->persistent = sqlite3_column_int(row, 13);
     message->expired_ns = sqlite3_column_int64(row, 14);
     found->updated_ns = sqlite3_column_int64(row, 15);
+    message->capture = keep(found, row, 16);
     return read_lists(db, found, error);
 }
 
@@ -88,11 +91,13 @@ void stored_recording_release(struct stored_recording *recording)
 int recordings_list(const struct query *query)
 {
     AUTO_STATEMENT *rows = NULL;
-    TRY(db_prepare(
+    TRY(format_prepare(
         query->db,
         "SELECT id, name, kind, " STATE ", target, events, owner_uid, started_ns, stopped_ns,"
-        " samples, lost, truncated, tracking, end_reason, labels, persistent, expired, expired_ns"
-        " FROM recordings WHERE " VISIBLE " ORDER BY id",
+        " samples, lost, truncated, tracking, end_reason, labels, persistent, expired, expired_ns,"
+        /* An older format's view lacks it. */
+        " (SELECT " CAPTURE " FROM recording WHERE id = listed.id) AS capture"
+        " FROM recordings listed WHERE " VISIBLE " ORDER BY id",
         DB_VALUES(CALLER(query->caller)), &rows, query->error));
     return rows_send_statement(query, rows);
 }
