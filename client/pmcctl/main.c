@@ -9,7 +9,7 @@
 
 static const struct command commands[] = {
     {"record", "[-- COMMAND ARG...]", "sample a command, processes, threads, CPUs or everything",
-     OPTIONS_TARGET | OPTIONS_SAMPLING, 0, -1, command_record,
+     OPTIONS_TARGET | OPTIONS_SAMPLING | OPTIONS_CAPTURE, 0, -1, command_record,
      "It runs until COMMAND, the targets or the duration end, or Ctrl-C, and exits with\n"
      "COMMAND's status. Beside a target option, COMMAND only sets how long to measure.\n"
      "The default event is cycles, or cpu-clock where there is no PMU.\n"},
@@ -26,13 +26,15 @@ static const struct command commands[] = {
      OPTIONS_ROWS | OPTIONS_REPORT | OPTIONS_FILTER | OPTIONS_FLEET, 0, 1, command_report,
      LATEST "--by takes " REPORT_BY ".\n"
             "SELF is the share spent in a function itself, and TOTAL adds what it called.\n"},
-    {"top", "[REC]", "watch where the time goes, live", OPTIONS_TOP | OPTIONS_FILTER, 0, 1,
-     command_top,
+    {"top", "[REC]", "watch where the time goes, live",
+     OPTIONS_TOP | OPTIONS_CAPTURE | OPTIONS_FILTER, 0, 1, command_top,
      "It shows REC, or else a running recording of --pid or of the whole machine. If\n"
      "there is none it makes one, and removes it at the end. Keys are on the screen.\n"},
     {"annotate", "FUNCTION [REC]", "show a function's source lines and instructions, with shares",
      OPTIONS_ANNOTATE | OPTIONS_FILTER, 1, 2, command_annotate,
-     LATEST "FUNCTION is a name, with or without its namespaces and parameters, or a glob.\n"},
+     LATEST
+     "FUNCTION is a name, with or without its namespaces and parameters, or a glob.\n"
+     "Python's, Ruby's and PHP's can be given with their file, as 'Cart.price (cart.py)'.\n"},
     {"diff", "[BASE] [REC]", "compare two recordings, or two windows of one",
      OPTIONS_ROWS | OPTIONS_DIFF | OPTIONS_OUTPUT | OPTIONS_FILTER | OPTIONS_FLEET, 0, 2,
      command_diff,

@@ -33,6 +33,8 @@ _pmcctl_value() {
     PIDS) _pids ;;
     FORMAT) _pmcctl_offer < <(sed -nE 's/.*--format FORMAT +//p' <<<"$help" |
         grep -oE '[a-z0-9-]+' | grep -vx or) ;;
+    CHOICE) _pmcctl_offer < <(sed -nE "s/^ +$prev CHOICE +([^:]*):.*/\1/p" <<<"$help" |
+        grep -oE '[a-z]+' | grep -vx or) ;;
     esac
 }
 

@@ -13,11 +13,12 @@ static size_t begin_row(struct content *content, struct buffer *out)
     return start;
 }
 
-static uint64_t end_row(struct content *content, enum table table, size_t start)
+/* The last `unhashed` bytes are left out of the hash. */
+static uint64_t end_row(struct content *content, enum table table, size_t start, size_t unhashed)
 {
     struct buffer *out = &content->shipper->rows[table];
     size_t body = start + sizeof(uint16_t) + sizeof(uint64_t);
-    uint64_t hash = shipper_hash(content->shipper, out->at + body, out->len - body);
+    uint64_t hash = shipper_hash(content->shipper, out->at + body, out->len - body - unhashed);
     memcpy(out->at + body - sizeof(hash), &hash, sizeof(hash));
     if (!sent_is_new(&content->shipper->sent, table, hash, content->day))
         buffer_truncate(out, start);
@@ -38,14 +39,32 @@ static uint64_t add_frame(struct content *content, uint32_t index)
     buffer_add_value(out, uint32_t, location->line);
     buffer_add_value(out, uint8_t, location->in_kernel);
     buffer_add_value(out, uint8_t, location->is_inlined);
-    return *hash = end_row(content, FRAMES, start);
+    size_t old_end = out->len;
+    if (content->shipper->inserter.has_old_tables)
+        return *hash = end_row(content, FRAMES, start, 0);
+    rowbinary_add_text(out, language_name(location->language) ?: "");
+    buffer_add_value(out, uint8_t, location->is_runtime);
+    /* Any other frame keeps the hash that release 1 gives it, so that all hosts share its stacks.
+     */
+    bool is_plain = !location->language && !location->is_runtime;
+    return *hash = end_row(content, FRAMES, start, is_plain ? out->len - old_end : 0);
+}
+
+/* The node, or else its nearest caller that the tables can hold. In old ones, an application frame
+ * would pass for native code. */
+static uint32_t next_shipped(const struct content *content, uint32_t node)
+{
+    while (content->shipper->inserter.has_old_tables && node &&
+           profile_location(content->profile, node)->language)
+        node = content->profile->nodes.at[node].parent;
+    return node;
 }
 
 static uint64_t add_stack(struct content *content, uint32_t leaf)
 {
     const struct node *nodes = content->profile->nodes.at;
     content->chain.len = 0;
-    for (uint32_t node = leaf; node; node = nodes[node].parent)
+    for (uint32_t node = leaf; node; node = next_shipped(content, nodes[node].parent))
         vec_add(&content->chain, add_frame(content, nodes[node].location));
     struct buffer *out = &content->shipper->rows[STACKS];
     size_t start = begin_row(content, out), count = content->chain.len;
@@ -53,7 +72,7 @@ static uint64_t add_stack(struct content *content, uint32_t leaf)
     char *frames = buffer_extend(out, count * sizeof(uint64_t));
     for (size_t i = 0; i < count; i++)
         memcpy(frames + i * sizeof(uint64_t), &content->chain.at[count - 1 - i], sizeof(uint64_t));
-    return end_row(content, STACKS, start);
+    return end_row(content, STACKS, start, 0);
 }
 
 struct content_hashes content_add(struct content *content, uint32_t node)
@@ -61,6 +80,7 @@ struct content_hashes content_add(struct content *content, uint32_t node)
     const struct profile *profile = content->profile;
     vec_pad(&content->by_location, profile->locations.len);
     vec_pad(&content->by_node, profile->nodes.len);
+    node = next_shipped(content, node) ?: node;
     uint64_t *stack = &content->by_node.at[node];
     *stack = *stack ?: add_stack(content, node);
     return (struct content_hashes){*stack, add_frame(content, profile->nodes.at[node].location)};

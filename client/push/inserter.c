@@ -33,13 +33,14 @@ void insert_release(struct insert *insert)
 }
 
 /* As many rows as fit, and at least one. */
-static struct cursor first_piece(enum table table, struct cursor rows, size_t most_bytes)
+static struct cursor first_piece(const struct inserter *inserter, enum table table,
+                                 struct cursor rows, size_t most_bytes)
 {
     if (!most_bytes || rows.left <= most_bytes)
         return rows;
     size_t size = 0;
     for (struct cursor rest = rows; rest.left; size = rows.left - rest.left) {
-        tables_skip_row(table, &rest);
+        tables_skip_row(table, inserter->has_old_tables, &rest);
         if (size && rows.left - rest.left > most_bytes)
             break;
     }
@@ -50,13 +51,14 @@ static int send_piece(struct inserter *inserter, enum table table, const struct 
                       struct cursor piece, struct error *error)
 {
     if (piece.left == insert->rows.len)
-        return tables_insert(inserter->server, table, &insert->gzipped, error);
+        return tables_insert(inserter->server, table, inserter->has_old_tables, &insert->gzipped,
+                             error);
     inserter->compressor = inserter->compressor ?: libdeflate_alloc_compressor(1);
     if (!inserter->compressor)
         return fail(error, ENOMEM, "out of memory");
     AUTO_BUFFER gzipped = {0};
     compress(inserter->compressor, piece, &gzipped);
-    return tables_insert(inserter->server, table, &gzipped, error);
+    return tables_insert(inserter->server, table, inserter->has_old_tables, &gzipped, error);
 }
 
 /* The others need a person, or have taken too long already. */
@@ -81,7 +83,7 @@ int inserter_send(struct inserter *inserter, enum table table, const struct inse
     struct size_limit *limit = &inserter->limits[table], before = *limit;
     struct cursor rest = cursor_over(insert->rows.at, insert->rows.len);
     for (int failures = 0; rest.left;) {
-        struct cursor piece = first_piece(table, rest, limit->bytes);
+        struct cursor piece = first_piece(inserter, table, rest, limit->bytes);
         struct error failure;
         int result = send_piece(inserter, table, insert, piece, &failure);
         if (result == 0) {
@@ -93,7 +95,7 @@ int inserter_send(struct inserter *inserter, enum table table, const struct inse
             continue;
         }
         bool shrinks = may_be_too_large(result, piece.left, failures) &&
-                       first_piece(table, piece, 1).left < piece.left;
+                       first_piece(inserter, table, piece, 1).left < piece.left;
         if (shrinks)
             *limit = (struct size_limit){piece.left / 2};
         if (shrinks && result == -EMSGSIZE) {

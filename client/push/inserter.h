@@ -11,6 +11,7 @@
 /* The caller sets the first field, and zeroes the rest. */
 struct inserter {
     struct clickhouse *server;
+    bool has_old_tables; /* see tables_are_old; it changes only while no rows wait */
     struct libdeflate_compressor *compressor;
     struct size_limit {
         size_t bytes;       /* of rows before compression, or 0 */

@@ -342,6 +342,7 @@ static int ship_all(struct pusher *pusher, void (*on_step)(const struct pusher *
     TRY(format_open_file(pusher->db_path, &db, &caller.writer_is_gone, error));
     pusher->stored_version = pusher->checked_ns = 0;
     TRY(progress_fetch(&pusher->shipper, &pusher->progress, error));
+    TRY(shipper_check_tables(&pusher->shipper, error));
     for (int64_t id = 0;;) {
         TRY(check_if_due(pusher, error));
         struct step step = {pusher, {db, &caller, NULL, error}};

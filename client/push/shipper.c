@@ -1,5 +1,6 @@
 #include "push/shipper.h"
 
+#include "base/log.h"
 #include "base/mem.h"
 
 int shipper_open(struct shipper *shipper, struct error *error)
@@ -13,6 +14,17 @@ int shipper_open(struct shipper *shipper, struct error *error)
     return shipper->sha256 && shipper->hasher
                ? 0
                : fail(error, ENOTSUP, "OpenSSL offers no SHA-256" CURE "check openssl.cnf");
+}
+
+int shipper_check_tables(struct shipper *shipper, struct error *error)
+{
+    int are_old = tables_are_old(shipper->server, error);
+    TRY(are_old);
+    if (are_old && !shipper->inserter.has_old_tables)
+        log_line("the server's tables are from release 1, so stacks are sent without application "
+                 "frames; run 'pmcd-push --init' again, on every server of a cluster");
+    shipper->inserter.has_old_tables = are_old;
+    return 0;
 }
 
 void shipper_forget(struct shipper *shipper)

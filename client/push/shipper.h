@@ -28,6 +28,8 @@ struct shipper {
 
 int shipper_open(struct shipper *shipper, struct error *error);
 void shipper_release(struct shipper *shipper);
+/* Before any row is made: asks which columns the server has. */
+int shipper_check_tables(struct shipper *shipper, struct error *error);
 /* Waits for the last sending, and if that worked begins to send the rows, which it empties. */
 int shipper_send(struct shipper *shipper, struct error *error);
 int shipper_wait(struct shipper *shipper, struct error *error);

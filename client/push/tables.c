@@ -15,11 +15,12 @@
  * Unless `day` is in the key, FINAL on newer servers opens every day. */
 static const struct definition {
     const char *name, *columns, *key;
+    const char *added; /* the columns that follow those of release 1, or NULL */
 } definitions[TABLES] = {
     [FRAMES] = {"frames",
                 "day Date, hash UInt64, function String, module String, file String, "
                 "line UInt32, kernel UInt8, inlined UInt8",
-                "hash"},
+                "hash", "language String, runtime UInt8"},
     [STACKS] = {"stacks", "day Date, hash UInt64, frames Array(UInt64)", "hash"},
     [SAMPLES] = {"samples",
                  ORIGIN "event String, cpu Int32, " TASK
@@ -42,6 +43,12 @@ static const struct definition {
          "host, recording"},
 };
 
+static char *columns_of(enum table table, bool is_old)
+{
+    const char *added = is_old ? NULL : definitions[table].added;
+    return mem_printf("%s%s%s", definitions[table].columns, added ? ", " : "", added ?: "");
+}
+
 typedef VEC(char *) statement_list;
 
 static void statement_list_free(statement_list *statements)
@@ -57,10 +64,11 @@ static void list_statements(const char *database, const char *cluster, statement
     for (enum table table = 0; table < TABLES; table++) {
         const struct definition *definition = &definitions[table];
         bool is_shared = table == FRAMES || table == STACKS;
+        AUTO_FREE char *columns = columns_of(table, false);
         vec_add(statements,
                 mem_printf("CREATE TABLE IF NOT EXISTS `%s`.%s%s\n(%s)\n"
                            "ENGINE = ReplacingMergeTree%s%s ORDER BY (%s)",
-                           database, definition->name, cluster ? "_local" : "", definition->columns,
+                           database, definition->name, cluster ? "_local" : "", columns,
                            is_shared ? "" : "(version)",
                            table == RECORDINGS ? "" : " PARTITION BY day", definition->key));
         if (cluster)
@@ -105,6 +113,48 @@ static int check_server(struct clickhouse *server, const char *cluster, struct e
     return 0;
 }
 
+static int has_column(struct clickhouse *server, const char *table, const char *column,
+                      struct error *error)
+{
+    AUTO_FREE char *sql =
+        mem_printf("SELECT count() FROM system.columns WHERE database = '%s' AND "
+                   "table = '%s' AND name = '%.*s'",
+                   clickhouse_address(server)->database, table, (int)strcspn(column, " "), column);
+    uint64_t count;
+    TRY(clickhouse_count(server, sql, &count, error));
+    return count > 0;
+}
+
+/* Older servers have no ADD COLUMN IF NOT EXISTS. No row is rewritten. */
+static int add_columns(struct clickhouse *server, enum table table, const char *suffix,
+                       struct error *error)
+{
+    AUTO_FREE char *name = mem_printf("%s%s", definitions[table].name, suffix),
+                   *added = mem_strdup(definitions[table].added);
+    for (char *rest = added, *column; (column = strsep(&rest, ","));) {
+        column += strspn(column, " ");
+        int is_there = has_column(server, name, column, error);
+        TRY(is_there);
+        AUTO_FREE char *sql = mem_printf("ALTER TABLE `%s`.%s ADD COLUMN %s",
+                                         clickhouse_address(server)->database, name, column);
+        if (!is_there)
+            TRY(clickhouse_execute(server, sql, error));
+    }
+    return 0;
+}
+
+int tables_are_old(struct clickhouse *server, struct error *error)
+{
+    /* By the column that is added last. Tables that are missing altogether are not old. */
+    AUTO_FREE char *sql =
+        mem_printf("SELECT toUInt64(count() > 0 AND countIf(name = 'runtime') = 0)"
+                   " FROM system.columns WHERE database = '%s' AND table = 'frames'",
+                   clickhouse_address(server)->database);
+    uint64_t are_old;
+    TRY(clickhouse_count(server, sql, &are_old, error));
+    return are_old != 0;
+}
+
 int tables_create(struct clickhouse *server, const char *cluster, struct error *error)
 {
     CLEANUP(statement_list_free) statement_list statements = {0};
@@ -113,6 +163,11 @@ int tables_create(struct clickhouse *server, const char *cluster, struct error *
         TRY(clickhouse_execute(server, *statement, error));
         if (statement == statements.at) /* now that there is a database to ask in */
             TRY(check_server(server, cluster, error));
+    }
+    for (enum table table = 0; table < TABLES; table++) {
+        if (cluster)
+            TRY(add_columns(server, table, "_local", error));
+        TRY(add_columns(server, table, "", error));
     }
     return 0;
 }
@@ -139,19 +194,27 @@ static const char *skip_value(const char *type, struct cursor *row)
     return strchrnul(type, ',');
 }
 
-void tables_skip_row(enum table table, struct cursor *rows)
+static void skip_columns(const char *columns, struct cursor *rows)
 {
-    for (const char *at = definitions[table].columns; *at;)
+    for (const char *at = columns; *at;)
         at = skip_value(strchr(at + strspn(at, ", "), ' ') + 1, rows);
 }
 
-int tables_insert(struct clickhouse *server, enum table table, const struct buffer *gzipped,
-                  struct error *error)
+void tables_skip_row(enum table table, bool is_old, struct cursor *rows)
+{
+    skip_columns(definitions[table].columns, rows);
+    if (!is_old && definitions[table].added)
+        skip_columns(definitions[table].added, rows);
+}
+
+int tables_insert(struct clickhouse *server, enum table table, bool is_old,
+                  const struct buffer *gzipped, struct error *error)
 {
     /* Named, so that a later version may add columns. */
     AUTO_BUFFER sql = {0};
     buffer_printf(&sql, "INSERT INTO %s (", definitions[table].name);
-    for (const char *column = definitions[table].columns; column;) {
+    AUTO_FREE char *columns = columns_of(table, is_old);
+    for (const char *column = columns; column;) {
         const char *next = strstr(column, ", ");
         buffer_printf(&sql, "%.*s%s", (int)strcspn(column, " "), column, next ? "," : ")");
         column = next ? next + 2 : NULL;

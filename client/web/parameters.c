@@ -22,6 +22,7 @@ enum parameter {
     CPU,
     COMM,
     CGROUP,
+    FRAMES,
     BASE_RECORDING,
     BASE_SINCE,
     BASE_UNTIL,
@@ -50,6 +51,7 @@ static const struct {
     [CPU] = {"cpu", TAKES_FILTER},
     [COMM] = {"comm", TAKES_FILTER},
     [CGROUP] = {"cgroup", TAKES_FILTER},
+    [FRAMES] = {"frames", TAKES_FILTER},
     [BASE_RECORDING] = {"base_recording", TAKES_BASE},
     [BASE_SINCE] = {"base_since", TAKES_BASE},
     [BASE_UNTIL] = {"base_until", TAKES_BASE},
@@ -98,6 +100,13 @@ static int set_switch(const char *name, const char *text, bool *value, struct er
     return MIN(place, 0);
 }
 
+static int set_frames(Pmcd__Filter *filter, const char *text, struct error *error)
+{
+    int place = units_choose("frames", text, FILTER_FRAMES "|auto", error);
+    filter->frames = PMCD__FILTER__FRAMES__FRAMES_APP + place;
+    return MIN(place, 0);
+}
+
 static int set_seconds(struct call *call, const char *text, struct error *error)
 {
     uint64_t seconds;
@@ -122,6 +131,7 @@ static int apply(struct call *call, enum parameter parameter, char *text, struct
     case UNDER:          return units_parse_list(name, text, INT32_MAX, &call->under, error);
     case CPU:            return units_parse_list(name, text, UINT16_MAX, &call->cpus, error);
     case LIMIT:          return units_parse_number(name, text, 0, INT32_MAX, (uint64_t *)&call->limit, error);
+    case FRAMES:         return set_frames(filter, text, error);
     case STEP:           return set_step(call, text, error);
     case INVERTED:       return set_switch(name, text, &call->is_inverted, error);
     case THREADS:        return set_switch(name, text, &call->by_thread, error);

@@ -223,10 +223,28 @@ char *name_without_clone(const char *name)
     return mem_strndup(name, length);
 }
 
+char *name_shorten_path(const char *path, size_t width)
+{
+    if (text_width(path) <= width)
+        return mem_strdup(path);
+    const char *tail = text_tail(path, width - MIN(width, strlen(ellipsis)));
+    return mem_printf("%.*s%s", (int)MIN(width, strlen(ellipsis)), ellipsis,
+                      strchr(tail, '/') ?: tail);
+}
+
+char *name_with_file(const char *name, const char *module, const char *language, size_t file_width)
+{
+    if (!language || !*language)
+        return mem_strdup(name);
+    AUTO_FREE char *no_file = mem_printf("[%s]", language),
+                   *file = name_shorten_path(module, file_width);
+    return strcmp(module, no_file) == 0 ? mem_strdup(name) : mem_printf("%s (%s)", name, file);
+}
+
 static bool is_last_part(const char *typed, const char *name)
 {
     return *typed && strlen(name) > strlen(typed) && text_ends(name, typed) &&
-           strchr(": .", name[strlen(name) - strlen(typed) - 1]);
+           strchr(": .#\\", name[strlen(name) - strlen(typed) - 1]);
 }
 
 /* Whether `typed` is this name as a report may have shown it. */
@@ -261,4 +279,29 @@ enum name_fit name_fit(const char *typed, const char *name)
     return is_last_part(typed, bare) || is_last_part(typed, call) || is_last_part(typed, plain)
                ? FIT_LAST_PART
                : FIT_NONE;
+}
+
+static bool is_end_of_path(const char *typed, const char *path)
+{
+    /* As name_shorten_path may have cut it. */
+    if (text_starts(typed, ellipsis) && text_ends(path, typed + strlen(ellipsis)))
+        return true;
+    return strcmp(typed, path) == 0 ||
+           (*typed && text_ends(path, typed) && path[strlen(path) - strlen(typed) - 1] == '/');
+}
+
+enum name_fit name_fit_with_file(const char *typed, const char *name, const char *path)
+{
+    enum name_fit best = name_fit(typed, name);
+    /* A name and a path can both have brackets of their own. */
+    for (const char *at = typed; text_ends(typed, ")") && (at = strstr(at, " (")); at++) {
+        AUTO_FREE char *function = mem_strndup(typed, at - typed),
+                       *file = mem_strndup(at + strlen(" ("), strlen(at) - strlen(" ()"));
+        enum name_fit fit = is_end_of_path(file, path) ? name_fit(function, name) : FIT_NONE;
+        /* So that "a/b.py" can be chosen beside "c/a/b.py". */
+        if (fit == FIT_EXACT && strcmp(file, path) != 0)
+            fit = FIT_BARE;
+        best = MAX(best, fit);
+    }
+    return best;
 }

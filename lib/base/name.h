@@ -28,6 +28,17 @@ char *name_shorten_distinct(const char *name, size_t width);
 /* A new string without what a compiler adds to one build's copy, such as ".constprop.0". */
 char *name_without_clone(const char *name);
 
+/*
+ * A new string for a name that is shown without its module: "Cart.price (/srv/cart.py)", with the
+ * file in at most `file_width` columns. It is the name alone for native code, whose `language` is
+ * NULL or "", and for a function that has no file, whose module is such as "[ruby]".
+ */
+char *name_with_file(const char *name, const char *module, const char *language, size_t file_width);
+/* A new string of at most `width` columns: as many of the path's last parts as fit, after "..". */
+char *name_shorten_path(const char *path, size_t width);
+
 /* How well what a person typed fits a name. */
 enum name_fit { FIT_NONE, FIT_LAST_PART, FIT_GLOB, FIT_BARE, FIT_EXACT };
 enum name_fit name_fit(const char *typed, const char *name);
+/* The same for an application function, which may be typed with its path's last parts too. */
+enum name_fit name_fit_with_file(const char *typed, const char *name, const char *path);

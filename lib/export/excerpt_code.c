@@ -43,6 +43,15 @@ static struct db_value text_of(const struct writer *writer, uint32_t text)
     return db_text(profile_text_or_null(writer->profile, text));
 }
 
+static const char *kind_of(const struct binary *binary)
+{
+    return binary->is_file        ? "file"
+           : binary->is_kernel    ? "kernel"
+           : binary->is_source    ? "source"
+           : binary->is_anonymous ? "anonymous"
+                                  : "unknown";
+}
+
 static struct db_value module_id(struct writer *writer, uint32_t index)
 {
     const struct binary *binary = &writer->profile->binaries.at[index];
@@ -50,12 +59,10 @@ static struct db_value module_id(struct writer *writer, uint32_t index)
     if (!map_get(&writer->modules, index, 0))
         add(writer, ADD_MODULE,
             DB_VALUES(id, db_integer(writer->profile->summary.recording->id),
-                      db_text(binary->is_file     ? "file"
-                              : binary->is_kernel ? "kernel"
-                                                  : "unknown"),
-                      text_of(writer, binary->name), text_of(writer, binary->path),
-                      text_of(writer, binary->build_id), db_optional(binary->size, 0),
-                      db_optional(binary->mtime_ns, 0), id_of(writer, 1)));
+                      db_text(kind_of(binary)), text_of(writer, binary->name),
+                      text_of(writer, binary->path), text_of(writer, binary->build_id),
+                      db_optional(binary->size, 0), db_optional(binary->mtime_ns, 0),
+                      id_of(writer, 1), db_text(language_name(binary->language))));
     map_put(&writer->modules, index, 0, 1);
     return id;
 }
@@ -70,6 +77,14 @@ static struct db_value symbol_id(struct writer *writer, uint32_t text)
     return id_of(writer, map_get(&writer->symbols, text, 0));
 }
 
+/* Generated code counts as a runtime's own only for as long as it has no name. */
+static uint32_t function_of(const struct profile *profile, const struct location *location)
+{
+    return location->is_runtime && profile->binaries.at[location->binary].is_anonymous
+               ? 0
+               : location->function;
+}
+
 static uint64_t frame_number(struct writer *writer, uint32_t node, bool is_outer)
 {
     const struct location *location = profile_location(writer->profile, node);
@@ -80,7 +95,8 @@ static uint64_t frame_number(struct writer *writer, uint32_t node, bool is_outer
         map_put(&writer->frames, (uintptr_t)location, key, writer->frames.count + 1);
         add(writer, ADD_FRAME,
             DB_VALUES(id_of(writer, writer->frames.count), module_id(writer, location->binary),
-                      db_integer((int64_t)location->address), symbol_id(writer, location->function),
+                      db_integer((int64_t)location->address),
+                      symbol_id(writer, function_of(writer->profile, location)),
                       symbol_id(writer, location->source), db_optional(location->line, 0),
                       id_of(writer, outer), db_integer(is_outer)));
     }
@@ -146,7 +162,7 @@ int excerpt_write_samples(sqlite3 *db, const struct profile *profile, struct exc
                           struct error *error)
 {
     static const char *const sql[STATEMENTS] = {
-        [ADD_MODULE] = "INSERT INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+        [ADD_MODULE] = "INSERT INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [ADD_SYMBOL] = "INSERT INTO symbol VALUES (?, ?)",
         [ADD_FRAME] = "INSERT INTO frame VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         [ADD_STACK] = "INSERT INTO stack VALUES (?, ?, ?, ?, ?, ?)",

@@ -49,12 +49,14 @@ int export_flush(struct export *export)
 static int load(struct export *export, const struct format *format)
 {
     const Pmcd__Export *request = export->request;
-    if (export->base)
-        TRY(profile_load_base(export->base, export->query, request->base_filter, format->detail));
     export->profile->step_ns = format->has_times;
-    TRY(profile_load(export->profile, export->query, request->filter, format->detail));
-    if (export->base)
+    if (export->base) {
+        TRY(profile_load_pair(export->profile, export->base, export->query, request->filter,
+                              request->base_filter, format->detail));
         TRY(matching_check(export->profile, export->base));
+    } else {
+        TRY(profile_load(export->profile, export->query, request->filter, format->detail));
+    }
     return profile_send_summary(export->profile);
 }
 

@@ -10,7 +10,8 @@ struct step {
 };
 
 struct folder {
-    const struct profile *profile;
+    struct profile *profile;
+    const char **names; /* by location; NULL until it is met */
     VEC(struct step) steps;
     struct map children;
     VEC(uint32_t) path;
@@ -26,6 +27,21 @@ static uint32_t step_down(struct folder *folder, uint32_t parent, const char *na
     return map_get(&folder->children, key, (uintptr_t)name);
 }
 
+/* Equal names are the same pointer. */
+static const char *name_of(struct folder *folder, uint32_t node)
+{
+    struct profile *profile = folder->profile;
+    const struct location *location = profile_location(profile, node);
+    if (!location->language)
+        return profile_text(profile, location->function);
+    const char **name = &folder->names[profile->nodes.at[node].location];
+    if (!*name) {
+        AUTO_FREE char *full = profile_full_name(profile, location);
+        *name = intern_keep(&profile->selection.texts, full);
+    }
+    return *name;
+}
+
 static void add_entry(struct folder *folder, const struct entry *entry, uint64_t count)
 {
     const struct profile *profile = folder->profile;
@@ -37,10 +53,9 @@ static void add_entry(struct folder *folder, const struct entry *entry, uint64_t
     for (uint32_t node = entry->node; node; node = profile->nodes.at[node].parent)
         vec_add(&folder->path, node);
     while (folder->path.len) {
-        const struct location *location =
-            profile_location(profile, folder->path.at[--folder->path.len]);
-        step = step_down(folder, step, selection_text(selection, location->function),
-                         location->in_kernel);
+        uint32_t node = folder->path.at[--folder->path.len];
+        step = step_down(folder, step, name_of(folder, node),
+                         profile_location(profile, node)->in_kernel);
     }
     folder->steps.at[step].count += count;
 }
@@ -64,7 +79,8 @@ static void write_line(struct folder *folder, uint32_t leaf, struct buffer *out)
 
 int folded_write(struct export *export)
 {
-    struct folder folder = {.profile = export->profile};
+    AUTO_FREE const char **names = mem_zeroed(export->profile->locations.len, sizeof(*names));
+    struct folder folder = {export->profile, names};
     vec_add(&folder.steps, {0});
     /* Where periods differ, a count of samples would give false shares. */
     uint64_t unit = export->request->weight ? 1 : export->profile->summary.period ?: 1;

@@ -19,6 +19,7 @@ struct pprof {
     struct map string_numbers; /* by the profile's text */
     struct map mappings;       /* a binary's index -> id */
     struct map functions;      /* (name, file) -> id */
+    struct map namesakes;      /* the names of functions in several source files */
     struct map locations;      /* inner_key, and the outermost location -> id */
     struct intern inner_chains;
     VEC(uint64_t) stack;
@@ -92,12 +93,31 @@ static uint64_t mapping_id(struct pprof *pprof, const struct binary *binary)
     return mapping.id;
 }
 
-static uint64_t function_id(struct pprof *pprof, uint32_t name, uint32_t file)
+/* A function has a file, but pprof's reports add up all functions of one name. */
+static void find_namesakes(struct pprof *pprof)
 {
+    if (!pprof->profile->summary.n_languages)
+        return;
+    AUTO_MAP files = {0}; /* by name, the first + 1 */
+    vec_each(location, &pprof->profile->locations) {
+        uint64_t first = map_get(&files, location->function, 0), file = location_file(location);
+        if (!first)
+            map_put(&files, location->function, 0, file + 1);
+        else if (first != file + 1)
+            map_put(&pprof->namesakes, location->function, 0, 1);
+    }
+}
+
+static uint64_t function_id(struct pprof *pprof, const struct location *location)
+{
+    uint32_t name = location->function, file = location->source;
     if (!map_get(&pprof->functions, name, file)) {
         Pprof__Function function = PPROF__FUNCTION__INIT;
         function.id = pprof->functions.count + 1;
-        function.name = string_of(pprof, name);
+        AUTO_FREE char *full = map_get(&pprof->namesakes, name, 0)
+                                   ? profile_full_name(pprof->profile, location)
+                                   : NULL;
+        function.name = full ? string(pprof, full) : string_of(pprof, name);
         function.file = string_of(pprof, file);
         PUT_ONE(pprof, functions, &function);
         map_put(&pprof->functions, name, file, function.id);
@@ -111,7 +131,7 @@ static uint64_t put_location(struct pprof *pprof, const struct location *const *
     Pprof__Line lines[STACK_MAX_INLINED], *pointers[STACK_MAX_INLINED];
     for (size_t i = 0; i < count; i++) {
         pprof__line__init(pointers[i] = &lines[i]);
-        lines[i].function_id = function_id(pprof, chain[i]->function, chain[i]->source);
+        lines[i].function_id = function_id(pprof, chain[i]);
         lines[i].line = chain[i]->line;
     }
     Pprof__Location location = PPROF__LOCATION__INIT;
@@ -225,6 +245,7 @@ static void put_header(struct pprof *pprof)
 
 static int put_all(struct pprof *pprof)
 {
+    find_namesakes(pprof);
     put_header(pprof);
     vec_each(entry, &pprof->profile->entries) {
         put_sample(pprof, entry);
@@ -251,6 +272,7 @@ int pprof_write(struct export *export)
     map_free(&pprof.string_numbers);
     map_free(&pprof.mappings);
     map_free(&pprof.functions);
+    map_free(&pprof.namesakes);
     map_free(&pprof.locations);
     intern_free(&pprof.inner_chains);
     vec_free(&pprof.stack);

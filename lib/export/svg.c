@@ -12,11 +12,14 @@ EMBED(svg_script, "lib/export/svg.js");
 enum {
     MOST_BOXES = 20000,
     ROW = 17,
-    TOP = 84,
+    TOP = 104,
     BOTTOM = 30,
     USUAL_WIDTH = 1200,
     LETTER = 7,
-    LONGEST_NAME = 1000
+    LEGEND_ROW = 20,
+    LONGEST_NAME = 1000,
+    LIGHTNESS = 64,
+    LANGUAGE_LIGHTNESS = 75,
 };
 static const double least_share = 0.0001;
 
@@ -25,6 +28,7 @@ struct flame {
     struct calltree tree;
     VEC(double) next_x; /* by level */
     uint32_t deepest;
+    unsigned languages; /* a bit for each that has a box */
 };
 
 static void add_escaped(struct buffer *out, const char *text)
@@ -50,6 +54,24 @@ static double width_of(const struct flame *flame, const struct call_node *call)
     return flame->export->base ? (share + share_of(flame, call, SIDE_BASE)) / 2 : share;
 }
 
+struct palette {
+    unsigned hue, range, saturation;
+};
+
+/* Each language has the same colours as on the page. */
+static struct palette palette_of(enum call_kind kind, enum language language)
+{
+    static const struct palette kinds[] = {[CALL_USER] = {14, 34, 90},
+                                           [CALL_KERNEL] = {176, 34, 48},
+                                           [CALL_THREAD] = {86, 34, 48},
+                                           [CALL_MARK] = {200, 34, 8}};
+    static const struct palette languages[LANGUAGES] = {
+        [LANGUAGE_PYTHON] = {228, 16, 90},    [LANGUAGE_RUBY] = {334, 16, 80},
+        [LANGUAGE_PHP] = {258, 16, 60},       [LANGUAGE_JAVA] = {124, 16, 55},
+        [LANGUAGE_JAVASCRIPT] = {58, 12, 70}, [LANGUAGE_OTHER] = {308, 12, 25}};
+    return language ? languages[language] : kinds[kind];
+}
+
 static void add_colour(const struct flame *flame, const struct call_node *call, struct buffer *out)
 {
     const struct call_label *label = &flame->tree.labels.at[call->label];
@@ -63,13 +85,10 @@ static void add_colour(const struct flame *flame, const struct call_node *call, 
     unsigned shade = 0; /* the same for a name in every graph */
     for (const char *at = label->name; *at; at++)
         shade = shade * 31 + (unsigned char)*at;
-    static const int hues[] = {
-        [CALL_USER] = 14, [CALL_KERNEL] = 176, [CALL_THREAD] = 86, [CALL_MARK] = 200};
-    buffer_printf(out, "hsl(%u,%d%%,%u%%)", hues[label->kind] + shade % 34,
-                  label->kind == CALL_USER   ? 90
-                  : label->kind == CALL_MARK ? 8
-                                             : 48,
-                  64 + shade / 34 % 10);
+    struct palette palette = palette_of(label->kind, label->language);
+    /* Blues and purples are dark, and the text on them is black. */
+    buffer_printf(out, "hsl(%u,%u%%,%u%%)", palette.hue + shade % palette.range, palette.saturation,
+                  (label->language ? LANGUAGE_LIGHTNESS : LIGHTNESS) + shade / palette.range % 10);
 }
 
 static struct short_text weight_of(const struct flame *flame, uint64_t weight)
@@ -79,8 +98,8 @@ static struct short_text weight_of(const struct flame *flame, uint64_t weight)
 
 static int measure(void *context, const struct call_node *call, uint32_t level)
 {
-    (void)call;
     struct flame *flame = context;
+    flame->languages |= 1U << flame->tree.labels.at[call->label].language;
     flame->deepest = MAX(flame->deepest, level);
     return 0;
 }
@@ -130,6 +149,28 @@ static void add_description(const struct flame *flame, const Pmcd__Summary *summ
     buffer_add_text(out, "</text>\n");
 }
 
+static void add_to_legend(struct buffer *out, enum call_kind kind, enum language language,
+                          const char *title)
+{
+    struct palette palette = palette_of(kind, language);
+    buffer_printf(out, "<tspan fill=\"hsl(%u,%u%%,%d%%)\">■</tspan> %s ",
+                  palette.hue + palette.range / 2, palette.saturation,
+                  language ? LANGUAGE_LIGHTNESS : LIGHTNESS, title);
+}
+
+/* At the top, since the foot of a deep graph is far away. */
+static void draw_legend(const struct flame *flame)
+{
+    struct buffer *out = &flame->export->pending;
+    buffer_printf(out, "<text id=\"legend\" x=\"8\" y=\"%d\">", TOP - LEGEND_ROW + 12);
+    add_to_legend(out, CALL_THREAD, LANGUAGE_NONE, "thread");
+    for (enum language language = LANGUAGES; language-- > 0;)
+        if (flame->languages & 1U << language)
+            add_to_legend(out, CALL_USER, language, language_title(language));
+    add_to_legend(out, CALL_KERNEL, LANGUAGE_NONE, "kernel");
+    buffer_add_text(out, "</text>\n");
+}
+
 static void draw_head(const struct flame *flame)
 {
     struct export *export = flame->export;
@@ -167,6 +208,8 @@ static void draw_head(const struct flame *flame)
         "<input id=\"search\" type=\"search\" placeholder=\"Search ( / )\" aria-label=\"Search\"/> "
         "<button id=\"reset\">Reset zoom</button> <span id=\"status\" "
         "role=\"status\"/></div></foreignObject>\n");
+    if (!export->base)
+        draw_legend(flame);
 }
 
 int svg_write(struct export *export)

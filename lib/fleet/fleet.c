@@ -25,6 +25,7 @@ struct filling {
     struct map locations; /* by a frame's hash, + 1 */
     struct intern tasks;  /* their columns, as they came */
     double squared_weights;
+    bool lacks_languages; /* the table of frames is as release 1 made it */
 };
 
 static void filling_release(struct filling *filling)
@@ -176,9 +177,9 @@ static int read_sums(struct filling *filling, const Pmcd__Filter *filter)
 
 static uint32_t add_location(struct profile *profile, struct location location)
 {
-    location.binary =
-        profile_add_binary(profile, &(struct binary){location.module, location.module,
-                                                     .is_kernel = location.in_kernel});
+    location.binary = profile_add_binary(
+        profile, &(struct binary){location.module, location.module, .is_kernel = location.in_kernel,
+                                  .is_source = location.language, .language = location.language});
     return profile_add_location(profile, location);
 }
 
@@ -192,8 +193,11 @@ static int take_frame(void *context, struct cursor *row)
     struct location location = {.line = cursor_u32(row)};
     location.in_kernel = cursor_u8(row);
     location.is_inlined = cursor_u8(row);
+    struct cursor language = rowbinary_text(row);
+    location.is_runtime = cursor_u8(row);
     if (row->failed)
         return 0;
+    location.language = language_find(selection_text(selection, fleet_keep(selection, language)));
     location.function = fleet_keep(selection, function);
     location.module = fleet_keep(selection, module);
     location.source = fleet_keep(selection, file);
@@ -233,9 +237,11 @@ static int read_some_stacks(struct filling *filling, const uint64_t *hashes, siz
     AUTO_FREE char *source = mem_printf(
         "FROM stacks WHERE hash GLOBAL IN (SELECT hash FROM wanted)%s", buffer_text(&days));
     AUTO_FREE char *of_frames = mem_printf(
-        "SELECT hash, any(function), any(module), any(file), any(line), any(kernel), any(inlined)"
-        " FROM frames WHERE hash GLOBAL IN (SELECT DISTINCT arrayJoin(frames) %s)%s GROUP BY hash",
-        source, buffer_text(&days));
+        "SELECT hash, any(function), any(module), any(file), any(line), any(kernel), any(inlined),"
+        " %s FROM frames WHERE hash GLOBAL IN (SELECT DISTINCT arrayJoin(frames) %s)%s GROUP BY "
+        "hash",
+        filling->lacks_languages ? "'', toUInt8(0)" : "any(language), any(runtime)", source,
+        buffer_text(&days));
     AUTO_FREE char *of_stacks = mem_printf("SELECT hash, any(frames) %s GROUP BY hash", source);
     struct clickhouse *server = filling->fleet->server;
     TRY(clickhouse_select(
@@ -254,6 +260,10 @@ static int read_stacks(struct filling *filling)
         int result = read_some_stacks(filling, filling->stacks.at + done, count);
         if (result == -EMSGSIZE && count > 1) {
             most = count / 2;
+            continue;
+        }
+        if (result == -EPROTO && !filling->lacks_languages) { /* as for an unknown column */
+            filling->lacks_languages = true;
             continue;
         }
         TRY(result);

@@ -196,12 +196,12 @@ static int take_loss(void *context, struct cursor *row)
 {
     struct profile *profile = context;
     uint64_t count = cursor_u64(row);
-    struct cursor reason = rowbinary_text(row);
+    struct cursor reason = rowbinary_text(row), unit = rowbinary_text(row);
     if (row->failed)
         return 0;
-    profile->selection.recording.message.lost = profile->summary.lost += count;
-    profile->summary.loss_reason =
-        (char *)profile_text(profile, fleet_keep(&profile->selection, reason));
+    profile_add_loss(profile, fleet_keep(&profile->selection, reason),
+                     fleet_keep(&profile->selection, unit), count);
+    profile->selection.recording.message.lost = profile->summary.lost;
     return 0;
 }
 
@@ -210,11 +210,10 @@ static int read_losses(struct fleet_recordings *chosen, const struct fleet *flee
     struct selection *selection = chosen->selection;
     AUTO_BUFFER origin = {0}, sql = {0};
     where_origin(&origin, fleet, name, selection_text(selection, selection->event));
-    buffer_printf(&sql,
-                  "SELECT sum(count) AS lost, reason FROM losses FINAL WHERE unit = 'samples'%s",
+    buffer_printf(&sql, "SELECT sum(count) AS lost, reason, unit FROM losses FINAL WHERE 1%s",
                   origin.at);
     where_time(&sql, selection->since_ns, selection->until_ns);
-    buffer_add_text(&sql, " GROUP BY reason ORDER BY lost");
+    buffer_add_text(&sql, " GROUP BY reason, unit ORDER BY lost");
     TRY(clickhouse_select(fleet->server,
                           &(struct clickhouse_select){sql.at, take_loss, chosen->profile},
                           selection->query->error));

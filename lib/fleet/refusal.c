@@ -26,7 +26,8 @@ static const struct refusal {
      ENOENT,
      {60, 81}},
     {"has tables that are not pmcd's",
-     "name another database, as in URL/?database=pmcd2",
+     "name another database, as in URL/?database=pmcd2, or after an upgrade run 'pmcd-push --init' "
+     "on every server",
      EPROTO,
      {16, 47}},
     {"is full", "add space or drop old days", ENOSPC, {243}},

@@ -83,57 +83,93 @@ static int keep_row(void *context, sqlite3_value **columns)
     return 0;
 }
 
-static int decode(const struct stack_decoder *decoder, struct read_segment *segment, int64_t id,
-                  unsigned bases);
+/* Where one stack's row and end are kept. */
+struct slot {
+    struct read_segment *segment;
+    struct stacks *stacks;
+    size_t index;
+};
+typedef VEC(struct slot) slot_list;
 
-/* `bases` counts the stacks that have led to this one, which in a damaged file may not end. */
-static inline int find_decoded(const struct stack_decoder *decoder, int64_t id, unsigned bases,
-                               const struct stacks **stacks, size_t *index)
+static inline int find_slot(const struct stack_decoder *decoder, int64_t id, struct slot *slot)
 {
     struct read_segment *segment = segment_reader_find(decoder->segments, id);
-    if (!segment || bases > MAX_BASES) {
+    if (!segment) {
         segment_reader_damaged(decoder->segments, "stack", id);
         return -DB_DAMAGED;
     }
     if (!segment->state[SEGMENT_FOR_STACKS])
         segment->state[SEGMENT_FOR_STACKS] = new_stacks(segment, decoder->detail);
-    *stacks = segment->state[SEGMENT_FOR_STACKS];
-    *index = id - segment->first_id;
-    return (*stacks)->ends[*index] ? 0 : decode(decoder, segment, id, bases);
-}
-
-/* The node of the first `depth` frames of a stack. */
-static int find_node(const struct stack_decoder *decoder, int64_t id, unsigned depth,
-                     unsigned bases, uint32_t *node)
-{
-    const struct stacks *stacks;
-    size_t index;
-    TRY(find_decoded(decoder, id, bases, &stacks, &index));
-    const struct stack *stack = &stacks->rows[index];
-    if (depth <= stack->shared || !stack->length)
-        return stack->base ? find_node(decoder, id + stack->base, depth, bases + 1, node) : 0;
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a stack with a length has a path */
-    *node = stacks->paths.at[stack->path - 2 + MIN(depth - stack->shared, stack->length)];
+    *slot = (struct slot){segment, segment->state[SEGMENT_FOR_STACKS], id - segment->first_id};
     return 0;
 }
 
-static int decode(const struct stack_decoder *decoder, struct read_segment *segment, int64_t id,
-                  unsigned bases)
+/* The node of the first `depth` frames of a stack that has been decoded, as have its bases. */
+static int find_node(const struct stack_decoder *decoder, int64_t id, unsigned depth,
+                     uint32_t *node)
 {
-    struct stacks *stacks = segment->state[SEGMENT_FOR_STACKS];
-    TRY(segment_reader_load(decoder->segments, segment, SEGMENT_STACKS, id, keep_row, stacks));
-    const struct stack *stack = &stacks->rows[id - segment->first_id];
-    if (!stack->path)
-        return segment_reader_damaged(decoder->segments, "stack", id);
+    for (struct slot slot;;) {
+        TRY(find_slot(decoder, id, &slot));
+        const struct stack *stack = &slot.stacks->rows[slot.index];
+        if (depth > stack->shared && stack->length) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): with a length it has a path */
+            *node =
+                slot.stacks->paths.at[stack->path - 2 + MIN(depth - stack->shared, stack->length)];
+            return 0;
+        }
+        if (!stack->base)
+            return 0;
+        id += stack->base;
+    }
+}
+
+/* Its base has been decoded. */
+static int decode_row(const struct stack_decoder *decoder, struct slot slot)
+{
+    struct stacks *stacks = slot.stacks;
+    const struct stack *stack = &stacks->rows[slot.index];
+    int64_t first_id = slot.segment->first_id;
     uint32_t node = 0;
     if (stack->base)
-        TRY(find_node(decoder, id + stack->base, stack->shared, bases + 1, &node));
+        TRY(find_node(decoder, first_id + (int64_t)slot.index + stack->base, stack->shared, &node));
     for (size_t at = stack->path - 1; at < stack->path - 1 + stack->length; at++) {
-        TRY(decoder->descend(decoder->context, segment->first_id + stacks->paths.at[at], &node));
+        TRY(decoder->descend(decoder->context, first_id + stacks->paths.at[at], &node));
         stacks->paths.at[at] = (int32_t)node;
     }
-    stacks->ends[id - segment->first_id] = node * CUT_KINDS + stack->cut + 1;
+    stacks->ends[slot.index] = node * CUT_KINDS + stack->cut + 1;
     return 0;
+}
+
+/*
+ * Follows the bases from `slot` to the first whose own base is decoded, and lists those that it
+ * passes. There can be one for each frame, and in a damaged file they may not end.
+ */
+static int follow_bases(const struct stack_decoder *decoder, struct slot *slot, slot_list *passed)
+{
+    for (struct slot base;; *slot = base) {
+        int64_t id = slot->segment->first_id + (int64_t)slot->index;
+        TRY(segment_reader_load(decoder->segments, slot->segment, SEGMENT_STACKS, id, keep_row,
+                                slot->stacks));
+        const struct stack *stack = &slot->stacks->rows[slot->index];
+        if (!stack->path || passed->len > MAX_BASES)
+            return segment_reader_damaged(decoder->segments, "stack", id);
+        if (!stack->base)
+            return 0;
+        TRY(find_slot(decoder, id + stack->base, &base));
+        if (base.stacks->ends[base.index])
+            return 0;
+        vec_add(passed, *slot);
+    }
+}
+
+static int decode(const struct stack_decoder *decoder, struct slot slot)
+{
+    slot_list passed = {0};
+    int result = follow_bases(decoder, &slot, &passed) ?: decode_row(decoder, slot);
+    while (passed.len && result == 0)
+        result = decode_row(decoder, passed.at[--passed.len]);
+    vec_free(&passed);
+    return result;
 }
 
 int stack_decoder_begin(const struct stack_decoder *decoder)
@@ -151,10 +187,12 @@ int stack_decoder_read(const struct stack_decoder *decoder, int64_t id, uint32_t
                        uint8_t *cut)
 {
     segment_reader_close_old(decoder->segments);
-    const struct stacks *stacks;
-    size_t index;
-    TRY(find_decoded(decoder, id, 0, &stacks, &index));
-    *node = (stacks->ends[index] - 1) / CUT_KINDS;
-    *cut = (stacks->ends[index] - 1) % CUT_KINDS;
+    struct slot slot;
+    TRY(find_slot(decoder, id, &slot));
+    const uint32_t *end = &slot.stacks->ends[slot.index];
+    if (!*end)
+        TRY(decode(decoder, slot));
+    *node = (*end - 1) / CUT_KINDS;
+    *cut = (*end - 1) % CUT_KINDS;
     return 0;
 }

@@ -68,6 +68,7 @@ json_object *json_of_summary(const Pmcd__Summary *summary)
     json_put_integer(object, "recording", summary->recording->id);
     json_put_text(object, "event", summary->event);
     json_put_text(object, "unit", summary->unit);
+    json_put_text(object, "frames", summary->frames);
     json_put_integer(object, "total", (int64_t)summary->total);
     json_put_integer(object, "samples", (int64_t)summary->samples);
     json_put_integer(object, "lost", (int64_t)summary->lost);

@@ -1,6 +1,7 @@
 #include "query/calltree.h"
 
 #include "base/name.h"
+#include "query/lookup.h"
 #include "query/matching.h"
 
 static const char *keep(struct calltree *tree, const char *text)
@@ -8,12 +9,12 @@ static const char *keep(struct calltree *tree, const char *text)
     return text ? intern_keep(&tree->texts, text) : NULL;
 }
 
-/* Two builds may call the same module differently, so when comparing it is no part of the key. */
+/* Two builds may call the same binary differently, so when comparing it is no part of the key. */
 static uint32_t add_label(struct calltree *tree, struct call_label label, bool by_name_alone)
 {
     label.name = keep(tree, label.name);
     label.module = keep(tree, label.module);
-    uint64_t rest = (by_name_alone ? 0 : (uintptr_t)label.module) | label.kind;
+    uint64_t rest = (by_name_alone && !label.language ? 0 : (uintptr_t)label.module) | label.kind;
     if (!map_get(&tree->label_numbers, (uintptr_t)label.name, rest)) {
         vec_add(&tree->labels, label);
         map_put(&tree->label_numbers, (uintptr_t)label.name, rest, tree->labels.len);
@@ -56,14 +57,16 @@ static uint32_t label_of(struct merge *work, uint32_t node)
         const struct location *location = profile_location(work->profile, node);
         AUTO_FREE char *matched =
             work->other ? matching_name(work->profile, work->other, location) : NULL;
-        *label = 1 + add_label(work->tree,
-                               (struct call_label){
-                                   matched ?: profile_text(work->profile, location->function),
-                                   profile_text(work->profile, location->module),
-                                   location->in_kernel ? CALL_KERNEL : CALL_USER},
-                               work->other);
+        *label =
+            1 + add_label(work->tree,
+                          (struct call_label){
+                              matched ?: profile_text(work->profile, location->function),
+                              profile_text(work->profile, location->module),
+                              location->in_kernel ? CALL_KERNEL : CALL_USER, location->language},
+                          work->other);
         struct calltree *tree = work->tree;
-        if (tree->folds && !(tree->focus && map_get(tree->focus, location->function, 0))) {
+        if (tree->folds && !location->language &&
+            !(tree->focus && lookup_has(tree->focus, location))) {
             AUTO_FREE char *family = name_without_clone(tree->labels.at[*label - 1].name);
             tree->labels.at[*label - 1].family = keep(tree, family);
         }
@@ -184,7 +187,8 @@ static void find_caller_paths(const struct calltree *tree, const struct map *nam
         const struct call_node *call = &tree->calls.at[i];
         const struct call_label *label = &tree->labels.at[call->label];
         bool is_focus =
-            names && label->kind <= CALL_KERNEL && map_get(names, (uintptr_t)label->name, 0);
+            names && label->kind <= CALL_KERNEL &&
+            map_get(names, (uintptr_t)label->name, label->language ? (uintptr_t)label->module : 0);
         is_within[i] = is_focus || is_within[call->parent];
         const uint64_t *weight = names ? call->total : call->self;
         if (names ? is_focus && !is_within[call->parent] : weight[SIDE_MAIN] || weight[SIDE_BASE])
@@ -216,13 +220,14 @@ static size_t climb(const struct call_node *old, struct caller_path *caller_path
 }
 
 /* Built only as far as it will be shown: all of it would be a node for each frame of each stack. */
-void calltree_invert(struct calltree *tree, const struct profile *profile, const struct map *focus,
-                     double least_share)
+int calltree_invert(struct calltree *tree, const struct profile *profile, const struct map *focus,
+                    double least_share)
 {
     AUTO_MAP names = {0};
     if (focus)
         map_each(slot, focus)
-            map_put(&names, (uintptr_t)keep(tree, profile_text(profile, slot->a)), 0, 1);
+            map_put(&names, (uintptr_t)keep(tree, profile_text(profile, slot->a)),
+                    (uintptr_t)keep(tree, profile_text_or_null(profile, slot->b)), 1);
     caller_path_list caller_paths = {0};
     find_caller_paths(tree, focus ? &names : NULL, &caller_paths);
     AUTO_FREE struct call_node *old = TAKE(tree->calls.at);
@@ -237,7 +242,8 @@ void calltree_invert(struct calltree *tree, const struct profile *profile, const
 
     VEC(struct group) groups = {0};
     vec_add(&groups, {0, caller_paths.len, 0});
-    while (groups.len && caller_paths.at) {
+    int result = 0;
+    while (groups.len && caller_paths.at && result == 0) {
         struct group group = groups.at[--groups.len];
         if (group.end - group.start > 1)
             qsort(caller_paths.at + group.start, group.end - group.start,
@@ -258,9 +264,12 @@ void calltree_invert(struct calltree *tree, const struct profile *profile, const
                                             &tree->calls.at[call]),
                               call});
         }
+        result =
+            query_check_view(profile->selection.query, tree->calls.len * sizeof(struct call_node));
     }
     vec_free(&groups);
     vec_free(&caller_paths);
+    return result;
 }
 
 static int compare_shares(const void *a, const void *b)

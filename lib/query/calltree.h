@@ -10,6 +10,7 @@ enum call_kind { CALL_USER, CALL_KERNEL, CALL_THREAD, CALL_MARK };
 struct call_label {
     const char *name, *module; /* `module` may be NULL */
     enum call_kind kind;
+    enum language language;
     const char *family; /* when folding: the name that its copies share, or NULL */
 };
 
@@ -43,11 +44,11 @@ int calltree_build(struct calltree *tree, const struct profile *profile,
                    const struct profile *base);
 /*
  * Turns it over, so that children are callers. The top is the leaves or else, with `focus`, the
- * functions whose text numbers in `profile` that holds. Nodes below `least_share` of the
- * top's weight are left out.
+ * functions of `profile` that lookup.h has put there. Nodes below `least_share` of the top's weight
+ * are left out. It fails beyond the caller's memory.
  */
-void calltree_invert(struct calltree *tree, const struct profile *profile, const struct map *focus,
-                     double least_share);
+int calltree_invert(struct calltree *tree, const struct profile *profile, const struct map *focus,
+                    double least_share);
 void calltree_release(struct calltree *tree);
 
 /* The larger of its two shares of the whole, from 0 to 1. */

@@ -14,6 +14,7 @@ struct call {
 struct code {
     struct profile profile;
     struct map functions;         /* if it is a function that is wanted */
+    bool wants_application;       /* and so no native function of that name */
     const struct binary *program; /* otherwise */
     VEC(struct call) calls;
     struct map call_numbers;
@@ -42,13 +43,15 @@ static int send_row(struct code *code, const struct rank *rank, const struct loc
     rows_add_integer(rows, (int64_t)rank->self);
     rows_add_integer(rows, (int64_t)rank->total);
     rows_add_integer(rows, (int64_t)rank->samples);
+    rows_add_text(rows, language_name(location->language));
     return rows_end_row(rows);
 }
 
 static bool is_wanted(const struct code *code, const struct location *location)
 {
     return code->program ? &code->profile.binaries.at[location->binary] == code->program
-                         : map_get(&code->functions, location->function, 0) != 0;
+                         : lookup_has(&code->functions, location) &&
+                               (location->language || !code->wants_application);
 }
 
 static void note_call(void *context, uint32_t node, uint64_t weight, uint64_t samples)
@@ -121,13 +124,20 @@ static void code_release(struct code *code)
 
 int code_serve(const struct query *query, const Pmcd__Code *request)
 {
-    CLEANUP(code_release) struct code code = {0};
-    TRY(profile_load(&code.profile, query, request->filter,
+    CLEANUP(code_release) struct code code = {.profile.focus = request->function};
+    Pmcd__Filter filter = PMCD__FILTER__INIT;
+    filter = *(request->filter ?: &filter);
+    /* An application frame would stand between the two ends of a call within the program. */
+    if (!request->function.len)
+        filter.frames = PMCD__FILTER__FRAMES__FRAMES_NATIVE;
+    TRY(profile_load(&code.profile, query, &filter,
                      PROFILE_STACKS | PROFILE_ADDRESSES |
                          (request->function.len ? PROFILE_LINES : PROFILE_TASKS)));
     selection_end_reading(&code.profile.selection);
     TRY(request->function.len ? lookup_functions(&code.profile, request->function, &code.functions)
                               : find_program(&code, request->program));
+    map_each(slot, &code.functions)
+        code.wants_application |= slot->b != 0;
     code.profile.summary.focus = weigh_functions(&code);
     TRY(profile_send_summary(&code.profile));
 
@@ -135,9 +145,9 @@ int code_serve(const struct query *query, const Pmcd__Code *request)
     ranking_make(&code.profile, PMCD__REPORT__BY__FUNCTION, &ranks);
     if (code.program)
         profile_walk(&code.profile, note_call, NULL, &code);
-    TRY(rows_begin(
-        &code.rows, query,
-        "function path build_id size mtime_ns address caller file line self total samples"));
+    TRY(rows_begin(&code.rows, query,
+                   "function path build_id size mtime_ns address caller file line self total "
+                   "samples language"));
     vec_each(rank, &ranks)
         if (is_wanted(&code, rank->location))
             TRY(send_row(&code, rank, NULL));

@@ -15,7 +15,7 @@ static const double least_change = 0.005;
 enum { FEWEST_SAMPLES = 10 };
 
 struct pair {
-    const char *name, *module;
+    const char *name, *module, *language;
     uint64_t self[SIDES], total[SIDES], samples[SIDES];
     double change, noise; /* of its share */
     bool weight_agrees;   /* it moved the same way, and beyond its own noise */
@@ -24,7 +24,8 @@ struct pair {
 struct diff {
     struct profile sides[SIDES];
     struct intern names;
-    VEC(struct pair) pairs; /* by the number of the name - 1 */
+    VEC(struct pair) pairs;
+    struct map numbers; /* a name, and an application function's file -> index + 1 */
 };
 
 /* Every wait ends in the scheduler and a mark, so it is put on the user code that was waiting. */
@@ -49,10 +50,14 @@ static void add_side(struct diff *diff, enum side side, Pmcd__Report__By by)
             by == PMCD__REPORT__BY__FUNCTION
                 ? matching_name(&diff->sides[side], &diff->sides[!side], rank->location)
                 : NULL;
-        uint32_t number = intern_text(&diff->names, matched ?: rank->name ?: "[unknown]");
-        if (number > diff->pairs.len)
-            vec_add(&diff->pairs, {intern_get(&diff->names, number), rank->module});
-        struct pair *pair = &diff->pairs.at[number - 1];
+        const char *language = rank_language(rank);
+        uint32_t name = intern_text(&diff->names, matched ?: rank->name ?: "[unknown]"),
+                 file = language ? intern_text(&diff->names, rank->module ?: "") : 0;
+        if (!map_get(&diff->numbers, name, file)) {
+            vec_add(&diff->pairs, {intern_get(&diff->names, name), rank->module, language});
+            map_put(&diff->numbers, name, file, diff->pairs.len);
+        }
+        struct pair *pair = &diff->pairs.at[map_get(&diff->numbers, name, file) - 1];
         pair->self[side] += rank->self;
         pair->samples[side] += rank->samples;
         /* Copies of one function can call each other, so their totals do not add up. */
@@ -138,7 +143,7 @@ static int send_pairs(const struct diff *diff, const struct query *query, size_t
     AUTO_ROWS rows;
     TRY(rows_begin(&rows, query,
                    "name module self total samples base_self base_total base_samples share_change "
-                   "noise significant"));
+                   "noise significant language"));
     for (size_t i = 0; i < count; i++) {
         const struct pair *pair = &diff->pairs.at[i];
         rows_add_text(&rows, pair->name);
@@ -151,6 +156,7 @@ static int send_pairs(const struct diff *diff, const struct query *query, size_t
         rows_add_real(&rows, pair->change);
         rows_add_real(&rows, pair->noise);
         rows_add_integer(&rows, is_significant(pair));
+        rows_add_text(&rows, pair->language);
         TRY(rows_end_row(&rows));
     }
     return rows_end(&rows);
@@ -162,6 +168,7 @@ static void diff_release(struct diff *diff)
         profile_release(&diff->sides[side]);
     intern_free(&diff->names);
     vec_free(&diff->pairs);
+    map_free(&diff->numbers);
 }
 
 int diff_serve(const struct query *query, const Pmcd__Diff *request)
@@ -170,9 +177,8 @@ int diff_serve(const struct query *query, const Pmcd__Diff *request)
     TRY(detail);
     CLEANUP(diff_release) struct diff diff = {0};
     struct profile *profile = &diff.sides[SIDE_MAIN];
-    TRY(profile_load_base(&diff.sides[SIDE_BASE], query, request->base_filter, detail));
-    TRY(profile_load(profile, query, request->filter, detail));
-    selection_end_reading(&profile->selection);
+    TRY(profile_load_pair(profile, &diff.sides[SIDE_BASE], query, request->filter,
+                          request->base_filter, detail));
     TRY(matching_check(profile, &diff.sides[SIDE_BASE]));
     add_side(&diff, SIDE_MAIN, request->by);
     add_side(&diff, SIDE_BASE, request->by);

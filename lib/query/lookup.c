@@ -9,35 +9,58 @@ struct search {
     const struct profile *profile;
     const char *wanted;
     enum name_fit best;
-    struct map *found, seen;
+    struct map *found, *seen;
 };
 
 static void consider(void *context, uint32_t node, uint64_t weight, uint64_t samples)
 {
     (void)weight, (void)samples;
     struct search *search = context;
-    uint32_t function = profile_location(search->profile, node)->function;
-    if (map_get(&search->seen, function, 0))
+    const struct location *location = profile_location(search->profile, node);
+    if (lookup_has(search->seen, location))
         return;
-    map_put(&search->seen, function, 0, 1);
-    enum name_fit fit = name_fit(search->wanted, profile_text(search->profile, function));
+    uint32_t function = location->function, file = location_file(location);
+    map_put(search->seen, function, file, 1);
+    const char *name = profile_text(search->profile, function);
+    enum name_fit fit =
+        file ? name_fit_with_file(search->wanted, name, profile_text(search->profile, file))
+             : name_fit(search->wanted, name);
     if (fit > search->best)
         map_free(search->found);
     if (fit >= search->best)
-        map_put(search->found, function, 0, search->best = fit);
+        map_put(search->found, function, file, search->best = fit);
+}
+
+static struct buffer clean_typed(ProtobufCBinaryData typed)
+{
+    struct buffer wanted = {0};
+    buffer_extend(&wanted, 0);
+    if (typed.len)
+        text_add_clean(&wanted, typed.data, typed.len);
+    return wanted;
+}
+
+static void match(const struct profile *profile, const char *wanted, struct map *found,
+                  struct map *seen)
+{
+    /* A name may be given in full though it was too long to be stored so. */
+    AUTO_FREE char *bounded = name_bound(wanted);
+    profile_walk(profile, consider, NULL,
+                 &(struct search){profile, bounded, FIT_LAST_PART, found, seen});
+}
+
+void lookup_match(const struct profile *profile, ProtobufCBinaryData typed, struct map *found)
+{
+    AUTO_BUFFER wanted = clean_typed(typed);
+    AUTO_MAP seen = {0};
+    match(profile, wanted.at, found, &seen);
 }
 
 int lookup_functions(const struct profile *profile, ProtobufCBinaryData typed, struct map *found)
 {
-    AUTO_BUFFER wanted = {0};
-    buffer_extend(&wanted, 0);
-    if (typed.len)
-        text_add_clean(&wanted, typed.data, typed.len);
-    /* A name may be given in full though it was too long to be stored so. */
-    AUTO_FREE char *bounded = name_bound(wanted.at);
-    struct search search = {profile, bounded, FIT_LAST_PART, found};
-    profile_walk(profile, consider, NULL, &search);
-    AUTO_MAP seen = search.seen;
+    AUTO_BUFFER wanted = clean_typed(typed);
+    AUTO_MAP seen = {0};
+    match(profile, wanted.at, found, &seen);
     if (found->count || !seen.count)
         return 0;
     const char *nearest = "";

@@ -1,8 +1,14 @@
-/* Finds the functions of a profile that a person means by a name. */
+/* Finds the functions that a person means, among those of a profile's selected samples. */
 #pragma once
 
 #include "query/profile.h"
 
-/* Puts the text numbers of those that fit best into `found`. If there are samples, none is a
- * failure. */
+/* Adds those that fit best to `found`, by (function, location_file). There may be none. */
+void lookup_match(const struct profile *profile, ProtobufCBinaryData typed, struct map *found);
+/* The same, but where there are samples and none fits, it fails and names the nearest. */
 int lookup_functions(const struct profile *profile, ProtobufCBinaryData typed, struct map *found);
+
+static inline bool lookup_has(const struct map *found, const struct location *location)
+{
+    return map_get(found, location->function, location_file(location)) != 0;
+}

@@ -52,6 +52,8 @@ char *matching_name(const struct profile *profile, const struct profile *other,
 {
     const char *function = profile_text(profile, location->function),
                *module = profile_text(profile, location->module);
+    if (location->language)
+        return mem_strdup(function);
     bool is_unnamed =
         text_starts(function, module) && text_starts(function + strlen(module), "+0x");
     return is_unnamed && has_other_build(profile, other, location->module)

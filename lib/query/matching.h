@@ -12,7 +12,8 @@ int matching_check(const struct profile *profile, const struct profile *base);
 double matching_scale(const Pmcd__Summary *summary, const Pmcd__Summary *base);
 /*
  * A new string: the name by which code in `profile` is the same as code in `other`. An offset means
- * nothing in another build, so there all of a module's unnamed code is one "module+0x*".
+ * nothing in another build, so there all of a module's unnamed code is one "module+0x*". An
+ * application function is the same only if its file is too.
  */
 char *matching_name(const struct profile *profile, const struct profile *other,
                     const struct location *location);

@@ -1,5 +1,7 @@
 #include "query/profile.h"
 
+#include "base/name.h"
+#include "query/frames.h"
 #include "query/samples.h"
 #include "query/wait_time.h"
 
@@ -14,11 +16,15 @@ void profile_begin(struct profile *profile, unsigned detail)
 
 uint32_t profile_add_binary(struct profile *profile, const struct binary *binary)
 {
-    const int64_t key[] = {binary->path, binary->build_id, binary->size, binary->mtime_ns,
-                           binary->is_kernel};
+    const int64_t key[] = {binary->path,      binary->build_id,
+                           binary->size,      binary->mtime_ns,
+                           binary->is_kernel, binary->is_source ? binary->language : 0};
     uint32_t number = intern_bytes(&profile->binary_numbers, key, sizeof(key));
     if (number > profile->binaries.len)
         vec_add(&profile->binaries, *binary);
+    /* A file is known to be an interpreter only from some time on. */
+    if (binary->language)
+        profile->binaries.at[number - 1].language = binary->language;
     return number - 1;
 }
 
@@ -26,7 +32,8 @@ static bool is_same_place(const struct location *a, const struct location *b)
 {
     return a->source == b->source && a->line == b->line && a->binary == b->binary &&
            a->address == b->address && a->in_kernel == b->in_kernel &&
-           a->is_inlined == b->is_inlined;
+           a->is_inlined == b->is_inlined && a->language == b->language &&
+           a->is_runtime == b->is_runtime;
 }
 
 uint32_t profile_add_location(struct profile *profile, struct location location)
@@ -171,6 +178,22 @@ int profile_add(struct profile *profile, struct entry entry)
     return profile->entries.len % ENTRIES_PER_CHECK ? 0 : check_memory(profile);
 }
 
+void profile_add_loss(struct profile *profile, uint32_t reason, uint32_t unit, uint64_t count)
+{
+    if (strcmp(profile_text(profile, unit), "samples") == 0) {
+        profile->summary.lost += count;
+        profile->summary.loss_reason = (char *)profile_text(profile, reason);
+        return;
+    }
+    Pmcd__Loss *loss = NEW(Pmcd__Loss);
+    pmcd__loss__init(loss);
+    loss->reason = (char *)profile_text(profile, reason);
+    loss->unit = (char *)profile_text(profile, unit);
+    loss->count = count;
+    vec_add(&profile->other_losses, loss);
+    WIRE_LEND(profile->summary, other_losses, profile->other_losses);
+}
+
 static bool divides_weights(const struct profile *profile, uint64_t period)
 {
     vec_each(entry, &profile->entries)
@@ -206,13 +229,16 @@ static void summarize(struct profile *profile)
         summary->truncated += entry->cut ? entry->samples : 0;
         summary->too_deep += entry->cut == CUT_STACK_COPY ? entry->samples : 0;
         summary->truncated_weight += entry->cut ? entry->weight : 0;
-        summary->too_deep_weight += entry->cut == CUT_STACK_COPY ? entry->weight : 0;
+        profile->cut_weights[entry->cut] += entry->cut ? entry->weight : 0;
     }
+    summary->too_deep_weight = profile->cut_weights[CUT_STACK_COPY];
+    summary->cut_weights = profile->cut_weights;
+    summary->n_cut_weights = CUT_KINDS;
     summary->period = find_period(profile);
 }
 
-int profile_load(struct profile *profile, const struct query *query, const Pmcd__Filter *filter,
-                 unsigned detail)
+static int fill(struct profile *profile, const struct query *query, const Pmcd__Filter *filter,
+                unsigned detail)
 {
     if ((detail & PROFILE_ONLY_HOSTS) && !query->caller->fill_profile)
         return fail(query->error, EINVAL,
@@ -224,6 +250,15 @@ int profile_load(struct profile *profile, const struct query *query, const Pmcd_
     if (profile->step_ns && profile->is_unordered)
         put_in_order(profile);
     summarize(profile);
+    frames_list_languages(profile);
+    return 0;
+}
+
+int profile_load(struct profile *profile, const struct query *query, const Pmcd__Filter *filter,
+                 unsigned detail)
+{
+    TRY(fill(profile, query, filter, detail));
+    frames_apply(profile, frames_choose(profile, NULL));
     return 0;
 }
 
@@ -233,12 +268,24 @@ int profile_send_summary(struct profile *profile)
     return query_send(profile->selection.query, WIRE_REPLY(SUMMARY, summary, &profile->summary));
 }
 
-int profile_load_base(struct profile *base, const struct query *query, const Pmcd__Filter *filter,
-                      unsigned detail)
+int profile_load_pair(struct profile *profile, struct profile *base, const struct query *query,
+                      const Pmcd__Filter *filter, const Pmcd__Filter *base_filter, unsigned detail)
 {
-    TRY(profile_load(base, query, filter, detail));
+    TRY(fill(base, query, base_filter, detail));
     selection_end_reading(&base->selection);
+    TRY(fill(profile, query, filter, detail));
+    selection_end_reading(&profile->selection);
+    Pmcd__Filter__Frames frames = frames_choose(profile, base);
+    frames_apply(base, frames);
+    frames_apply(profile, frames);
     return query_send(query, WIRE_REPLY(BASE_SUMMARY, base_summary, &base->summary));
+}
+
+char *profile_full_name(const struct profile *profile, const struct location *location)
+{
+    return name_with_file(profile_text(profile, location->function),
+                          profile_text(profile, location->module),
+                          language_name(location->language), SIZE_MAX);
 }
 
 const struct binary *profile_main_program(const struct profile *profile)
@@ -289,6 +336,9 @@ void profile_walk(const struct profile *profile,
 void profile_release(struct profile *profile)
 {
     selection_release(&profile->selection);
+    vec_each(loss, &profile->other_losses)
+        free(*loss);
+    vec_free(&profile->other_losses);
     vec_free(&profile->binaries);
     vec_free(&profile->locations);
     vec_free(&profile->nodes);

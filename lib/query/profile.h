@@ -1,6 +1,8 @@
 /* A filter goes in and a profile comes out. Every report and export is a view of one. */
 #pragma once
 
+#include "base/stack.h"
+#include "format/language.h"
 #include "format/schema.h"
 #include "query/selection.h"
 
@@ -24,6 +26,9 @@ struct binary {
     uint32_t name, path, build_id;
     int64_t size, mtime_ns;
     bool is_file, is_kernel;
+    bool is_source;    /* the source file of application frames */
+    bool is_anonymous; /* code that a process generated */
+    uint8_t language;  /* that of a source file, or the one that a file interprets */
 };
 
 struct location {
@@ -32,6 +37,8 @@ struct location {
     /* With PROFILE_ADDRESSES: an index of `binaries`, and what the `frames` view calls address. */
     uint32_t binary;
     bool in_kernel, is_inlined;
+    uint8_t language; /* of an application frame, whose `module` is its source file */
+    bool is_runtime;  /* native code of an interpreter, or generated code without a name */
     uint64_t address;
 };
 
@@ -52,9 +59,10 @@ struct entry {
     uint8_t cut;
 };
 
-/* The caller may set `step_ns`, and zeroes the rest. */
+/* The caller may set the first two fields, and zeroes the rest. */
 struct profile {
     int64_t step_ns; /* to keep spans of this length apart, in order; 1 for every sample */
+    ProtobufCBinaryData focus; /* a function, as it was typed, that the view is about */
 
     bool is_unordered; /* set by whatever fills it, if entries come in any order of time */
     struct selection selection;
@@ -65,6 +73,10 @@ struct profile {
     VEC(struct entry) entries;
     Pmcd__Summary summary;
     double squared_weights; /* the sum over all samples, for judging noise */
+    /* What the summary points to. */
+    char *languages[LANGUAGES];
+    uint64_t cut_weights[CUT_KINDS];
+    VEC(Pmcd__Loss *) other_losses;
 
     struct intern binary_numbers;
     struct map location_numbers, children, entry_numbers, tasks_by_comm;
@@ -78,9 +90,9 @@ int profile_load(struct profile *profile, const struct query *query, const Pmcd_
                  unsigned detail);
 /* Ends the transaction and sends the summary. */
 int profile_send_summary(struct profile *profile);
-/* Loads one to compare another with, and sends its summary as the base. */
-int profile_load_base(struct profile *base, const struct query *query, const Pmcd__Filter *filter,
-                      unsigned detail);
+/* Loads two, with the same choice of frames. Ends the transaction and sends the base's summary. */
+int profile_load_pair(struct profile *profile, struct profile *base, const struct query *query,
+                      const Pmcd__Filter *filter, const Pmcd__Filter *base_filter, unsigned detail);
 void profile_release(struct profile *profile);
 
 /* Depth first through the nodes that have samples in or below them, with the sums of those. */
@@ -97,10 +109,18 @@ uint32_t profile_add_child(struct profile *profile, uint32_t parent, uint32_t lo
 /* With steps, entries come in the order of their times, unless `is_unordered`. Fails beyond the
  * caller's memory. */
 int profile_add(struct profile *profile, struct entry entry);
+/* Once for each reason, the commonest last. The reason and the unit are texts. */
+void profile_add_loss(struct profile *profile, uint32_t reason, uint32_t unit, uint64_t count);
 
 static inline const struct location *profile_location(const struct profile *profile, uint32_t node)
 {
     return &profile->locations.at[profile->nodes.at[node].location];
+}
+
+/* The text that tells an application function from others of its name; 0 for native code. */
+static inline uint32_t location_file(const struct location *location)
+{
+    return location->language ? location->module : 0;
 }
 
 static inline const char *profile_text(const struct profile *profile, uint32_t number)
@@ -112,6 +132,12 @@ static inline const char *profile_text_or_null(const struct profile *profile, ui
 {
     return number ? profile_text(profile, number) : NULL;
 }
+
+/*
+ * A new string: the function's name, with an application function's file in brackets after it. For
+ * where a name is all that tells two functions apart.
+ */
+char *profile_full_name(const struct profile *profile, const struct location *location);
 
 /* The binary that is the program with the most weight, with PROFILE_TASKS; or NULL. */
 const struct binary *profile_main_program(const struct profile *profile);

@@ -21,6 +21,12 @@ static inline void rank_list_free(rank_list *ranks)
 }
 #define AUTO_RANKS CLEANUP(rank_list_free) rank_list
 
+/* That of an application function, or of its file or line; else NULL. */
+static inline const char *rank_language(const struct rank *rank)
+{
+    return rank->location ? language_name(rank->location->language) : NULL;
+}
+
 /* Returns the profile_detail that it needs. */
 int ranking_detail(Pmcd__Report__By by, struct error *error);
 /* `total` counts a sample once, however often the code is in its stack. With

@@ -9,10 +9,11 @@ static int send_ranks(const struct profile *profile, Pmcd__Report__By by, const 
     bool has_tid = by == PMCD__REPORT__BY__THREAD,
          has_pid = has_tid || by == PMCD__REPORT__BY__PROCESS;
     bool has_host = has_pid && !profile->summary.recording->id;
+    bool has_code = profile->detail & PROFILE_STACKS;
     AUTO_FREE char *columns =
-        mem_printf("name module self total samples%s%s%s%s",
+        mem_printf("name module self total samples%s%s%s%s%s",
                    by == PMCD__REPORT__BY__LINE ? " function file line" : "", has_pid ? " pid" : "",
-                   has_tid ? " tid" : "", has_host ? " host" : "");
+                   has_tid ? " tid" : "", has_host ? " host" : "", has_code ? " language" : "");
     AUTO_ROWS table;
     TRY(rows_begin(&table, profile->selection.query, columns));
     for (size_t i = 0; i < count; i++) {
@@ -34,6 +35,8 @@ static int send_ranks(const struct profile *profile, Pmcd__Report__By by, const 
             rows_add_integer(&table, rank->tid);
         if (has_host)
             rows_add_text(&table, rank->host);
+        if (has_code)
+            rows_add_text(&table, rank_language(rank));
         TRY(rows_end_row(&table));
     }
     return rows_end(&table);

@@ -1,5 +1,6 @@
 #include "query/samples.h"
 
+#include "query/frames.h"
 #include "query/parts.h"
 #include "query/sample_cache.h"
 #include "query/stacks.h"
@@ -96,19 +97,38 @@ static int count_lost(struct profile *profile)
 {
     struct selection *selection = &profile->selection;
     AUTO_STATEMENT *row = NULL;
-    TRY(db_prepare(selection->query->db,
-                   "SELECT sum(count), reason FROM loss WHERE recording_id = ? AND time_ns >= ?"
-                   " AND time_ns < ? AND unit = 'samples' GROUP BY 2 ORDER BY 1",
-                   DB_VALUES(db_integer(selection->recording.message.id),
-                             db_integer(selection->since_ns), db_integer(selection->until_ns)),
-                   &row, selection->query->error));
+    TRY(db_prepare(
+        selection->query->db,
+        "SELECT sum(count), reason, unit FROM loss WHERE recording_id = ? AND time_ns >= ?"
+        " AND time_ns < ? GROUP BY 2, 3 ORDER BY 1",
+        DB_VALUES(db_integer(selection->recording.message.id), db_integer(selection->since_ns),
+                  db_integer(selection->until_ns)),
+        &row, selection->query->error));
     int found;
-    while ((found = db_step(row, selection->query->error)) > 0) {
-        profile->summary.lost += sqlite3_column_int64(row, 0);
-        profile->summary.loss_reason =
-            (char *)selection_text(selection, selection_keep(selection, row, 1));
-    }
+    while ((found = db_step(row, selection->query->error)) > 0)
+        profile_add_loss(profile, selection_keep(selection, row, 1),
+                         selection_keep(selection, row, 2), sqlite3_column_int64(row, 0));
     return found;
+}
+
+/* Where frames may be left out, only the whole stack tells which is its leaf. */
+static int check_only_leaves(struct profile *profile)
+{
+    const struct selection *selection = &profile->selection;
+    if (!(profile->detail & PROFILE_ONLY_LEAVES) || !(profile->detail & PROFILE_STACKS) ||
+        frames_keep_leaves(selection))
+        return 0;
+    int64_t has_sources;
+    TRY(db_get_integer(
+        selection->query->db,
+        "SELECT EXISTS (SELECT 1 FROM segment s CROSS JOIN module m"
+        " ON m.recording_id = ?1 AND m.segment_id = s.first_id"
+        " WHERE s.recording_id = ?1 AND s.last_ns >= ?2 AND m.kind = 'source')",
+        DB_VALUES(db_integer(selection->recording.message.id), db_integer(selection->since_ns)),
+        &has_sources, selection->query->error));
+    if (has_sources)
+        profile->detail &= ~PROFILE_ONLY_LEAVES;
+    return 0;
 }
 
 int samples_fill_profile(struct profile *profile, const struct query *query,
@@ -116,6 +136,7 @@ int samples_fill_profile(struct profile *profile, const struct query *query,
 {
     struct selection *selection = &profile->selection;
     TRY(selection_open(selection, query, filter));
+    TRY(check_only_leaves(profile));
     TRY(parts_read(profile, filter, scan_samples));
     if (!profile->entries.len)
         TRY(selection_find_hint(selection, &profile->summary.hint));

@@ -62,12 +62,16 @@ int selection_take_filter(struct selection *selection, const struct query *query
                                     .since_ns = filter->since_ns ?: INT64_MIN,
                                     .until_ns = filter->until_ns ?: INT64_MAX,
                                     .comm = copy_glob(filter->comm),
-                                    .cgroup = copy_glob(filter->cgroup)};
+                                    .cgroup = copy_glob(filter->cgroup),
+                                    .frames = filter->frames};
     selection->cgroups = cgroup_filter_of(selection->cgroup);
     copy_ids(&selection->pids, filter->pids, filter->n_pids);
     copy_ids(&selection->tids, filter->tids, filter->n_tids);
     copy_ids(&selection->under, filter->under, filter->n_under);
     copy_ids(&selection->cpus, filter->cpus, filter->n_cpus);
+    if ((unsigned)filter->frames > PMCD__FILTER__FRAMES__FRAMES_AUTO)
+        return fail(query->error, ENOTSUP,
+                    "this version does not know that choice of frames" CURE "upgrade it");
     if (selection->since_ns > selection->until_ns)
         return fail(query->error, EINVAL,
                     "%s is later than %s" CURE

@@ -36,6 +36,7 @@ struct selection {
     id_list pids, tids, under, cpus;
     char *comm, *cgroup; /* globs as they were typed, or NULL */
     cgroup_filter cgroups;
+    Pmcd__Filter__Frames frames;
     char *hint;
 
     struct intern texts;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/buffer.h"
+#include "format/migration.h"
 #include "format/stack_decoder.h"
 
 struct frame {
@@ -138,7 +139,10 @@ static int find_binary(struct stack_reader *reader, int64_t id)
                             sqlite3_column_int64(row, 4),
                             sqlite3_column_int64(row, 5),
                             .is_file = strcmp(kind, "file") == 0,
-                            .is_kernel = strcmp(kind, "kernel") == 0};
+                            .is_kernel = strcmp(kind, "kernel") == 0,
+                            .is_source = strcmp(kind, "source") == 0,
+                            .is_anonymous = strcmp(kind, "anonymous") == 0,
+                            .language = language_find(db_column_text(row, 6))};
     uint32_t index = profile_add_binary(reader->profile, &binary);
     map_put(&reader->binaries, id, 0, index + 1);
     return (int)index;
@@ -183,7 +187,11 @@ static int locate(struct stack_reader *reader, struct read_segment *segment, int
                                 binary,
                                 module->is_kernel,
                                 is_inlined,
-                                frame->address};
+                                .address = frame->address};
+    if (module->is_source)
+        location.language = module->language;
+    else
+        location.is_runtime = module->language || (module->is_anonymous && !function);
     step->location = profile_add_location(profile, location) + 1;
     if (function && !(profile->detail & (PROFILE_LINES | PROFILE_ADDRESSES)))
         *function = (struct symbol){function->name, function->text, step->location, is_inlined,
@@ -243,9 +251,10 @@ int stack_reader_new(struct profile *profile, struct stack_reader **reader)
                                   ? "module_id, function_id, outer_id, address, source_id, line"
                                   : "module_id, function_id, outer_id, address"));
     TRY(segment_reader_select(&made->segments, SEGMENT_SYMBOLS, "name"));
-    TRY(db_prepare(query->db,
-                   "SELECT kind, name, path, build_id, size, mtime_ns FROM module WHERE id = ?",
-                   DB_NO_VALUES, &made->read_module, query->error));
+    TRY(format_prepare(
+        query->db,
+        "SELECT kind, name, path, build_id, size, mtime_ns, runtime FROM module WHERE id = ?",
+        DB_NO_VALUES, &made->read_module, query->error));
     TRY(segment_reader_list(&made->segments, profile->selection.recording.message.id));
     *reader = TAKE(made);
     return 0;

@@ -1,10 +1,11 @@
 #include "query/timeline.h"
 
 #include "base/buffer.h"
+#include "base/name.h"
 #include "query/ranking.h"
 #include "query/rows.h"
 
-enum { MOST_SERIES = 1000 };
+enum { MOST_SERIES = 1000, FILE_IN_LABEL = 32 /* columns */ };
 
 struct timeline {
     struct profile profile;
@@ -30,7 +31,14 @@ static void label_series(struct timeline *timeline, Pmcd__Report__By by)
 {
     for (size_t i = 0; i <= timeline->series; i++) {
         AUTO_BUFFER label = {0};
-        buffer_add_text(&label, name_of(timeline, i));
+        const struct rank *function = i < timeline->series && by == PMCD__REPORT__BY__FUNCTION
+                                          ? &timeline->ranks.at[i]
+                                          : NULL;
+        AUTO_FREE char *with_file =
+            function ? name_with_file(name_of(timeline, i), function->module ?: "",
+                                      rank_language(function), FILE_IN_LABEL)
+                     : NULL;
+        buffer_add_text(&label, with_file ?: name_of(timeline, i));
         if (i < timeline->series && by == PMCD__REPORT__BY__THREAD)
             buffer_printf(&label, " (%d)", timeline->ranks.at[i].tid);
         if (i < timeline->series && by == PMCD__REPORT__BY__PROCESS)
@@ -60,6 +68,7 @@ static int send_step(struct timeline *timeline, Pmcd__Report__By by, int64_t tim
         rows_add_optional(rows, has_tid, has_tid ? rank->tid : 0);
         rows_add_integer(rows, (int64_t)timeline->sums[i].weight);
         rows_add_integer(rows, (int64_t)timeline->sums[i].samples);
+        rows_add_text(rows, rank ? rank_language(rank) : NULL);
         TRY(rows_end_row(rows));
         timeline->sums[i].weight = timeline->sums[i].samples = 0;
     }
@@ -76,7 +85,7 @@ static int send_steps(struct timeline *timeline, const Pmcd__Timeline *request)
         timeline->of_rank[timeline->ranks.at[i].number] = MIN(i, timeline->series);
     label_series(timeline, request->by);
     TRY(rows_begin(&timeline->rows, profile->selection.query,
-                   "time_ns series name label pid tid value samples"));
+                   "time_ns series name label pid tid value samples language"));
     vec_each(entry, &profile->entries) {
         uint32_t series = timeline->of_entry
                               ? timeline->of_rank[timeline->of_entry[entry - profile->entries.at]]

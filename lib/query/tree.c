@@ -40,6 +40,7 @@ static int send_call(void *context, const struct call_node *call, uint32_t level
     }
     if (sending->tree->folds)
         rows_add_integer(&sending->rows, call->is_recursive);
+    rows_add_text(&sending->rows, language_name(label->language));
     return rows_end_row(&sending->rows);
 }
 
@@ -65,10 +66,10 @@ static int grow(const struct query *query, const Pmcd__Tree *request, struct cal
 {
     unsigned detail =
         PROFILE_STACKS | (request->by_thread ? PROFILE_TASKS | PROFILE_ONLY_COMMS : 0);
-    AUTO_PROFILE base = {0}, profile = {0};
-    if (request->base_filter)
-        TRY(profile_load_base(&base, query, request->base_filter, detail));
-    TRY(profile_load(&profile, query, request->filter, detail));
+    AUTO_PROFILE base = {0}, profile = {.focus = request->callers};
+    TRY(request->base_filter ? profile_load_pair(&profile, &base, query, request->filter,
+                                                 request->base_filter, detail)
+                             : profile_load(&profile, query, request->filter, detail));
     selection_end_reading(&profile.selection);
     AUTO_MAP focus = {0};
     if (request->callers.len)
@@ -81,11 +82,11 @@ static int grow(const struct query *query, const Pmcd__Tree *request, struct cal
     TRY(result);
 
     if (request->callers.len) {
-        calltree_invert(tree, &profile, &focus, MAX(*least_share, least_inverted_share));
+        TRY(calltree_invert(tree, &profile, &focus, MAX(*least_share, least_inverted_share)));
         *least_share = 0;
     } else if (request->inverted) {
-        calltree_invert(tree, &profile, NULL,
-                        *least_share = MAX(*least_share, least_inverted_share));
+        *least_share = MAX(*least_share, least_inverted_share);
+        TRY(calltree_invert(tree, &profile, NULL, *least_share));
     }
     vec_each(call, &tree->calls)
         profile.summary.rows += calltree_share(tree, call) >= *least_share;
@@ -104,7 +105,7 @@ int tree_serve(const struct query *query, const Pmcd__Tree *request)
     struct sending sending = {&tree, .has_base = request->base_filter};
     TRY(grow(query, request, &tree, &sending, &least_share));
     AUTO_FREE char *columns =
-        mem_printf("level name module kind self total%s%s",
+        mem_printf("level name module kind self total%s%s language",
                    sending.has_base ? " base_self base_total" : "", tree.folds ? " recursive" : "");
     int result = rows_begin(&sending.rows, query, columns);
     result = result

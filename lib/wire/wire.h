@@ -11,6 +11,8 @@
 
 /* The words for Report.By, in its order. */
 #define REPORT_BY "function|module|process|thread|cpu|cgroup|comm|line|host"
+/* Likewise those of Filter.Frames, from 1 on. */
+#define FILTER_FRAMES "app|all|native"
 #define WIRE_DEFAULT_SOCKET "/run/pmcd/pmcd.sock"
 
 enum {

@@ -40,7 +40,7 @@ static char *clean_line(struct cursor line)
     return text.at;
 }
 
-static bool read_source(const char *file, int64_t built_ns, struct buffer *text)
+static bool read_source(const char *file, struct source_age age, struct buffer *text)
 {
     AUTO_FREE char *path = path_find(file);
     struct stat status;
@@ -49,16 +49,16 @@ static bool read_source(const char *file, int64_t built_ns, struct buffer *text)
     if (result < 0)
         log_line("cannot read %s (%s), so its lines have only their numbers", file,
                  strerror(-result));
-    else if (built_ns && file_mtime_ns(&status) > built_ns)
-        log_line("%s is newer than the binary, so its lines may have moved", file);
+    else if (age.time_ns && file_mtime_ns(&status) > age.time_ns)
+        log_line("%s is newer than %s, so its lines may have moved", file, age.what);
     return result >= 0;
 }
 
-static void list_file(const struct position *position, const struct position *end, int64_t built_ns,
-                      listed_list *lines)
+static void list_file(const struct position *position, const struct position *end,
+                      struct source_age age, listed_list *lines)
 {
     AUTO_BUFFER source = {0};
-    bool has_text = read_source(position->file, built_ns, &source);
+    bool has_text = read_source(position->file, age, &source);
     struct cursor in = cursor_over(source.at, has_text ? source.len : 0);
     const char *file = position->file;
     for (int64_t line = 1, previous = 0; position < end || (in.left && line <= previous + CONTEXT);
@@ -79,7 +79,7 @@ static void list_file(const struct position *position, const struct position *en
     }
 }
 
-void listing_of_source(position_list *positions, int64_t built_ns, listed_list *lines)
+void listing_of_source(position_list *positions, struct source_age age, listed_list *lines)
 {
     vec_sort(positions, compare_lines);
     for (size_t first = 0, end; first < positions->len; first = end) {
@@ -89,7 +89,7 @@ void listing_of_source(position_list *positions, int64_t built_ns, listed_list *
         while (first < end && positions->at[first].line <= 0) /* code that belongs to no line */
             first++;
         if (first < end && positions->at[first].file)
-            list_file(positions->at + first, positions->at + end, built_ns, lines);
+            list_file(positions->at + first, positions->at + end, age, lines);
     }
 }
 

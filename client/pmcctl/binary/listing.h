@@ -23,8 +23,14 @@ struct listed {
 typedef VEC(struct position) position_list;
 typedef VEC(struct listed) listed_list;
 
-/* The sampled lines and those between them. `built_ns` is the binary's time, or 0. */
-void listing_of_source(position_list *positions, int64_t built_ns, listed_list *lines);
+/* When the source was last known to be what ran. */
+struct source_age {
+    int64_t time_ns;  /* or 0 */
+    const char *what; /* that has this time, such as "the binary" */
+};
+
+/* The sampled lines and those between them. */
+void listing_of_source(position_list *positions, struct source_age age, listed_list *lines);
 /* All of each symbol that has samples. `start` is where the function begins if it has no symbol, or
  * 0. */
 int listing_of_code(const struct program *program, position_list *positions, uint64_t start,

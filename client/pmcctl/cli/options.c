@@ -46,6 +46,9 @@ enum {
     CA_FILE,
     HOST,
     FLEET_LABEL,
+    CAPTURE,
+    NO_RUNTIME_FRAMES,
+    FRAMES,
 };
 
 static const struct flag {
@@ -67,7 +70,9 @@ static const struct flag {
     {BY,         "by",         "WHAT",      OPTIONS_COUNTING, "also split them by thread, process or cpu"},
     {'F',        "freq",       "HZ",        OPTIONS_SAMPLING, "samples a second (999; 99 for -a, -C and -G)"},
     {'c',        "count",      "PERIOD",    OPTIONS_SAMPLING, "or one sample for so many events"},
-    {CALL_GRAPH, "call-graph", "HOW",       OPTIONS_SAMPLING, "dwarf[,BYTES], fp or none (dwarf,32768)"},
+    {CALL_GRAPH, "call-graph", "HOW",       OPTIONS_SAMPLING, "dwarf[,BYTES], fp or none (dwarf,1M; 32K with perf)"},
+    {CAPTURE,    "capture",    "CHOICE",    OPTIONS_CAPTURE,  "auto, bpf or perf: what copies the stacks (auto)"},
+    {NO_RUNTIME_FRAMES, "no-runtime-frames", NULL, OPTIONS_CAPTURE, "read no interpreter's memory, for native frames only"},
     {'g',        "stacks",     NULL,        OPTIONS_SAMPLING, "record stacks, as is the default"},
     {OFF_CPU,    "off-cpu",    NULL,        OPTIONS_SAMPLING, "also record the time that threads wait"},
     {NO_IDLE,    "no-idle",    NULL,        OPTIONS_SAMPLING, "take no cpu-clock samples of idle CPUs"},
@@ -102,6 +107,7 @@ static const struct flag {
     {COMM,       "comm",       "GLOB",      OPTIONS_FILTER,   "only threads with such a name"},
     {CGROUP,     "cgroup",     "GLOB",      OPTIONS_FILTER,   "only processes in such a cgroup"},
     {CPU,        "cpu",        "CPUS",      OPTIONS_FILTER,   "only these CPUs"},
+    {FRAMES,     "frames",     "CHOICE",    OPTIONS_FILTER,   "app, all or native: which to show (app; all for tools)"},
     {CSV,        "csv",        NULL,        OPTIONS_CSV,      "print CSV"},
     {JSON,       "json",       NULL,        OPTIONS_GLOBAL,   "print JSON"},
     {CLICKHOUSE, "clickhouse", "URL",       OPTIONS_FLEET,    "read a fleet's samples from this server"},
@@ -169,12 +175,30 @@ static int set_call_graph(Pmcd__Start *start, char *text, struct error *error)
     uint64_t bytes = 0;
     if (text && method != PMCD__START__CALL_GRAPH__DWARF)
         return fail_usage(error, "only --call-graph dwarf takes a size");
-    if (text)
-        TRY(units_parse_number("--call-graph dwarf,BYTES", text, 8, WIRE_LARGEST_STACK + 8, &bytes,
-                               error));
-    start->stack_bytes =
-        MIN(bytes, WIRE_LARGEST_STACK); /* so that the round number, 65536, works */
+    if (text && (units_parse_size("BYTES", text, &bytes, error) < 0 || bytes < 8 ||
+                 bytes > WIRE_LARGEST_STACK))
+        return fail_usage(error,
+                          "--call-graph dwarf,BYTES wants a size from 8 to 1M, such as 8192 or "
+                          "64K, not '%s'",
+                          text);
+    /* The round number, 65536, must work with perf and with an older daemon. */
+    bool is_near_limit = bytes > WIRE_LARGEST_PERF_STACK && bytes <= WIRE_LARGEST_PERF_STACK + 8;
+    start->stack_bytes = is_near_limit ? WIRE_LARGEST_PERF_STACK : bytes;
     return 0;
+}
+
+static int set_capture(Pmcd__Start *start, const char *text, struct error *error)
+{
+    int place = options_choose("--capture", text, "auto|bpf|perf", error);
+    start->capture = PMCD__START__CAPTURE__CAPTURE_AUTO + place;
+    return MIN(place, 0);
+}
+
+static int set_frames(Pmcd__Filter *filter, const char *text, struct error *error)
+{
+    int place = options_choose("--frames", text, FILTER_FRAMES, error);
+    filter->frames = PMCD__FILTER__FRAMES__FRAMES_APP + place;
+    return MIN(place, 0);
 }
 
 static int set_follow(Pmcd__Start *start, const char *text, struct error *error)
@@ -237,6 +261,8 @@ static int apply(struct options *options, int id, char *text, struct error *erro
     case 'F':        return units_parse_number("-F", text, 1, INT32_MAX, &start->frequency, error);
     case 'c':        return units_parse_number("-c", text, 1, INT64_MAX, &start->period, error);
     case CALL_GRAPH: return set_call_graph(start, text, error);
+    case CAPTURE:    return set_capture(start, text, error);
+    case FRAMES:     return set_frames(filter, text, error);
     case LABEL:      return add_label(options, text, error);
     case DURATION:   return units_parse_duration("--duration", text, &start->duration_ns, error);
     case SINCE:      return units_parse_bound("--since", text, &filter->since_ns, error);
@@ -252,6 +278,7 @@ static int apply(struct options *options, int id, char *text, struct error *erro
     case FAIL_ABOVE: return set_percent("--fail-above", text, 1e6, &options->fail_above, error);
     case PROGRAM:    options->program = text; break;
     case OFF_CPU:    start->off_cpu = true; break;
+    case NO_RUNTIME_FRAMES: start->no_runtime_frames = true; break;
     case TREE:       options->tree = true; break;
     case CALLERS:    options->callers = text; break;
     case WIDE:       options->wide = true; break;
@@ -403,6 +430,10 @@ int options_parse(struct options *options, const struct command *commands, int a
     WIRE_LEND(options->filter, under, options->under);
     WIRE_LEND(options->filter, cpus, options->cpus);
     options->filter.recording = options->operand_count ? options->operands[0] : "";
+    /* People want the application's functions, and scripts must lose no row. */
+    bool is_for_people = !options->json && strcasecmp(options->format ?: "svg", "svg") == 0;
+    if (!options->filter.frames && is_for_people)
+        options->filter.frames = PMCD__FILTER__FRAMES__FRAMES_AUTO;
     return check_whole(options, error);
 }
 

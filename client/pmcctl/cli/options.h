@@ -24,6 +24,7 @@ enum option_group {
     OPTIONS_ANNOTATE = 1 << 10,
     OPTIONS_TOP = 1 << 11,
     OPTIONS_FLEET = 1 << 12,
+    OPTIONS_CAPTURE = 1 << 13,
     OPTIONS_GLOBAL = 1 << 30, /* every command's */
 };
 

@@ -12,7 +12,7 @@
 
 enum { SHOWN_WHOLE = 80, CONTEXT = 4, MOST_CHOICES = 10, WIDEST_NAME = 200, NARROWEST_NAME = 16 };
 
-/* The function as one binary has it. */
+/* The function as one binary or source file has it. */
 struct part {
     const struct answer *answer;
     const Pmcd__Row *first;
@@ -55,6 +55,11 @@ static int list_part(struct part *part, const char *copy, struct error *error)
                      answer_integer(answer, *row, "line"), answer_integer(answer, *row, "self"),
                      answer_integer(answer, *row, "total")});
     }
+    if (answer_value(answer, part->first, "language")) {
+        struct source_age age = {answer->summary->recording->started_ns, "the recording's start"};
+        listing_of_source(&part->positions, age, &part->lines);
+        return 0;
+    }
     AUTO_PROGRAM program = {0};
     int result = program_open(&program, answer, part->first, copy, error);
     if (result == -ENOTSUP) { /* the kernel, or generated code */
@@ -65,7 +70,8 @@ static int list_part(struct part *part, const char *copy, struct error *error)
     TRY(result);
     AUTO_FREE char *function = answer_text(answer, part->first, "function");
     const char *offset = strstr(function, "+0x");
-    listing_of_source(&part->positions, program.mtime_ns, &part->lines);
+    listing_of_source(&part->positions, (struct source_age){program.mtime_ns, "the binary"},
+                      &part->lines);
     return listing_of_code(&program, &part->positions, offset ? strtoull(offset + 1, NULL, 16) : 0,
                            &part->instructions, error);
 }
@@ -176,11 +182,13 @@ static int show_part(const struct answer *answer, const Pmcd__Row *first,
     CLEANUP(part_release) struct part part = {answer, first};
     TRY(list_part(&part, options->program, error));
     AUTO_FREE char *function = answer_text(answer, first, "function"),
-                   *path = answer_text(answer, first, "path");
+                   *path = answer_text(answer, first, "path"),
+                   *language = answer_text(answer, first, "language");
     if (parts) {
         json_object *object = json_object_new_object();
         json_put_text(object, "function", function);
         json_put_text(object, "path", path);
+        json_put_text(object, "language", language);
         json_object_object_add(object, "lines", json_of_listing(&part.lines, false));
         json_object_object_add(object, "instructions", json_of_listing(&part.instructions, true));
         json_object_array_add(parts, object);
@@ -201,6 +209,10 @@ static int show_part(const struct answer *answer, const Pmcd__Row *first,
         fflush(stdout);
         log_line("there are no source lines; build with -g, or install its debug file and run "
                  "'pmcctl resolve'");
+    } else if (!part.lines.len && *language) {
+        fflush(stdout);
+        log_line("it is built into the runtime, and has no source lines; 'pmcctl report --callers' "
+                 "shows where it is called");
     }
     return 0;
 }
@@ -211,7 +223,10 @@ static int check_one_function(const struct answer *answer, const char *typed, st
     AUTO_INTERN names = {0};
     vec_each(row, &answer->rows) {
         AUTO_FREE char *function = answer_text(answer, *row, "function"),
-                       *name = name_without_clone(function);
+                       *path = answer_text(answer, *row, "path"),
+                       *language = answer_text(answer, *row, "language"),
+                       *name = *language ? name_with_file(function, path, language, SIZE_MAX)
+                                         : name_without_clone(function);
         intern_text(&names, name);
     }
     if (names.items.len <= 1)

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/name.h"
+#include "base/text.h"
 #include "pmcctl/commands/commands.h"
 #include "pmcctl/commands/export.h"
 #include "pmcctl/print/grid.h"
@@ -9,6 +10,7 @@
 #include "pmcctl/print/summary.h"
 #include "query/matching.h"
 
+enum { FILE_WIDTH = 24 };
 static const double least_share_to_fail = 0.01;
 
 static double growth_of(double before, double after)
@@ -62,6 +64,14 @@ static bool have_same_notices(const Pmcd__Summary *a, const Pmcd__Summary *b)
     return are_same;
 }
 
+/* A row of a module or of a line is named after its file already. */
+static char *name_of(const struct answer *answer, const Pmcd__Row *row, size_t file_width)
+{
+    AUTO_FREE char *name = answer_text(answer, row, "name"),
+                   *module = answer_text(answer, row, "module");
+    return text_starts(name, module) ? TAKE(name) : answer_name_with_file(answer, row, file_width);
+}
+
 static void add_row(struct grid *grid, const struct answer *answer, const Pmcd__Row *row)
 {
     int64_t before = answer_integer(answer, row, "base_self"),
@@ -74,7 +84,7 @@ static void add_row(struct grid *grid, const struct answer *answer, const Pmcd__
     grid_add(grid, "%s%s", gain < 0 ? "-" : "+",
              describe_weight(answer->summary, llabs(gain)).text);
     grid_add(grid, !before ? "new" : !after ? "gone" : "%+.0f%%", row_growth(answer, row));
-    grid_take(grid, answer_text(answer, row, "name"));
+    grid_take(grid, name_of(answer, row, grid->width ? FILE_WIDTH : SIZE_MAX));
 }
 
 static void print_diff(const struct answer *answer, size_t shown, size_t width)
@@ -104,6 +114,10 @@ static void print_diff(const struct answer *answer, size_t shown, size_t width)
     summary_print_more(answer->rows.len, shown);
     puts(flagged ? "~ marks a change of share that is within sampling noise."
                  : "Every change of share is within sampling noise (~).");
+    if (!answer->summary->n_languages == !answer->base_summary->n_languages)
+        summary_print_frames(answer->summary);
+    else if (text_equal(answer->summary->frames, "native"))
+        puts("(only one side has application frames, so native ones are compared)");
 }
 
 /* Returns whether anything grew by more than `percent`, and tells what. */
@@ -122,7 +136,7 @@ static bool check_growth(const struct answer *answer, double percent)
             (double)answer_integer(answer, *row, "self") <
                 least_share_to_fail * (double)answer->summary->total)
             continue;
-        AUTO_FREE char *name = answer_text(answer, *row, "name"),
+        AUTO_FREE char *name = name_of(answer, *row, FILE_WIDTH),
                        *shorter = name_shorten(name, 200);
         log_line(isinf(row_growth(answer, *row)) ? "%s is new"
                                                  : "%s grew by %.1f%%, more than %g%%",

@@ -49,6 +49,8 @@ int command_stop(struct options *options, struct error *error)
     request.recording = options->filter.recording;
     AUTO_ANSWER answer = {0};
     TRY(answer_fetch(&answer, &source, WIRE_REQUEST(STOP, stop, &request), error));
+    for (size_t i = 0; i < answer.recording->n_notices; i++)
+        log_line("%s", answer.recording->notices[i]);
     tell_end(options, answer.recording);
     return 0;
 }

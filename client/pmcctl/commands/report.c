@@ -9,7 +9,7 @@
 #include "pmcctl/print/json.h"
 #include "pmcctl/print/summary.h"
 
-enum { BESIDE_MODULE = 60, NARROWEST_MODULE = 10 };
+enum { BESIDE_MODULE = 60, NARROWEST_MODULE = 10, WIDEST_PATH = 40 };
 
 static void print_report(const struct answer *answer, Pmcd__Report__By by, const char *by_name,
                          bool is_wide)
@@ -43,8 +43,12 @@ static void print_report(const struct answer *answer, Pmcd__Report__By by, const
         if (has_host)
             grid_take(&grid, answer_text(answer, *row, "host"));
         AUTO_FREE char *module = answer_text(answer, *row, "module");
+        bool is_path = answer_value(answer, *row, "language");
+        /* Even in a pipe: a cell that is wider than its column would put the next out of line. */
+        size_t path_width = is_wide ? SIZE_MAX : MIN(module_width, WIDEST_PATH);
         if (has_module)
-            grid_take(&grid, name_shorten(module, module_width));
+            grid_take(&grid, is_path ? name_shorten_path(module, path_width)
+                                     : name_shorten(module, module_width));
         AUTO_FREE char *name = answer_text(answer, *row, "name");
         if (has_line)
             grid_add(&grid, "%s", answer_value(answer, *row, "line") ? text_basename(name) : "?");
@@ -56,6 +60,7 @@ static void print_report(const struct answer *answer, Pmcd__Report__By by, const
     putchar('\n');
     grid_print(&grid, stdout);
     summary_print_more(summary->rows, answer->rows.len);
+    summary_print_frames(summary);
     if (has_total && strcmp(summary->event, SCHEMA_OFF_CPU) == 0)
         puts("(TOTAL is the time spent waiting in a function; --event off-cpu --tree shows why)");
 }

@@ -57,6 +57,7 @@ int report_tree(struct options *options, struct error *error)
         if (answer.summary->rows <= answer.rows.len && percent && answer.summary->samples)
             printf("(branches under %.3g%%%s are left out; --min 0 shows all)\n", percent,
                    options->callers ? " of its total" : "");
+        summary_print_frames(answer.summary);
     }
     summary_note_other_events(answer.summary, &options->filter);
     summary_advise(answer.summary);

@@ -1,8 +1,9 @@
 #include "pmcctl/print/branches.h"
 
 #include "base/name.h"
+#include "base/text.h"
 
-enum { STEP = 3, USUAL_NAME = 34, NARROWEST_NAME = 12 };
+enum { STEP = 3, USUAL_NAME = 34, NARROWEST_NAME = 12, NARROWEST_FILE = 12 };
 
 struct branch {
     uint32_t level, siblings; /* with itself */
@@ -67,9 +68,14 @@ char *branches_label(const struct answer *answer, const branch_list *drawn, size
                    : strcmp(kind, "thread") == 0 ? " [thread]"
                                                  : "",
                    answer_integer(answer, answer->rows.at[row], "recursive") ? " [recursive]" : "");
-    AUTO_FREE char *shorter =
-        name_shorten(name, MAX(width - MIN(width, strlen(indent) + strlen(mark)), NARROWEST_NAME));
-    return mem_printf("%s%s%s", indent, shorter, mark);
+    size_t room = MAX(width - MIN(width, strlen(indent) + strlen(mark)), NARROWEST_NAME);
+    /* The file gives way first. */
+    size_t for_file = room - MIN(room, text_width(name) + strlen(" ()"));
+    AUTO_FREE char *shown =
+        for_file >= NARROWEST_FILE && answer_value(answer, answer->rows.at[row], "language")
+            ? answer_name_with_file(answer, answer->rows.at[row], for_file)
+            : name_shorten(name, room);
+    return mem_printf("%s%s%s", indent, shown, mark);
 }
 
 void branches_release(branch_list *drawn)

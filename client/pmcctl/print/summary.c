@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/stack.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "format/schema.h"
@@ -86,6 +87,71 @@ void summary_print_more(uint64_t all, uint64_t shown)
         printf("(%s more; --limit 0 shows all)\n", units_count((int64_t)(all - shown)).text);
 }
 
+void summary_print_frames(const Pmcd__Summary *summary)
+{
+    if (summary->n_languages && text_equal(summary->frames, "app"))
+        puts("(the runtime's own frames are left out; --frames all shows them)");
+}
+
+static const char *cure_for_copy(const Pmcd__Recording *recording)
+{
+    if (text_equal(recording->capture, "bpf"))
+        return recording->stack_bytes < WIRE_LARGEST_STACK
+                   ? "; record with --call-graph dwarf,1M"
+                   : ", the most that --call-graph dwarf can; --call-graph fp has no such limit";
+    return recording->stack_bytes < WIRE_LARGEST_PERF_STACK
+               ? "; record with --call-graph dwarf,65528"
+               : ", the most that perf capture can; BPF capture takes 1 MiB ('pmcctl doctor' says "
+                 "if it works here), and --call-graph fp has no such limit";
+}
+
+static void advise_on_copy(const Pmcd__Summary *summary)
+{
+    double too_deep = share(summary, summary->too_deep_weight, summary->too_deep);
+    if (summary->recording->id && too_deep >= 1)
+        log_line("%.1f%% of the stacks go deeper than the %u bytes that were copied%s", too_deep,
+                 summary->recording->stack_bytes, cure_for_copy(summary->recording));
+}
+
+static void advise_on_cuts(const Pmcd__Summary *summary)
+{
+    static const char *const advice[CUT_KINDS] = {
+        [CUT_BUDGET] = "were cut, since copying deep stacks had used up its share of the CPU; "
+                       "record with a lower -F",
+        [CUT_NO_ROOM] = "were cut, since the ring had room for only a part; record with a lower "
+                        "-F, or give pmcd more CPU time",
+        [CUT_APP_FRAMES] = "lack outer application frames, since the interpreter's list of them "
+                           "could not be followed to its end; --frames all shows the native ones",
+    };
+    for (size_t cut = 0; cut < MIN(summary->n_cut_weights, CUT_KINDS); cut++) {
+        double part = percent(summary->cut_weights[cut], summary->total);
+        if (advice[cut] && part >= 1)
+            log_line("%.1f%% of the stacks %s", part, advice[cut]);
+    }
+}
+
+/* Those that leave the count of lost samples at 0, and yet change what a report shows. */
+static void advise_on_other_losses(const Pmcd__Summary *summary)
+{
+    static const struct {
+        const char *reason, *advice;
+    } known[] = {
+        {"bpf-skipped", "periods of this time have no sample, since the kernel skipped the BPF "
+                        "program or its timer was late; --capture perf is not skipped"},
+        {"code-unreadable", "stacks of this time show [freed code] or [unreadable code], since a "
+                            "function was gone before its name could be read"},
+        {"runtime-unknown", "stacks of this time have only native frames, since they were taken "
+                            "before pmcd had recognised their process's runtime"},
+    };
+    for (size_t i = 0; i < summary->n_other_losses; i++) {
+        const Pmcd__Loss *loss = summary->other_losses[i];
+        for (size_t at = 0; at < LENGTH(known); at++)
+            if (text_equal(loss->reason, known[at].reason) &&
+                percent(loss->count, summary->samples) >= 1)
+                log_line("%s %s", units_count((int64_t)loss->count).text, known[at].advice);
+    }
+}
+
 static const char *cure_for_losses(const Pmcd__Summary *summary)
 {
     const char *reason = summary->loss_reason;
@@ -131,14 +197,9 @@ void summary_advise(const Pmcd__Summary *summary)
     else if (!summary->samples)
         log_line("none of the %s samples of recording %lld is of this event and passes the filter",
                  units_count((int64_t)recording->samples).text, (long long)recording->id);
-    double too_deep = share(summary, summary->too_deep_weight, summary->too_deep);
-    if (recording->id && too_deep >= 1)
-        log_line("%.1f%% of the stacks go deeper than the %u bytes that were copied%s", too_deep,
-                 recording->stack_bytes,
-                 recording->stack_bytes < WIRE_LARGEST_STACK
-                     ? "; record with --call-graph dwarf,65528"
-                     : ", the most that --call-graph dwarf can; "
-                       "--call-graph fp has no such limit");
+    advise_on_copy(summary);
+    advise_on_cuts(summary);
+    advise_on_other_losses(summary);
     if (percent(summary->lost, summary->samples + summary->lost) >= 1)
         log_line("samples were lost, so shares may be skewed; the losses view says why%s",
                  cure_for_losses(summary));

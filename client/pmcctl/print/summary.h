@@ -12,6 +12,8 @@ void summary_print_recording(const Pmcd__Recording *recording);
 void summary_print_notices(const Pmcd__Summary *summary);
 /* The line below a table, if --limit has left rows out. */
 void summary_print_more(uint64_t all, uint64_t shown);
+/* Below a table or tree: that frames were left out, if any were. */
+void summary_print_frames(const Pmcd__Summary *summary);
 /* On stderr: why it is empty, and what would give better stacks. */
 void summary_advise(const Pmcd__Summary *summary);
 /* On stderr: that there are events other than the one shown. */

@@ -45,9 +45,22 @@ int session_show_progress(struct session *session, const Pmcd__Recording *record
 static void tell_notices(struct session *session, const Pmcd__Recording *recording)
 {
     const Pmcd__Start *start = &session->options->start;
+    if (session->shows_progress && session->notices_told < recording->n_notices)
+        fputs("\033[K", stderr);
     while (session->notices_told < recording->n_notices &&
            (!start->count || start->detach || session->options->json))
         log_line("%s", recording->notices[session->notices_told++]);
+}
+
+int session_check_capture(const Pmcd__Start *start, const Pmcd__Recording *recording,
+                          struct error *error)
+{
+    if (start->capture != PMCD__START__CAPTURE__CAPTURE_BPF ||
+        strcmp(recording->capture, "bpf") == 0)
+        return 0;
+    return fail(error, ENOTSUP,
+                "this daemon has no BPF capture" CURE
+                "upgrade and restart pmcd, or leave out --capture bpf");
 }
 
 static int start(struct session *session, struct answer *answer, struct error *error)
@@ -68,7 +81,6 @@ static int start(struct session *session, struct answer *answer, struct error *e
         request.target = PMCD__START__TARGET__COMMAND;
     TRY(answer_fetch(answer, &session->source, WIRE_REQUEST(START, start, &request), error));
     snprintf(session->id, sizeof(session->id), "%lld", (long long)answer->recording->id);
-    tell_notices(session, answer->recording);
     return 0;
 }
 
@@ -99,7 +111,7 @@ static int stop(struct session *session, bool command_ended, struct error *error
     return ended ? conclude(session, ended, error) : result;
 }
 
-/* A command that never ran leaves no recording behind. */
+/* A recording that was refused, or whose command never ran, is not left behind. */
 static void discard(struct session *session)
 {
     struct error ignored;
@@ -114,8 +126,12 @@ static int hear_daemon(struct session *session, struct error *error)
 {
     CLEANUP(wire_free_replyp) Pmcd__Reply *reply = NULL;
     TRY(link_receive(session->source.socket, &reply, error));
-    if (reply->kind_case == PMCD__REPLY__KIND_PROGRESS)
+    if (reply->kind_case == PMCD__REPLY__KIND_PROGRESS) {
+        /* With a command they wait for the end, so as not to get lost among its output. */
+        if (!session->options->operand_count)
+            tell_notices(session, reply->progress);
         TRY(session->on_progress(session, reply->progress, error));
+    }
     /* If that asked the daemon something, the end may have come among the replies. */
     const Pmcd__Reply *end = session->source.ended ?: reply;
     if (end->kind_case != PMCD__REPLY__KIND_ENDED)
@@ -193,6 +209,11 @@ static int run(struct session *session, struct error *error)
 
     AUTO_ANSWER started = {0};
     TRY(start(session, &started, error));
+    if (session_check_capture(&options->start, started.recording, error) < 0) {
+        discard(session);
+        return error->code;
+    }
+    tell_notices(session, started.recording);
     if (program && launch_release(&session->launch, program, error) < 0) {
         discard(session);
         return cannot_run(error);

@@ -21,6 +21,9 @@ struct session {
 
 /* Returns the exit status, or a failure. */
 int session_run(struct session *session, struct error *error);
+/* Fails if a recording that was asked to use BPF does not: an older daemon ignores the request. */
+int session_check_capture(const Pmcd__Start *start, const Pmcd__Recording *recording,
+                          struct error *error);
 /* An `on_progress` that keeps one line up to date, if stderr is a terminal. */
 int session_show_progress(struct session *session, const Pmcd__Recording *recording,
                           struct error *error);

@@ -1,5 +1,7 @@
 #include "pmcctl/source/answer.h"
 
+#include "base/name.h"
+
 int answer_keep(void *context, const Pmcd__Reply *reply)
 {
     struct answer *answer = context;
@@ -111,4 +113,12 @@ char *answer_text(const struct answer *answer, const Pmcd__Row *row, const char 
     struct buffer text = {0};
     value_format(answer_value(answer, row, column), false, &text);
     return text.at;
+}
+
+char *answer_name_with_file(const struct answer *answer, const Pmcd__Row *row, size_t file_width)
+{
+    AUTO_FREE char *name = answer_text(answer, row, "name"),
+                   *module = answer_text(answer, row, "module"),
+                   *language = answer_text(answer, row, "language");
+    return name_with_file(name, module, language, file_width);
 }

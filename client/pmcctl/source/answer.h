@@ -31,3 +31,5 @@ int64_t answer_integer(const struct answer *answer, const Pmcd__Row *row, const 
 double answer_real(const struct answer *answer, const Pmcd__Row *row, const char *column);
 /* As clean text, to be freed; "" for NULL. */
 char *answer_text(const struct answer *answer, const Pmcd__Row *row, const char *column);
+/* Likewise: the row's `name`, with an application function's file in at most that many columns. */
+char *answer_name_with_file(const struct answer *answer, const Pmcd__Row *row, size_t file_width);

@@ -5,6 +5,7 @@
  * @property {number} recording
  * @property {string | null} event
  * @property {string} unit
+ * @property {string | null} frames
  * @property {number} total
  * @property {number} samples
  * @property {number} lost

@@ -20,6 +20,19 @@ const KINDS = {
     mark: [215, 1, 14],
 };
 
+/** @type {Record<string, {title: string, colour: [number, number, number]}>} likewise */
+const LANGUAGES = {
+    python: { title: "Python", colour: [228, 10, 90] },
+    ruby: { title: "Ruby", colour: [334, 10, 80] },
+    php: { title: "PHP", colour: [258, 10, 60] },
+    java: { title: "Java", colour: [124, 10, 55] },
+    javascript: { title: "JavaScript", colour: [58, 6, 70] },
+    other: { title: "another language", colour: [308, 6, 25] },
+};
+
+/** @param {string} language */
+export const titleOfLanguage = (language) => LANGUAGES[language].title;
+
 /** @param {string} name of one of the style sheet's */
 export const themed = (name) =>
     getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -63,12 +76,14 @@ export const colourOfName = (...labels) => labels.map((label) => given.get(label
 
 /**
  * A module's functions share a hue, so that one sees where a stack passes into a library.
- * @param {{label: string, module: string | null, kind: string}} box
+ * @param {{label: string, module: string | null, kind: string, language?: string | null}} box
  */
-export function boxColour({ label, module, kind }) {
-    const [least, range, saturation] = KINDS[kind] ?? KINDS.mark;
+export function boxColour({ label, module, kind, language }) {
+    const colour = language ? LANGUAGES[language].colour : KINDS[kind];
+    const [least, range, saturation] = colour ?? KINDS.mark;
     const hue = least + (hash(module ?? "") % range) + (hash(label) % 7);
-    const shade = (hash(label) >>> 8) % 8;
+    // Blues and purples are dark, and the text on them is black.
+    const shade = ((hash(label) >>> 8) % 8) + (language ? 8 : 0);
     if (isDark()) return `hsl(${hue} ${saturation * 0.8}% ${58 + shade}%)`;
     return `hsl(${hue} ${saturation}% ${70 + shade}%)`;
 }

@@ -73,6 +73,8 @@ export function showHeader(recording) {
     );
     select("recording").disabled = !recordings.length;
     select("event").disabled = input("comm").disabled = !recording;
+    select("frames").value = state.frames === "app" ? "" : state.frames;
+    select("frames").disabled = recording?.kind !== "record";
     select("theme").value = state.theme;
     if (document.activeElement !== input("comm")) input("comm").value = state.comm;
     button("live").disabled = recording?.stopped_ms !== null;
@@ -110,7 +112,9 @@ export function showControls(recording) {
         byId(id, HTMLElement).hidden = tab !== "flame";
     if (input("search").value !== state.search) input("search").value = state.search;
     const link = byId("pprof", HTMLAnchorElement);
-    link.href = String(urlOf("debug/pprof/profile", filterOf(recording, chosenOf(recording))));
+    // Like any export, it has all frames unless others were chosen.
+    const filter = { ...filterOf(recording, chosenOf(recording)), frames: state.frames };
+    link.href = String(urlOf("debug/pprof/profile", filter));
     link.hidden = input("search").hidden = tab === "counters";
     for (const each of tabs) {
         const isChosen = each.dataset.tab === tab;
@@ -176,6 +180,7 @@ export function connectControls(refresh) {
         if (chosen?.stopped_ms === null) refresh();
     };
     select("event").onchange = () => change({ event: select("event").value });
+    select("frames").onchange = () => change({ frames: select("frames").value, zoom: "" });
     select("group").onchange = () => change({ group: select("group").value });
     select("theme").onchange = () => change({ theme: select("theme").value }, true);
     input("comm").onchange = () => change({ comm: input("comm").value });

@@ -1,6 +1,6 @@
 // The flame graph. Only what is in sight and wide enough is drawn, so its size hardly matters.
 
-import { boxColour, changeColour, themed } from "./colours.js";
+import { boxColour, changeColour, themed, titleOfLanguage } from "./colours.js";
 import { addTip, byId, fill, make, painterOf, swatch } from "./dom.js";
 import { count, percent, weight } from "./format.js";
 import { change, state } from "./state.js";
@@ -60,7 +60,8 @@ function paint() {
 function showKey() {
     const kinds = [
         ["thread", "thread"],
-        ["user", "user code"],
+        ...tree.languages.map((language) => ["user", titleOfLanguage(language), language]),
+        ["user", tree.languages.length ? "native code" : "user code"],
         ["kernel", "kernel"],
     ];
     const colours = tree.answer?.base
@@ -68,7 +69,10 @@ function showKey() {
               [changeColour(1, 0), "share shrank"],
               [changeColour(0, 1), "share grew"],
           ]
-        : kinds.map(([kind, text]) => [boxColour({ label: "", module: "c", kind }), text]);
+        : kinds.map(([kind, text, language]) => [
+              boxColour({ label: "", module: "c", kind, language }),
+              text,
+          ]);
     const items = colours.map(([colour, text]) => make("li", {}, swatch(colour), text));
     const share = tree.leftOut / (tree.answer?.total || 1);
     const cut =

@@ -78,7 +78,8 @@ export const chosenOf = (recording) =>
  */
 export function filterOf({ id }, { from, to }) {
     const narrowed = Object.fromEntries(FILTERS.map(([key]) => [key, state[key]]));
-    return { recording: id, event: state.event, since: from, until: to, ...narrowed };
+    const frames = state.frames || "auto";
+    return { recording: id, event: state.event, since: from, until: to, frames, ...narrowed };
 }
 
 /**

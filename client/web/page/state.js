@@ -10,6 +10,8 @@ const DEFAULTS = {
     cgroup: "",
     cpu: "",
     group: "comm",
+    /** "app", "all" or "native"; or else the server chooses as it does for a text report. */
+    frames: "",
     /** What the timeline shows: these two, or else the `last` so many milliseconds, or else all. */
     from: 0,
     to: 0,

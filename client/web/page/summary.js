@@ -80,6 +80,8 @@ function figuresOf(summary) {
 /** @param {(Summary & {base?: Summary}) | null} summary */
 export function showSummary(summary) {
     const notes = (summary?.notices ?? []).map((notice) => `Note: ${notice}`);
+    if (summary?.base && summary.frames === "native" && !state.frames)
+        notes.push("Only one side has application frames, so native ones are compared.");
     if (summary?.expired_ns)
         notes.push(`What it held from before ${moment(summary.expired_ns / 1e6)} has expired.`);
     byId("summary", HTMLElement).replaceChildren(...(summary ? figuresOf(summary) : []));

@@ -8,6 +8,7 @@ import { change, state } from "./state.js";
  * @typedef {object} Row
  * @property {string} name
  * @property {string | null} module
+ * @property {string | null} language
  * @property {number} self
  * @property {number} total
  * @property {number} samples
@@ -54,6 +55,16 @@ function numbers(key, title, value, text, rows = []) {
         return element;
     };
     return { key, title, look: "number", value, cell };
+}
+
+/**
+ * A source file is known by the end of its path, so it is the start that gives way.
+ * @param {Row} row
+ */
+function moduleCell({ module, language }) {
+    const text = module ?? "";
+    if (!language) return make("td", { className: "module" }, text);
+    return make("td", { className: "module path", title: text }, make("bdi", {}, text));
 }
 
 /**
@@ -129,7 +140,7 @@ function columnsOf({ total, unit, base, rows }) {
             title: "Module",
             look: "module",
             value: (row) => row.module ?? "",
-            cell: (row) => make("td", { className: "module" }, row.module ?? ""),
+            cell: moduleCell,
         },
     ];
 }

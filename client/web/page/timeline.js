@@ -43,11 +43,19 @@ function narrowingTo(point) {
 /** @param {Loss} loss */
 const colourOfLoss = ({ unit }) => (unit === "samples" ? "bad" : "warn");
 
+/** What follows the unit, for reasons that are not about lost samples and yet change a profile. */
+const EXPLANATIONS = new Map([
+    ["bpf-skipped", " without a sample, as the kernel skipped the BPF program"],
+    ["code-unreadable", " with a function that was gone before its name was read"],
+    ["runtime-unknown", " with only native frames, from before their runtime was recognised"],
+]);
+
 /** @param {Loss} loss */
-const textOfLoss = ({ count: amount, unit, reason }) =>
-    amount === null
-        ? `not measured: ${reason}`
-        : `${reason}: ${count(amount)} ${unit}${unit === "samples" ? " lost" : ""}`;
+function textOfLoss({ count: amount, unit, reason }) {
+    if (amount === null) return `not measured: ${reason}`;
+    const meaning = unit === "samples" ? " lost" : (EXPLANATIONS.get(reason) ?? "");
+    return `${reason}: ${count(amount)} ${unit}${meaning}`;
+}
 
 /** One for each reason. */
 function summedLosses() {

@@ -6,6 +6,7 @@
  * @property {string} label
  * @property {string | null} module
  * @property {string} kind
+ * @property {string | null} language
  * @property {number} value
  * @property {number} self
  * @property {number} [base_value]
@@ -24,6 +25,7 @@ export class Tree {
         this.end = new Int32Array(rows.length).fill(rows.length);
         /** The weight that is in boxes too small to have been sent. */
         this.leftOut = rows.reduce((rest, row) => rest - row.self, answer?.total ?? 0);
+        this.languages = [...new Set(rows.flatMap(({ language }) => language ?? []))].sort();
         /** @type {number[]} */
         const path = [];
         const nextX = [0];
@@ -58,14 +60,15 @@ export class Tree {
 
     /**
      * Names a box in a way that holds in the tree of another range too: a label to a line, with
-     * the module after a tab where an earlier sibling has the same label.
+     * the module after a tab where an earlier sibling has the same label, or it is a source file.
      * @param {number} box
      */
     pathOf(box) {
         const steps = [];
         for (let at = box; at > 0; at = this.parent[at]) {
-            const { label, module } = this.rows[at];
-            steps.push(this.follow(this.parent[at], label) === at ? label : `${label}\t${module}`);
+            const { label, module, language } = this.rows[at];
+            const isPlain = !language && this.follow(this.parent[at], label) === at;
+            steps.push(isPlain ? label : `${label}\t${module}`);
         }
         return steps.reverse().join("\n");
     }

@@ -4,9 +4,11 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "base/name.h"
 #include "base/text.h"
 #include "pmcctl/commands/commands.h"
 #include "pmcctl/commands/top/top_wait.h"
+#include "pmcctl/session/session.h"
 
 enum { USUAL_HZ = 499, MOST_VIEWS = 32, ESCAPE = 27, DELETE = 127 };
 static const int64_t usual_window = 10 * SECOND, refresh_interval = SECOND;
@@ -73,7 +75,7 @@ static int start_temporary(struct top *top, struct error *error)
     TRY(result);
     snprintf(top->id, sizeof(top->id), "%lld", (long long)answer.recording->id);
     top->is_temporary = true;
-    return 0;
+    return session_check_capture(&start, answer.recording, error);
 }
 
 static int choose_recording(struct top *top, struct error *error)
@@ -84,7 +86,8 @@ static int choose_recording(struct top *top, struct error *error)
         return top->source.is_connected ? 0 : source_open_file(&top->source, error);
     if (!top->source.is_connected)
         TRY(source_start_scratch_daemon(&top->source, error));
-    else if (!options->start.frequency)
+    else if (!options->start.frequency && !options->start.capture &&
+             !options->start.no_runtime_frames)
         TRY(find_running(top, error));
     return *top->id ? 0 : start_temporary(top, error);
 }
@@ -155,7 +158,9 @@ static void open_view(struct top *top, const struct top_row *row)
         .has_pid = is_process || (row && from->has_pid),
         .process = is_process ? mem_printf("%s (%lld)", row->name, (long long)row->pid)
                               : mem_strdup(row ? from->process : NULL),
-        .function = row && !is_process ? mem_strdup(row->name) : NULL};
+        .function = row && !is_process
+                        ? name_with_file(row->name, row->module, row->language, SIZE_MAX)
+                        : NULL};
     fetch(top);
 }
 

@@ -59,9 +59,9 @@ __attribute__((format(printf, 3, 4))) static void draw_line(int y, attr_t look, 
 }
 
 /* A new string: the column with its padding, or nothing on a narrow screen. */
-static char *module_column(const char *module)
+static char *module_column(const char *module, bool is_path)
 {
-    AUTO_FREE char *shorter = name_shorten(module, MODULE_WIDTH);
+    AUTO_FREE char *shorter = (is_path ? name_shorten_path : name_shorten)(module, MODULE_WIDTH);
     return COLS < NARROWEST_WITH_MODULES
                ? mem_strdup("")
                : mem_printf("%s%*s ", shorter, (int)(MODULE_WIDTH - text_width(shorter)), "");
@@ -91,7 +91,7 @@ static void draw_head(const struct top_view *view, const struct top_state *state
               *view->filter ? ", with '" : "", view->filter, *view->filter ? "'" : "");
     const char *marks[ORDERS] = {" ", " ", " "};
     marks[view->order] = "*";
-    AUTO_FREE char *module = module_column("MODULE");
+    AUTO_FREE char *module = module_column("MODULE", false);
     if (view->level == TOP_PROCESSES)
         draw_line(3, A_REVERSE, "%sSHARE       PID %sPROCESS",
                   view->order == ORDER_NAME ? " " : "*", marks[ORDER_NAME]);
@@ -106,7 +106,7 @@ static void draw_row(const struct top_view *view, size_t at, int y)
 {
     const struct top_row *row = &view->rows.at[at];
     double whole = (double)MAX(view->answer.summary->total, 1) / 100;
-    AUTO_FREE char *module = module_column(row->module);
+    AUTO_FREE char *module = module_column(row->module, *row->language);
     AUTO_FREE char *lead =
         view->level == TOP_PROCESSES
             ? mem_printf("%5.1f%%  %8lld  ", (double)row->self / whole, (long long)row->pid)
@@ -137,14 +137,35 @@ static const char *why_empty(const struct top_view *view)
                                                              : "The recording has no samples.";
 }
 
-/* Or NULL, also where it would take the last line that is left for rows. */
-static const char *last_notice(const struct top_view *view)
+/* The length of the text's first line, which ends between two words if it can. */
+static size_t first_line(const char *text)
 {
-    const Pmcd__Recording *recording =
-        view->answer.summary ? view->answer.summary->recording : NULL;
-    return recording && recording->n_notices && top_screen_page() > 1
-               ? recording->notices[recording->n_notices - 1]
-               : NULL;
+    size_t length = text_head(text, MAX(COLS, 2));
+    const char *space = text[length] ? memrchr(text, ' ', length) : NULL;
+    return space ? (size_t)(space + 1 - text) : length;
+}
+
+/*
+ * Draws the latest notices above the keys, whole since each ends with its cure, as far as a third
+ * of the page allows. Returns how many lines they took.
+ */
+static size_t draw_notices(const Pmcd__Recording *recording)
+{
+    size_t used = 0, most = (top_screen_page() + 1) / 3;
+    for (size_t i = recording->n_notices; i-- && used < most;) {
+        AUTO_FREE char *note = mem_printf("Note: %s", recording->notices[i]);
+        size_t lines = 0;
+        for (const char *at = note; *at && lines <= most; at += first_line(at))
+            lines++;
+        if (used && used + lines > most)
+            break;
+        lines = MIN(lines, most);
+        used += lines;
+        const char *at = note;
+        for (size_t line = 0; line < lines; line++, at += first_line(at))
+            draw_line(LINES - FOOT - (int)(used - line), A_NORMAL, "%.*s", (int)first_line(at), at);
+    }
+    return used;
 }
 
 void top_screen_draw_wait(int64_t waited_ns, const struct top_state *state)
@@ -159,18 +180,16 @@ void top_screen_draw_wait(int64_t waited_ns, const struct top_state *state)
 
 void top_screen_draw(struct top_view *view, const struct top_state *state)
 {
-    const char *notice = last_notice(view);
-    size_t page = MAX(top_screen_page() - (notice != NULL), 1);
+    erase();
+    size_t page = top_screen_page() -
+                  (view->answer.summary ? draw_notices(view->answer.summary->recording) : 0);
     view->first_shown =
         MAX(MIN(view->first_shown, view->cursor), view->cursor + 1 - MIN(view->cursor + 1, page));
-    erase();
     draw_head(view, state);
     for (size_t i = 0; i < page && view->first_shown + i < view->rows.len; i++)
         draw_row(view, view->first_shown + i, HEAD + (int)i);
     if (!view->rows.len)
         draw_line(HEAD + 1, A_NORMAL, "%s", why_empty(view));
-    if (notice)
-        draw_line(LINES - FOOT - 1, A_NORMAL, "Note: %s", notice);
     if (state->is_typing)
         draw_line(LINES - 1, A_BOLD, "Filter: %s_", view->filter);
     else

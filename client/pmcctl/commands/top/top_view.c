@@ -10,6 +10,7 @@ static void free_rows(struct top_view *view)
     vec_each(row, &view->rows) {
         free(row->name);
         free(row->module);
+        free(row->language);
     }
     vec_free(&view->rows);
 }
@@ -38,9 +39,10 @@ void top_view_arrange(struct top_view *view)
                        *module = answer_text(answer, row, "module");
         if (strcasestr(text, view->filter) || strcasestr(module, view->filter))
             vec_add(&view->rows,
-                    {TAKE(text), TAKE(module), answer_integer(answer, row, "self"),
-                     answer_integer(answer, row, "total"), answer_integer(answer, row, "pid"),
-                     (int)answer_integer(answer, row, "level"), i});
+                    {TAKE(text), TAKE(module), answer_text(answer, row, "language"),
+                     answer_integer(answer, row, "self"), answer_integer(answer, row, "total"),
+                     answer_integer(answer, row, "pid"), (int)answer_integer(answer, row, "level"),
+                     i});
     }
     if (view->level != TOP_CALLERS && view->rows.len)
         qsort_r(view->rows.at, view->rows.len, sizeof(*view->rows.at), compare_rows, &view->order);

@@ -8,7 +8,7 @@ enum top_order { ORDER_SELF, ORDER_TOTAL, ORDER_NAME, ORDERS };
 enum { TOP_LONGEST_FILTER = 64 };
 
 struct top_row {
-    char *name, *module;
+    char *name, *module, *language;
     int64_t self, total, pid;
     int level;     /* of a caller */
     size_t number; /* in the answer */
