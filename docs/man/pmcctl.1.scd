@@ -52,7 +52,8 @@ its id or its name; left out, it is your latest.
 
 *annotate* _FUNCTION_ [_REC_]
 	Show a function's source lines and instructions, each with its share. It
-	refuses a binary that is not the one that ran.
+	refuses a binary that is not the one that ran. A Python, Ruby or PHP function
+	has only lines, and can be named with its file: _'price (shop/cart.py)'_.
 
 *diff* [_BASE_] [_REC_]
 	Compare two recordings or, with *--base-since* and *--base-until*, two windows
@@ -79,6 +80,24 @@ its id or its name; left out, it is your latest.
 	List events, and whether each opens here.
 
 # OPTIONS
+
+*--capture* _auto_|_bpf_|_perf_
+	For *record* and *top*: what copies the stacks. _auto_ takes BPF where it
+	works. _bpf_ fails where it does not.
+
+*--call-graph* _dwarf_[,_BYTES_]|_fp_|_none_
+	For *record*: how to find callers. _BYTES_ limits the copy of each stack: up
+	to _1M_ with BPF, and 65528 with perf.
+
+*--no-runtime-frames*
+	For *record* and *top*: read no interpreter's memory, and so record only
+	native frames.
+
+*--frames* _app_|_all_|_native_
+	For reading commands. _app_ shows Python's, Ruby's and PHP's functions without
+	the interpreter's own frames, and is the default for text and SVG. _all_ shows
+	both, and is the default for JSON and the other exports. _native_ leaves the
+	application's frames out.
 
 *--clickhouse* _URL_
 	For *report*, *diff* and *export*: read what *pmcd-push*(8) has shipped there.

@@ -4,7 +4,6 @@ and depths and faults that no workload gives on demand."""
 import collections
 import contextlib
 import itertools
-import json
 import sqlite3
 
 from support.fleet import local_client
@@ -68,14 +67,14 @@ def deep(depth):
 
 
 class _Segment:
-    """Writes rows as the daemon does: a stack borrows from the one before it."""
+    """Writes rows as the daemon does: a stack borrows the callers that the last one had too."""
 
     def __init__(self, db, recording):
         self.db, self.recording = db, recording
         self.first_id = recording * SEGMENT_IDS
         self.ids = itertools.count(self.first_id)
         self.known = {}
-        self.previous = None, []
+        self.callers, self.listed_by = [], []  # the last stack's, and the rows that list them
 
     def _row(self, table, *values):
         if (table, values) not in self.known:
@@ -102,13 +101,15 @@ class _Segment:
         for frame in set(frames) - self.known.keys():
             self._frame(frame)
         *callers, leaf = map(self.known.get, frames)
-        base, theirs = self.previous
+        theirs = self.callers
         shared = min(len(callers), len(theirs))
         while callers[:shared] != theirs[:shared]:
             shared -= 1
         rest = ",".join(map(str, callers[shared:])) or None
-        new = self._row("stack", leaf, CUTS.get(cut, 0), base if shared else None, shared, rest)
-        self.previous = new, callers
+        base = self.listed_by[shared - 1] if shared else None
+        new = self._row("stack", leaf, CUTS.get(cut, 0), base, shared, rest)
+        self.callers = callers
+        self.listed_by[shared:] = (len(callers) - shared) * [new]
         return new
 
 
@@ -130,8 +131,8 @@ def _fill(db, recording, stacks):
         (segment.first_id, next(segment.ids), recording, began, ended),
     )
     db.execute(
-        "UPDATE recording SET samples = ?1, taken = ?1, lost = 0, notices = ?2 WHERE id = ?3",
-        (len(ids), json.dumps([]), recording),
+        "UPDATE recording SET samples = ?1, taken = ?1, lost = 0, notices = '[]' WHERE id = ?2",
+        (len(ids), recording),
     )
 
 

@@ -148,6 +148,8 @@ def test_completion_of_commands_and_options(complete, directory):
         assert complete(f"pmcctl {command} --") == set(options(program("pmcctl"), command))
     assert complete("pmcctl record -F 99 -a --name x --deta") == {"--detach"}
     assert complete("pmcctl export --format fol") == {"folded"}
+    assert complete("pmcctl report --frames ") == {"app", "all", "native"}
+    assert complete("pmcctl top --capture ") == {"auto", "bpf", "perf"}
     assert complete("pmcctl export -o bashr") == {"bashrc"}
     assert complete("pmcctl --db=bashr") == {"--db=bashrc"}
     assert complete("pmcctl record --label a=b -e cs:u -- sha256s") == {"sha256sum"}

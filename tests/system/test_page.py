@@ -10,7 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from support import browser
+from support.fleet import change
 from support.harness import Daemon, build, wait_for
+from support.made_stacks import CART, SHOP, TAX, deep, recordings_of, without_application
 from support.page import Page
 from support.store import gaps, persist
 from support.web import Web
@@ -465,3 +467,43 @@ def test_cgroups_and_time_that_was_not_measured(visit, daemon, cgroup, spawn):
         page.open(since=start // 10**6 + 1, until=stop // 10**6)
         assert page.text(VIEW_MESSAGE) == "Nothing was measured in this time."
         assert page.figure("Not measured").endswith("s")
+
+
+def test_application_frames_come_first_and_the_choice_is_in_the_url(visit):
+    client = recordings_of(plain=without_application(SHOP), shop=SHOP)
+    change(
+        client,
+        """UPDATE recording SET notices = '["Ruby 2.7 gives no frames"]';
+           INSERT INTO loss SELECT id, started_ns, 'runtime-unknown', 'stacks', 4 FROM recording""",
+    )
+    with Web(client.db) as web:
+        page = visit(web).open()
+        assert {"Python", "Ruby", "PHP", "native code"} < set(page.texts("#flame-key li"))
+        assert "Ruby 2.7 gives no frames" in page.text("#notes")
+        assert "4 stacks with only native frames" in page.text("#legend")
+        page.click_box(0.5, 5)
+        assert page.state["zoom"].endswith(f"Cart.price\t{CART}")
+        page.press("2")
+        assert page.column("Function")[:2] == 2 * ["Cart.price"]
+        assert page.column("Module")[:2] == [CART, TAX]
+
+        page.choose("frames", "native")
+        page.reload()
+        assert page.state["frames"] == "native" and "Cart.price" not in page.column("Function")
+        assert "frames=native" in page.find("#pprof").get_attribute("href")
+        page.choose("frames", "all")
+        assert {"Cart.price", "list_sort"} < set(page.column("Function"))
+
+        page.open(recording=1)
+        page.click("#compare")
+        page.choose("recording", 2)
+        assert "Only one side has application frames" in page.text("#notes")
+
+
+def test_the_deepest_stack_can_be_followed_to_its_end(visit):
+    with Web(recordings_of(deep=[(deep(8192), 3)]).db) as web:
+        page = visit(web).open(frames="all")
+        assert page.text("#boxes") == "8,194 boxes"
+        page.press("/", "bottom", "ENTER", "ENTER")
+        page.reload()
+        assert page.text(STATUS) == "bottom" and page.box_at(0.5, 10) != ""

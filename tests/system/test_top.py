@@ -9,8 +9,10 @@ import time
 
 import pytest
 
+from support.fleet import change
 from support.hard_cases import release
 from support.harness import Client, Daemon, build, children, environment, new_directory, wait_for
+from support.made_stacks import CART, SHOP, recordings_of
 
 HEAD = 4
 
@@ -339,3 +341,15 @@ def test_it_says_why_it_shows_nothing(terminal, recorded):
             other.shows(words)
         finally:
             other.close()
+
+
+def test_application_functions_and_whole_notices(terminal):
+    client = recordings_of(shop=SHOP)
+    notice = f"Python 2.7 gives no frames, {10 * 'and so on '}; use 3.9"
+    change(client, f"""UPDATE recording SET notices = '["{notice}", "a later one"]'""")
+    terminal.start(client)
+    terminal.shows(r"^Note: Python 2.7 .*\n.*; use 3.9\nNote: a later one\nEnter open")
+    terminal.press("f")
+    terminal.shows(rf"{CART} +Cart.price\n.* \.\./tax/cart.py +Cart.price$")
+    terminal.press("Down", "Enter")
+    terminal.shows(r"ITS CALLERS\n 15.0%  Cart.price \(.*tax/cart.py\)\n 15.0%  <module>")
