@@ -43,7 +43,15 @@ COMPILE = $(CC) $(LANGUAGE) $(INCLUDES) $(WARNINGS) $(HARDENING) -fPIC -fvisibil
 	-pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(HARDENING) -pthread -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(CFLAGS) $(LDFLAGS)
 
-sources = $(filter-out %_$(OTHER_ARCH).c,$(sort $(shell find $(1) -name '*.c')))
+# The kernel's headers that it uses are the same on both architectures, so the host's will do.
+CLANG ?= clang
+BPF_OBJECT := $(BUILD)/obj/daemon/bpf/capture.bpf.o
+BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -Ilib -Idaemon \
+	-DTARGET_$(if $(filter arm64,$(OTHER_ARCH)),X86_64,ARM64) \
+	-idirafter /usr/include/$(shell uname -m)-linux-gnu \
+	$(addprefix -include ,$(wildcard daemon/runtime/*/walk.bpf.h))
+
+sources = $(filter-out %_$(OTHER_ARCH).c %.bpf.c,$(sort $(shell find $(1) -name '*.c')))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 PROTOS := $(patsubst %.proto,$(BUILD)/%.pb-c,$(wildcard proto/*.proto))
 LIB_OBJECTS := $(call objects,$(call sources,lib)) $(PROTOS:=.o)
@@ -56,7 +64,7 @@ WEB_LIBS := $(BASE_LIBS) -levent_extra -levent_openssl -levent_core -lssl -lcryp
 PUSH_OBJECTS := $(call objects,$(call sources,client/push))
 PUSH_LIBS := $(BASE_LIBS) -lsqlite3 -lcrypto -ldeflate -lsystemd -lcap -liberty -lz -lm
 DAEMON_LIBS := $(BASE_LIBS) -levent_core -ldw -lelf -liberty -lsqlite3 -lseccomp -lcap \
-	-lsystemd -linih -lm -lz -ldeflate -lzstd -llzma $(if $(filter arm64,$(OTHER_ARCH)),-lZydis)
+	-lsystemd -linih -lbpf -lm -lz -ldeflate -lzstd -llzma $(if $(filter arm64,$(OTHER_ARCH)),-lZydis)
 PMCCTL_LIBS := $(BASE_LIBS) -lsqlite3 -ljson-c -lz -lm -lncursesw -ltinfo -ldw -lelf -liberty
 PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl $(BUILD)/pmcd-web $(BUILD)/pmcd-push
 VERSION := $(shell sed -n 's/.*PMCD_VERSION "\(.*\)"/\1/p' lib/base/version.h)
@@ -78,6 +86,15 @@ $(BUILD)/obj/client/%.o: INCLUDES := -Iclient
 $(BUILD)/obj/lib/format/migration.o: $(wildcard lib/format/*.sql)
 $(BUILD)/obj/lib/export/svg.o: lib/export/svg.js
 $(BUILD)/obj/client/web/assets.o: $(wildcard client/web/page/*)
+
+$(BUILD)/obj/daemon/bpf/program.o: $(BPF_OBJECT)
+$(BUILD)/obj/daemon/bpf/program.o: INCLUDES := -Idaemon -DBPF_OBJECT='"$(BPF_OBJECT)"'
+
+$(BPF_OBJECT): daemon/bpf/capture.bpf.c Makefile
+	@mkdir -p $(@D)
+	@echo "BPF $<"
+	@$(CLANG) $(BPF_FLAGS) $(WARNINGS) -Wno-missing-prototypes -MMD -MP -O2 -g -fdebug-compilation-dir=. \
+		-c -o $@ $<
 
 $(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: proto/%.proto
 	@mkdir -p $(@D)

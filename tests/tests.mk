@@ -142,3 +142,4 @@ $(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) $(PROTOS:=.h) .clang-tidy
 -include tests/vm/vm.mk
 -include tests/fuzz/fuzz.mk
 -include tests/bench/replay.mk
+-include tests/runtimes.mk

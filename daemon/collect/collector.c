@@ -268,6 +268,7 @@ static int64_t sweep(struct collector *collector, int64_t now)
     if (rules_are_idle)
         rule_fetcher_clear(&collector->shared.rules);
     jit_maps_sweep(&collector->shared.jit, idle);
+    app_functions_sweep(&collector->shared.functions, idle);
     int64_t due = catalog_sweep(collector->catalog, now, idle ? SWEEP_IDLE : SWEEP_STALE);
     if (idle)
         malloc_trim(0);
@@ -310,16 +311,25 @@ static bool await_work(struct collector *collector)
     return rings;
 }
 
-/* Returns whether any sample is still waiting for rules. */
-static bool unpark(struct collector *collector)
+/*
+ * Returns whether any sample is still waiting. Names are read at once, while the code is there, but
+ * each answer is not worth another try of all that wait.
+ */
+static bool unpark(struct collector *collector, bool is_in_a_hurry)
 {
+    struct collector_shared *shared = &collector->shared;
     bool has_parked = false;
+    bool is_due = shared->rules.has_new_rules || (is_in_a_hurry && shared->functions.has_new_names);
     vec_each(run, &collector->runs) {
-        if (collector->shared.rules.has_new_rules)
+        if (shared->runtimes.has_found_one)
+            interpreters_look_again(&(*run)->pipeline.interpreters);
+        if (is_due)
             pipeline_retry(&(*run)->pipeline, 0);
+        interpreters_ask(&(*run)->pipeline.interpreters);
         has_parked |= (*run)->pipeline.parked.len > 0;
     }
-    collector->shared.rules.has_new_rules = false;
+    shared->rules.has_new_rules = shared->runtimes.has_found_one = false;
+    shared->functions.has_new_names &= !is_due;
     return has_parked;
 }
 
@@ -355,7 +365,7 @@ static void do_pass(struct collector *collector, bool has_records)
             run_stop(*run, "its duration passed");
     if (has_records || (due && now >= due))
         drain_all(collector);
-    bool has_parked = unpark(collector);
+    bool has_parked = unpark(collector, wants_rules_now(collector, now));
     if (wants_rules_now(collector, now))
         rule_fetcher_fetch(&collector->shared.rules);
     tick_if_due(collector, now, has_parked);
@@ -373,7 +383,8 @@ static void do_pass(struct collector *collector, bool has_records)
 static void *serve(void *argument)
 {
     struct collector *collector = argument;
-    while (!collector->quitting || collector->shared.rules.awaited)
+    while (!collector->quitting || collector->shared.rules.awaited ||
+           collector->shared.runtimes.awaited || collector->shared.memories.awaited)
         do_pass(collector, await_work(collector));
     return NULL;
 }
@@ -389,6 +400,9 @@ static void release(struct collector *collector)
 {
     rule_fetcher_clear(&collector->shared.rules);
     jit_maps_sweep(&collector->shared.jit, true);
+    memory_inspectors_release(&collector->shared.memories);
+    app_functions_sweep(&collector->shared.functions, true);
+    interleaving_release(&collector->shared.interleaving);
     kernel_code_release(&collector->shared.kernel);
     catalog_free(collector->catalog);
     vec_free(&collector->runs);
@@ -407,6 +421,8 @@ int collector_new(struct row_ids ids, struct inspector *rules, struct inspector 
     CLEANUP(releasep) struct collector *made = NEW(struct collector);
     made->shared.rules.mailbox = made->mailbox = mailbox_new();
     made->shared.rules.inspector = rules;
+    made->shared.runtimes = (struct runtime_finder){rules, made->mailbox};
+    made->shared.memories.mailbox = made->mailbox;
     made->names = names;
     made->ids = ids;
     made->connector = CONNECTOR_CLOSED;

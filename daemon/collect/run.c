@@ -1,5 +1,6 @@
 #include "collect/run.h"
 
+#include "pmu/capture.h"
 #include "wire/wire.h"
 
 /* The inode number of the first pid namespace, which the kernel fixes. */
@@ -51,6 +52,11 @@ void run_begin(struct run *run, struct run_setting setting)
     run->pipeline = (struct pipeline){setting.shared, &run->tracker, run->plan.only,
                                       run->plan.kernel_is_hidden};
     pipeline_open(&run->pipeline, &setting.ids->task);
+    if (plan_samples(&run->plan))
+        interpreters_open(
+            &run->pipeline.interpreters,
+            (struct interpreters_setting){setting.shared, &run->tracker.context, run->plan.program,
+                                          capture_why_no_app_frames(&run->plan), run->notifier});
     run->drained = clock_monotonic();
     run->sources = sources_open(&run->contexts, &run->pipeline);
     run->task_rings = (struct task_rings){&run->contexts, &run->pipeline, &run->sources,

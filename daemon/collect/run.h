@@ -23,6 +23,7 @@ struct run {
     int64_t duration_ns;
     int64_t verified;                    /* if the plan is confined, when its tasks were checked */
     struct completion started, finished; /* both are always posted, in this order */
+    struct notifier notifier;            /* is used only before `finished` */
 
     /* Valid once the completion of that name has been posted. */
     int64_t started_ns, stopped_ns;

@@ -33,6 +33,7 @@ struct config {
     gid_t gid; /* of `group`, or CONFIG_NO_GROUP */
     enum arguments arguments;
     struct retention_limits retention;
+    bool runtime_frames;
     bool allow_users;
     uint64_t user_recordings, user_frequency, user_threads, user_bytes;
     int64_t query_ns; /* these two and `user_bytes` are 0 for no limit */

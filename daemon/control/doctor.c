@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "pmu/capture.h"
 #include "pmu/ring_set.h"
 #include "pmu/sysfs.h"
 #include "query/rows.h"
@@ -44,7 +45,7 @@ __attribute__((format(printf, 4, 5))) static void note(struct doctor *doctor, co
  * a notice, which is then the finding. */
 static int try_event(const char *name, enum scope scope, struct error *finding)
 {
-    CLEANUP(plan_release) struct plan plan = {.scope = scope, .stack_bytes = PLAN_DEFAULT_STACK};
+    CLEANUP(plan_release) struct plan plan = {.scope = scope};
     CLEANUP(contexts_close) struct contexts contexts = {0};
     TRY(pmu_event_parse(name, SYSFS_PMUS, &plan.events, finding));
     TRY(plan_settle(&plan, finding));
@@ -78,6 +79,23 @@ static void check_events(struct doctor *doctor)
             note(doctor, trials[i].check, "ok", "%s", trials[i].works);
         else
             report(doctor, trials[i].check, result < 0 ? trials[i].if_not : "warn", &finding);
+    }
+}
+
+static void check_capture(struct doctor *doctor)
+{
+    CLEANUP(capture_program_freep) struct capture_program *program = NULL;
+    struct error finding;
+    if (capture_program_load(CAPTURE_LARGEST_STACK, &program, &finding) < 0) {
+        error_prefix(&finding, CAPTURE_MISSING);
+        report(doctor, "BPF", "warn", &finding);
+    } else if (!doctor->config->runtime_frames) {
+        note(doctor, "BPF", "warn",
+             "stacks of up to 1 MiB are whole, but interpreters' functions are not read" CURE
+             "set runtime_frames = yes");
+    } else {
+        note(doctor, "BPF", "ok",
+             "stacks of up to 1 MiB are whole, and have interpreters' functions");
     }
 }
 
@@ -216,6 +234,7 @@ int doctor_serve(const struct query *query, const struct daemon *daemon,
              config->group);
     } else {
         check_events(&doctor);
+        check_capture(&doctor);
         check_processes(&doctor);
         check_names(&doctor);
     }

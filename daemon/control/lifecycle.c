@@ -75,6 +75,7 @@ static void give_to_collector(struct recording *recording)
     struct daemon *daemon = recording->daemon;
     recording->run.started = recording->run.finished =
         (struct completion){daemon->mailbox, advance, recording};
+    recording->run.notifier = (struct notifier){recording_post_notice, recording};
     contention_note_others(recording);
     collector_add(daemon->collector, &recording->run);
     /* It may have been stopped while it was being opened. */

@@ -39,6 +39,8 @@ Pmcd__Recording *recording_describe(struct recording *recording)
     message->notices = run->plan.notices.at;
     message->n_notices = run->plan.notices.len;
     message->stack_bytes = run->plan.stack_bytes;
+    if (!recording->request->count)
+        message->capture = run->plan.program ? "bpf" : "perf";
     return message;
 }
 
@@ -49,6 +51,25 @@ void recording_add_notice(struct recording *recording, const char *text)
         plan_notice(&recording->run.plan, "%s", text);
     if (recording->run.plan.notices.len > before)
         store_add_notice(recording->daemon->store, recording->totals.recording_id, text);
+}
+
+struct posted_notice {
+    struct recording *recording;
+    char *text;
+};
+
+static void add_posted_notice(void *argument)
+{
+    AUTO_FREE struct posted_notice *notice = argument;
+    recording_add_notice(notice->recording, notice->text);
+    free(notice->text);
+}
+
+void recording_post_notice(void *recording, const char *text)
+{
+    struct posted_notice notice = {recording, text_clean(text)};
+    mailbox_post(notice.recording->daemon->mailbox, add_posted_notice,
+                 mem_copy(&notice, sizeof(notice)));
 }
 
 bool recording_is_called(const struct recording *recording, const char *id_or_name)

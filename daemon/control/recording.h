@@ -59,6 +59,8 @@ void recording_clear_run(struct recording *recording);
 
 /* For what comes up while it runs. A repeat is left out. */
 void recording_add_notice(struct recording *recording, const char *text);
+/* The same from the collector's thread, before the run has finished. */
+void recording_post_notice(void *recording, const char *text);
 /* Valid until the recording changes. */
 Pmcd__Recording *recording_describe(struct recording *recording);
 bool recording_is_called(const struct recording *recording, const char *id_or_name);

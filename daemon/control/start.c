@@ -43,6 +43,9 @@ static int check_texts(const Pmcd__Start *request, struct error *error)
 
 static int check_sampling(struct plan *plan, const Pmcd__Start *request, struct error *error)
 {
+    static const enum capture captures[] = {[PMCD__START__CAPTURE__CAPTURE_AUTO] = CAPTURE_AUTO,
+                                            [PMCD__START__CAPTURE__CAPTURE_BPF] = CAPTURE_BPF,
+                                            [PMCD__START__CAPTURE__CAPTURE_PERF] = CAPTURE_PERF};
     if (request->frequency && request->period)
         return fail(error, EINVAL, "give a frequency (-F) or a period (-c), not both");
     if (request->frequency > INT32_MAX || request->period > INT64_MAX)
@@ -52,11 +55,15 @@ static int check_sampling(struct plan *plan, const Pmcd__Start *request, struct 
         return fail(error, EINVAL,
                     "--call-graph takes dwarf[,BYTES] with at most %d bytes, fp or none",
                     WIRE_LARGEST_STACK);
+    if ((unsigned)request->capture >= LENGTH(captures))
+        return fail(error, EINVAL, "--capture takes auto, bpf or perf");
+    plan->capture = captures[request->capture];
+    plan->reads_runtimes &= !request->no_runtime_frames;
     plan->frequency = request->frequency;
     plan->period = request->period;
     plan->call_graph = (enum call_graph)request->call_graph;
     if (plan->call_graph == CALL_GRAPH_DWARF)
-        plan->stack_bytes = roundup(request->stack_bytes ?: PLAN_DEFAULT_STACK, 8);
+        plan->stack_bytes = roundup(request->stack_bytes, 8);
     plan->skip_idle = request->skip_idle;
     plan->adds_off_cpu = request->off_cpu;
     return 0;
@@ -170,6 +177,7 @@ static void apply_settings(struct recording *recording)
     plan->owner = recording->owner;
     plan->most_hz = config->user_frequency;
     plan->most_threads = config->user_threads;
+    plan->reads_runtimes = config->runtime_frames;
     recording->run.arguments = config->arguments;
 }
 
@@ -255,6 +263,7 @@ static int begin_storing(struct recording *recording, const Pmcd__Start *request
         .target = recording->target,
         .call_graph = plan_samples(plan) ? call_graph_names[plan->call_graph] : NULL,
         .tracking = recording->tracking,
+        .capture = plan->program ? "bpf" : NULL,
         .owner_uid = recording->owner.uid,
         .is_confined = recording->is_confined,
         .interval_ns = request->count ? plan->interval_ns ?: SECOND : 0,

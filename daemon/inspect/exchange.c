@@ -101,7 +101,7 @@ static int ask_with_retries(struct exchange *exchange, struct inspection *inspec
 static void log_failure(const struct inspection *inspection, int64_t pause)
 {
     const char *path = inspection->module->path,
-               *lack = inspection->verb == INSPECT_RULES ? "unwind rules" : "names";
+               *lack = inspection->verb == INSPECT_NAMES ? "names" : "unwind rules";
     if (inspection->result == -EHOSTDOWN)
         log_line("the filesystem of %s does not answer, so that file goes without %s for %" PRId64
                  " s",
@@ -116,7 +116,8 @@ void exchange_run(struct inspector_child *child, struct inspection *inspection,
                   uint64_t search_round)
 {
     struct module *module = inspection->module, *whole = module_whole(module);
-    bool wants_rules = inspection->verb == INSPECT_RULES;
+    bool wants_rules =
+        inspection->verb != INSPECT_NAMES; /* or what the collector asks beside them */
     atomic_bool *has_changed = wants_rules ? &whole->unreadable : &whole->unnameable;
     struct backoff *backoff = wants_rules ? &whole->rules_backoff : &whole->names_backoff;
     if (*has_changed || backoff_is_pausing(backoff)) {

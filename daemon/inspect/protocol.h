@@ -36,6 +36,20 @@ enum inspect_verb {
     INSPECT_FORGET,
     /* The descriptor is a file that may be the one asked for. The status is 1 if so, else 0. */
     INSPECT_OFFER,
+    /* A struct runtime_description if the file is an interpreter, and else nothing. */
+    INSPECT_RUNTIME,
+    /*
+     * The descriptor is a process's memory, and in place of offsets comes the start of a struct
+     * inspect_app_code. For each frame: u8 enum app_code_result and, if it was named, string
+     * function, string file, u32 lines and so many struct app_line.
+     */
+    INSPECT_APP_CODE,
+};
+
+enum { INSPECT_MAX_APP_FRAMES = 48 }; /* whose largest tables together fit a reply */
+struct inspect_app_code {
+    struct interpreter_place place;
+    struct app_frame frames[INSPECT_MAX_APP_FRAMES];
 };
 
 /*

@@ -10,6 +10,8 @@ const struct module_traits module_traits[MODULE_KINDS] = {
     [MODULE_GENERATED] = {FRAME_GENERATED, NAMES_IN_PERF_MAP},
     [MODULE_GENERATED_VIEW] = {FRAME_GENERATED, NAMES_IN_PERF_MAP},
     [MODULE_LABEL] = {FRAME_OTHER, NAMES_IN_MODULE},
+    [MODULE_APP_FUNCTION] = {FRAME_APP, NAMES_IN_MODULE},
+    [MODULE_APP_BUILTIN] = {FRAME_APP, NAMES_IN_MODULE},
     [MODULE_UNKNOWN] = {FRAME_OTHER, NAMES_NONE},
 };
 
@@ -81,6 +83,7 @@ void module_unref(struct module *module)
     case MODULE_VDSO:
         scope_close(&module->file.fd);
         scope_close(&module->file.debug_dirfd);
+        free(module->file.runtime);
         break;
     case MODULE_GENERATED:
         scope_close(&module->generated.tmp_dirfd);
@@ -90,6 +93,8 @@ void module_unref(struct module *module)
         break;
     case MODULE_KERNEL_FUNCTION:
     case MODULE_LABEL:
+    case MODULE_APP_FUNCTION:
+    case MODULE_APP_BUILTIN:
         free(module->name);
         break;
     default:

@@ -10,6 +10,7 @@
 
 #include "base/backoff.h"
 #include "base/scope.h"
+#include "model/interpreter.h"
 #include "model/user.h"
 
 #define MODULE_DEBUG_DIRECTORY "/usr/lib/debug"
@@ -24,11 +25,13 @@ enum module_kind {
     MODULE_GENERATED,       /* generated: all the code that one process made for itself */
     MODULE_GENERATED_VIEW,  /* view: the same, as far as its perf map had told at some time */
     MODULE_LABEL,           /* name: no code, but something to show in a stack, as [sleeping] is */
+    MODULE_APP_FUNCTION,    /* name: one that an interpreter runs; the path is its source file */
+    MODULE_APP_BUILTIN,     /* name: the same without a file, or a mark among such frames */
     MODULE_UNKNOWN,
     MODULE_KINDS,
 };
 
-enum frame_kind { FRAME_NATIVE, FRAME_KERNEL, FRAME_GENERATED, FRAME_OTHER };
+enum frame_kind { FRAME_NATIVE, FRAME_KERNEL, FRAME_GENERATED, FRAME_APP, FRAME_OTHER };
 enum name_source {
     NAMES_NONE,
     NAMES_IN_ELF,
@@ -55,6 +58,9 @@ struct module {
             int debug_dirfd;
             int64_t size, mtime_ns;
             uint64_t server; /* its device, if that is no disk and so may never answer; else 0 */
+            /* The collector's own: what it is as an interpreter, or NULL. */
+            struct runtime_description *runtime;
+            bool runtime_is_asked;
         } file;
         struct {
             int tmp_dirfd;         /* likewise for its /tmp, which has the perf map */
@@ -69,6 +75,9 @@ struct module {
         char *name;
     };
 
+    /* A constant: that of an application's function, or the one that a file is found to run. */
+    const char *_Atomic language;
+
     /* Where, and with whose rights, to look for the files that go with it. */
     int root; /* O_PATH, of the process that mapped it; -1 for ours */
     struct user user;
@@ -78,7 +87,8 @@ struct module {
     struct backoff rules_backoff, names_backoff; /* after any other failure */
 };
 
-/* `offset` is into the module's file; for the kernel and generated code it is the address. */
+/* `offset` is into the module's file; for the kernel and generated code it is the address, and for
+ * an application's function the line. */
 struct code_address {
     struct module *module;
     uint64_t offset;

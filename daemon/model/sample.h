@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "base/stack.h"
 #include "model/arch.h"
 
 enum { MAX_CHANNELS = 32 }; /* events in one recording */
@@ -35,6 +36,13 @@ struct sample {
     bool chain_is_full;                     /* at the kernel's limit */
     enum { USER_NONE, USER_32, USER_64 } user_abi;
     struct user_state user;
+    enum cut shortage;   /* why that copy is full, if not for the limit that was asked for */
+    bool top_is_guessed; /* so a larger copy can be had next time */
+    bool has_holes;      /* pages that could not be read are in the copy as zeros */
+
+    uint64_t interpreter_root; /* see model/interpreter.h; 0 if no frames were looked for */
+    struct cursor app_frames;  /* each a struct app_frame */
+    enum cut app_cut;
 };
 
 /* Of all that it points to. */

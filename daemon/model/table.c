@@ -4,6 +4,10 @@
 
 enum { MAX_NAMES = 1024 };
 
+#define TELL_WATCHER(table, operation, ...)                                                \
+    ((table)->watcher ? (table)->watcher->operation((table)->watcher_context, __VA_ARGS__) \
+                      : (void)0)
+
 bool table_covers_cgroup(const struct table *table, const char *cgroup)
 {
     if (!table->cgroup || strcmp(table->cgroup, "/") == 0)
@@ -57,6 +61,7 @@ void table_end_thread(struct table *table, struct thread *thread, int64_t time)
         image->ended = thread->ended;
         image->ended_ns = thread->ended_ns;
         table_touch(table, image);
+        TELL_WATCHER(table, note_end, image);
     }
 }
 
@@ -146,6 +151,7 @@ void table_inherit(const struct table *table, struct image *child, struct image 
     /* Most children exec at once; their mappings are worth storing only if they are sampled. */
     child->publishes_mappings = child->inheritance_is_published = false;
     space_inherit(&child->space, &parent->space, child->started);
+    TELL_WATCHER(table, note_fork, child, parent);
 }
 
 struct image *table_exec(struct table *table, uint32_t pid, const char *comm, int64_t time)
@@ -244,6 +250,8 @@ bool table_map(struct table *table, struct image *image, struct mapping mapping)
     bool is_new = space_map(&image->space, mapping);
     if (is_new && image->publishes_mappings)
         table_touch(table, image);
+    if (is_new)
+        TELL_WATCHER(table, note_mapping, image, &mapping);
     return is_new;
 }
 
@@ -265,6 +273,7 @@ static void free_thread(struct table *table, struct thread *thread)
         return;
     if (table_image(table, image->pid) == image)
         map_remove(&table->images, image->pid, 0);
+    TELL_WATCHER(table, note_free, image);
     free(image->exe);
     free(image->args);
     free(image->cgroup);

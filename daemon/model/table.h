@@ -68,9 +68,19 @@ struct image {
     bool uid_is_followed; /* the connector has missed no change of it */
     bool wants_details;   /* its uid, cgroup and arguments are yet to be read */
 
+    struct interpreter *interpreter; /* the watcher's */
+
     /* For the publisher. */
     bool changed, is_published;
     bool publishes_mappings, inheritance_is_published;
+};
+
+/* For one who keeps something for an image. An image that has ended can come back to life. */
+struct table_watcher {
+    void (*note_mapping)(void *context, struct image *image, const struct mapping *mapping);
+    void (*note_fork)(void *context, struct image *child, const struct image *parent);
+    void (*note_end)(void *context, struct image *image);
+    void (*note_free)(void *context, struct image *image);
 };
 
 /* The caller sets the fields up to `wall_offset`, and zeroes the rest. */
@@ -81,6 +91,8 @@ struct table {
     uint32_t command_pid;
     int64_t wall_offset; /* from monotonic to Unix time */
 
+    const struct table_watcher *watcher; /* or NULL */
+    void *watcher_context;
     int64_t horizon; /* no sample before this is still to come */
     unsigned generation;
     struct map images, threads; /* pid or tid -> the newest */

@@ -50,6 +50,7 @@ void pipeline_release(struct pipeline *pipeline)
     batch_free(TAKE(pipeline->batch));
     publisher_release(&pipeline->publisher);
     increments_release(&pipeline->increments);
+    interpreters_release(&pipeline->interpreters);
     vec_free(&pipeline->parked);
 }
 
@@ -123,7 +124,7 @@ static bool ends_at_unreachable_file(const struct trace *trace)
            (!module_has_file(last) || (trace->cut && module_lacks_rules(last)));
 }
 
-/* Returns false, having stored nothing, if the sample should wait for rules. */
+/* Returns false, having stored nothing, if the sample should wait for rules or names. */
 static bool complete(struct pipeline *pipeline, const struct pending *pending, bool may_wait)
 {
     const struct sample *sample = pending->sample;
@@ -133,15 +134,20 @@ static bool complete(struct pipeline *pipeline, const struct pending *pending, b
     const char *cgroup =
         cgroups_of_sample(&tracker->context, thread, sample->cgroup_id, sample->time);
     struct trace *trace = &pipeline->shared->trace;
-    if (!unwind(pipeline, sample, thread->image, trace)) {
+    bool has_names = interpreters_name(&pipeline->interpreters, thread->image, sample);
+    bool has_rules = unwind(pipeline, sample, thread->image, trace);
+    interpreters_note_trace(&pipeline->interpreters, thread->image, trace);
+    if (!has_rules)
         rule_fetcher_request(&pipeline->shared->rules, pipeline->began,
                              trace->frames[trace->count - 1]);
-        if (may_wait)
-            return false;
+    if (may_wait && !(has_rules && has_names))
+        return false;
+    if (!has_rules)
         trace->cut = CUT_OVERLOAD;
-    }
     if (ends_at_unreachable_file(trace))
         losses_add(&pipeline->batch->losses, LOSS_UNREACHABLE, 1, pending->time_ns);
+    interpreters_add_frames(&pipeline->interpreters, thread->image, sample, trace,
+                            &pipeline->batch->losses, pending->time_ns);
     jit_maps_date(&pipeline->shared->jit, trace, pending->time_ns);
     if (pending->receiver.receive) {
         pending->receiver.receive(pending->receiver.context, trace);

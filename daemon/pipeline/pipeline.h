@@ -8,6 +8,7 @@
 #pragma once
 
 #include "pipeline/increments.h"
+#include "pipeline/interpreters.h"
 #include "pipeline/publisher.h"
 #include "pipeline/shared.h"
 #include "track/tracker.h"
@@ -25,8 +26,9 @@ struct pipeline {
     struct batch *batch; /* the one being filled */
     struct publisher publisher;
     struct increments increments;
-    uint64_t weights[MAX_CHANNELS]; /* of the samples so far */
-    VEC(struct parked *) parked;    /* oldest first */
+    struct interpreters interpreters; /* the caller opens them, if it samples */
+    uint64_t weights[MAX_CHANNELS];   /* of the samples so far */
+    VEC(struct parked *) parked;      /* oldest first */
     size_t parked_bytes;
 };
 

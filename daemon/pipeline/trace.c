@@ -26,15 +26,21 @@ bool trace_build(struct collector_shared *shared, bool kernel_is_hidden,
     add_kernel_frames(shared, kernel_is_hidden, sample, trace);
 
     /* The kernel's own workers within a process have registers, but all zero. */
-    if (user_pc && sample->user_abi == USER_64 && !sample->in_guest)
-        return unwind_stack(&sample->user, space, time, &shared->rules.cache, trace);
+    if (user_pc && sample->user_abi == USER_64 && !sample->in_guest) {
+        bool is_done = unwind_stack(&sample->user, space, time, &shared->rules.cache, trace);
+        if (trace->cut == CUT_STACK_COPY && sample->shortage)
+            trace->cut = sample->shortage;
+        else if (trace->cut == CUT_UNKNOWN_CODE && sample->has_holes)
+            trace->cut = CUT_UNREADABLE;
+        return is_done;
+    }
     if (user_pc && !sample->in_guest) {
         unwind_chain(cursor_over(&user_pc, sizeof(user_pc)), space, time, trace);
         trace->cut = CUT_32_BIT;
     }
     unwind_chain(sample->user_chain, space, time, trace);
     if (sample->chain_is_full && !trace->cut)
-        trace->cut = CUT_DEPTH;
+        trace->cut = sample->shortage ?: CUT_DEPTH;
     if (!trace->count) {
         uint64_t ip = sample->in_guest ? 0 : sample->ip;
         unwind_chain(cursor_over(&ip, sizeof(ip)), space, time, trace);

@@ -37,6 +37,13 @@ int contexts_reopen_cpu(struct contexts *contexts, const struct cpu_rings *cpu,
                         struct error *error);
 struct site *contexts_site_of_cpu(const struct contexts *contexts, int cpu);
 
+/* The sampling event that has this id, or NULL. */
+static inline const struct pmu_event *contexts_event(const struct contexts *contexts, uint64_t id)
+{
+    uint64_t number = map_get(&contexts->channels, id, 0);
+    return number ? &contexts->plan->events.at[number - 1] : NULL;
+}
+
 /* For attach.c. A thread that is not `measured` only reports what it maps for those that are. */
 int contexts_add_thread(struct contexts *contexts, uint32_t tid, bool measured,
                         struct error *error);

@@ -32,5 +32,10 @@ void pmu_event_each(const char *sysfs, event_visitor *visit, void *context);
 /* NULL if the event does not exist on that CPU. */
 const struct event_variant *pmu_event_on_cpu(const struct pmu_event *event, int cpu);
 bool pmu_event_is_clock(const struct pmu_event *event);
+/* A program on a tracepoint would run for every task on the machine, and silence others' events. */
+static inline bool pmu_event_suits_bpf(const struct pmu_event *event)
+{
+    return event->variants.at->attr.type != PERF_TYPE_TRACEPOINT;
+}
 bool pmu_event_uses_pmu(const struct pmu_event *event);
 const char *pmu_event_unit(const struct pmu_event *event);

@@ -10,6 +10,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "format/schema.h"
+#include "pmu/capture.h"
 #include "pmu/confine.h"
 #include "pmu/exit_reports.h"
 #include "pmu/record.h"
@@ -45,6 +46,7 @@ void plan_release(struct plan *plan)
         free(*notice);
     vec_free(&plan->notices);
     vec_free(&plan->ids);
+    capture_program_free(TAKE(plan->program));
     cgroup_close(&plan->cgroup);
     free(TAKE(plan->only));
     pmu_event_list_free(&plan->events);
@@ -84,12 +86,14 @@ static void ask_for_samples(struct plan *plan, const struct pmu_event *event,
         attr->sample_type |= PERF_SAMPLE_PERIOD;
     if (plan->cgroup_hierarchy)
         attr->sample_type |= PERF_SAMPLE_CGROUP;
+    if (plan_gives_to_bpf(plan, event)) /* whose own records have the rest */
+        return;
     if (plan->call_graph != CALL_GRAPH_NONE)
         attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
     if (plan->call_graph == CALL_GRAPH_DWARF) {
         attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr->sample_regs_user = ARCH_PERF_REGISTERS;
-        attr->sample_stack_user = plan->stack_bytes;
+        attr->sample_stack_user = capture_perf_stack_bytes(plan);
         attr->exclude_callchain_user = 1;
     }
 }
@@ -246,8 +250,10 @@ int plan_settle(struct plan *plan, struct error *error)
     plan->max_chain =
         file_read_number("/proc/sys/kernel/perf_event_max_stack", PERF_MAX_STACK_DEPTH);
     TRY(settle_following(plan, error));
-    if (plan_samples(plan))
+    if (plan_samples(plan)) {
         plan->cgroup_hierarchy = cgroup_hierarchy_of_samples();
+        TRY(capture_settle(plan, error));
+    }
     vec_each(event, &plan->events)
         TRY(settle_event(plan, event, error));
     if (!plan->events.len)
@@ -271,16 +277,28 @@ uint64_t plan_period(const struct pmu_event *event)
                                        : 0;
 }
 
+static uint64_t hz_of(const struct pmu_event *event)
+{
+    const struct perf_event_attr *attr = &event->variants.at->attr;
+    return attr->freq                  ? attr->sample_freq
+           : pmu_event_is_clock(event) ? SECOND / attr->sample_period
+                                       : GUESSED_HZ;
+}
+
 uint64_t plan_hz(const struct plan *plan)
 {
     uint64_t hz = 0;
-    vec_each(event, &plan->events) {
-        const struct perf_event_attr *attr = &event->variants.at->attr;
-        hz += attr->freq                  ? attr->sample_freq
-              : pmu_event_is_clock(event) ? SECOND / attr->sample_period
-                                          : GUESSED_HZ;
-    }
+    vec_each(event, &plan->events)
+        hz += hz_of(event);
     return hz;
+}
+
+uint32_t plan_perf_stack_bytes(const struct plan *plan)
+{
+    uint32_t bytes = 0;
+    vec_each(event, &plan->events)
+        bytes = MAX(bytes, event->variants.at->attr.sample_stack_user);
+    return bytes;
 }
 
 uint64_t plan_bytes_per_second(const struct plan *plan)
@@ -288,8 +306,23 @@ uint64_t plan_bytes_per_second(const struct plan *plan)
     enum { OTHER_FIELDS = 512 };
     if (!plan_samples(plan))
         return SWITCH_BYTES_PER_SECOND;
-    return plan_hz(plan) *
-           (OTHER_FIELDS + (plan->call_graph == CALL_GRAPH_DWARF ? plan->stack_bytes : 0));
+    uint64_t bytes = 0;
+    vec_each(event, &plan->events) {
+        if (!plan_gives_to_bpf(plan, event))
+            bytes += hz_of(event) * (OTHER_FIELDS + event->variants.at->attr.sample_stack_user);
+        else if (event->is_off_cpu)
+            bytes += SWITCH_BYTES_PER_SECOND / 2;
+    }
+    return bytes;
+}
+
+uint64_t plan_bpf_bytes_per_second(const struct plan *plan)
+{
+    enum { USUAL_SAMPLE = 4096 };
+    uint64_t hz = 0;
+    vec_each(event, &plan->events)
+        hz += plan_gives_to_bpf(plan, event) ? hz_of(event) : 0;
+    return hz * USUAL_SAMPLE;
 }
 
 bool plan_uses_pmu(const struct plan *plan)

@@ -1,6 +1,7 @@
 /* What a recording measures, and how. */
 #pragma once
 
+#include "bpf/program.h"
 #include "model/user.h"
 #include "pmu/cgroup.h"
 #include "pmu/event.h"
@@ -14,9 +15,10 @@ enum method {
 };
 enum scope { SCOPE_CPUS, SCOPE_CGROUP, SCOPE_PROCESSES, SCOPE_THREADS, SCOPE_COMMAND };
 enum call_graph { CALL_GRAPH_DWARF, CALL_GRAPH_FP, CALL_GRAPH_NONE };
+enum capture { CAPTURE_PERF, CAPTURE_AUTO, CAPTURE_BPF };
 enum follow { FOLLOW_ALL, FOLLOW_THREADS, FOLLOW_NONE };
 
-enum { PLAN_DEFAULT_STACK = 32768 };
+enum { PLAN_DEFAULT_STACK = 32768 }; /* for perf's own copy */
 
 struct plan {
     enum method method;
@@ -30,7 +32,9 @@ struct plan {
     pmu_event_list events;
     uint64_t frequency, period; /* both 0 for the default */
     enum call_graph call_graph;
-    uint32_t stack_bytes;
+    enum capture capture; /* as it was asked for */
+    uint32_t stack_bytes; /* 0 for the default, until it is settled */
+    bool reads_runtimes;
     bool skip_idle;
     bool adds_off_cpu; /* to the events that were named, or to the default */
 
@@ -41,6 +45,7 @@ struct plan {
 
     /* Set by plan_settle: */
     unsigned max_chain;
+    struct capture_program *program; /* NULL unless BPF copies the stacks */
     const char *cgroup_hierarchy;    /* if samples carry the ids of its cgroups, else NULL */
     const struct pmu_event *off_cpu; /* or NULL */
     /* If set, `clock` is not opened: it is the time for which `timekeeper` ran. */
@@ -62,8 +67,11 @@ __attribute__((format(printf, 2, 3))) void plan_notice(struct plan *plan, const 
 
 /* The samples a second that one busy CPU takes, by a guess where that depends on the program. */
 uint64_t plan_hz(const struct plan *plan);
-/* A guess at what one busy CPU writes to its ring. */
+/* A guess at what one busy CPU writes to perf's ring, and to that of the BPF program. */
 uint64_t plan_bytes_per_second(const struct plan *plan);
+uint64_t plan_bpf_bytes_per_second(const struct plan *plan);
+/* What perf itself copies with the samples of any event; 0 if it does with none. */
+uint32_t plan_perf_stack_bytes(const struct plan *plan);
 /* The fixed weight of the event's samples, or 0 if the kernel varies it. */
 uint64_t plan_period(const struct pmu_event *event);
 
@@ -71,6 +79,11 @@ uint64_t plan_period(const struct pmu_event *event);
 static inline bool plan_samples(const struct plan *plan)
 {
     return plan->method == METHOD_SAMPLE;
+}
+
+static inline bool plan_gives_to_bpf(const struct plan *plan, const struct pmu_event *event)
+{
+    return plan->program && pmu_event_suits_bpf(event);
 }
 
 static inline bool plan_tracks_tasks(const struct plan *plan)

@@ -75,6 +75,13 @@ static void read_stack(struct cursor *in, struct user_state *user)
 bool record_parse_sample(const struct ring_record *record, uint64_t sample_type, unsigned max_chain,
                          struct sample *sample)
 {
+    struct cursor raw;
+    return record_parse_raw_sample(record, sample_type, max_chain, sample, &raw);
+}
+
+bool record_parse_raw_sample(const struct ring_record *record, uint64_t sample_type,
+                             unsigned max_chain, struct sample *sample, struct cursor *raw)
+{
     struct cursor in = record->body;
     unsigned mode = record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
     *sample = (struct sample){.in_kernel = mode == PERF_RECORD_MISC_KERNEL,
@@ -90,6 +97,10 @@ bool record_parse_sample(const struct ring_record *record, uint64_t sample_type,
         sample->weight = cursor_u64(&in);
     if (sample_type & PERF_SAMPLE_CALLCHAIN)
         read_chain(&in, max_chain, sample);
+    if (sample_type & PERF_SAMPLE_RAW) {
+        uint32_t size = cursor_u32(&in);
+        *raw = cursor_over(cursor_take(&in, size), size);
+    }
     if (sample_type & PERF_SAMPLE_REGS_USER)
         read_registers(&in, sample);
     if (sample_type & PERF_SAMPLE_STACK_USER)

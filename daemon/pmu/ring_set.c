@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "base/scope.h"
+#include "pmu/capture.h"
 
 enum {
     TASK_RING = 512 << 10,
@@ -20,6 +21,7 @@ void ring_set_close(ring_set *rings)
     vec_each(cpu, rings) {
         ring_close(&cpu->samples);
         ring_close(&cpu->tasks);
+        ring_close(&cpu->copies);
     }
     vec_free(rings);
 }
@@ -31,7 +33,7 @@ static int try_rings(ring_set *rings, const struct plan *plan, const id_list *cp
     vec_each(cpu, cpus) {
         /* Owned by our main thread: a ring whose thread has exited would poll as hung up. */
         struct perf_place place = {getpid(), (int)*cpu, false};
-        vec_add(rings, {{0}, {0}});
+        vec_add(rings, {{0}});
         TRY(ring_open(&vec_last(rings)->tasks, place, task_size,
                       plan_wakes_for_tasks(plan) ? 1 : task_size / 4));
         if (plan_needs_sample_rings(plan) && plan_covers_cpu(plan, *cpu))
@@ -48,25 +50,60 @@ static uint64_t within_budget(uint64_t size, uint64_t least, uint64_t budget, si
     return size;
 }
 
+uint64_t ring_set_size_for(const struct plan *plan, uint64_t bytes_per_second)
+{
+    uint64_t size = USUAL_SAMPLE_RING;
+    uint64_t wanted =
+        plan_has_low_rate(plan) ? bytes_per_second * 2 : bytes_per_second / RINGS_PER_SECOND;
+    while (size < wanted && size < LARGEST_SAMPLE_RING)
+        size *= 2;
+    return size;
+}
+
+uint64_t ring_set_largest_copies(const struct plan *plan, size_t cpus)
+{
+    return within_budget(LARGEST_SAMPLE_RING, 2 * RING_LARGEST_RECORD,
+                         plan->is_confined ? CONFINED_BUDGET : SAMPLE_BUDGET, cpus);
+}
+
+uint64_t ring_set_first_copies(const struct plan *plan, size_t cpus)
+{
+    return MIN(ring_set_size_for(plan, plan_bpf_bytes_per_second(plan)),
+               ring_set_largest_copies(plan, cpus) / 4);
+}
+
+static int open_copies(ring_set *rings, const struct plan *plan, uint64_t size)
+{
+    vec_each(cpu, rings) {
+        int number = cpu->tasks.cpu;
+        int result = plan->program && plan_covers_cpu(plan, number)
+                         ? capture_open_ring(plan, number, size, &cpu->copies)
+                         : 0;
+        if (result < 0 && result != -ENODEV) /* which says that it is offline */
+            return result;
+    }
+    return 0;
+}
+
 int ring_set_open(ring_set *rings, struct plan *plan, struct error *error)
 {
     CLEANUP(id_list_free) id_list cpus = {0};
     TRY(perf_cpus("present", &cpus, error));
-    uint64_t least =
-        plan->call_graph == CALL_GRAPH_DWARF ? 2 * RING_LARGEST_RECORD : SMALLEST_TASK_RING;
-    uint64_t wanted = USUAL_SAMPLE_RING;
+    uint64_t least = plan_perf_stack_bytes(plan) ? 2 * RING_LARGEST_RECORD : SMALLEST_TASK_RING;
     uint64_t rate = plan_bytes_per_second(plan);
-    while (wanted < (plan_has_low_rate(plan) ? rate * 2 : rate / RINGS_PER_SECOND) &&
-           wanted < LARGEST_SAMPLE_RING)
-        wanted *= 2;
-    uint64_t size = wanted =
-        within_budget(wanted, least, plan->is_confined ? CONFINED_BUDGET : SAMPLE_BUDGET, cpus.len);
+    /* With no rate it gets only the rare records that tell of throttling. */
+    uint64_t wanted = within_budget(rate ? ring_set_size_for(plan, rate) : least, least,
+                                    plan->is_confined ? CONFINED_BUDGET : SAMPLE_BUDGET, cpus.len);
     uint64_t task_size = within_budget(TASK_RING, SMALLEST_TASK_RING, TASK_BUDGET, cpus.len);
+    uint64_t size = wanted, copies = plan->program ? ring_set_first_copies(plan, cpus.len) : 0;
 
     int result;
-    while ((result = try_rings(rings, plan, &cpus, size, task_size)) == -ENOMEM && size > least) {
-        size /= 2;
-        task_size = MAX(MIN(task_size, size / 4), SMALLEST_TASK_RING);
+    while ((result = try_rings(rings, plan, &cpus, size, task_size)
+                         ?: open_copies(rings, plan, copies)) == -ENOMEM &&
+           (size > least || copies > 2 * RING_LARGEST_RECORD)) {
+        size = MAX(size / 2, least);
+        copies = MAX(copies / 2, MIN(copies, 2 * RING_LARGEST_RECORD));
+        task_size = MAX(MIN(task_size, MAX(size, copies) / 4), SMALLEST_TASK_RING);
     }
     struct rlimit locked = {0};
     getrlimit(RLIMIT_MEMLOCK, &locked);

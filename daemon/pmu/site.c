@@ -78,6 +78,12 @@ static int open_one(struct site *site, const struct plan *plan, struct opening o
                         ? "telling a CPU's tasks apart makes one group of all events, so name fewer"
                         : "split it");
     int result = fd < 0 ? fd : adopt(site, fd, &opening);
+    if (result >= 0 && opening.channel >= 0 &&
+        plan_gives_to_bpf(plan, &plan->events.at[opening.channel]) &&
+        ioctl(fd, PERF_EVENT_IOC_SET_BPF, capture_program_fd(plan->program)) < 0)
+        return fail(error, errno,
+                    "cannot attach a BPF program to '%s': %m" CURE "use --capture perf",
+                    opening.name);
     return result < 0 ? perf_explain(result, opening.name, &opening.attr, place, error) : result;
 }
 

@@ -87,6 +87,8 @@ static uint64_t count_lost_samples(struct source *source, size_t index, struct l
     /* While the small records still fit, each gap holds the one sample before a switch. */
     uint64_t of_others = MIN(others->total - MIN(others->counted, others->total), lost.count - 1);
     others->counted += of_others;
+    if (plan_gives_to_bpf(contexts->plan, contexts->plan->off_cpu)) /* the rest were switches */
+        return of_others;
     return of_others + (lost.count - of_others + RECORDS_PER_WAIT - 1) / RECORDS_PER_WAIT;
 }
 

@@ -30,15 +30,24 @@ static void count_lost_records(const struct perf_samples *samples, size_t index,
         lost.since, lost.until);
 }
 
-static void take_sample(const struct perf_samples *samples, const struct ring_record *record,
-                        int cpu)
+void perf_samples_hand_over(struct source *source, const struct pmu_event *event,
+                            struct sample *sample)
 {
-    const struct source *source = &samples->rings.source;
+    const struct ring_guest *guest = &((struct perf_samples *)source)->guest;
+    sample->channel = event - source->contexts->plan->events.at;
+    sample->weight = sample->weight ?: plan_period(event);
+    if (guest->source && sample->channel == guest->channel)
+        guest->take_sample(guest->source, sample);
+    else
+        pipeline_take(source->pipeline, sample);
+}
+
+static void take_sample(struct source *source, const struct ring_record *record, int cpu)
+{
     if (!pipeline_covers(source->pipeline, record_sample_time(record)))
         return;
     const struct plan *plan = source->contexts->plan;
-    uint64_t number = map_get(&source->contexts->channels, record_sample_id(record), 0);
-    const struct pmu_event *event = number ? &plan->events.at[number - 1] : NULL;
+    const struct pmu_event *event = contexts_event(source->contexts, record_sample_id(record));
     struct sample sample;
     if (!event || !record_parse_sample(record, event->variants.at->attr.sample_type,
                                        plan->max_chain, &sample)) {
@@ -46,12 +55,12 @@ static void take_sample(const struct perf_samples *samples, const struct ring_re
         return;
     }
     sample.cpu = cpu;
-    sample.channel = number - 1;
-    sample.weight = sample.weight ?: plan_period(event);
-    if (samples->guest.source && sample.channel == samples->guest.channel)
-        samples->guest.take_sample(samples->guest.source, &sample);
-    else
-        pipeline_take(source->pipeline, &sample);
+    /* A process that was forked just before its parent's event got the program has no stacks. */
+    if (plan_gives_to_bpf(plan, event)) {
+        sample.chain_is_full = true;
+        sample.shortage = CUT_UNREADABLE;
+    }
+    perf_samples_hand_over(source, event, &sample);
 }
 
 /* Samples lie far apart and have left the caches, but the next is likely of the same size. */
@@ -78,7 +87,7 @@ static void drain_ring(struct perf_samples *samples, size_t index)
         }
         if (record.header.type == PERF_RECORD_SAMPLE) {
             prefetch_next(ring, record.header.size);
-            take_sample(samples, &record, ring->cpu);
+            take_sample(&samples->rings.source, &record, ring->cpu);
         } else if (record.header.type == PERF_RECORD_THROTTLE) {
             count_one_lost(source, LOSS_THROTTLED, record_time(&record));
         }
@@ -140,9 +149,7 @@ struct source *perf_samples_new(struct source base)
                                           .free = free_samples};
     struct perf_samples *samples = source_new(sizeof(*samples), base, &ops);
     const struct plan *plan = base.contexts->plan;
-    struct overflow blank = {LARGEST_CHAIN +
-                                 (plan->call_graph == CALL_GRAPH_DWARF ? plan->stack_bytes : 0),
-                             clock_monotonic()};
+    struct overflow blank = {LARGEST_CHAIN + plan_perf_stack_bytes(plan), clock_monotonic()};
     while (samples->overflows.len < base.contexts->cpus.len)
         vec_add(&samples->overflows, blank);
     return &samples->rings.source;

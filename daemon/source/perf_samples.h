@@ -5,6 +5,10 @@
 #include "source/source.h"
 
 struct source *perf_samples_new(struct source base);
+/* For a sample of one of its events that has come another way. It sets the channel and any weight
+ * that is 0. */
+void perf_samples_hand_over(struct source *source, const struct pmu_event *event,
+                            struct sample *sample);
 
 /* Another source, whose event writes to the same rings. It must come after this one in the list. */
 struct ring_guest {

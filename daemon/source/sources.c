@@ -1,5 +1,6 @@
 #include "source/sources.h"
 
+#include "source/bpf_samples.h"
 #include "source/cpu_counts.h"
 #include "source/off_cpu.h"
 #include "source/task_counts.h"
@@ -12,6 +13,8 @@ source_list sources_open(struct contexts *contexts, struct pipeline *pipeline)
     case METHOD_SAMPLE: {
         struct source *samples = perf_samples_new(base);
         vec_add(&sources, samples);
+        if (contexts->plan->program)
+            vec_add(&sources, bpf_samples_new(base, samples));
         if (contexts->plan->off_cpu)
             vec_add(&sources, off_cpu_new(base, samples));
         break;

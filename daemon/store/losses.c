@@ -22,6 +22,9 @@ static const struct {
     [LOSS_NOT_PERMITTED] = {"not-permitted", "samples"},
     [LOSS_CPU_RETURNED] = {"cpu-came-online", "episodes"},
     [LOSS_NAMES] = {"names-dropped", "names"},
+    [LOSS_BPF_SKIPPED] = {"bpf-skipped", "periods"},
+    [LOSS_RUNTIME_UNKNOWN] = {"runtime-unknown", "stacks"},
+    [LOSS_CODE_UNREADABLE] = {"code-unreadable", "stacks"},
 };
 
 const char *loss_reason(enum loss loss)

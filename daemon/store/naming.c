@@ -215,15 +215,24 @@ static void ask_in_halves(const struct question *whole)
     send_question(halves[1]);
 }
 
+static void name_from_module(struct segment *segment, const struct nameless *code)
+{
+    const struct module *module = code->at.module;
+    struct answer answer = {.owner = "", .count = 1, .functions = {{module->name, ""}}};
+    if (module->kind == MODULE_APP_FUNCTION) {
+        answer.functions[0].source = segment->modules.at[code->module - 1].path;
+        answer.functions[0].line = code->at.offset;
+    }
+    name_frame(segment, code->frame, &answer);
+}
+
 void naming_ask(struct segment *segment)
 {
     struct question *question = NULL;
     vec_sort(&segment->nameless, compare_nameless);
     vec_each(code, &segment->nameless) {
         if (module_name_source(code->at.module) == NAMES_IN_MODULE) {
-            name_frame(segment, code->frame,
-                       &(struct answer){
-                           .owner = "", .count = 1, .functions = {{code->at.module->name, ""}}});
+            name_from_module(segment, code);
             continue;
         }
         if (!needs_inspector(code))

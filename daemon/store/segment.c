@@ -23,6 +23,7 @@ static const char *const kind_names[MODULE_KINDS] = {
     [MODULE_KERNEL] = "kernel",       [MODULE_KERNEL_FUNCTION] = "kernel",
     [MODULE_GENERATED] = "anonymous", [MODULE_GENERATED_VIEW] = "anonymous",
     [MODULE_LABEL] = "unknown",       [MODULE_UNKNOWN] = "unknown",
+    [MODULE_APP_FUNCTION] = "source", [MODULE_APP_BUILTIN] = "source",
 };
 
 struct segment *segment_new(struct writer *writer, int64_t recording_id)
@@ -102,13 +103,27 @@ bool segment_is_stale(const struct segment *segment, int64_t now)
 static uint32_t add_module(struct segment *segment, enum module_kind kind, const char *path)
 {
     char *escaped = path_escape(path);
+    /* Named for their whole paths, files such as __init__.py stay apart. */
+    bool is_source = module_traits[kind].frame_kind == FRAME_APP;
     vec_add(&segment->modules, {.id = ++segment->writer->last_module_id,
                                 .kind = kind,
-                                .name = mem_strdup(text_basename(escaped)),
+                                .name = mem_strdup(is_source ? escaped : text_basename(escaped)),
                                 .path = escaped,
                                 .changed = true});
     segment->changed = true;
     return segment->modules.len;
+}
+
+/* The functions of one source file share a row. */
+static uint32_t source_number(struct segment *segment, const struct module *function)
+{
+    /* No module's serial comes near these keys. */
+    uint64_t language = ~(uintptr_t)function->language;
+    uint64_t hash = intern_hash(function->path, strlen(function->path));
+    if (!map_get(&segment->module_numbers, language, hash))
+        map_put(&segment->module_numbers, language, hash,
+                add_module(segment, function->kind, function->path));
+    return map_get(&segment->module_numbers, language, hash);
 }
 
 static uint32_t module_number(struct segment *segment, struct module *module)
@@ -116,6 +131,8 @@ static uint32_t module_number(struct segment *segment, struct module *module)
     /* The many modules of ours that stand for the same thing at different times share a row. */
     if (module_frame_kind(module) == FRAME_KERNEL)
         return segment_add_owner(segment, MODULE_KERNEL, module->path);
+    if (module_frame_kind(module) == FRAME_APP)
+        return source_number(segment, module);
     module = module_whole(module);
     uint32_t number = map_get(&segment->module_numbers, module->serial, 0);
     if (number)
@@ -187,8 +204,19 @@ uint32_t segment_add_inlined(struct segment *segment, struct segment_frame frame
                                                               : drop_name(segment);
 }
 
+/* A file may have got its row before it was found to be an interpreter. */
+static void note_language(struct segment *segment, struct module *module)
+{
+    uint32_t number = module_number(segment, module);
+    struct segment_module *row = &segment->modules.at[number - 1];
+    row->changed |= !row->runtime;
+    row->runtime = module->language;
+}
+
 static uint32_t frame_number(struct segment *segment, struct code_address at)
 {
+    if (at.module->language)
+        note_language(segment, at.module);
     uint32_t number = map_get(&segment->frame_numbers, at.module->serial, at.offset);
     if (number)
         return number;

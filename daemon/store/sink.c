@@ -23,14 +23,14 @@ static void add_recording(struct sink *sink, const struct recording_info *info)
     writer_run(
         writer,
         "INSERT INTO recording (name, kind, state, target, owner_uid, started_ns, updated_ns,"
-        " call_graph, stack_bytes, tracking, interval_ns, is_confined, bytes, request)"
-        " VALUES (?, ?, 'running', ?, ?, ?5, ?5, ?, ?, ?, ?, ?, ?, ?)",
+        " call_graph, stack_bytes, tracking, interval_ns, is_confined, bytes, request, capture)"
+        " VALUES (?, ?, 'running', ?, ?, ?5, ?5, ?, ?, ?, ?, ?, ?, ?, ?)",
         DB_VALUES(db_text(info->name), db_text(info->kind), db_text(info->target),
                   db_integer(info->owner_uid), db_integer(info->started_ns),
                   db_text(info->call_graph), db_optional(info->stack_bytes, 0),
                   db_text(info->tracking), db_integer(info->interval_ns),
                   db_integer(info->is_confined), db_integer((int64_t)bytes),
-                  db_blob(info->request, info->request_size)));
+                  db_blob(info->request, info->request_size), db_text(info->capture)));
     sink->recording_id = sqlite3_last_insert_rowid(writer->db);
     vec_each(label, &info->labels)
         writer_run(
@@ -42,13 +42,14 @@ static void add_recording(struct sink *sink, const struct recording_info *info)
 static void resume_recording(struct sink *sink, const struct recording_info *info)
 {
     struct db_values values =
-        DB_VALUES(db_integer(sink->recording_id = info->resumed_id), db_text(info->tracking));
+        DB_VALUES(db_integer(sink->recording_id = info->resumed_id), db_text(info->tracking),
+                  db_text(info->capture), db_optional(info->stack_bytes, 0));
     sink->paused_ns =
         writer_get(sink->writer, "SELECT updated_ns FROM recording WHERE id = ?", values);
     trim_close_lives(sink->writer, sink->recording_id, sink->paused_ns);
     writer_run(sink->writer,
                "UPDATE recording SET state = 'running', end_reason = NULL, tracking = ?2, notices "
-               "= '[]' WHERE id = ?1",
+               "= '[]', capture = ?3, stack_bytes = ?4 WHERE id = ?1",
                values);
 }
 

@@ -47,6 +47,7 @@ struct label {
 /* Clean text, borrowed for the call. */
 struct recording_info {
     const char *name, *kind, *target, *call_graph, *tracking;
+    const char *capture; /* NULL unless it is "bpf" */
     uint32_t owner_uid, stack_bytes;
     int64_t started_ns, interval_ns;
     bool is_confined;

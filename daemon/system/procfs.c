@@ -103,6 +103,21 @@ int procfs_status(int proc, uint32_t task, struct proc_status *status)
     return procfs_parse_status(cursor_over(text.at, text.len), status) ? 0 : -ESRCH;
 }
 
+int procfs_open_memory(int proc, uint32_t task, struct proc_owner *owner)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "%u/mem", task);
+    AUTO_CLOSE int fd = openat(proc, path, O_RDONLY | O_CLOEXEC);
+    /* Asked afterwards: if the process has run another program since, the memory reads as empty. */
+    struct stat file;
+    if (fd < 0 || fstatat(proc, path, &file, 0) < 0)
+        return negative_errno();
+    struct proc_status status;
+    TRY(procfs_status(proc, task, &status));
+    *owner = (struct proc_owner){status.uid, file.st_uid};
+    return take_fd(&fd);
+}
+
 static bool are_all(struct cursor ids, uint64_t id)
 {
     for (int i = 0; i < 4; i++) /* real, effective, saved and filesystem */

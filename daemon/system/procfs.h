@@ -40,6 +40,13 @@ int procfs_read(int proc, uint32_t task, const char *file, struct buffer *out);
 /* An O_PATH descriptor of its root directory, or -1. */
 int procfs_open_root(int proc, uint32_t task);
 
+/* Whose a process's memory is. Its real uid alone would not tell a set-uid program from others. */
+struct proc_owner {
+    uint32_t real_uid, file_uid;
+};
+/* A descriptor for reading its memory, which stays with the image that it runs now. */
+int procfs_open_memory(int proc, uint32_t task, struct proc_owner *owner);
+
 /* New strings, or NULL. */
 char *procfs_exe(int proc, uint32_t task);
 char *procfs_cgroup(int proc, uint32_t task);

@@ -142,7 +142,8 @@ bool unwind_stack(const struct user_state *state, const struct space *space, int
         if (cut)
             return end_trace(trace, first, cut);
         walk.registers[ARCH_PC] = arch_code_address(walk.registers[ARCH_PC]);
-        trace->frame_ends[(trace->count - first) % TRACE_HINTS] = walk.registers[ARCH_SP];
+        trace->tops[trace->count - 1] = trace->frame_ends[(trace->count - first) % TRACE_HINTS] =
+            walk.registers[ARCH_SP];
         interrupted = rule->kind == RULE_SIGNAL;
     }
     trace->cut = CUT_DEPTH;

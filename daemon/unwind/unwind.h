@@ -12,7 +12,9 @@ struct trace {
     size_t count;
     enum cut cut;
     struct code_address frames[TRACE_MAX_KERNEL + STACK_MAX_FRAMES];
-    uint64_t frame_ends[TRACE_HINTS]; /* stack addresses, kept from one sample to the next */
+    /* Where each frame's part of the stack ends, if it was unwound from a copy and has a caller. */
+    uint64_t tops[TRACE_MAX_KERNEL + STACK_MAX_FRAMES];
+    uint64_t frame_ends[TRACE_HINTS]; /* some of those, kept from one sample to the next */
 };
 
 /*

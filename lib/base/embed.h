@@ -8,3 +8,12 @@
             ".byte 0\n"                                            \
             ".popsection");                                        \
     extern const char(name)[]
+
+/* The same for any bytes: they end at NAME_end. */
+#define EMBED_BYTES(name, path)                                            \
+    __asm__(".pushsection .rodata\n"                                       \
+            ".global " #name ", " #name "_end\n"                           \
+            ".hidden " #name ", " #name "_end\n"                           \
+            ".balign 8\n" #name ": .incbin \"" path "\"\n" #name "_end:\n" \
+            ".popsection");                                                \
+    extern const char(name)[], name##_end[]

@@ -128,11 +128,12 @@ static int copy_mappings(struct excerpt *excerpt, struct db_values values)
          "SELECT set_id, start_addr, since_version, until_version, size, file_offset,"
          " module_id + ?2 AS module_id FROM set_mapping m WHERE set_id" INHERITED_SETS
          " AND" IS_OF_A_VERSION},
-        {"module", "SELECT id + ?2 AS id, recording_id, kind, name, path, build_id, size, mtime_ns,"
-                   " 0 AS segment_id, runtime FROM module WHERE id IN (SELECT module_id FROM mapping"
-                   " WHERE process_id" LISTED
-                   " UNION SELECT module_id FROM set_mapping m WHERE set_id" INHERITED_SETS
-                   " AND" IS_OF_A_VERSION ")"},
+        {"module",
+         "SELECT id + ?2 AS id, recording_id, kind, name, path, build_id, size, mtime_ns,"
+         " 0 AS segment_id, runtime FROM module WHERE id IN (SELECT module_id FROM mapping"
+         " WHERE process_id" LISTED
+         " UNION SELECT module_id FROM set_mapping m WHERE set_id" INHERITED_SETS
+         " AND" IS_OF_A_VERSION ")"},
     };
     for (size_t i = 0; i < LENGTH(selects); i++)
         TRY(copy(excerpt, selects[i][0], selects[i][1], values));

@@ -63,3 +63,15 @@ struct code_clone {
 
 /* Finds the first one in the code, which starts at an aligned address. */
 bool code_find_clone(struct cursor code, struct code_clone *clone);
+
+/* A call, jump or branch whose target is in the instruction. */
+struct code_transfer {
+    int64_t distance; /* from its end */
+    bool is_call;
+};
+
+/* Steps to the end of the next one. */
+bool code_next_transfer(struct cursor *code, struct code_transfer *transfer);
+/* The same for an instruction that loads 64 bits from a fixed address. `address` is that of `code`,
+ * and moves on with it. */
+bool code_next_load(struct cursor *code, uint64_t *address, uint64_t *loaded_from);

@@ -6,6 +6,20 @@ static const uint32_t bti_c = 0xd503245f, svc_0 = 0xd4000001;
 
 const unsigned code_ifunc_relocation = R_AARCH64_IRELATIVE;
 
+/* Of an adrp at that address. */
+static uint64_t page_of(uint32_t instruction, uint64_t address)
+{
+    uint64_t pages = (instruction >> 5 & 0x7ffff) << 2 | (instruction >> 29 & 3);
+    pages -= (pages & 1 << 20) << 1;
+    return (address & ~UINT64_C(0xfff)) + (pages << 12);
+}
+
+/* Of an ldr of 64 bits. */
+static uint64_t offset_of(uint32_t instruction)
+{
+    return (uint64_t)(instruction >> 10 & 0xfff) * 8;
+}
+
 struct code_stub code_read_stub(struct cursor code, uint64_t address)
 {
     uint32_t page = cursor_u32(&code);
@@ -17,11 +31,7 @@ struct code_stub code_read_stub(struct cursor code, uint64_t address)
     /* adrp x16, page; ldr x17, [x16, offset] */
     if (code.failed || (page & 0x9f00001f) != 0x90000010 || (load & 0xffc003ff) != 0xf9400211)
         return (struct code_stub){0};
-    uint64_t pages = (page >> 5 & 0x7ffff) << 2 | (page >> 29 & 3);
-    pages -= (pages & 1 << 20) << 1;
-    uint64_t slot =
-        (address & ~UINT64_C(0xfff)) + (pages << 12) + (uint64_t)(load >> 10 & 0xfff) * 8;
-    return (struct code_stub){.slot = slot, .length = 16};
+    return (struct code_stub){.slot = page_of(page, address) + offset_of(load), .length = 16};
 }
 
 bool code_is_at_frame_edge(struct cursor code)
@@ -79,6 +89,36 @@ bool code_find_clone(struct cursor code, struct code_clone *clone)
         *clone = (struct code_clone){call + 4, branch + 4, child, end_of_child(code, child)};
         if (clone->child_end)
             return true;
+    }
+    return false;
+}
+
+/* The conditional branches are left out: they do not reach far enough to leave a large function. */
+bool code_next_transfer(struct cursor *code, struct code_transfer *transfer)
+{
+    while (code->left) {
+        uint32_t instruction = cursor_u32(code);
+        if ((instruction & 0x7c000000) == 0x14000000) { /* b or bl */
+            *transfer =
+                (struct code_transfer){((int32_t)(instruction << 6) >> 4) - 4, instruction >> 31};
+            return true;
+        }
+    }
+    return false;
+}
+
+bool code_next_load(struct cursor *code, uint64_t *address, uint64_t *loaded_from)
+{
+    for (uint64_t pages[32] = {0}; code->left;) {
+        uint32_t instruction = cursor_u32(code);
+        uint64_t page = pages[instruction >> 5 & 31];
+        if ((instruction & 0x9f000000) == 0x90000000)
+            pages[instruction & 31] = page_of(instruction, *address);
+        *address += 4;
+        if ((instruction & 0xffc00000) == 0xf9400000 && page) {
+            *loaded_from = page + offset_of(instruction);
+            return true;
+        }
     }
     return false;
 }

@@ -126,3 +126,32 @@ bool code_find_clone(struct cursor code, struct code_clone *clone)
     }
     return false;
 }
+
+bool code_next_transfer(struct cursor *code, struct code_transfer *transfer)
+{
+    for (struct x86_instruction next; code->left && x86_decode(code, &next);) {
+        bool is_call = next.flow == X86_CALLS && !next.is_indirect;
+        if (is_call || next.flow == X86_BRANCHES || next.flow == X86_JUMPS) {
+            *transfer = (struct code_transfer){next.distance, is_call};
+            return true;
+        }
+    }
+    return false;
+}
+
+bool code_next_load(struct cursor *code, uint64_t *address, uint64_t *loaded_from)
+{
+    for (struct x86_instruction next; code->left;) {
+        struct cursor bytes = *code;
+        if (!x86_decode(code, &next))
+            break;
+        *address += next.length;
+        /* mov r64, [rip + offset] */
+        if ((cursor_u8(&bytes) & 0xfb) == 0x48 && cursor_u8(&bytes) == 0x8b &&
+            (cursor_u8(&bytes) & 0xc7) == 0x05) {
+            *loaded_from = *address + (int32_t)cursor_u32(&bytes);
+            return true;
+        }
+    }
+    return false;
+}

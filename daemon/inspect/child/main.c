@@ -7,11 +7,13 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "inspect/child/app_code.h"
 #include "inspect/child/cfi.h"
 #include "inspect/child/debug_file.h"
 #include "inspect/child/kallsyms.h"
 #include "inspect/child/names.h"
 #include "inspect/child/perf_map.h"
+#include "inspect/child/runtime_file.h"
 #include "inspect/child/sandbox.h"
 #include "inspect/protocol.h"
 
@@ -113,6 +115,10 @@ static void tidy(struct state *state)
 static int answer_for_binary(const struct state *state, struct binary *binary, struct buffer *reply)
 {
     const struct inspect_request *request = &state->request;
+    if (request->verb == INSPECT_RUNTIME) {
+        runtime_file_answer(binary, reply);
+        return 0;
+    }
     if (request->verb == INSPECT_NAMES) {
         if (request->count && debug_file_ask(binary, request, state->offsets, reply))
             return INSPECT_NEED_DEBUG_FILE;
@@ -138,6 +144,9 @@ static int answer_for_binary(const struct state *state, struct binary *binary, s
 static int answer(struct state *state, int *fd, struct buffer *reply)
 {
     const struct inspect_request *request = &state->request;
+    if (request->verb == INSPECT_APP_CODE)
+        return app_code_answer(
+            *fd, cursor_over(state->offsets, request->count * sizeof(*state->offsets)), reply);
     if (request->name_source == NAMES_IN_KALLSYMS)
         return kallsyms_answer(&state->kernel, request, *fd, state->offsets, reply);
 

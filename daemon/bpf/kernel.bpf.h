@@ -1,0 +1,94 @@
+/* The few fields of the kernel's structures that the program reads. libbpf finds their offsets. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct pid_namespace {
+    unsigned level;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned level;
+    struct upid numbers[1];
+};
+
+struct mm_struct {
+    unsigned long start_stack;
+};
+
+struct thread_struct {
+#ifdef TARGET_X86_64
+    unsigned long fsbase;
+#else
+    struct {
+        unsigned long tp_value;
+    } uw;
+#endif
+};
+
+struct task_struct {
+    int pid, tgid;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    struct mm_struct *mm;
+    struct thread_struct thread;
+};
+
+typedef struct {
+    uint64_t counter;
+} local64_t;
+
+struct perf_event {
+    uint64_t id;
+    struct perf_event *parent;
+    struct pid_namespace *ns;
+    struct perf_event_attr attr;
+    local64_t count;
+};
+
+/* What a perf event's program is really given. */
+struct bpf_perf_event_data_kern {
+    void *regs;
+    struct perf_event *event;
+};
+
+#pragma clang attribute pop
+
+/* The registers as perf has them, which is part of the kernel's stable interface. */
+#ifdef TARGET_X86_64
+struct registers {
+    uint64_t r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax;
+    uint64_t pc, cs, flags, sp, ss;
+};
+#define REGISTERS_ARE_USERS(registers) ((registers)->cs & 3)
+#define THREAD_POINTER(task) BPF_CORE_READ(task, thread.fsbase)
+#define GOROUTINE(registers) ((registers)->r14)
+enum { RED_ZONE = 128 }; /* below the stack pointer, which a function may use without moving it */
+#else
+struct registers {
+    uint64_t x[31], sp, pc, pstate;
+};
+#define REGISTERS_ARE_USERS(registers) (!((registers)->pstate & 0xf))
+#define THREAD_POINTER(task) BPF_CORE_READ(task, thread.uw.tp_value)
+#define GOROUTINE(registers) ((registers)->x[28])
+enum { RED_ZONE = 0 };
+#endif
+
+/* The same as the program sees it. The verifier translates. */
+struct bpf_perf_event_data {
+    struct registers regs;
+    uint64_t sample_period;
+};

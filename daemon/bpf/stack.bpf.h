@@ -1,0 +1,71 @@
+/* Finding the part of a thread's stack that is in use, and copying it. */
+#pragma once
+
+#include "bpf/output.bpf.h"
+
+/* A stack pointer further below the start of the first thread's stack is on some other. */
+enum { LARGEST_FIRST_STACK = 64 << 20 };
+
+/* Go keeps the running goroutine in a register, and that begins with its stack's bounds. */
+static __always_inline uint64_t top_of_goroutine(const struct registers *registers)
+{
+    uint64_t bounds[2], goroutine = GOROUTINE(registers), sp = registers->sp;
+    if ((goroutine ^ sp) >> 36 || bpf_probe_read_user(bounds, sizeof(bounds), (void *)goroutine))
+        return 0;
+    uint64_t size = bounds[1] - bounds[0];
+    bool is_stack = size >= 2048 && !(size & (size - 1)) && !(bounds[0] % 2048);
+    return is_stack && sp - bounds[0] < size ? bounds[1] : 0;
+}
+
+/* 0 if it is unknown, as it is for a fiber. The first thread's stops short of the environment. */
+static __always_inline uint64_t stack_find_top(const struct walk *walk, uint64_t start_stack)
+{
+    uint64_t sp = walk->registers.sp;
+    if (start_stack - sp < LARGEST_FIRST_STACK)
+        return start_stack;
+    uint64_t top = top_of_goroutine(&walk->registers);
+    /* A C library puts a new thread's own data at the top of its stack. */
+    if (!top && !walk->is_leader && walk->thread_pointer - sp <= CAPTURE_LARGEST_STACK)
+        top = walk->thread_pointer;
+    return top;
+}
+
+/* Copies all that fits in the piece or, once that has failed, one page. For bpf_loop. */
+static long stack_copy_step(uint32_t index, void *argument)
+{
+    (void)index;
+    const struct output *output = argument;
+    struct scratch *scratch = output->scratch;
+    struct capture_piece *piece = &scratch->piece;
+    uint64_t from = scratch->from;
+    uint8_t *to = from < scratch->top ? output_reserve(output, PAGE) : NULL;
+    if (!to)
+        return 1;
+    bool is_by_page = piece->flags & (CAPTURE_HAS_HOLES | CAPTURE_TOP_IS_GUESSED);
+    uint64_t size = is_by_page ? PAGE - from % PAGE : CAPTURE_PIECE_BYTES - piece->size;
+    size = size < scratch->top - from ? size : scratch->top - from;
+    KEEP_BOUNDS(size);
+    if (size > CAPTURE_PIECE_BYTES)
+        return 1;
+    /* A large frame can have pages that were never touched. They are copied as zeros. */
+    if (bpf_probe_read_user(to, size, (void *)from)) {
+        if (piece->flags & CAPTURE_TOP_IS_GUESSED && from >= scratch->walk.registers.sp) {
+            piece->stack_cut = CUT_NONE;
+            return 1;
+        }
+        piece->flags |= CAPTURE_HAS_HOLES;
+        if (!is_by_page)
+            return 0;
+    }
+    piece->size += size;
+    scratch->from += size;
+    return 0;
+}
+
+static __always_inline void stack_copy(struct output *output, uint64_t size)
+{
+    struct scratch *scratch = output->scratch;
+    scratch->piece.stack_base = scratch->from = scratch->walk.registers.sp - RED_ZONE;
+    scratch->top = scratch->walk.registers.sp + size;
+    bpf_loop(CAPTURE_LARGEST_STACK / PAGE + 4, stack_copy_step, output, 0);
+}

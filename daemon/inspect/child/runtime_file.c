@@ -1,0 +1,166 @@
+#include "inspect/child/runtime_file.h"
+
+#include "runtime/runtime.h"
+
+struct runtime_file {
+    struct binary *binary;
+};
+
+static Elf *elf_of(const struct runtime_file *file)
+{
+    return file->binary->file->elf;
+}
+
+struct runtime_symbol runtime_file_symbol(struct runtime_file *file, const char *name)
+{
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf_of(file), section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header) ||
+            (header.sh_type != SHT_DYNSYM && header.sh_type != SHT_SYMTAB))
+            continue;
+        /* Every sampled file is asked, and nearly all lack the name altogether. */
+        Elf_Data *names = elf_getdata(elf_getscn(elf_of(file), header.sh_link), NULL);
+        if (!names || !names->d_buf || !memmem(names->d_buf, names->d_size, name, strlen(name) + 1))
+            continue;
+        Elf_Data *data = elf_getdata(section, NULL);
+        GElf_Sym symbol;
+        for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+            const char *found = elf_strptr(elf_of(file), header.sh_link, symbol.st_name);
+            if (symbol.st_shndx != SHN_UNDEF && found && strcmp(found, name) == 0)
+                return (struct runtime_symbol){symbol.st_value, symbol.st_size};
+        }
+    }
+    return (struct runtime_symbol){0};
+}
+
+static bool find_segment(struct runtime_file *file, uint64_t address, GElf_Phdr *segment)
+{
+    for (int i = 0; gelf_getphdr(elf_of(file), i, segment); i++)
+        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_memsz)
+            return true;
+    return false;
+}
+
+struct cursor runtime_file_bytes(struct runtime_file *file, uint64_t address)
+{
+    GElf_Phdr segment;
+    size_t size = 0;
+    const char *bytes = elf_rawfile(elf_of(file), &size);
+    if (!find_segment(file, address, &segment))
+        return cursor_over(NULL, 0);
+    struct cursor content = cursor_over(bytes, size);
+    cursor_take(&content, segment.p_offset);
+    content.left = MIN(content.left, segment.p_filesz);
+    cursor_take(&content, address - segment.p_vaddr);
+    return content;
+}
+
+struct cursor runtime_file_section(struct runtime_file *file, const char *name, uint64_t *address)
+{
+    GElf_Shdr header;
+    if (!elf_file_section(file->binary->file, name, &header))
+        return cursor_over(NULL, 0);
+    struct cursor content = runtime_file_bytes(file, *address = header.sh_addr);
+    content.left = MIN(content.left, header.sh_size);
+    return content;
+}
+
+bool runtime_file_offset(struct runtime_file *file, uint64_t address, uint64_t *offset)
+{
+    return elf_file_offset_of(file->binary->file, address, offset);
+}
+
+static const struct fde *function_around(struct runtime_file *file, uint64_t address)
+{
+    const struct fde *fde = fde_table_before(binary_fdes(file->binary), address);
+    return fde && address < fde->end ? fde : NULL;
+}
+
+static bool add_range(struct runtime_file *file, const struct fde *fde,
+                      struct offset_range ranges[RUNTIME_RANGES])
+{
+    uint64_t start;
+    if (!fde || !runtime_file_offset(file, fde->start, &start))
+        return false;
+    for (struct offset_range *range = ranges; range < ranges + RUNTIME_RANGES; range++) {
+        if (!range->end || range->start == start) {
+            *range = (struct offset_range){start, start + fde->end - fde->start};
+            break;
+        }
+    }
+    return true;
+}
+
+/* Where a function begins, the stack has only what the call put there. */
+static bool is_called(struct runtime_file *file, const struct fde *fde)
+{
+    AUTO_FREE Dwarf_Frame *frame = binary_frame(file->binary, fde->start);
+    Dwarf_Op *cfa;
+    size_t count = 0;
+    return !frame || dwarf_frame_cfa(frame, &cfa, &count) != 0 || count != 1 ||
+           (cfa->number == ARCH_SP && cfa->number2 <= sizeof(uint64_t));
+}
+
+bool runtime_file_function(struct runtime_file *file, uint64_t address,
+                           struct offset_range ranges[RUNTIME_RANGES])
+{
+    const struct fde *function = function_around(file, address);
+    if (!add_range(file, function, ranges))
+        return false;
+    struct cursor code = elf_file_code(file->binary->file, function->start);
+    code.left = MIN(code.left, function->end - function->start);
+    const uint8_t *first = code.at;
+    for (struct code_transfer jump; code_next_transfer(&code, &jump);) {
+        const struct fde *part =
+            function_around(file, function->start + (code.at - first) + jump.distance);
+        if (!jump.is_call && part && part != function && !is_called(file, part))
+            add_range(file, part, ranges);
+    }
+    return true;
+}
+
+size_t runtime_file_callees(struct runtime_file *file, uint64_t address, uint64_t *callees,
+                            size_t most)
+{
+    const struct fde *function = function_around(file, address);
+    struct cursor code = elf_file_code(file->binary->file, address);
+    code.left = function ? MIN(code.left, function->end - address) : 0;
+    const uint8_t *first = code.at;
+    size_t count = 0;
+    for (struct code_transfer jump; count < most && code_next_transfer(&code, &jump);) {
+        uint64_t target = address + (code.at - first) + jump.distance;
+        const struct fde *callee = function_around(file, target);
+        if (callee && callee != function && callee->start == target && is_called(file, callee))
+            callees[count++] = target;
+    }
+    return count;
+}
+
+uint64_t runtime_file_first_variable(struct runtime_file *file, uint64_t address)
+{
+    const struct fde *function = function_around(file, address);
+    struct cursor code = elf_file_code(file->binary->file, address);
+    code.left = function ? MIN(code.left, function->end - address) : 0;
+    GElf_Shdr zeroed;
+    if (!elf_file_any_section(file->binary->file, ".bss", &zeroed))
+        return 0;
+    for (uint64_t variable; code_next_load(&code, &address, &variable);)
+        if (variable - zeroed.sh_addr < zeroed.sh_size)
+            return variable;
+    return 0;
+}
+
+void runtime_file_answer(struct binary *binary, struct buffer *reply)
+{
+    struct runtime_file file = {binary};
+    if (binary->file->header.e_machine != ARCH_MACHINE ||
+        binary->file->header.e_ident[EI_CLASS] != ELFCLASS64)
+        return;
+    for (uint32_t number = 1; runtime_by_number(number); number++) {
+        struct runtime_description description = {number};
+        if (runtime_by_number(number)->recognise(&file, &description)) {
+            buffer_add(reply, &description, sizeof(description));
+            return;
+        }
+    }
+}

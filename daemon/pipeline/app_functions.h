@@ -1,0 +1,22 @@
+/*
+ * One module for each function of an application, by its language, file and name. So the workers of
+ * a server, and the runs of a script, share their frames and stacks.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "model/module.h"
+
+/* Empty when zeroed. */
+struct app_functions {
+    struct map modules; /* by hashes; references */
+    size_t bytes;
+    size_t cached_bytes; /* that all processes' app_names take */
+    bool has_new_names;  /* some process's have been read; the collector resets it */
+};
+
+/* Valid until the next sweep, unless the caller takes a reference. `file` may be empty. */
+struct module *app_functions_get(struct app_functions *functions, const char *language,
+                                 const char *file, const char *name);
+/* Forgets them if they are many, or `always`. Those in use live on. */
+void app_functions_sweep(struct app_functions *functions, bool always);

@@ -1,0 +1,52 @@
+/*
+ * The processes of one recording that run an interpreter. It tells the BPF program of each as soon
+ * as its file is mapped, has the frames that then come named, and says why if none can come.
+ */
+#pragma once
+
+#include "bpf/program.h"
+#include "model/sample.h"
+#include "pipeline/shared.h"
+#include "store/losses.h"
+#include "track/context.h"
+
+/* For what comes up while a recording runs. */
+struct notifier {
+    void (*tell)(void *context, const char *text);
+    void *context;
+};
+
+struct interpreters_setting {
+    struct collector_shared *shared;
+    struct track_context *tracking;
+    struct capture_program *program; /* or NULL */
+    const char *hindrance;           /* why no frames can be had at all, or NULL */
+    struct notifier notifier;
+};
+
+/* It does nothing while it is zeroed. */
+struct interpreters {
+    struct interpreters_setting setting;
+    uint64_t client;             /* see struct inspection */
+    VEC(struct image *) wanting; /* names */
+    struct map told;             /* (a module's serial, a constant) for each notice */
+};
+
+void interpreters_open(struct interpreters *interpreters, struct interpreters_setting setting);
+/* The table may still be freed afterwards. */
+void interpreters_release(struct interpreters *interpreters);
+
+/* For each try at a sample, in this order. The first is false while names are yet to be read. */
+bool interpreters_name(struct interpreters *interpreters, struct image *image,
+                       const struct sample *sample);
+void interpreters_note_trace(struct interpreters *interpreters, struct image *image,
+                             const struct trace *trace);
+/* Only on the last try. It also counts what is missing, and learns how much stack to copy. */
+void interpreters_add_frames(struct interpreters *interpreters, struct image *image,
+                             const struct sample *sample, struct trace *trace,
+                             struct losses *losses, int64_t time_ns);
+
+/* After each pass: has the names read that are wanted. */
+void interpreters_ask(struct interpreters *interpreters);
+/* A file has been found to be an interpreter. */
+void interpreters_look_again(struct interpreters *interpreters);

@@ -1,0 +1,29 @@
+/* What a runtime has read about one function of an application. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/mem.h"
+
+enum { APP_LONGEST_NAME = 4096, APP_MAX_LINES = 1 << 17 };
+
+enum app_code_result {
+    APP_CODE_NAMED,
+    APP_CODE_FREED,      /* something else is there by now */
+    APP_CODE_UNREADABLE, /* the process has gone, or that is not what it should be */
+};
+
+/* From this position up to that of the next, the line is this one; 0 if there is none. */
+struct app_line {
+    uint32_t position, line;
+};
+
+/* Empty when zeroed. The names are untrusted bytes. */
+struct app_code {
+    struct buffer function;
+    struct buffer file;         /* empty for a function that is built in */
+    VEC(struct app_line) lines; /* in order; empty if the frames have their lines themselves */
+};
+
+/* Positions must not go back. False if the table is full. */
+bool app_code_add_line(struct app_code *code, uint32_t position, int64_t line);
+void app_code_release(struct app_code *code);

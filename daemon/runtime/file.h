@@ -1,0 +1,34 @@
+/*
+ * What a runtime may ask about a program or library. Addresses are those that its symbols use. The
+ * inspector implements it, in inspect/child/runtime_file.c.
+ */
+#pragma once
+
+#include "base/cursor.h"
+#include "model/interpreter.h"
+
+struct runtime_file;
+
+struct runtime_symbol {
+    uint64_t address, size; /* both 0 if the file defines no such symbol */
+};
+struct runtime_symbol runtime_file_symbol(struct runtime_file *file, const char *name);
+
+/* The file's bytes from an address to the end of its segment, before any relocation. */
+struct cursor runtime_file_bytes(struct runtime_file *file, uint64_t address);
+/* The whole of a section, and where it is loaded. Empty if it has none with content. */
+struct cursor runtime_file_section(struct runtime_file *file, const char *name, uint64_t *address);
+/* The first variable with no initial value that the function at the address loads, or 0. */
+uint64_t runtime_file_first_variable(struct runtime_file *file, uint64_t address);
+/* False outside the code. */
+bool runtime_file_offset(struct runtime_file *file, uint64_t address, uint64_t *offset);
+/*
+ * The function that starts at the address, with the parts of it that the compiler has moved away as
+ * rarely used. It needs no symbols. False if there is none.
+ */
+bool runtime_file_function(struct runtime_file *file, uint64_t address,
+                           struct offset_range ranges[RUNTIME_RANGES]);
+/* The functions that the one at the address calls or jumps to directly, in order. Returns how many.
+ */
+size_t runtime_file_callees(struct runtime_file *file, uint64_t address, uint64_t *callees,
+                            size_t most);

@@ -1,0 +1,8 @@
+"""Where generate.py finds CPython's headers. The internal ones come with every installation."""
+
+from pathlib import Path
+
+
+def flags(prefix: Path, scratch: Path) -> list[str]:
+    (header,) = prefix.glob("include/python3*/Python.h")
+    return [f"-I{header.parent}", f"-I{header.parent}/internal"]
