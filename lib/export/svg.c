@@ -18,6 +18,7 @@ enum {
     LETTER = 7,
     LEGEND_ROW = 20,
     LONGEST_NAME = 1000,
+    SHADES = 34,
     LIGHTNESS = 64,
     LANGUAGE_LIGHTNESS = 75,
 };
@@ -55,7 +56,7 @@ static double width_of(const struct flame *flame, const struct call_node *call)
 }
 
 struct palette {
-    unsigned hue, range, saturation;
+    unsigned hue, range, saturation; /* hues are from `hue` to `hue + range` */
 };
 
 /* Each language has the same colours as on the page. */
@@ -87,8 +88,9 @@ static void add_colour(const struct flame *flame, const struct call_node *call, 
         shade = shade * 31 + (unsigned char)*at;
     struct palette palette = palette_of(label->kind, label->language);
     /* Blues and purples are dark, and the text on them is black. */
-    buffer_printf(out, "hsl(%u,%u%%,%u%%)", palette.hue + shade % palette.range, palette.saturation,
-                  (label->language ? LANGUAGE_LIGHTNESS : LIGHTNESS) + shade / palette.range % 10);
+    buffer_printf(out, "hsl(%u,%u%%,%u%%)", palette.hue + shade % SHADES * palette.range / SHADES,
+                  palette.saturation,
+                  (label->language ? LANGUAGE_LIGHTNESS : LIGHTNESS) + shade / SHADES % 10);
 }
 
 static struct short_text weight_of(const struct flame *flame, uint64_t weight)

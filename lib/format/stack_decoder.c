@@ -2,7 +2,7 @@
 
 #include "base/cursor.h"
 
-enum { MAX_BASES = 2 * STACK_MAX_FRAMES };
+enum { MAX_BASES = 2 * STACK_MAX_FRAMES, MAX_REOPENED = 1024 };
 enum { ID, CUT, LEAF_ID, BASE_ID, SHARED, CALLERS };
 
 /* All zero unless its row was read. It gets its nodes only when a sample needs it. */
@@ -104,17 +104,23 @@ static inline int find_slot(const struct stack_decoder *decoder, int64_t id, str
     return 0;
 }
 
-/* The node of the first `depth` frames of a stack that has been decoded, as have its bases. */
+static int decode(const struct stack_decoder *decoder, struct slot slot, unsigned nesting);
+
+/* The node of the first `depth` frames of a stack that has been decoded. */
 static int find_node(const struct stack_decoder *decoder, int64_t id, unsigned depth,
-                     uint32_t *node)
+                     unsigned nesting, uint32_t *node)
 {
     for (struct slot slot;;) {
         TRY(find_slot(decoder, id, &slot));
+        /* So were its bases, but one may be in a segment that has been closed since. */
+        if (!slot.stacks->ends[slot.index])
+            TRY(nesting < MAX_REOPENED ? decode(decoder, slot, nesting + 1)
+                                       : segment_reader_damaged(decoder->segments, "stack", id));
         const struct stack *stack = &slot.stacks->rows[slot.index];
         if (depth > stack->shared && stack->length) {
+            size_t at = stack->path - 2 + MIN(depth - stack->shared, stack->length);
             /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): with a length it has a path */
-            *node =
-                slot.stacks->paths.at[stack->path - 2 + MIN(depth - stack->shared, stack->length)];
+            *node = slot.stacks->paths.at[at];
             return 0;
         }
         if (!stack->base)
@@ -124,14 +130,15 @@ static int find_node(const struct stack_decoder *decoder, int64_t id, unsigned d
 }
 
 /* Its base has been decoded. */
-static int decode_row(const struct stack_decoder *decoder, struct slot slot)
+static int decode_row(const struct stack_decoder *decoder, struct slot slot, unsigned nesting)
 {
     struct stacks *stacks = slot.stacks;
     const struct stack *stack = &stacks->rows[slot.index];
     int64_t first_id = slot.segment->first_id;
     uint32_t node = 0;
     if (stack->base)
-        TRY(find_node(decoder, first_id + (int64_t)slot.index + stack->base, stack->shared, &node));
+        TRY(find_node(decoder, first_id + (int64_t)slot.index + stack->base, stack->shared, nesting,
+                      &node));
     for (size_t at = stack->path - 1; at < stack->path - 1 + stack->length; at++) {
         TRY(decoder->descend(decoder->context, first_id + stacks->paths.at[at], &node));
         stacks->paths.at[at] = (int32_t)node;
@@ -162,12 +169,12 @@ static int follow_bases(const struct stack_decoder *decoder, struct slot *slot, 
     }
 }
 
-static int decode(const struct stack_decoder *decoder, struct slot slot)
+static int decode(const struct stack_decoder *decoder, struct slot slot, unsigned nesting)
 {
     slot_list passed = {0};
-    int result = follow_bases(decoder, &slot, &passed) ?: decode_row(decoder, slot);
+    int result = follow_bases(decoder, &slot, &passed) ?: decode_row(decoder, slot, nesting);
     while (passed.len && result == 0)
-        result = decode_row(decoder, passed.at[--passed.len]);
+        result = decode_row(decoder, passed.at[--passed.len], nesting);
     vec_free(&passed);
     return result;
 }
@@ -191,7 +198,7 @@ int stack_decoder_read(const struct stack_decoder *decoder, int64_t id, uint32_t
     TRY(find_slot(decoder, id, &slot));
     const uint32_t *end = &slot.stacks->ends[slot.index];
     if (!*end)
-        TRY(decode(decoder, slot));
+        TRY(decode(decoder, slot, 0));
     *node = (*end - 1) / CUT_KINDS;
     *cut = (*end - 1) % CUT_KINDS;
     return 0;

@@ -26,19 +26,22 @@ static const char *name_of(const struct timeline *timeline, size_t series)
     return timeline->series ? "[other]" : "all";
 }
 
+static void add_function(struct buffer *label, const struct rank *rank)
+{
+    AUTO_FREE char *name = name_with_file(rank->name ?: "[unknown]", rank->module ?: "",
+                                          rank_language(rank), FILE_IN_LABEL);
+    buffer_add_text(label, name);
+}
+
 /* Dashboards tell series apart by their labels alone, so no two may be equal. */
 static void label_series(struct timeline *timeline, Pmcd__Report__By by)
 {
     for (size_t i = 0; i <= timeline->series; i++) {
         AUTO_BUFFER label = {0};
-        const struct rank *function = i < timeline->series && by == PMCD__REPORT__BY__FUNCTION
-                                          ? &timeline->ranks.at[i]
-                                          : NULL;
-        AUTO_FREE char *with_file =
-            function ? name_with_file(name_of(timeline, i), function->module ?: "",
-                                      rank_language(function), FILE_IN_LABEL)
-                     : NULL;
-        buffer_add_text(&label, with_file ?: name_of(timeline, i));
+        if (i < timeline->series && by == PMCD__REPORT__BY__FUNCTION)
+            add_function(&label, &timeline->ranks.at[i]);
+        else
+            buffer_add_text(&label, name_of(timeline, i));
         if (i < timeline->series && by == PMCD__REPORT__BY__THREAD)
             buffer_printf(&label, " (%d)", timeline->ranks.at[i].tid);
         if (i < timeline->series && by == PMCD__REPORT__BY__PROCESS)

@@ -311,6 +311,18 @@ def test_the_deepest_stack_goes_through_every_export(abyss, directory):
     assert Client("--db", directory / "copy").stacks() == [(frames, count)]
 
 
+def test_a_stack_may_borrow_from_many_segments():
+    client = recordings_of(only=[(deep(depth), 1) for depth in (8, 12, 16, 20, 24, 10, 22)])
+    before = client.stacks()
+    change(
+        client,
+        """INSERT OR REPLACE INTO segment
+           SELECT id, id, recording_id, first_ns, last_ns, 1 << 62, 0, NULL FROM segment,
+           (SELECT id FROM stack UNION SELECT id FROM frame UNION SELECT id FROM symbol)""",
+    )
+    assert client.stacks() == before
+
+
 def test_stacks_that_borrow_from_each_other_are_damage():
     client = recordings_of(only=[(deep(8), 1), (deep(12), 1)])
     change(client, "UPDATE stack SET base_id = (SELECT max(id) FROM stack) WHERE base_id IS NULL")
