@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.fleet import change, pprof_stacks
-from support.harness import ROOT, Client, environment
+from support.fleet import change, local_client, pprof_stacks
+from support.harness import ROOT, WORKLOADS, Client, environment
 from support.made_stacks import (
     CART,
     MAIN,
@@ -61,6 +61,32 @@ def boxes(svg):
     for box in ElementTree.fromstring(svg).findall(f"{SVG}svg"):
         name, figures = box[0].text.split("\n")
         yield name, figures, int(re.search(r"\d+", box[1].get("fill"))[0])
+
+
+@pytest.mark.root
+def test_a_real_program_is_shown_by_its_own_functions_and_lines():
+    client, script = local_client(), WORKLOADS / "shop.py"
+    client.record("--off-cpu", "--", "/usr/bin/python3", "-IS", script, 200)
+    first_row = text(client, "report").split("FUNCTION\n")[1].splitlines()[0]
+    assert re.search(r"shop.py +Cart.price$", first_row)
+    stacks = client.stacks("--frames", "app")
+    assert stacks.through(f"<module> ({script})", f"Cart.price ({script})").count > 100
+    assert stacks.through(f"pack ({script})", "deflate").count > 100
+    assert client.stacks().through(f"Cart.price ({script})", EVAL).count > 100
+    assert re.search(r"% +\d+ +total \+= item \* item\n", text(client, "annotate", "price"))
+    waits = client.stacks("--event", "off-cpu", "--frames", "app")
+    assert waits.through(f"rest ({script})").where(lambda frames: frames[-1] == "[sleeping]")
+    with Web(client.db) as web:
+        rows = web.rows("timeline", by="function", frames="app")
+        assert {row["name"] for row in rows if row["series"] == 0} == {"Cart.price"}
+
+
+def test_a_runtime_that_gave_no_frames_says_why():
+    client = local_client()
+    command = "/usr/bin/python3", "-IS", WORKLOADS / "shop.py", 30
+    said = client.run("record", "-e", "cpu-clock", "--capture", "perf", "--", *command).stderr
+    [notice] = [each for each in client.json("report")["notices"] if "Python" in each]
+    assert notice in said and notice in text(client, "report")
 
 
 def test_self_falls_on_the_application_but_libraries_and_the_kernel_stay(shop):
