@@ -2,9 +2,14 @@
 
 RUNTIMES_DIR ?= build/runtimes
 python_VERSIONS := 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t
+ruby_VERSIONS := 3.1 3.2 3.3 3.4
+php_VERSIONS := 8.0 8.1 8.5
 LANGUAGES := $(patsubst daemon/runtime/%/fields.in,%,$(wildcard daemon/runtime/*/fields.in))
 installed = $(addprefix $(RUNTIMES_DIR)/$(1)-,$($(1)_VERSIONS))
-GENERATE_LAYOUT = $(PYTHON) -B daemon/runtime/generate.py $(1) $(call installed,$(1))
+# What the tables are measured in. conda-forge lacks some of it, which Debian's suites have.
+python_HEADERS = $(call installed,python)
+ruby_HEADERS = $(call installed,ruby)
+php_HEADERS = $(addprefix $(RUNTIMES_DIR)/php-,8.0 8.1 8.2-headers 8.4-headers 8.5)
 
 .PHONY: layouts
 
@@ -16,9 +21,26 @@ $(RUNTIMES_DIR)/%:
 		$(if $(filter %t,$*),python-freethreading=$(*:python-%t=%),$(subst -,=,$*)) >/dev/null \
 		|| { rm -rf $@; exit 1; }
 
-layouts: $(LANGUAGES:%=layouts-%)
+$(RUNTIMES_DIR)/php-8.2-headers:
+	tests/runtimes/fetch.sh $@ bookworm package php8.2-dev
+$(RUNTIMES_DIR)/php-8.4-headers:
+	tests/runtimes/fetch.sh $@ trixie package php8.4-dev
+$(RUNTIMES_DIR)/ruby-3.3-source:
+	tests/runtimes/fetch.sh $@ trixie source ruby3.3
+$(RUNTIMES_DIR)/ruby-3.4-source:
+	tests/runtimes/fetch.sh $@ experimental source ruby3.4
+# Its interpreters are stripped, and are run inside it as in a container.
+$(RUNTIMES_DIR)/debian-13:
+	tests/runtimes/fetch.sh $@ trixie root python3 ruby php-cli
+
+layouts: $(LANGUAGES:%=$(BUILD)/layouts/%.inc)
+	$(foreach name,$(LANGUAGES),cp $(BUILD)/layouts/$(name).inc daemon/runtime/$(name)/layouts.inc;)
+
+$(BUILD)/layouts/ruby.inc: | $(RUNTIMES_DIR)/ruby-3.3-source $(RUNTIMES_DIR)/ruby-3.4-source
 
 .SECONDEXPANSION:
-layouts-%: $$(call installed,$$*)
+$(BUILD)/layouts/%.inc: daemon/runtime/generate.py daemon/runtime/%/fields.in \
+		daemon/runtime/%/headers.py | $$($$*_HEADERS)
 	@.ci/packages build layouts
-	$(call GENERATE_LAYOUT,$*) >$(BUILD)/$@.inc && mv $(BUILD)/$@.inc daemon/runtime/$*/layouts.inc
+	@mkdir -p $(@D)
+	$(PYTHON) -B $< $* $($*_HEADERS) >$@

@@ -14,9 +14,10 @@ char licence[] SEC("license") = "Dual MIT/GPL";
 
 /*
  * What a sample takes beyond the usual is paid from its CPU's budget, in bytes, so that no program
- * can make sampling dear. A step of a walker takes about as long as copying so many.
+ * can make sampling dear. A step of a walker takes about as long as copying so many. A sample may
+ * go into debt, so that some are whole, rather than all cut a little.
  */
-enum { BUDGET_PER_MICROSECOND = 256, LARGEST_BUDGET = 32 << 20, STEP_COST = 512 };
+enum { BUDGET_PER_MICROSECOND = 512, LARGEST_BUDGET = 64 << 20, STEP_COST = 256 };
 enum { USUAL_STEPS = 512, MOST_STEPS = STACK_MAX_FRAMES + WALK_MAX_THREADS };
 
 static __always_inline void refill_budget(struct scratch *scratch, uint64_t now)
@@ -26,6 +27,7 @@ static __always_inline void refill_budget(struct scratch *scratch, uint64_t now)
     scratch->budget += microseconds * BUDGET_PER_MICROSECOND;
     if (scratch->budget > LARGEST_BUDGET)
         scratch->budget = LARGEST_BUDGET;
+    scratch->has_budget = scratch->budget > 0;
 }
 
 /*
@@ -67,7 +69,8 @@ static __always_inline uint32_t pid_of(struct task_struct *task, struct perf_eve
 static __always_inline void note_code(struct scratch *scratch, const struct app_frame *frame)
 {
     struct seen_code *codes = bpf_map_lookup_elem(&seen, &(uint32_t){0});
-    uint64_t hash = hash_add(hash_add(frame->fingerprint, frame->code), scratch->pid);
+    uint64_t hash =
+        hash_add(hash_add(frame->fingerprint, frame->code ^ frame->details[0]), scratch->pid);
     if (!codes || frame->kind != APP_CODE || codes->hashes[hash % SEEN_CODE] == hash >> 32)
         return;
     codes->hashes[hash % SEEN_CODE] = hash >> 32;
@@ -114,7 +117,7 @@ static __always_inline void copy_app_frames(struct output *output,
     uint64_t *hint = &scratch->hints[(uint32_t)bpf_get_current_pid_tgid() % HINTS];
     walk->hint = *hint;
 
-    bool has_budget = scratch->budget >= MOST_STEPS * STEP_COST;
+    bool has_budget = scratch->has_budget;
     uint64_t room = output_room(output->cpu) / 2;
     scratch->most_app_bytes = room < MOST_BYTES ? room : MOST_BYTES;
     scratch->piece.root = place->root;
@@ -142,7 +145,7 @@ static __always_inline uint64_t choose_size(const struct output *output,
         size = limits->stack_bytes;
         piece->stack_cut = CUT_STACK_COPY;
     }
-    if (size > CAPTURE_USUAL_STACK && scratch->budget < (int64_t)size - CAPTURE_USUAL_STACK) {
+    if (size > CAPTURE_USUAL_STACK && !scratch->has_budget) {
         size = CAPTURE_USUAL_STACK;
         piece->stack_cut = CUT_BUDGET;
     }

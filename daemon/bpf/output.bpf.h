@@ -18,6 +18,7 @@ struct scratch {
     uint32_t pid;
     uint64_t from, top; /* of the stack that is yet to be copied */
     uint64_t most_app_bytes;
+    bool has_budget;
     int64_t budget;
     uint64_t budget_time;
     struct walk walk;

@@ -53,7 +53,7 @@ SHARED_INLINE void walk_add(struct walk *walk, struct app_frame frame)
 
 SHARED_INLINE void walk_end_run(struct walk *walk, uint64_t stack_address)
 {
-    walk_add(walk, (struct app_frame){.kind = APP_END_OF_RUN, .detail = stack_address});
+    walk_add(walk, (struct app_frame){.kind = APP_END_OF_RUN, .code = stack_address});
 }
 
 /* These two spare a recursion the reading of the same names in each of its frames. 0 if unknown. */

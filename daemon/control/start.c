@@ -315,6 +315,9 @@ int start_open(struct recording *recording, struct error *error)
     AUTO_FREE char *cgroup = copy_bytes(request->cgroup);
     if (run->plan.scope == SCOPE_CGROUP)
         TRY(cgroup_open(&run->plan.cgroup, cgroup, error));
+    /* A short script has no time to lose until its interpreter is recognised. */
+    if (plan_samples(&run->plan))
+        inspector_warm_up(recording->daemon->inspectors[0]);
     TRY(plan_settle(&run->plan, error));
     children_note_unmeasured(&run->plan, proc, recording->client_pid);
     TRY(contexts_open(&run->contexts, &run->plan, error));

@@ -39,6 +39,7 @@ struct inspector {
     size_t threads;
     uint64_t search_round, newest_client;
     int64_t search_round_began;
+    bool wants_process; /* before any inspection has come */
     bool quitting;
 };
 
@@ -208,6 +209,14 @@ static void end_process(struct worker *worker)
     end_work(worker);
 }
 
+static void start_process(struct worker *worker)
+{
+    worker->inspector->wants_process = false;
+    begin_work(worker, NULL);
+    child_link_start(&worker->child.link);
+    end_work(worker);
+}
+
 static void forget_one(struct worker *worker)
 {
     uint64_t serial = worker->to_forget.at[--worker->to_forget.len];
@@ -249,6 +258,8 @@ static void *serve(void *argument)
         struct inspection *inspection = NULL;
         if (now >= end_of_process(worker))
             end_process(worker);
+        else if (worker == inspector->workers && inspector->wants_process)
+            start_process(worker);
         else if (worker->to_forget.len)
             forget_one(worker);
         else if (!worker->retry_at &&
@@ -268,6 +279,14 @@ void inspector_ask(struct inspector *inspector, struct inspection *inspection)
     pthread_mutex_lock(&inspector->lock);
     map_put(&inspector->unanswered, serial, 0, map_get(&inspector->unanswered, serial, 0) + 1);
     inspection_queue_add(&inspector->queue, inspection);
+    pthread_cond_broadcast(&inspector->changed);
+    pthread_mutex_unlock(&inspector->lock);
+}
+
+void inspector_warm_up(struct inspector *inspector)
+{
+    pthread_mutex_lock(&inspector->lock);
+    inspector->wants_process = true;
     pthread_cond_broadcast(&inspector->changed);
     pthread_mutex_unlock(&inspector->lock);
 }

@@ -45,6 +45,8 @@ void inspector_free(struct inspector *inspector);
 /* Any thread may ask. The inspection must be left alone until `done` is called. */
 void inspector_ask(struct inspector *inspector, struct inspection *inspection);
 void inspector_ask_and_wait(struct inspector *inspector, struct inspection *inspection);
+/* Starts its first process now, so that the first answer need not wait for that. */
+void inspector_warm_up(struct inspector *inspector);
 /* Of one of its INSPECTOR_MAX_PROCESSES, or 0 while that does not run. */
 pid_t inspector_process(const struct inspector *inspector, size_t index);
 /* Lets go of a module's file. */

@@ -10,6 +10,7 @@ static const int64_t timeout = 2 * SECOND, idle_life = 30 * SECOND;
 struct memory_inspector {
     struct memory_inspectors *inspectors;
     struct proc_owner owner;
+    bool has_owner; /* not before its first question */
     unsigned queued;
 
     /* Its thread's. */
@@ -81,6 +82,9 @@ static struct memory_inspector *find_inspector(struct memory_inspectors *inspect
 {
     struct memory_inspector *idle = NULL;
     vec_each(each, &inspectors->all) {
+        if (!(*each)->has_owner)
+            (*each)->owner = owner;
+        (*each)->has_owner = true;
         if ((*each)->owner.real_uid == owner.real_uid && (*each)->owner.file_uid == owner.file_uid)
             return *each;
         if (!(*each)->queued && (!idle || !(*each)->link.pid))
@@ -93,7 +97,21 @@ static struct memory_inspector *find_inspector(struct memory_inspectors *inspect
     /* A thread may pass to another user, but never its process. */
     mailbox_post(idle->mailbox, end_process, idle);
     idle->owner = owner;
+    idle->has_owner = true;
     return idle;
+}
+
+static void start_process(void *argument)
+{
+    struct memory_inspector *inspector = argument;
+    child_link_start(&inspector->link);
+    inspector->last_use = clock_monotonic();
+}
+
+void memory_inspectors_warm_up(struct memory_inspectors *inspectors)
+{
+    if (!inspectors->all.len && add_inspector(inspectors))
+        mailbox_post(inspectors->all.at[0]->mailbox, start_process, inspectors->all.at[0]);
 }
 
 bool memory_inspectors_ask(struct memory_inspectors *inspectors, struct memory_question *question)

@@ -29,6 +29,8 @@ struct memory_question {
     struct memory_inspector *inspector;
 };
 
+/* Starts the first, for whoever asks first. Code that runs only once is soon freed. */
+void memory_inspectors_warm_up(struct memory_inspectors *inspectors);
 /* False, having done nothing, if too much is under way. */
 bool memory_inspectors_ask(struct memory_inspectors *inspectors, struct memory_question *question);
 /* None may be awaited. */

@@ -43,7 +43,7 @@ enum app_frame_kind {
     APP_CODE,
     /*
      * The frames since the last of these are a run: one native frame runs them all. That is the one
-     * whose part of the stack has the address `detail` or, if that is 0, the next of the `loops`.
+     * whose part of the stack has the address `code` or, if that is 0, the next of the `loops`.
      */
     APP_END_OF_RUN,
     APP_END_OF_CALL,  /* the same, for frames that native code has called with no loop between */
@@ -54,7 +54,7 @@ enum app_frame_kind {
 /* An interpreter's frame as the BPF program found it. A sample has them innermost first. */
 struct app_frame {
     uint64_t code;        /* the address of what runs */
-    uint64_t detail;      /* anything else that its name depends on */
+    uint64_t details[2];  /* anything else that its name depends on */
     uint64_t fingerprint; /* of its names, so that other code at that address is not mistaken */
     uint32_t position;    /* in its line table or, if it has none, the line itself */
     uint32_t kind;

@@ -47,6 +47,8 @@ static void begin_walking(struct interpreters *interpreters, struct image *image
     struct interpreter *interpreter = image->interpreter;
     if (interpreter->is_walked || image->ended)
         return;
+    if (!interpreters->setting.tracking->table->whole_machine)
+        memory_inspectors_warm_up(&interpreters->setting.shared->memories);
     struct interpreter_place place = place_of(interpreter);
     interpreter->is_walked =
         capture_program_set_interpreter(interpreters->setting.program, image->pid, &place) == 0;
@@ -173,7 +175,7 @@ bool interpreters_name(struct interpreters *interpreters, struct image *image,
     struct app_frame frame;
     for (struct cursor in = sample->app_frames; in.left;) {
         cursor_copy(&in, &frame, sizeof(frame));
-        struct app_step step = {frame.kind, .stack_address = frame.detail};
+        struct app_step step = {frame.kind, .stack_address = frame.code};
         if (frame.kind == APP_CODE) {
             enum app_lookup lookup =
                 app_names_find(interpreter->names, &frame, sample->time, &step.at);
@@ -218,7 +220,8 @@ static bool explain_missing(struct interpreters *interpreters, const struct imag
     if (interpreters->setting.hindrance)
         tell(interpreters, module, "%s", interpreters->setting.hindrance);
     else if (*runtime_of(module)->problem)
-        tell(interpreters, module, "%s" CURE "use a version that pmcd(8) lists, or a later pmcd",
+        tell(interpreters, module,
+             "%s" CURE "use a build that pmcd's runtimes.md lists, or a later pmcd",
              runtime_of(module)->problem);
     else if (own && own->module != module)
         tell(interpreters, module,

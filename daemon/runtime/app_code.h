@@ -24,6 +24,6 @@ struct app_code {
     VEC(struct app_line) lines; /* in order; empty if the frames have their lines themselves */
 };
 
-/* Positions must not go back. False if the table is full. */
+/* Positions must not go back. False once the table is full: the rest then has no lines. */
 bool app_code_add_line(struct app_code *code, uint32_t position, int64_t line);
 void app_code_release(struct app_code *code);

@@ -18,8 +18,6 @@ struct runtime_symbol runtime_file_symbol(struct runtime_file *file, const char 
 struct cursor runtime_file_bytes(struct runtime_file *file, uint64_t address);
 /* The whole of a section, and where it is loaded. Empty if it has none with content. */
 struct cursor runtime_file_section(struct runtime_file *file, const char *name, uint64_t *address);
-/* The first variable with no initial value that the function at the address loads, or 0. */
-uint64_t runtime_file_first_variable(struct runtime_file *file, uint64_t address);
 /* False outside the code. */
 bool runtime_file_offset(struct runtime_file *file, uint64_t address, uint64_t *offset);
 /*
@@ -28,7 +26,24 @@ bool runtime_file_offset(struct runtime_file *file, uint64_t address, uint64_t *
  */
 bool runtime_file_function(struct runtime_file *file, uint64_t address,
                            struct offset_range ranges[RUNTIME_RANGES]);
-/* The functions that the one at the address calls or jumps to directly, in order. Returns how many.
+/* The function that the one at the address ends by jumping to, or 0. */
+uint64_t runtime_file_tail_call(struct runtime_file *file, uint64_t address);
+
+enum access_kind {
+    ACCESS_VARIABLE, /* by its address */
+    ACCESS_WORD,     /* a field of 64 bits, by its offset */
+    ACCESS_BYTE,     /* likewise */
+    ACCESS_BIT,      /* by its number, in what has been loaded */
+};
+
+struct runtime_access {
+    enum access_kind kind;
+    uint64_t value;
+};
+
+/*
+ * A small exported function shows where things are in this very build. This gives the first value
+ * from `least` to `most` with which it makes such an access, or 0.
  */
-size_t runtime_file_callees(struct runtime_file *file, uint64_t address, uint64_t *callees,
-                            size_t most);
+uint64_t runtime_file_access(struct runtime_file *file, const char *function, enum access_kind kind,
+                             uint64_t least, uint64_t most);

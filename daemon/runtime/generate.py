@@ -2,7 +2,7 @@
 
     generate.py RUNTIME PREFIX...
 
-It compiles RUNTIME/fields.in for both architectures, with the flags that RUNTIME/headers.py gives
+It compiles RUNTIME/fields.in for both architectures, with the command that RUNTIME/headers.py gives
 for each prefix, and reads the constants back. `make layouts` runs it.
 """
 
@@ -36,9 +36,9 @@ def find_bits(name: str, content: bytes) -> Fields:
     return {f"{name}_offset": offset, f"{name}_mask": mask}
 
 
-def measure(source: str, target: str, flags: list[str], directory: Path) -> Fields:
+def measure(source: str, compiler: list[str], directory: Path) -> Fields:
     built = directory / "fields.o"
-    run("clang", f"--target={target}", "-w", *flags, "-c", "-xc", "-", "-o", built, text=source)
+    run(*compiler, "-w", "-c", "-xc", "-", "-o", built, text=source)
     section = run("llvm-objcopy", "-O", "binary", "--only-section=layout", built, "-")
     fields: Fields = {}
     for line in run("llvm-nm", "--print-size", "--numeric-sort", built).decode().splitlines():
@@ -72,10 +72,10 @@ def main(runtime: str, prefixes: list[Path]) -> None:
         print(f"#ifdef {macro}")
         for prefix in prefixes:
             with tempfile.TemporaryDirectory() as directory:
-                flags = headers.flags(prefix, Path(directory))
-                print(format_row(prefix.name, measure(source, target, flags, Path(directory))))
+                compiler = headers.compiler(prefix, target, Path(directory))
+                print(format_row(prefix.name, measure(source, compiler, Path(directory))))
         print("#endif")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], [Path(word) for word in sys.argv[2:]])
+    main(sys.argv[1], [Path(word).absolute() for word in sys.argv[2:]])

@@ -34,6 +34,19 @@ bool runtime_refuse(struct runtime_description *description, const char *format,
     return true;
 }
 
+bool runtime_refuse_version(struct runtime_description *description, unsigned major, unsigned minor,
+                            const char *known)
+{
+    return runtime_refuse(description, "it is version %u.%u, and pmcd knows %s", major, minor,
+                          known);
+}
+
+bool runtime_refuse_build(struct runtime_description *description, unsigned major, unsigned minor)
+{
+    return runtime_refuse(description, "its structures are not those of an ordinary build of %u.%u",
+                          major, minor);
+}
+
 bool runtime_set_root(struct runtime_file *file, struct runtime_description *description,
                       uint64_t code, uint64_t root)
 {

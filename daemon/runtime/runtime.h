@@ -40,6 +40,10 @@ bool runtime_is_likely(const char *path);
 /* For `recognise`: says why the frames cannot be had, and returns true. */
 __attribute__((format(printf, 2, 3))) bool runtime_refuse(struct runtime_description *description,
                                                           const char *format, ...);
+/* The same for a version that it has no layout for, and for one that it does not fit. */
+bool runtime_refuse_version(struct runtime_description *description, unsigned major, unsigned minor,
+                            const char *known);
+bool runtime_refuse_build(struct runtime_description *description, unsigned major, unsigned minor);
 /* Likewise: `code` is any address in the file's code, and `root` that of the root. */
 bool runtime_set_root(struct runtime_file *file, struct runtime_description *description,
                       uint64_t code, uint64_t root);

@@ -4,6 +4,7 @@
 #include "base/cursor.h"
 #include "base/mem.h"
 #include "inspect/child/rule_draft.h"
+#include "runtime/file.h"
 
 extern const unsigned code_ifunc_relocation;
 
@@ -72,6 +73,5 @@ struct code_transfer {
 
 /* Steps to the end of the next one. */
 bool code_next_transfer(struct cursor *code, struct code_transfer *transfer);
-/* The same for an instruction that loads 64 bits from a fixed address. `address` is that of `code`,
- * and moves on with it. */
-bool code_next_load(struct cursor *code, uint64_t *address, uint64_t *loaded_from);
+/* Likewise. `address` is that of `code`, and moves on with it. */
+bool code_next_access(struct cursor *code, uint64_t *address, struct runtime_access *access);

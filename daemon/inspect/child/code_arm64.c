@@ -107,18 +107,27 @@ bool code_next_transfer(struct cursor *code, struct code_transfer *transfer)
     return false;
 }
 
-bool code_next_load(struct cursor *code, uint64_t *address, uint64_t *loaded_from)
+bool code_next_access(struct cursor *code, uint64_t *address, struct runtime_access *access)
 {
     for (uint64_t pages[32] = {0}; code->left;) {
-        uint32_t instruction = cursor_u32(code);
-        uint64_t page = pages[instruction >> 5 & 31];
+        uint32_t instruction = cursor_u32(code), base = instruction >> 5 & 31;
+        uint64_t page = pages[base], number = instruction >> 10 & 0xfff;
         if ((instruction & 0x9f000000) == 0x90000000)
             pages[instruction & 31] = page_of(instruction, *address);
         *address += 4;
-        if ((instruction & 0xffc00000) == 0xf9400000 && page) {
-            *loaded_from = page + offset_of(instruction);
-            return true;
-        }
+        if ((instruction & 0xffc00000) == 0xf9400000 && base != 31) /* ldr */
+            *access = (struct runtime_access){page ? ACCESS_VARIABLE : ACCESS_WORD,
+                                              page + offset_of(instruction)};
+        else if ((instruction & 0xffc00000) == 0x91000000 && page) /* add */
+            *access = (struct runtime_access){ACCESS_VARIABLE, page + number};
+        else if ((instruction & 0xffc00000) == 0x39400000) /* ldrb */
+            *access = (struct runtime_access){ACCESS_BYTE, number};
+        else if ((instruction & 0x7f800000) == 0x53000000 &&
+                 (number & 63) == number >> 6) /* ubfx */
+            *access = (struct runtime_access){ACCESS_BIT, number & 63};
+        else
+            continue;
+        return true;
     }
     return false;
 }

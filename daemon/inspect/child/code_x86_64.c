@@ -139,19 +139,26 @@ bool code_next_transfer(struct cursor *code, struct code_transfer *transfer)
     return false;
 }
 
-bool code_next_load(struct cursor *code, uint64_t *address, uint64_t *loaded_from)
+bool code_next_access(struct cursor *code, uint64_t *address, struct runtime_access *access)
 {
     for (struct x86_instruction next; code->left;) {
         struct cursor bytes = *code;
         if (!x86_decode(code, &next))
             break;
         *address += next.length;
-        /* mov r64, [rip + offset] */
-        if ((cursor_u8(&bytes) & 0xfb) == 0x48 && cursor_u8(&bytes) == 0x8b &&
-            (cursor_u8(&bytes) & 0xc7) == 0x05) {
-            *loaded_from = *address + (int32_t)cursor_u32(&bytes);
-            return true;
-        }
+        uint8_t first = cursor_u8(&bytes), second = cursor_u8(&bytes), third = cursor_u8(&bytes);
+        if ((first & 0xfb) == 0x48 && (second == 0x8b || second == 0x8d) && (third & 0xc7) == 0x05)
+            *access = /* mov or lea, from rip */
+                (struct runtime_access){ACCESS_VARIABLE, *address + (int32_t)cursor_u32(&bytes)};
+        else if (next.action == X86_LOAD && next.base != X86_RSP)
+            *access = (struct runtime_access){ACCESS_WORD, next.offset};
+        else if (first == 0x0f && second == 0xb6 && next.length == 4) /* movzbl */
+            *access = (struct runtime_access){ACCESS_BYTE, cursor_u8(&bytes)};
+        else if (first == 0xc0 && (second & 0xf8) == 0xe8) /* shr */
+            *access = (struct runtime_access){ACCESS_BIT, third};
+        else
+            continue;
+        return true;
     }
     return false;
 }

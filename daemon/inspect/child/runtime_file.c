@@ -101,52 +101,57 @@ static bool is_called(struct runtime_file *file, const struct fde *fde)
            (cfa->number == ARCH_SP && cfa->number2 <= sizeof(uint64_t));
 }
 
+/* Empty if no function begins there. */
+static struct cursor code_of(struct runtime_file *file, uint64_t address)
+{
+    const struct fde *function = function_around(file, address);
+    struct cursor code = elf_file_code(file->binary->file, address);
+    code.left =
+        function && function->start == address ? MIN(code.left, function->end - address) : 0;
+    return code;
+}
+
+/* Steps to the next jump that leaves the function at `address`, and returns where it leads. */
+static const struct fde *next_exit(struct runtime_file *file, uint64_t address, struct cursor *code)
+{
+    const struct fde *function = function_around(file, address);
+    for (struct code_transfer jump; code_next_transfer(code, &jump);) {
+        const struct fde *other = function_around(file, function->end - code->left + jump.distance);
+        if (!jump.is_call && other && other != function)
+            return other;
+    }
+    return NULL;
+}
+
 bool runtime_file_function(struct runtime_file *file, uint64_t address,
                            struct offset_range ranges[RUNTIME_RANGES])
 {
-    const struct fde *function = function_around(file, address);
-    if (!add_range(file, function, ranges))
+    struct cursor code = code_of(file, address);
+    if (!code.left || !add_range(file, function_around(file, address), ranges))
         return false;
-    struct cursor code = elf_file_code(file->binary->file, function->start);
-    code.left = MIN(code.left, function->end - function->start);
-    const uint8_t *first = code.at;
-    for (struct code_transfer jump; code_next_transfer(&code, &jump);) {
-        const struct fde *part =
-            function_around(file, function->start + (code.at - first) + jump.distance);
-        if (!jump.is_call && part && part != function && !is_called(file, part))
+    for (const struct fde *part; (part = next_exit(file, address, &code));)
+        if (!is_called(file, part))
             add_range(file, part, ranges);
-    }
     return true;
 }
 
-size_t runtime_file_callees(struct runtime_file *file, uint64_t address, uint64_t *callees,
-                            size_t most)
+uint64_t runtime_file_tail_call(struct runtime_file *file, uint64_t address)
 {
-    const struct fde *function = function_around(file, address);
-    struct cursor code = elf_file_code(file->binary->file, address);
-    code.left = function ? MIN(code.left, function->end - address) : 0;
-    const uint8_t *first = code.at;
-    size_t count = 0;
-    for (struct code_transfer jump; count < most && code_next_transfer(&code, &jump);) {
-        uint64_t target = address + (code.at - first) + jump.distance;
-        const struct fde *callee = function_around(file, target);
-        if (callee && callee != function && callee->start == target && is_called(file, callee))
-            callees[count++] = target;
-    }
-    return count;
+    struct cursor code = code_of(file, address);
+    for (const struct fde *other; (other = next_exit(file, address, &code));)
+        if (is_called(file, other))
+            return other->start;
+    return 0;
 }
 
-uint64_t runtime_file_first_variable(struct runtime_file *file, uint64_t address)
+uint64_t runtime_file_access(struct runtime_file *file, const char *function, enum access_kind kind,
+                             uint64_t least, uint64_t most)
 {
-    const struct fde *function = function_around(file, address);
-    struct cursor code = elf_file_code(file->binary->file, address);
-    code.left = function ? MIN(code.left, function->end - address) : 0;
-    GElf_Shdr zeroed;
-    if (!elf_file_any_section(file->binary->file, ".bss", &zeroed))
-        return 0;
-    for (uint64_t variable; code_next_load(&code, &address, &variable);)
-        if (variable - zeroed.sh_addr < zeroed.sh_size)
-            return variable;
+    uint64_t address = runtime_file_symbol(file, function).address;
+    struct cursor code = code_of(file, address);
+    for (struct runtime_access access; code_next_access(&code, &address, &access);)
+        if (access.kind == kind && access.value >= least && access.value <= most)
+            return access.value;
     return 0;
 }
 

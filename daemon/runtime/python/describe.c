@@ -61,13 +61,11 @@ static bool recognise(struct runtime_file *file, struct runtime_description *des
     if (!loop)
         return false;
     uint64_t root = runtime_file_symbol(file, "_PyRuntime").address;
-    unsigned minor = find_minor(file), oldest = layouts[0].minor,
-             newest = layouts[LENGTH(layouts) - 1].minor;
-    if (!root || minor < oldest)
-        return runtime_refuse(description, "it is older than 3.%u", oldest);
-    if (minor > newest)
-        return runtime_refuse(description, "it is 3.%u, and pmcd knows 3.%u to 3.%u", minor, oldest,
-                              newest);
+    unsigned minor = find_minor(file);
+    if (!root || !minor)
+        return runtime_refuse(description, "it is older than 3.9");
+    if (minor > layouts[LENGTH(layouts) - 1].minor)
+        return runtime_refuse_version(description, 3, minor, "3.9 to 3.14");
     for (size_t i = 0; i < LENGTH(layouts); i++) {
         struct python_layout layout = layouts[i];
         if (layout.minor != minor || !fits(file, root, &layout))
@@ -78,8 +76,7 @@ static bool recognise(struct runtime_file *file, struct runtime_description *des
             runtime_file_function(file, loop, description->loops);
         return runtime_set_root(file, description, loop, root);
     }
-    return runtime_refuse(description, "its structures are not those of an ordinary build of 3.%u",
-                          minor);
+    return runtime_refuse_build(description, 3, minor);
 }
 
 const struct runtime python_runtime = {"python", "Python", "python", recognise, python_name};

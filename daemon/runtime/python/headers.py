@@ -3,6 +3,6 @@
 from pathlib import Path
 
 
-def flags(prefix: Path, scratch: Path) -> list[str]:
+def compiler(prefix: Path, target: str, scratch: Path) -> list[str]:
     (header,) = prefix.glob("include/python3*/Python.h")
-    return [f"-I{header.parent}", f"-I{header.parent}/internal"]
+    return [f"{target}-gcc", f"-I{header.parent}", f"-I{header.parent}/internal"]

@@ -61,8 +61,4 @@ void python_lines_parse(unsigned minor, struct cursor table, int32_t first_line,
     (minor <= 9    ? parse_steps
      : minor == 10 ? parse_stretches
                    : parse_locations)(table, first_line, code);
-    if (code->lines.len >= APP_MAX_LINES) {
-        code->lines.len = APP_MAX_LINES;
-        vec_last(&code->lines)->line = 0;
-    }
 }
