@@ -7,9 +7,10 @@
 enum {
     CAPTURE_PIECE_BYTES = 40 << 10, /* perf's records end at 64 KiB, with a chain and registers */
     CAPTURE_LARGEST_STACK = 1 << 20,
+    CAPTURE_TOP_BYTES = 8192,
     CAPTURE_MAX_APP_FRAMES = 2 * STACK_MAX_FRAMES, /* each frame may end a run */
-    CAPTURE_LARGEST_SAMPLE =
-        CAPTURE_LARGEST_STACK + 4096 + (CAPTURE_MAX_APP_FRAMES + 8) * sizeof(struct app_frame),
+    CAPTURE_LARGEST_SAMPLE = CAPTURE_LARGEST_STACK + 2 * CAPTURE_TOP_BYTES +
+                             (CAPTURE_MAX_APP_FRAMES + 8) * sizeof(struct app_frame),
     /* So much of any stack is copied, whatever the budget, and also if its top is unknown. */
     CAPTURE_USUAL_STACK = 32 << 10,
     CAPTURE_GUESSES = 1024,
@@ -25,7 +26,8 @@ struct capture_piece {
     uint64_t written; /* see struct capture_cpu */
     uint64_t event_id, period;
     uint64_t stack_base;
-    uint64_t root; /* of the interpreter that the frames are from; 0 if none was known */
+    uint64_t top_base; /* if not 0, the last CAPTURE_TOP_BYTES are from there */
+    uint64_t root;     /* of the interpreter that the frames are from; 0 if none was known */
     uint32_t app_bytes;
     uint8_t is_last;
     uint8_t stack_cut; /* enum cut: why the stack may go on above the copy */

@@ -34,36 +34,52 @@ static __always_inline void refill_budget(struct scratch *scratch, uint64_t now)
  * The kernel does not run this program while another is running on the CPU, and does not count
  * that. But the event's own count has then grown by several periods since its last sample.
  */
-static __always_inline void count_skipped(const struct output *output, struct perf_event *event)
+static __always_inline void count_skipped(const struct output *output, struct perf_event *event,
+                                          uint64_t time)
 {
     struct perf_event_attr attr;
     bpf_core_read(&attr, offsetof(struct perf_event_attr, wakeup_events), &event->attr);
+    bool is_clock = attr.type == PERF_TYPE_SOFTWARE && attr.config <= PERF_COUNT_SW_TASK_CLOCK;
     /* A clock also counts the time in which it is told to take no sample. */
-    if (attr.type == PERF_TYPE_SOFTWARE && attr.config <= PERF_COUNT_SW_TASK_CLOCK &&
-        (attr.exclude_user || attr.exclude_kernel || attr.exclude_idle))
+    if (is_clock && (attr.exclude_user || attr.exclude_kernel || attr.exclude_idle))
         return;
     struct watched_event now = {.id = BPF_CORE_READ(event, id),
                                 .period = output->scratch->piece.period};
     bpf_core_read(&now.count, sizeof(now.count), &event->count);
     struct watched_event *last = &output->scratch->watched[now.id % WATCHED_EVENTS];
     uint64_t period = now.period > last->period ? now.period : last->period;
-    uint64_t periods = period && now.count > last->count ? (now.count - last->count) / period : 0;
-    if (last->id == now.id && periods > 1)
-        output->cpu->skipped += periods - 1;
+    int64_t counted = (int64_t)(now.count - last->count);
+    if (last->id == now.id && period && counted >= 2 * (int64_t)period) {
+        /* A late timer would have missed those periods without this program too. */
+        if (is_clock)
+            counted -= (int64_t)time - BPF_CORE_READ(event, hw.hrtimer.node.expires);
+        if (counted > (int64_t)period)
+            output->cpu->skipped += ((uint64_t)counted - period / 2) / period;
+    }
     *last = now;
 }
 
 /* As the daemon knows it, which need not be in the first namespace; or 0. */
-static __always_inline uint32_t pid_of(struct task_struct *task, struct perf_event *event)
+static __always_inline uint32_t pid_of(struct task_struct *task, struct pid_namespace *space)
 {
-    struct pid_namespace *space = BPF_CORE_READ(event, ns);
     unsigned level = BPF_CORE_READ(space, level);
     if (!level)
-        return bpf_get_current_pid_tgid() >> 32;
+        return BPF_CORE_READ(task, tgid);
     struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
     struct upid *number = (void *)&pid->numbers + level * bpf_core_type_size(struct upid);
     bool is_inside = level <= BPF_CORE_READ(pid, level) && BPF_CORE_READ(number, ns) == space;
     return is_inside ? BPF_CORE_READ(number, nr) : 0;
+}
+
+/* Until the daemon has heard of a fork, the child runs what its parent does. */
+static __always_inline const struct interpreter_place *
+find_interpreter(struct task_struct *task, struct pid_namespace *space, uint32_t pid)
+{
+    const struct interpreter_place *place = bpf_map_lookup_elem(&interpreters, &pid);
+    if (place || !(BPF_CORE_READ(task, flags) & PF_FORKNOEXEC))
+        return place;
+    pid = pid_of(BPF_CORE_READ(task, real_parent), space);
+    return bpf_map_lookup_elem(&interpreters, &pid);
 }
 
 static __always_inline void note_code(struct scratch *scratch, const struct app_frame *frame)
@@ -159,7 +175,7 @@ static __always_inline uint64_t choose_size(const struct output *output,
 }
 
 static __always_inline void copy_user_state(struct output *output, struct task_struct *task,
-                                            struct perf_event *event, void *registers)
+                                            struct pid_namespace *space, void *registers)
 {
     struct scratch *scratch = output->scratch;
     struct walk *walk = &scratch->walk;
@@ -175,13 +191,15 @@ static __always_inline void copy_user_state(struct output *output, struct task_s
     uint64_t ids = bpf_get_current_pid_tgid();
     walk->is_leader = ids >> 32 == (uint32_t)ids;
     walk->thread_pointer = THREAD_POINTER(task);
-    scratch->pid = pid_of(task, event);
+    scratch->pid = pid_of(task, space);
 
-    const struct interpreter_place *place = bpf_map_lookup_elem(&interpreters, &scratch->pid);
+    const struct interpreter_place *place = find_interpreter(task, space, scratch->pid);
     if (place)
         copy_app_frames(output, place);
     uint64_t top = stack_find_top(walk, BPF_CORE_READ(mm, start_stack));
     stack_copy(output, choose_size(output, limits, top));
+    if (!top && scratch->piece.stack_cut != CUT_NO_ROOM)
+        stack_copy_top(output);
     int64_t beyond_usual = (int64_t)(scratch->from - walk->registers.sp) - CAPTURE_USUAL_STACK;
     scratch->budget -= beyond_usual > 0 ? beyond_usual : 0;
 }
@@ -206,8 +224,9 @@ int pmcd_capture(struct bpf_perf_event_data *context)
                                             .period = context->sample_period};
     scratch->has_failed = scratch->has_new_code = false;
     refill_budget(scratch, now);
-    count_skipped(&output, event);
-    copy_user_state(&output, (void *)bpf_get_current_task(), event, BPF_CORE_READ(sample, regs));
+    count_skipped(&output, event, now);
+    copy_user_state(&output, (void *)bpf_get_current_task(), BPF_CORE_READ(opened, ns),
+                    BPF_CORE_READ(sample, regs));
 
     scratch->piece.is_last = true;
     output_flush(&output);

@@ -41,8 +41,9 @@ struct thread_struct {
 };
 
 struct task_struct {
-    int pid, tgid;
-    struct task_struct *group_leader;
+    unsigned flags;
+    int tgid;
+    struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
     struct mm_struct *mm;
     struct thread_struct thread;
@@ -52,7 +53,20 @@ typedef struct {
     uint64_t counter;
 } local64_t;
 
+struct timerqueue_node {
+    int64_t expires;
+};
+
+struct hrtimer {
+    struct timerqueue_node node;
+};
+
+struct hw_perf_event {
+    struct hrtimer hrtimer;
+};
+
 struct perf_event {
+    struct hw_perf_event hw;
     uint64_t id;
     struct perf_event *parent;
     struct pid_namespace *ns;
@@ -67,6 +81,8 @@ struct bpf_perf_event_data_kern {
 };
 
 #pragma clang attribute pop
+
+enum { PF_FORKNOEXEC = 0x40 }; /* among a task's flags */
 
 /* The registers as perf has them, which is part of the kernel's stable interface. */
 #ifdef TARGET_X86_64

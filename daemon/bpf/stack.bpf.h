@@ -69,3 +69,28 @@ static __always_inline void stack_copy(struct output *output, uint64_t size)
     scratch->top = scratch->walk.registers.sp + size;
     bpf_loop(CAPTURE_LARGEST_STACK / PAGE + 4, stack_copy_step, output, 0);
 }
+
+/*
+ * Ruby sets aside a megabyte near the top of each thread's stack, and touches little of it. The few
+ * frames above that are within reach this way.
+ */
+static __always_inline void stack_copy_top(const struct output *output)
+{
+    struct scratch *scratch = output->scratch;
+    const struct walk *walk = &scratch->walk;
+    uint64_t base = walk->thread_pointer - CAPTURE_TOP_BYTES;
+    if (walk->is_leader || base - scratch->from > LARGEST_FIRST_STACK)
+        return;
+    uint8_t *to = output_reserve(output, CAPTURE_TOP_BYTES);
+    if (!to)
+        return;
+    /* The lower page may never have been touched. */
+    uint64_t lower = PAGE - base % PAGE;
+    KEEP_BOUNDS(lower);
+    if (lower > PAGE)
+        return;
+    bpf_probe_read_user(to, lower, (void *)base);
+    bpf_probe_read_user(to + lower, CAPTURE_TOP_BYTES - lower, (void *)(base + lower));
+    scratch->piece.top_base = base;
+    scratch->piece.size += CAPTURE_TOP_BYTES;
+}

@@ -12,6 +12,8 @@ struct stack_copy {
     const uint8_t *bytes;
     uint64_t base;
     uint64_t size;
+    /* A second part, whose bytes follow: the top of a stack that is too long to copy whole. */
+    uint64_t top_base, top_size;
 };
 
 struct user_state {

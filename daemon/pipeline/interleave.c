@@ -28,12 +28,9 @@ static bool is_loop(const struct merge *merge, long index)
     return is_in(merge, index, merge->work->runtime->file.runtime->loops);
 }
 
-/* Only if both stacks are whole can they be matched from their outer ends. */
 static long count_spare_loops(const struct merge *merge)
 {
     long spare = 0;
-    if (merge->trace->cut || merge->work->cut)
-        return 0;
     for (long i = merge->first; i < (long)merge->trace->count; i++)
         spare += is_loop(merge, i);
     vec_each(step, &merge->work->steps) {
@@ -42,6 +39,17 @@ static long count_spare_loops(const struct merge *merge)
         spare -= step->kind == APP_END_OF_RUN && !step->stack_address;
     }
     return spare;
+}
+
+/* Nothing has called a fiber's first function, and no rule says so. */
+static bool ends_at_start_of_fiber(const struct merge *merge)
+{
+    const struct trace *trace = merge->trace;
+    const struct interleaving *work = merge->work;
+    return work->may_be_on_fiber && !work->cut && work->steps.len &&
+           work->runtime->file.runtime->loops->end &&
+           (trace->cut == CUT_NO_RULES || trace->cut == CUT_UNKNOWN_CODE) &&
+           trace->frames[trace->count - 1].module == work->runtime;
 }
 
 static long find_loop(struct merge *merge)
@@ -129,7 +137,11 @@ void interleave(struct interleaving *interleaving, struct trace *trace)
     /* A thread that is not in the interpreter at all has been mistaken for another. */
     if (merge.first == (long)trace->count || (!trace->cut && find_in_runtime(&merge) == NOWHERE))
         return;
-    merge.spare_loops = count_spare_loops(&merge);
+    long spare_loops = count_spare_loops(&merge);
+    if (spare_loops >= 0 && ends_at_start_of_fiber(&merge))
+        trace->cut = CUT_NONE;
+    /* Only if both stacks are whole can they be matched from their outer ends. */
+    merge.spare_loops = trace->cut || interleaving->cut ? 0 : spare_loops;
     interleaving->merged.len = 0;
     merge_all(&merge);
 

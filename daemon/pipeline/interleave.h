@@ -17,7 +17,8 @@ struct interleaving {
     VEC(struct app_step) steps; /* innermost first */
     enum cut cut;               /* why there may be more */
     const struct module *runtime;
-    uint64_t sp;                    /* as the sample was taken */
+    uint64_t sp; /* as the sample was taken */
+    bool may_be_on_fiber;
     struct code_address collecting; /* the frame for the runtime's `collectors` */
 
     VEC(struct code_address) merged;

@@ -251,6 +251,7 @@ void interpreters_add_frames(struct interpreters *interpreters, struct image *im
     struct interleaving *interleaving = &interpreters->setting.shared->interleaving;
     interleaving->cut = sample->app_cut;
     interleaving->runtime = interpreter->module;
+    interleaving->may_be_on_fiber = sample->top_is_guessed;
     interleaving->sp = sample->user.stack.base;
     if (runtime_of(interpreter->module)->collectors->end)
         interleaving->collecting = collecting(interpreters, interpreter);

@@ -3,13 +3,15 @@
 static bool fill_sample(const struct capture_piece *piece, struct cursor all, struct sample *sample)
 {
     const void *frames = cursor_take(&all, piece->app_bytes);
-    if (all.failed || piece->app_bytes % sizeof(struct app_frame) ||
+    size_t top_size = piece->top_base ? CAPTURE_TOP_BYTES : 0;
+    if (all.failed || all.left < top_size || piece->app_bytes % sizeof(struct app_frame) ||
         piece->stack_cut >= CUT_KINDS || piece->app_cut >= CUT_KINDS)
         return false;
     sample->app_frames = cursor_over(frames, piece->app_bytes);
     sample->interpreter_root = piece->root;
     sample->app_cut = piece->app_cut;
-    sample->user.stack = (struct stack_copy){all.at, piece->stack_base, all.left};
+    sample->user.stack = (struct stack_copy){all.at, piece->stack_base, all.left - top_size,
+                                             piece->top_base, top_size};
     sample->user.copy_is_full = piece->stack_cut != CUT_NONE;
     sample->shortage = piece->stack_cut == CUT_STACK_COPY ? CUT_NONE : piece->stack_cut;
     sample->top_is_guessed = piece->flags & CAPTURE_TOP_IS_GUESSED;

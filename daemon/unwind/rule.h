@@ -82,9 +82,13 @@ static inline enum rule_outcome stack_copy_read(const struct stack_copy *stack, 
 {
     if (address < stack->base)
         return RULE_BELOW_COPY;
-    if (stack->size < size || address - stack->base > stack->size - size)
-        return RULE_BEYOND_COPY;
+    uint64_t offset = address - stack->base;
+    if (stack->size < size || offset > stack->size - size) {
+        if (stack->top_size < size || address - stack->top_base > stack->top_size - size)
+            return RULE_BEYOND_COPY;
+        offset = stack->size + (address - stack->top_base);
+    }
     *value = 0;
-    __builtin_memcpy(value, stack->bytes + (address - stack->base), size);
+    __builtin_memcpy(value, stack->bytes + offset, size);
     return RULE_OK;
 }

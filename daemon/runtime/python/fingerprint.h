@@ -33,6 +33,19 @@ SHARED_FUNCTION uint64_t python_hash_string(struct memory *memory,
                : 0;
 }
 
+/*
+ * A module's body is freed as soon as it has run, but its name and its file mostly live on. So a
+ * frame has those as its details, and this half of its fingerprint is of their text alone.
+ */
+#define PYTHON_OF_STRINGS UINT64_C(0xffffffff00000000)
+
+SHARED_INLINE uint64_t python_hash_details(struct memory *memory,
+                                           const struct python_layout *layout, uint64_t name,
+                                           uint64_t file)
+{
+    return python_hash_string(memory, layout, python_hash_string(memory, layout, 1, name), file);
+}
+
 /* `code` is a copy of the object at `address`. */
 SHARED_INLINE struct fingerprint python_fingerprint(struct memory *memory,
                                                     const struct python_layout *layout,
@@ -43,8 +56,9 @@ SHARED_INLINE struct fingerprint python_fingerprint(struct memory *memory,
     uint64_t hash = hash_add(hash_add(1, address), block_u32(code, layout->code_first_line));
     hash = hash_add(hash_add(hash_add(hash, name), file), lines);
 
-    uint64_t names = memory_hash(memory, hash, lines + layout->bytes_content,
-                                 memory_u64(memory, lines + layout->bytes_length));
-    names = python_hash_string(memory, layout, names, name);
-    return (struct fingerprint){python_hash_string(memory, layout, names, file), hash};
+    uint64_t strings = python_hash_details(memory, layout, name, file);
+    uint64_t rest = memory_hash(memory, hash ^ strings << 1, lines + layout->bytes_content,
+                                memory_u64(memory, lines + layout->bytes_length));
+    return (struct fingerprint){
+        strings && rest ? (strings & PYTHON_OF_STRINGS) | (rest & ~PYTHON_OF_STRINGS) : 0, hash};
 }

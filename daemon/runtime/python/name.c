@@ -70,19 +70,38 @@ static enum app_code_result check(struct memory *memory, const struct python_lay
                : APP_CODE_FREED;
 }
 
+static bool read_details(struct memory *memory, const struct python_layout *layout,
+                         const struct app_frame *frame, struct app_code *code)
+{
+    return read_string(memory, layout, frame->details[0], &code->function) &&
+           read_string(memory, layout, frame->details[1], &code->file);
+}
+
+static bool has_same_details(struct memory *memory, const struct python_layout *layout,
+                             const struct app_frame *frame)
+{
+    uint64_t hash = python_hash_details(memory, layout, frame->details[0], frame->details[1]);
+    return hash && !((hash ^ frame->fingerprint) & PYTHON_OF_STRINGS);
+}
+
+/* The process runs on meanwhile, so each is checked before and after it is read. */
 enum app_code_result python_name(struct memory *memory, const struct interpreter_place *place,
                                  const struct app_frame *frame, struct app_code *code)
 {
     const struct python_layout *layout = PYTHON_LAYOUT(place);
     struct block object = {0};
+    bool is_read = check(memory, layout, frame, &object) == APP_CODE_NAMED &&
+                   has_type(memory, layout, frame->code, "code") &&
+                   read_details(memory, layout, frame, code) &&
+                   read_lines(memory, layout, &object, code);
     enum app_code_result result = check(memory, layout, frame, &object);
-    if (result != APP_CODE_NAMED)
-        return result;
-    bool is_read =
-        has_type(memory, layout, frame->code, "code") &&
-        read_string(memory, layout, block_u64(&object, layout->code_name), &code->function) &&
-        read_string(memory, layout, block_u64(&object, layout->code_file), &code->file) &&
-        read_lines(memory, layout, &object, code);
-    /* The process has run on meanwhile. */
-    return check(memory, layout, frame, &object) ?: is_read ? APP_CODE_NAMED : APP_CODE_UNREADABLE;
+    if (result == APP_CODE_NAMED)
+        return is_read ? APP_CODE_NAMED : APP_CODE_UNREADABLE;
+
+    app_code_release(code);
+    app_code_add_line(code, 0, 0);
+    return has_same_details(memory, layout, frame) && read_details(memory, layout, frame, code) &&
+                   has_same_details(memory, layout, frame)
+               ? APP_CODE_NAMED
+               : result;
 }

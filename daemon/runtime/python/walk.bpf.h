@@ -131,6 +131,8 @@ SHARED_FUNCTION int python_add_frame(struct walk *walk)
             walk, address,
             fingerprint_best(python_fingerprint(&walk->memory, layout, code, address)));
     walk_add(walk, (struct app_frame){.code = address,
+                                      .details = {block_u64(code, layout->code_name),
+                                                  block_u64(code, layout->code_file)},
                                       .fingerprint = fingerprint,
                                       .position = position < 0 ? 0 : position});
     return true;

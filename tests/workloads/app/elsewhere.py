@@ -1,0 +1,2 @@
+def go_on(then, chance, depth):
+    return then(chance, depth)

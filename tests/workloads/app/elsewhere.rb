@@ -1,0 +1,5 @@
+module Elsewhere
+  def self.go_on
+    yield
+  end
+end
