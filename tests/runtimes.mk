@@ -11,7 +11,7 @@ python_HEADERS = $(call installed,python)
 ruby_HEADERS = $(call installed,ruby)
 php_HEADERS = $(addprefix $(RUNTIMES_DIR)/php-,8.0 8.1 8.2-headers 8.4-headers 8.5)
 
-.PHONY: layouts
+.PHONY: layouts test-runtimes
 
 # A name such as python-3.13t stands for the free-threaded build.
 $(RUNTIMES_DIR)/%:
@@ -32,6 +32,19 @@ $(RUNTIMES_DIR)/ruby-3.4-source:
 # Its interpreters are stripped, and are run inside it as in a container.
 $(RUNTIMES_DIR)/debian-13:
 	tests/runtimes/fetch.sh $@ trixie root python3 ruby php-cli
+
+# ONLY='python-3.9 ruby-3.4' picks installations, and ONLY=ends each runtime's oldest and newest.
+# Without it, the tables are also checked against the headers.
+ENDS := python-3.9 python-3.14 python-3.14t ruby-3.4 php-8.0 php-8.5
+ALL_RUNTIMES = $(foreach name,$(LANGUAGES),$(call installed,$(name))) $(RUNTIMES_DIR)/debian-13
+TESTED = $(if $(ONLY),$(addprefix $(RUNTIMES_DIR)/,$(ONLY:ends=$(ENDS))),$(ALL_RUNTIMES))
+
+test-runtimes: $(if $(ONLY),,$(LANGUAGES:%=$(BUILD)/layouts/%.inc))
+	$(foreach made,$^,diff daemon/runtime/$(basename $(notdir $(made)))/layouts.inc $(made) &&) true
+	@.ci/packages build test
+	@$(MAKE) $(PARALLEL) all
+	@$(MAKE) --no-print-directory $(TESTED)
+	PMCD_RUNTIMES='$(TESTED)' $(PYTEST) -n $(TEST_JOBS) -m each_runtime tests/system
 
 layouts: $(LANGUAGES:%=$(BUILD)/layouts/%.inc)
 	$(foreach name,$(LANGUAGES),cp $(BUILD)/layouts/$(name).inc daemon/runtime/$(name)/layouts.inc;)

@@ -10,7 +10,7 @@ BLACK = $(PYTHON) -m black --quiet --line-length 100
 ESLINT = NODE_PATH=/usr/share/nodejs eslint --format unix --no-eslintrc --config .ci/eslint.json
 SHELL_FILES = .ci/run .ci/layers .ci/packages debian/postrm debian/late-depends $(COMPLETIONS) $(shell find tests -name '*.sh')
 
-.PHONY: test test-programs test-unit test-system test-long test-chdb test-threads soak bench picture lint lint-js format tidy
+.PHONY: test test-programs test-unit test-system test-long test-perf test-chdb test-threads soak bench picture lint lint-js format tidy
 .SECONDARY:
 
 test:
@@ -39,6 +39,13 @@ test-long:
 	@$(MAKE) $(PARALLEL) all build/promtool build/clickhouse-server build/release-1
 	$(PYTEST) tests/system -m 'long and not alone' -n $(TEST_JOBS) --dist loadgroup
 	$(PYTEST) tests/system -m 'long and alone'
+
+# What depends on how stacks are copied, once more without BPF.
+test-perf:
+	@.ci/packages build test
+	@$(MAKE) $(PARALLEL) all
+	PMCD_CAPTURE=perf $(PYTEST) -m 'not long and not alone' -n $(TEST_JOBS) $(wildcard tests/system/test_hard_*.py) \
+		$(addprefix tests/system/test_,differential.py assembly.py losses.py off_cpu.py sampling.py)
 
 # Unpacked from Debian's packages, since installing those would start their servers.
 build/promtool: PACKAGE := prometheus

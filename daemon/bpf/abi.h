@@ -52,6 +52,7 @@ struct capture_cpu {
 /* Likewise; the daemon writes it. */
 struct capture_settings {
     uint64_t stack_bytes;
+    uint64_t use; /* how many recordings had the program before, whose seen code is new again */
     /* By pid: what to copy of a stack whose top is unknown, if the usual has proved too little. */
     uint32_t guesses[CAPTURE_GUESSES];
 };

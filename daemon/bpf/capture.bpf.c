@@ -34,15 +34,15 @@ static __always_inline void refill_budget(struct scratch *scratch, uint64_t now)
  * The kernel does not run this program while another is running on the CPU, and does not count
  * that. But the event's own count has then grown by several periods since its last sample.
  */
-static __always_inline void count_skipped(const struct output *output, struct perf_event *event,
-                                          uint64_t time)
+static __always_inline struct watched_event *count_skipped(const struct output *output,
+                                                           struct perf_event *event, uint64_t time)
 {
     struct perf_event_attr attr;
     bpf_core_read(&attr, offsetof(struct perf_event_attr, wakeup_events), &event->attr);
     bool is_clock = attr.type == PERF_TYPE_SOFTWARE && attr.config <= PERF_COUNT_SW_TASK_CLOCK;
     /* A clock also counts the time in which it is told to take no sample. */
     if (is_clock && (attr.exclude_user || attr.exclude_kernel || attr.exclude_idle))
-        return;
+        return NULL;
     struct watched_event now = {.id = BPF_CORE_READ(event, id),
                                 .period = output->scratch->piece.period};
     bpf_core_read(&now.count, sizeof(now.count), &event->count);
@@ -50,13 +50,16 @@ static __always_inline void count_skipped(const struct output *output, struct pe
     uint64_t period = now.period > last->period ? now.period : last->period;
     int64_t counted = (int64_t)(now.count - last->count);
     if (last->id == now.id && period && counted >= 2 * (int64_t)period) {
-        /* A late timer would have missed those periods without this program too. */
+        /* A timer that was late, or was held up in its last run, misses periods without skipping
+         * us. */
         if (is_clock)
-            counted -= (int64_t)time - BPF_CORE_READ(event, hw.hrtimer.node.expires);
+            counted -=
+                (int64_t)time - BPF_CORE_READ(event, hw.hrtimer.node.expires) + last->duration;
         if (counted > (int64_t)period)
             output->cpu->skipped += ((uint64_t)counted - period / 2) / period;
     }
     *last = now;
+    return last;
 }
 
 /* As the daemon knows it, which need not be in the first namespace; or 0. */
@@ -85,8 +88,8 @@ find_interpreter(struct task_struct *task, struct pid_namespace *space, uint32_t
 static __always_inline void note_code(struct scratch *scratch, const struct app_frame *frame)
 {
     struct seen_code *codes = bpf_map_lookup_elem(&seen, &(uint32_t){0});
-    uint64_t hash =
-        hash_add(hash_add(frame->fingerprint, frame->code ^ frame->details[0]), scratch->pid);
+    uint64_t hash = hash_add(hash_add(frame->fingerprint, frame->code ^ frame->details[0]),
+                             scratch->use << 32 | scratch->pid);
     if (!codes || frame->kind != APP_CODE || codes->hashes[hash % SEEN_CODE] == hash >> 32)
         return;
     codes->hashes[hash % SEEN_CODE] = hash >> 32;
@@ -192,6 +195,7 @@ static __always_inline void copy_user_state(struct output *output, struct task_s
     walk->is_leader = ids >> 32 == (uint32_t)ids;
     walk->thread_pointer = THREAD_POINTER(task);
     scratch->pid = pid_of(task, space);
+    scratch->use = limits->use;
 
     const struct interpreter_place *place = find_interpreter(task, space, scratch->pid);
     if (place)
@@ -224,7 +228,7 @@ int pmcd_capture(struct bpf_perf_event_data *context)
                                             .period = context->sample_period};
     scratch->has_failed = scratch->has_new_code = false;
     refill_budget(scratch, now);
-    count_skipped(&output, event, now);
+    struct watched_event *watched = count_skipped(&output, event, now);
     copy_user_state(&output, (void *)bpf_get_current_task(), BPF_CORE_READ(opened, ns),
                     BPF_CORE_READ(sample, regs));
 
@@ -239,5 +243,7 @@ int pmcd_capture(struct bpf_perf_event_data *context)
     }
     if (scratch->has_new_code || scratch->has_failed || is_short)
         wake_daemon();
+    if (watched)
+        watched->duration = (int64_t)(bpf_ktime_get_ns() - now);
     return 0;
 }

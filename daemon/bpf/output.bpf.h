@@ -16,6 +16,7 @@ struct scratch {
     bool has_failed;   /* a piece found no room */
     bool has_new_code; /* whose names should be read at once */
     uint32_t pid;
+    uint64_t use;
     uint64_t from, top; /* of the stack that is yet to be copied */
     uint64_t most_app_bytes;
     bool has_budget;
@@ -25,6 +26,7 @@ struct scratch {
     uint64_t hints[HINTS];
     struct watched_event {
         uint64_t id, count, period;
+        int64_t duration; /* of the program's run */
     } watched[WATCHED_EVENTS];
 };
 

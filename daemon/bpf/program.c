@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 #include "base/embed.h"
@@ -19,7 +20,11 @@ struct capture_program {
     struct capture_settings *settings;
 };
 
-void capture_program_free(struct capture_program *program)
+/* Loading one costs as much as a minute of sampling does, so the last is kept for the next
+ * recording. */
+static struct capture_program *_Atomic spare;
+
+static void unload(struct capture_program *program)
 {
     if (!program)
         return;
@@ -30,6 +35,22 @@ void capture_program_free(struct capture_program *program)
     ring_buffer__free(program->alarm);
     bpf_object__close(program->object);
     free(program);
+}
+
+DEFINE_CLEANUP(struct capture_program *, unload)
+
+void capture_program_free(struct capture_program *program)
+{
+    if (!program)
+        return;
+    for (uint32_t pid; bpf_map_get_next_key(program->interpreters, NULL, &pid) == 0 &&
+                       bpf_map_delete_elem(program->interpreters, &pid) == 0;) {
+    }
+    for (uint32_t cpu = 0; cpu < program->cpu_count; cpu++)
+        bpf_map_delete_elem(program->rings, &cpu);
+    memset(program->cpus, 0, program->cpu_count * sizeof(*program->cpus));
+    *program->settings = (struct capture_settings){.use = program->settings->use + 1};
+    unload(atomic_exchange(&spare, program));
 }
 
 static struct bpf_map *find_map(const struct capture_program *program, const char *name)
@@ -81,8 +102,7 @@ __attribute__((constructor)) static void silence_libbpf(void)
         libbpf_set_print(NULL);
 }
 
-int capture_program_load(uint32_t stack_bytes, struct capture_program **program,
-                         struct error *error)
+static int load_if_safe(struct capture_program **program, struct error *error)
 {
     struct utsname system = {0};
     uname(&system);
@@ -93,7 +113,7 @@ int capture_program_load(uint32_t stack_bytes, struct capture_program **program,
                     "use a kernel that is built with CONFIG_DEBUG_INFO_BTF");
     /* A small map tells that at once, before the kernel's types have been read. */
     AUTO_CLOSE int trial = bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, 4, 4, 1, NULL);
-    CLEANUP(capture_program_freep) struct capture_program *made = NEW(struct capture_program);
+    CLEANUP(unloadp) struct capture_program *made = NEW(struct capture_program);
     int result = trial < 0 ? trial : load(made);
     if (result == -EPERM)
         return fail(error, EPERM,
@@ -104,8 +124,16 @@ int capture_program_load(uint32_t stack_bytes, struct capture_program **program,
                     "the kernel refused it (%s)" CURE
                     "with PMCD_DEBUG_BPF=1 in its environment, pmcd logs why",
                     strerror(-result));
-    made->settings->stack_bytes = stack_bytes;
     *program = TAKE(made);
+    return 0;
+}
+
+int capture_program_load(uint32_t stack_bytes, struct capture_program **program,
+                         struct error *error)
+{
+    if (!(*program = atomic_exchange(&spare, NULL)))
+        TRY(load_if_safe(program, error));
+    (*program)->settings->stack_bytes = stack_bytes;
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* The BPF program in capture.bpf.c as the daemon sees it. Each recording loads its own. */
+/* The BPF program in capture.bpf.c as the daemon sees it. Each recording has its own. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +12,7 @@ struct capture_program;
 /* It copies at most `stack_bytes` of a stack. An error's cause speaks of BPF as "it". */
 int capture_program_load(uint32_t stack_bytes, struct capture_program **program,
                          struct error *error);
-/* Takes NULL. */
+/* Takes NULL. All events that it was attached to must be closed. */
 void capture_program_free(struct capture_program *program);
 DEFINE_CLEANUP(struct capture_program *, capture_program_free)
 

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "pipeline/app_names.h"
 #include "runtime/runtime.h"
 
@@ -82,7 +83,9 @@ static void adopt(struct interpreters *interpreters, struct image *image, struct
     note_free(interpreters, image);
     image->interpreter = NEW(struct interpreter);
     *image->interpreter = (struct interpreter){module, root};
-    begin_walking(interpreters, image);
+    /* Of others, only once a sample shows that one of their threads has such a name. */
+    if (text_matches(interpreters->setting.only, image->comm))
+        begin_walking(interpreters, image);
 }
 
 static void note_fork(void *context, struct image *child, const struct image *parent)

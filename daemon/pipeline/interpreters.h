@@ -21,6 +21,7 @@ struct interpreters_setting {
     struct track_context *tracking;
     struct capture_program *program; /* or NULL */
     const char *hindrance;           /* why no frames can be had at all, or NULL */
+    const char *only;                /* see struct pipeline */
     struct notifier notifier;
 };
 

@@ -9,6 +9,7 @@
 /* A rate is judged over at least so long, and a ring that cannot be had is not tried again sooner.
  */
 static const int64_t shortest_window = 20 * MILLISECOND, retry_pause = SECOND;
+static const int64_t shrink_after = MINUTE;
 
 /* What is known of one CPU's ring. */
 struct cpu_state {
@@ -17,8 +18,9 @@ struct cpu_state {
     int64_t last_time;                  /* of the latest sample */
     int64_t window_began;
     uint64_t written_before_window;
+    int64_t last_needed; /* when a quarter of its size would not have done */
     int64_t retry_at;
-    /* The one before it grew. A run of the program that had begun may still have written there. */
+    /* The one before this. A run of the program that had begun may still have written there. */
     struct ring former;
     uint64_t former_head;
     int64_t replaced;
@@ -130,26 +132,40 @@ static void count_missed(struct bpf_samples *samples, const struct cpu_state *st
                             MIN(samples->marked_before, until), until);
 }
 
-/* The size that the ring should have by what has gone through it. */
-static uint64_t wanted_size(struct bpf_samples *samples, struct cpu_state *state, uint64_t size)
+/* The least that the ring should have, by what has just gone through it. */
+static uint64_t needed_size(struct bpf_samples *samples, struct cpu_state *state, uint64_t size)
 {
-    const struct plan *plan = plan_of(samples);
-    size_t cpus = samples->source.contexts->cpus.len;
-    uint64_t wanted = MAX(size, ring_set_first_copies(plan, cpus));
+    uint64_t needed = 0;
     int64_t window = samples->marked - state->window_began;
     if (window >= shortest_window) {
         uint64_t bytes = state->marked.written - state->written_before_window;
         /* Half the rate, since a full ring costs here only the outer part of stacks. */
-        wanted = MAX(wanted, ring_set_size_for(plan, bytes * (SECOND / MILLISECOND) /
-                                                         (window / MILLISECOND) / 2));
+        needed = ring_set_size_for(plan_of(samples),
+                                   bytes * (SECOND / MILLISECOND) / (window / MILLISECOND) / 2);
         state->window_began = samples->marked;
         state->written_before_window = state->marked.written;
     }
-    if (state->marked.shortened > state->counted.shortened ||
-        state->marked.lost - state->marked.unplugged >
-            state->counted.lost - state->counted.unplugged)
-        wanted = MAX(wanted, 4 * size);
-    return MAX(size, MIN(wanted, ring_set_largest_copies(plan, cpus)));
+    bool was_full = state->marked.shortened > state->counted.shortened ||
+                    state->marked.lost - state->marked.unplugged >
+                        state->counted.lost - state->counted.unplugged;
+    return was_full ? MAX(needed, 4 * size) : needed;
+}
+
+/* It grows at once, and shrinks once it has long been too large. */
+static uint64_t wanted_size(struct bpf_samples *samples, struct cpu_state *state, uint64_t size)
+{
+    size_t cpus = samples->source.contexts->cpus.len;
+    uint64_t needed = needed_size(samples, state, size);
+    uint64_t first = ring_set_first_copies(plan_of(samples), cpus);
+    if (needed > size / 4)
+        state->last_needed = samples->marked;
+    if (size > first && samples->marked - state->last_needed > shrink_after) {
+        state->last_needed = samples->marked;
+        return MAX(size / 4, first);
+    }
+    if (!size)
+        return first;
+    return MAX(size, MIN(needed, ring_set_largest_copies(plan_of(samples), cpus)));
 }
 
 static void replace_ring(struct bpf_samples *samples, struct cpu_state *state,
@@ -191,7 +207,7 @@ static void drain(struct source *source, int64_t until, bool is_last)
 
         uint64_t size = wanted_size(samples, state, rings->copies.size);
         bool has_returned = state->marked.unplugged > state->counted.unplugged;
-        if (!is_last && (has_returned || (rings->copies.control && size > rings->copies.size)))
+        if (!is_last && (has_returned || (rings->copies.control && size != rings->copies.size)))
             replace_ring(samples, state, rings, size);
         state->counted = state->marked;
     }

@@ -48,6 +48,10 @@ Each is shown with its default.
 	Whose command lines are stored: those of the *commands* that *pmcctl*
 	launched and their descendants, *all* or *none*.
 
+*runtime_frames* = yes
+	Whether the memory of Python, Ruby and PHP processes is read, for the names,
+	files and lines of their functions.
+
 ## Other users
 
 *allow_users* = no

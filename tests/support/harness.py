@@ -22,6 +22,8 @@ BUILD = Path(os.environ.get("PMCD_BUILD", ROOT / "build"))
 WORKLOADS = ROOT / "tests" / "workloads"
 NOBODY = 65534
 TIMEOUT = 60
+# `make test-perf` sets it, to run the same tests without BPF.
+CAPTURE = os.environ.get("PMCD_CAPTURE") or ("bpf" if os.geteuid() == 0 else "perf")
 SANITIZER_WORDS = ("Sanitizer", "runtime error:")
 
 
@@ -114,11 +116,23 @@ class Client:
         self.db = db
         self.cwd = cwd
 
+    def words(self, arguments):
+        """A test reads the memory of no interpreter that it did not start."""
+        own = arguments[: arguments.index("--")] if "--" in arguments else arguments
+        is_of_machine = {"-a", "-C"} & set(own) and "--only" not in own
+        if (
+            own[:1] in (("record",), ("top",))
+            and is_of_machine
+            and program("pmcctl") in self.command
+        ):
+            return (arguments[0], "--no-runtime-frames", *arguments[1:])
+        return arguments
+
     def run(self, *arguments, status=0, **options):
         options.setdefault("cwd", self.cwd)
         options.setdefault("env", environment())
         done = subprocess.run(
-            [*self.command, *map(os.fsdecode, map(_word, arguments))],
+            [*self.command, *map(os.fsdecode, map(_word, self.words(arguments)))],
             capture_output=True,
             text=True,
             timeout=TIMEOUT,
@@ -130,7 +144,7 @@ class Client:
 
     def start(self, *arguments, **options):
         return subprocess.Popen(
-            [*self.command, *map(str, arguments)],
+            [*self.command, *map(str, self.words(arguments))],
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -149,8 +163,10 @@ class Client:
 
     def record(self, *arguments, **options):
         """Samples cpu-clock unless told otherwise, and returns the command's output."""
-        event = () if "-e" in arguments else ("-e", "cpu-clock")
-        return self.run("record", *event, *arguments, **options).stdout
+        defaults = [] if "-e" in arguments else ["-e", "cpu-clock"]
+        if "PMCD_CAPTURE" in os.environ and "--capture" not in arguments:
+            defaults += ["--capture", CAPTURE]
+        return self.run("record", *defaults, *arguments, **options).stdout
 
     def detach(self, *arguments):
         return int(self.record("--detach", *arguments))

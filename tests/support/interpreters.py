@@ -1,13 +1,18 @@
 """The interpreters to test, and the comparison of their own backtraces with what was recorded."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import json
 import os
 import re
 import shutil
+import subprocess
+import time
 from pathlib import Path
+
+import pytest
 
 from . import harness
 
@@ -33,8 +38,9 @@ class Interpreter:
         path = scripts() / f"{script}.{ENDINGS[self.language]}"
         return [*self.program, *FLAGS[self.language], *flags, path, *arguments]
 
-    def __str__(self):
-        return self.name
+    @property
+    def is_contained(self):
+        return self.program[0] == "unshare"
 
 
 def in_root(root, *program):
@@ -66,9 +72,16 @@ def installed(prefix):
 
 def chosen(*languages):
     """Debian's, unless `make test-runtimes` has named other installations."""
-    prefixes = [Path(word).resolve() for word in os.environ.get("PMCD_RUNTIMES", "").split()]
+    prefixes = [Path(word).absolute() for word in os.environ.get("PMCD_RUNTIMES", "").split()]
     found = [each for prefix in prefixes for each in installed(prefix)] or DEBIAN.values()
     return [each for each in found if not languages or each.language in languages]
+
+
+def for_each(found):
+    """Runs a test with each. If they are not all Debian's, `make test-runtimes` picks it."""
+    marks = [] if set(found) <= set(DEBIAN.values()) else [pytest.mark.each_runtime]
+    cases = [pytest.param(each, marks=marks, id=each.name) for each in found]
+    return pytest.mark.parametrize("interpreter", cases)
 
 
 def samples(client, event="cpu-clock"):
@@ -82,6 +95,18 @@ def samples(client, event="cpu-clock"):
     cuts = dict(client.sql("SELECT id, truncation FROM stacks"))
     rows = client.sql("SELECT time_ns, pid, tid, stack_id FROM samples WHERE event = ?", event)
     return [Sample(*row[:3], cuts[row[3]], stacks[row[3]]) for row in rows]
+
+
+def await_frames(client, poke):
+    """Has a workload run a little, until the daemon knows its interpreter. That can take a while on
+    a busy machine."""
+
+    def is_known():
+        poke()
+        time.sleep(0.05)
+        return client.value("SELECT count(*) FROM frames WHERE language IS NOT NULL")
+
+    harness.wait_for(is_known, "the interpreter to be recognised")
 
 
 def app_frames(sample):
@@ -103,10 +128,12 @@ def agrees(frame, own):
     return (frame.function, frame.file, frame.line) == (name, file, line)
 
 
-def compare(client, output, by_thread=True):
+def compare(client, output):
     """Checks each sample that was taken at a point. Returns the points that have some, with them."""
     points = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
     taken, met = samples(client), []
+    # In a container a thread has another id.
+    by_thread = {point["tid"] for point in points} <= {sample.tid for sample in taken}
     for point in points:
         within = [
             sample
@@ -128,3 +155,31 @@ def compare(client, output, by_thread=True):
             met.append((point, sure))
     assert len(met) > 0.9 * len(points) > 0
     return met
+
+
+@contextlib.contextmanager
+def php_fpm(directory, *flags, workers=2):
+    """Its workers run as nobody, and listen on a socket in the directory."""
+    socket = directory / "fpm.sock"
+    (directory / "fpm.conf").write_text(
+        f"[global]\nerror_log = {directory}/fpm.log\n[pool]\nuser = nobody\ngroup = nogroup\n"
+        f"listen = {socket}\nlisten.mode = 0666\npm = static\npm.max_children = {workers}\n"
+    )
+    (program,) = Path("/usr/sbin").glob("php-fpm*")
+    server = subprocess.Popen([program, "-F", "-y", directory / "fpm.conf", *flags])
+
+    def request(script, query):
+        return subprocess.check_output(
+            ["/usr/bin/cgi-fcgi", "-bind", "-connect", socket],
+            env={"SCRIPT_FILENAME": script, "REQUEST_METHOD": "GET", "QUERY_STRING": query},
+            stdin=subprocess.DEVNULL,
+            text=True,
+        )
+
+    try:
+        harness.wait_for(lambda: len(harness.children(server.pid)) == workers, "FPM's workers")
+        server.request, server.socket = request, socket
+        yield server
+    finally:
+        server.terminate()
+        server.wait()

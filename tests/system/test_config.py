@@ -25,6 +25,7 @@ max_age = 1.5h
 max_size = 2GB
 min_free = 2.5 %
 store_arguments = none
+runtime_frames = no
 group = 61100
 allow_users = yes
 user_recordings = 7

@@ -38,7 +38,7 @@ def test_stock_sqlite3_reads_a_running_recording(daemon, spawn):
 
 def test_sql_and_the_reports_agree(daemon):
     daemon.record(
-        "--", "sh", "-c", f"{build('mangled.cc')}; {build('recursion.c')} 5000; ls -lR /etc || true"
+        "--", "sh", "-c", f"{build('mangled.cc')}; {build('recursion.c')} 9000; ls -lR /etc || true"
     )
     by_sql = dict(
         daemon.sql(

@@ -152,7 +152,8 @@ def our_stacks(daemon, stops):
     for stack, module, address in daemon.sql(
         f"""
             SELECT stack_id, module, address FROM frames
-            WHERE stack_id IN {wanted} AND NOT inlined AND NOT kernel ORDER BY depth DESC"""
+            WHERE stack_id IN {wanted} AND NOT inlined AND NOT kernel AND language IS NULL
+            ORDER BY depth DESC"""
     ):
         chains[stack].append(f"{module}+{address:#x}")
     truncations = dict(daemon.sql(f"SELECT id, truncation FROM stacks WHERE id IN {wanted}"))

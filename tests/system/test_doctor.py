@@ -137,7 +137,9 @@ def test_status_adds_up_losses(daemon, spawn):
     assert daemon.json("status")["losses"] == {}
     assert "losses:     none" in daemon.run("status").stdout
     workload = spawn(build("ratio.c"), 400, "wait")
-    recording = daemon.detach("-p", workload.pid, "-F", 10000, "--call-graph", "dwarf,65000")
+    recording = daemon.detach(
+        "-p", workload.pid, "-F", 10000, "--capture", "perf", "--call-graph", "dwarf,65000"
+    )
     daemon.freeze()
     workload.communicate("\n")
     os.kill(daemon.pid, signal.SIGCONT)

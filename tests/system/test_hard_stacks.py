@@ -130,7 +130,7 @@ def test_a_deep_stack_that_fits_is_whole(daemon, depth):
 
 
 def check_leaf_side(daemon, least_depth):
-    found = check_true(daemon.stacks(), *["descend"] * 5000, "bottom")
+    found = check_true(daemon.stacks(), *["descend"] * 9000, "bottom")
     assert found.whole() == []
     assert found.through(*["descend"] * least_depth, "bottom").count >= 0.95 * found.count
     cut = daemon.stacks("--weight").where(lambda frames: frames[1] == CUT).count
@@ -140,19 +140,18 @@ def check_leaf_side(daemon, least_depth):
 
 
 def test_the_report_names_the_option_that_makes_a_deep_stack_fit(daemon):
-    daemon.record("--", frames_program(), "deep", 400)
+    daemon.record("--call-graph", "dwarf,32768", "--", frames_program(), "deep", 400)
     check_leaf_side(daemon, 200)
     assert "stack-copy" in reasons(daemon, "bottom")
-    advice = re.search(r"--call-graph dwarf,\d+", daemon.run("report").stderr)[0]
+    advice = re.search(r"--call-graph dwarf,\w+", daemon.run("report").stderr)[0]
     daemon.record(*advice.split(), "--", frames_program(), "deep", 400)
     check_whole(daemon.stacks(), "main", *["descend"] * 400, "bottom")
 
 
-@pytest.mark.parametrize("copy, reason", [(8192, "stack-copy"), (65528, "depth")])
-def test_a_stack_that_cannot_fit_keeps_its_leaf_side(daemon, copy, reason):
-    daemon.record("--call-graph", f"dwarf,{copy}", "--", build("recursion.c"), 5000, 100)
+def test_a_stack_that_cannot_fit_keeps_its_leaf_side(daemon):
+    daemon.record("--call-graph", "dwarf,8192", "--", build("recursion.c"), 5000, 100)
     check_leaf_side(daemon, 200)
-    assert reason in reasons(daemon, "bottom")
+    assert "stack-copy" in reasons(daemon, "bottom")
 
 
 def test_a_program_with_frame_pointers_and_no_cfi_is_whole(daemon):

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from support import harness
 from support.harness import build, wait_for
 from support.store import SECOND, check_whole, steady, wait_for_samples
 
@@ -33,7 +34,7 @@ def test_what_a_full_ring_lost_is_in_the_window_of_the_stall(daemon, spawn, goes
     wait_for_samples(daemon, recording)
     frozen = time.time_ns()
     daemon.freeze()
-    spend(workload, SECOND)
+    spend(workload, SECOND if harness.CAPTURE == "perf" else 3 * SECOND)
     if not goes_on:
         workload.send_signal(signal.SIGSTOP)
     thawed = time.time_ns()
@@ -57,7 +58,7 @@ def test_what_a_full_ring_lost_is_in_the_window_of_the_stall(daemon, spawn, goes
 
 
 def test_a_loss_at_the_very_end_is_inside_the_recording(daemon, spawn):
-    workload = spawn(build("ratio.c"), 700, "wait")
+    workload = spawn(build("ratio.c"), 700 if harness.CAPTURE == "perf" else 2500, "wait")
     recording = daemon.detach("-F", 1999, "-p", workload.pid)
     os.sched_setaffinity(workload.pid, [min(os.sched_getaffinity(0))])
     daemon.freeze()

@@ -75,7 +75,8 @@ def test_every_sample_is_accounted_for_with_every_core_busy(daemon):
 
 @pytest.mark.parametrize("stopped", [False, True])
 def test_every_event_is_stored_or_counted_as_lost(daemon, spawn, stopped):
-    workload = spawn(build("faults.c"), 20000, "wait")
+    faults = 60000 if stopped else 20000
+    workload = spawn(build("faults.c"), faults, "wait")
     daemon.detach("-p", workload.pid, "-e", "page-faults", "-c", 1)
     if stopped:
         daemon.freeze()
@@ -85,7 +86,7 @@ def test_every_event_is_stored_or_counted_as_lost(daemon, spawn, stopped):
 
     stored = daemon.value("SELECT count(*) FROM samples")
     lost = daemon.value("SELECT total(count) FROM losses WHERE unit = 'samples'")
-    assert 20000 <= stored + lost <= 20050
+    assert faults <= stored + lost <= faults + 50
     assert daemon.sql("SELECT taken, samples, lost FROM recordings") == [
         (stored + lost, stored, lost)
     ]

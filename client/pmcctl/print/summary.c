@@ -113,20 +113,30 @@ static void advise_on_copy(const Pmcd__Summary *summary)
                  summary->recording->stack_bytes, cure_for_copy(summary->recording));
 }
 
+/* All of a recording's events share its rings and its writer. */
+static bool has_waits(const Pmcd__Summary *summary)
+{
+    bool has_some = text_equal(summary->event, SCHEMA_OFF_CPU);
+    for (size_t i = 0; i < summary->recording->n_events; i++)
+        has_some |= text_equal(summary->recording->events[i], SCHEMA_OFF_CPU);
+    return has_some;
+}
+
 static void advise_on_cuts(const Pmcd__Summary *summary)
 {
     static const char *const advice[CUT_KINDS] = {
-        [CUT_BUDGET] = "were cut, since copying deep stacks had used up its share of the CPU; "
-                       "record with a lower -F",
-        [CUT_NO_ROOM] = "were cut, since the ring had room for only a part; record with a lower "
-                        "-F, or give pmcd more CPU time",
+        [CUT_BUDGET] = "were cut, since copying deep stacks had used up its share of the CPU",
+        [CUT_NO_ROOM] = "were cut, since the ring had room for only a part",
         [CUT_APP_FRAMES] = "lack outer application frames, since the interpreter's list of them "
                            "could not be followed to its end; --frames all shows the native ones",
     };
     for (size_t cut = 0; cut < MIN(summary->n_cut_weights, CUT_KINDS); cut++) {
         double part = percent(summary->cut_weights[cut], summary->total);
         if (advice[cut] && part >= 1)
-            log_line("%.1f%% of the stacks %s", part, advice[cut]);
+            log_line("%.1f%% of the stacks %s%s", part, advice[cut],
+                     cut == CUT_APP_FRAMES ? ""
+                     : has_waits(summary)  ? "; record fewer threads"
+                                           : "; record with a lower -F");
     }
 }
 
@@ -136,8 +146,8 @@ static void advise_on_other_losses(const Pmcd__Summary *summary)
     static const struct {
         const char *reason, *advice;
     } known[] = {
-        {"bpf-skipped", "periods of this time have no sample, since the kernel skipped the BPF "
-                        "program or its timer was late; --capture perf is not skipped"},
+        {"bpf-skipped", "periods of this time have no sample, since the kernel skips the BPF "
+                        "program while another runs; --capture perf is not skipped"},
         {"code-unreadable", "stacks of this time show [freed code] or [unreadable code], since a "
                             "function was gone before its name could be read"},
         {"runtime-unknown", "stacks of this time have only native frames, since they were taken "
@@ -159,11 +169,7 @@ static const char *cure_for_losses(const Pmcd__Summary *summary)
         return ": the database could not be written, so check its disk and 'pmcctl status'";
     if (*reason && !text_equal(reason, "ring-full") && !text_equal(reason, "store-behind"))
         return "";
-    /* All of a recording's events share its rings and its writer. */
-    bool has_waits = text_equal(summary->event, SCHEMA_OFF_CPU);
-    for (size_t i = 0; i < summary->recording->n_events; i++)
-        has_waits |= text_equal(summary->recording->events[i], SCHEMA_OFF_CPU);
-    if (!has_waits)
+    if (!has_waits(summary))
         return ", and a lower -F helps, or with -c a longer period";
     return text_equal(reason, "store-behind")
                ? "; off-cpu samples every context switch, so record fewer threads"

@@ -120,8 +120,9 @@ if (PHP_SAPI != "cli") {
     run((int) $_GET["seed"], (int) $_GET["count"]);
     return;
 }
-echo "ready\n";
-fgets(STDIN);
+while ((print "ready\n") && trim(fgets(STDIN))) {
+    md5(str_repeat("x", 2000000));
+}
 if (($argv[3] ?? "") == "fork" && ($child = pcntl_fork())) {
     pcntl_waitpid($child, $status);
 } else {

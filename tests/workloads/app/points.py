@@ -122,8 +122,8 @@ def run(seed, count):
 
 
 def main(seed, count, how=None):
-    os.write(1, b"ready\n")
-    sys.stdin.readline()
+    while os.write(1, b"ready\n") and sys.stdin.readline().strip():
+        hashlib.sha1(DATA * 20)
     if how == "threads":
         threads = [threading.Thread(target=run, args=(seed + n, count // 4)) for n in range(3)]
         for thread in threads:

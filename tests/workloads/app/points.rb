@@ -77,8 +77,7 @@ def run(seed, count)
 end
 
 seed, count = ARGV.map(&:to_i)
-$stdout.syswrite("ready\n")
-$stdin.gets
+(1..100_000).sum { |n| n } while $stdout.syswrite("ready\n") && $stdin.gets.strip != ""
 case ARGV[2]
 when "threads"
   threads = (0..2).map { |n| Thread.new { run(seed + n, count / 4) } }
