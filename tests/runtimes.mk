@@ -13,12 +13,14 @@ php_HEADERS = $(addprefix $(RUNTIMES_DIR)/php-,8.0 8.1 8.2-headers 8.4-headers 8
 
 .PHONY: layouts test-runtimes
 
-# A name such as python-3.13t stands for the free-threaded build.
+# A name is PACKAGE-VERSION or PACKAGE-latest, and python-3.13t is the free-threaded build.
+specification = $(if $(filter %-latest,$(1)),$(1:-latest=),$(if $(filter %t,$(1)),\
+	python-freethreading=$(1:python-%t=%),$(subst -,=,$(1))))
 $(RUNTIMES_DIR)/%:
 	@command -v micromamba >/dev/null || { echo "$* comes from conda-forge: install micromamba"; exit 1; }
 	@echo "FETCH $*"
 	@micromamba create --yes --quiet --override-channels --channel conda-forge --prefix $(abspath $@) \
-		$(if $(filter %t,$*),python-freethreading=$(*:python-%t=%),$(subst -,=,$*)) >/dev/null \
+		$(call specification,$*) >/dev/null \
 		|| { rm -rf $@; exit 1; }
 
 $(RUNTIMES_DIR)/php-8.2-headers:

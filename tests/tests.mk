@@ -101,6 +101,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/obj/daemon
 bench:
 	@.ci/packages build test long bench
 	@$(MAKE) $(PARALLEL) all build/clickhouse-server
+	$(if $(filter spies,$(or $(ONLY),spies)),@$(MAKE) -s $(addprefix build/runtimes/,py-spy-latest rbspy-latest))
 	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B tests/bench/$(if $(AGAINST),against.py $(AGAINST),bench.py) $(ONLY)
 
 picture:
@@ -116,7 +117,7 @@ soak:
 
 format:
 	clang-format -i $(C_FILES)
-	$(BLACK) tests
+	$(BLACK) tests daemon
 
 lint:
 	@.ci/packages build lint
@@ -124,8 +125,10 @@ lint:
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck $(SHELL_FILES)
 	@! grep -rnE '^ *(from|import) (test_|conftest)' tests || { echo "move what tests share to tests/support"; exit 1; }
-	$(BLACK) --check --diff tests
-	$(PYTHON) -m flake8 --max-line-length 100 --extend-ignore E203 tests
+	$(BLACK) --check --diff tests daemon
+	$(PYTHON) -m flake8 --max-line-length 100 --extend-ignore E203 tests daemon
+	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy --explicit-package-bases \
+		$(shell find daemon -name '*.py')
 	@$(MAKE) --no-print-directory lint-js
 	@$(MAKE) $(PARALLEL) tidy
 
@@ -140,10 +143,13 @@ tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 # The budget of clang's own shallow mode. The full one takes three times as long.
 SHALLOW := -Xclang -analyzer-config -Xclang max-nodes=75000
 
+TIDY_FLAGS = $(LANGUAGE) -Idaemon -Iclient -Itests -Ilib/pmcd -DBPF_OBJECT='""'
+$(BUILD)/tidy/%.bpf.c.ok: TIDY_FLAGS = $(BPF_FLAGS)
+
 $(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) $(PROTOS:=.h) .clang-tidy
 	@mkdir -p $(@D)
 	@echo "TIDY $<"
-	@clang-tidy --quiet $< -- $(LANGUAGE) -Idaemon -Iclient -Itests -Ilib/pmcd $(SHALLOW) 2>$@.log || { cat $@.log; exit 1; }
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) $(SHALLOW) 2>$@.log || { cat $@.log; exit 1; }
 	@touch $@
 
 -include tests/vm/vm.mk

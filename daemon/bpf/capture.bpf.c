@@ -20,6 +20,10 @@ char licence[] SEC("license") = "Dual MIT/GPL";
 enum { BUDGET_PER_MICROSECOND = 512, LARGEST_BUDGET = 64 << 20, STEP_COST = 256 };
 enum { USUAL_STEPS = 512, MOST_STEPS = STACK_MAX_FRAMES + WALK_MAX_THREADS };
 
+/* All the frames of a chain of calls share 512 bytes, so this keeps a large one out of the
+ * walkers'. */
+#define APART __attribute__((noinline))
+
 static __always_inline void refill_budget(struct scratch *scratch, uint64_t now)
 {
     uint64_t microseconds = (now - scratch->budget_time) / 1000;
@@ -34,17 +38,16 @@ static __always_inline void refill_budget(struct scratch *scratch, uint64_t now)
  * The kernel does not run this program while another is running on the CPU, and does not count
  * that. But the event's own count has then grown by several periods since its last sample.
  */
-static __always_inline struct watched_event *count_skipped(const struct output *output,
-                                                           struct perf_event *event, uint64_t time)
+static APART void count_skipped(const struct output *output, struct perf_event *event, uint64_t id,
+                                uint64_t time)
 {
     struct perf_event_attr attr;
     bpf_core_read(&attr, offsetof(struct perf_event_attr, wakeup_events), &event->attr);
     bool is_clock = attr.type == PERF_TYPE_SOFTWARE && attr.config <= PERF_COUNT_SW_TASK_CLOCK;
     /* A clock also counts the time in which it is told to take no sample. */
     if (is_clock && (attr.exclude_user || attr.exclude_kernel || attr.exclude_idle))
-        return NULL;
-    struct watched_event now = {.id = BPF_CORE_READ(event, id),
-                                .period = output->scratch->piece.period};
+        return;
+    struct watched_event now = {.id = id, .period = output->scratch->piece.period};
     bpf_core_read(&now.count, sizeof(now.count), &event->count);
     struct watched_event *last = &output->scratch->watched[now.id % WATCHED_EVENTS];
     uint64_t period = now.period > last->period ? now.period : last->period;
@@ -59,7 +62,6 @@ static __always_inline struct watched_event *count_skipped(const struct output *
             output->cpu->skipped += ((uint64_t)counted - period / 2) / period;
     }
     *last = now;
-    return last;
 }
 
 /* As the daemon knows it, which need not be in the first namespace; or 0. */
@@ -228,7 +230,8 @@ int pmcd_capture(struct bpf_perf_event_data *context)
                                             .period = context->sample_period};
     scratch->has_failed = scratch->has_new_code = false;
     refill_budget(scratch, now);
-    struct watched_event *watched = count_skipped(&output, event, now);
+    uint64_t id = BPF_CORE_READ(event, id);
+    count_skipped(&output, event, id, now);
     copy_user_state(&output, (void *)bpf_get_current_task(), BPF_CORE_READ(opened, ns),
                     BPF_CORE_READ(sample, regs));
 
@@ -243,7 +246,6 @@ int pmcd_capture(struct bpf_perf_event_data *context)
     }
     if (scratch->has_new_code || scratch->has_failed || is_short)
         wake_daemon();
-    if (watched)
-        watched->duration = (int64_t)(bpf_ktime_get_ns() - now);
+    scratch->watched[id % WATCHED_EVENTS].duration = (int64_t)(bpf_ktime_get_ns() - now);
     return 0;
 }

@@ -12,6 +12,7 @@ import large
 import measure
 import overhead
 import replay
+import runtimes
 import sampling
 import service
 import stacks
@@ -32,6 +33,9 @@ BENCHMARKS = {
     "forks": counting.forks,
     "read": counting.live_read,
     "whole": stacks.whole,
+    "rings": stacks.rings,
+    "apps": runtimes.applications,
+    "spies": runtimes.spies,
     "jit": stacks.jit,
     "build": stacks.parallel_build,
     "debug": stacks.large_debug_information,

@@ -33,6 +33,7 @@ def slowdown():
         ways = {"alone": []}
         for hz in (99, 999):
             ways["pmcd", hz] = [*daemon.command, "record", "-e", "cpu-clock", "-F", hz, "--"]
+            ways["same", hz] = [*ways["pmcd", hz][:-1], "--call-graph", "dwarf,32768", "--"]
             ways["perf", hz] = [*PERF_RECORD, "-F", hz, "-o", data, "--"]
         seconds, stolen = {way: [] for way in ways}, {way: [] for way in ways}
         shuffler = random.Random(1)
@@ -44,12 +45,13 @@ def slowdown():
                 data.unlink(missing_ok=True)
                 data.with_suffix(".data.old").unlink(missing_ok=True)
     rows = []
-    for title, figures, form in (
-        ("sqlite3, seconds", seconds, ".3f"),
-        ("a loop, % of its time interrupted", stolen, ".2f"),
+    for title, figures, form, way in (
+        ("sqlite3, seconds", seconds, ".3f", "pmcd"),
+        ("a loop below 96 KiB of stack, % of its time interrupted", stolen, ".2f", "pmcd"),
+        ("the same, if pmcd too copies only 32 KiB", stolen, ".2f", "same"),
     ):
         for hz in (99, 999):
-            ours, theirs = figures["pmcd", hz], figures["perf", hz]
+            ours, theirs = figures[way, hz], figures["perf", hz]
             ratios = [own / peer for own, peer in zip(ours, theirs)]
             low, high = interval_of_median(ratios)
             rows.append(
@@ -62,7 +64,7 @@ def slowdown():
                 ]
             )
     print_table(
-        f"The profiled program, with 32 KiB stacks, median (range) of {ROUNDS} shuffled rounds",
+        f"The profiled program, median (range) of {ROUNDS} shuffled rounds",
         ["", "Hz", "alone", "perf", "pmcd", "pmcd ÷ perf (95% interval)", "target: not above 1"],
         rows,
     )
@@ -76,7 +78,7 @@ def floor_run(daemon, stack_bytes):
     stolen, samples = map(int, discarding.split())
 
     graph = f"dwarf,{stack_bytes}" if stack_bytes else "none"
-    options = "-F", FLOOR_HZ, "--call-graph", graph, "--"
+    options = "-F", FLOOR_HZ, "--capture", "perf", "--call-graph", graph, "--"
     pids = [daemon.pid, *daemon.inspectors()]
     before = cpu_seconds(pids)
     daemon.record(*options, "true")

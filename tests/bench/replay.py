@@ -87,7 +87,7 @@ def once(feeder, core):
     prefix = ["taskset", "-c", str(core), "env", f"PMCD_REPLAY_BOARD={board}"]
     prefix += ["sh", "-c", 'shift; exec "$0" "$@"', harness.BUILD / "replay-pmcd"]
     with harness.Daemon(prefix, directory) as daemon:
-        daemon.detach("-a", "-F", HZ)
+        daemon.detach("-a", "-F", HZ, "--capture", "perf")
         machine = feeder.order("attach", daemon.pid, board)
         before = cpu_seconds([daemon.pid, *daemon.inspectors()])
         feeder.order("start", PROCESSES, STARTS_A_SECOND)

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import time
 
 from measure import PeakMemory, print_table, verdict
 from support import harness, programs
@@ -20,12 +21,8 @@ def whole():
         "Go": [programs.go_words(), 1000],
     }
     runs = [(name, command, []) for name, command in workloads.items()]
-    # What the largest copy would mend, for comparison: the target is for the default.
-    runs += [
-        (name, workloads[name], ["--call-graph", "dwarf,65528"])
-        for name in workloads
-        if "g++" in name
-    ]
+    # Without BPF, for comparison: the target is for the default.
+    runs += [(name, workloads[name], ["--capture", "perf"]) for name in workloads if "g++" in name]
     rows = []
     for name, command, options in runs:
         with harness.Daemon() as daemon:
@@ -37,19 +34,41 @@ def whole():
                                     ON k.id = s.stack_id WHERE k.truncated
                    GROUP BY 1 ORDER BY 2 DESC"""
             )
+        target = 99.9 if "g++" in name else 99.5
         rows.append(
             [
                 ", ".join([name, *options[1:]]),
                 f"{stacks.count:,}",
                 f"{share:.2f}",
                 ", ".join(f"{why} {n}" for why, n in reasons),
-                "" if options else verdict(share >= 99.5, f"99.5% whole on {name}"),
+                ""
+                if options
+                else f"{target}: " + verdict(share >= target, f"whole stacks on {name}"),
             ]
         )
     print_table(
         "Whole stacks at 999 Hz",
-        ["program", "samples", "% that reach the entry", "cut by", "target: 99.5"],
+        ["program", "samples", "% that reach the entry", "cut by", "target"],
         rows,
+    )
+
+
+def rings():
+    def peak(command, *options):
+        with harness.Daemon() as daemon:
+            client, most = daemon.start("record", "-e", "cpu-clock", *options, "--", *command), 0
+            while client.poll() is None:
+                most = max(most, daemon.ring_bytes())
+                time.sleep(0.1)
+        return most / 2**20
+
+    rows, commands = [], programs.commands(0.5)
+    for name, hz in (("sqlite3", 999), ("sqlite3", 4999), ("python3", 999), ("g++", 999)):
+        ours, before = (peak(commands[name], "-F", hz, "--capture", way) for way in ("bpf", "perf"))
+        met = verdict(ours <= before / 4, f"rings for {name} at {hz} Hz")
+        rows.append([name, hz, f"{before:.1f}", f"{ours:.1f}", f"{ours / before:.2f}: {met}"])
+    print_table(
+        "Rings at their largest, in MiB", ["program", "Hz", "perf", "BPF", "target: 0.25"], rows
     )
 
 

@@ -268,6 +268,11 @@ class Daemon(Client):
         found = subprocess.run(["ls", "-l", f"/proc/{self.pid}/fd"], capture_output=True, text=True)
         return found.stdout.count("[perf_event]")
 
+    def ring_bytes(self):
+        lines = Path(f"/proc/{self.pid}/maps").read_text().splitlines()
+        spans = (line.split()[0].split("-") for line in lines if "[perf_event]" in line)
+        return sum(int(end, 16) - int(start, 16) for start, end in spans)
+
     def inspectors(self):
         """The two that stay. On a loaded machine more may have been started for a moment."""
         wait_for(lambda: len(children(self.pid)) <= 2, "further inspectors to end", TIMEOUT)

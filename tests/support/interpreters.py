@@ -84,17 +84,20 @@ def for_each(found):
     return pytest.mark.parametrize("interpreter", cases)
 
 
-def samples(client, event="cpu-clock"):
-    """With their frames from the outermost."""
+def samples(client, where="1"):
+    """With their frames from the outermost. `where` is a condition on the view `samples`."""
+    chosen = f"FROM samples WHERE event = 'cpu-clock' AND {where}"
     stacks = collections.defaultdict(list)
     for stack, *frame in client.sql(
         "SELECT stack_id, function, file, line, language, module FROM frames"
-        " ORDER BY stack_id, depth"
+        f" WHERE stack_id IN (SELECT stack_id {chosen}) ORDER BY stack_id, depth"
     ):
         stacks[stack].append(Frame(*frame))
-    cuts = dict(client.sql("SELECT id, truncation FROM stacks"))
-    rows = client.sql("SELECT time_ns, pid, tid, stack_id FROM samples WHERE event = ?", event)
-    return [Sample(*row[:3], cuts[row[3]], stacks[row[3]]) for row in rows]
+    rows = client.sql(
+        "SELECT time_ns, pid, tid, (SELECT truncation FROM stacks WHERE id = stack_id), stack_id "
+        + chosen
+    )
+    return [Sample(*row[:4], stacks[row[4]]) for row in rows]
 
 
 def await_frames(client, poke):
@@ -128,10 +131,12 @@ def agrees(frame, own):
     return (frame.function, frame.file, frame.line) == (name, file, line)
 
 
-def compare(client, output):
-    """Checks each sample that was taken at a point. Returns the points that have some, with them."""
+def compare(client, output, share=0.9):
+    """Checks each sample that was taken at a point. Returns the points that have some, with them,
+    which must be at least that share of all."""
     points = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
-    taken, met = samples(client), []
+    since, until = min(each["since"] for each in points), max(each["until"] for each in points)
+    taken, met = samples(client, f"time_ns BETWEEN {since} AND {until}"), []
     # In a container a thread has another id.
     by_thread = {point["tid"] for point in points} <= {sample.tid for sample in taken}
     for point in points:
@@ -153,7 +158,7 @@ def compare(client, output):
             )
         if sure:
             met.append((point, sure))
-    assert len(met) > 0.9 * len(points) > 0
+    assert len(met) > share * len(points) > 0
     return met
 
 
@@ -183,3 +188,18 @@ def php_fpm(directory, *flags, workers=2):
     finally:
         server.terminate()
         server.wait()
+
+
+def compare_in_guest(guest, command):
+    """`command` runs one of the scripts `points`. An emulated daemon is slow to recognise it."""
+
+    class Reader:
+        @staticmethod
+        def sql(statement):
+            return [tuple(row.values()) for row in guest.sql(statement)]
+
+    output = guest.run(
+        f"(sleep 2; echo) | pmcctl record --capture bpf -e cpu-clock -F 199 -- {command}"
+    ).out
+    met = compare(Reader, output, share=0.3)
+    assert any(not sample.truncation for _, found in met for sample in found)

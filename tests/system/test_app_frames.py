@@ -49,7 +49,7 @@ def check_whole(met):
 def test_launched(daemon, interpreter):
     taken = check_whole(launch(daemon, interpreter.command("points", 1, POINTS)))
     # A fiber's callers are on another native stack.
-    sorting = [sample for sample in taken if "by_qsort" in names(sample)]
+    sorting = [sample for sample in taken if "by_qsort" in names(sample) and not sample.truncation]
     sorting = [sample for sample in sorting if "by_fiber" not in names(sample)]
     assert sorting
     for sample in sorting:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from pathlib import Path
 
 import pytest
 
@@ -24,12 +23,6 @@ def cuts(daemon):
             " WHERE function = 'bottom' GROUP BY 1"
         )
     )
-
-
-def ring_bytes(daemon):
-    lines = Path(f"/proc/{daemon.pid}/maps").read_text().splitlines()
-    spans = (line.split()[0].split("-") for line in lines if "[perf_event]" in line)
-    return sum(int(end, 16) - int(start, 16) for start, end in spans)
 
 
 @pytest.mark.parametrize("how", ["filled", "thread"])
@@ -75,7 +68,7 @@ def test_no_program_can_make_sampling_dear(daemon):
 def test_the_rings_are_small_until_they_need_to_grow(daemon, spawn):
     def size_under(capture, workload):
         daemon.detach("--capture", capture, "-p", workload.pid)
-        size = ring_bytes(daemon)
+        size = daemon.ring_bytes()
         daemon.run("stop")
         return size
 
@@ -83,7 +76,7 @@ def test_the_rings_are_small_until_they_need_to_grow(daemon, spawn):
     small = size_under("bpf", waiting)
     assert small < size_under("perf", waiting) / 4
     daemon.record("--detach", "--", build(*DEEP), "filled", 300, 1000)
-    wait_for(lambda: ring_bytes(daemon) > 2 * small, "the rings to grow")
+    wait_for(lambda: daemon.ring_bytes() > 2 * small, "the rings to grow")
 
 
 def test_periods_in_which_the_kernel_skipped_the_program_are_counted(daemon):

@@ -15,6 +15,7 @@ rm -rf "$tree" "$cache/disk.img"
 cp -al "$cache/root" "$tree"
 cp -r --remove-destination "$cache/stage/." "$tree"
 install -D -t "$tree/usr/local/bin" "$@" "$here/agent.sh"
+install -D -m 644 -t "$tree/usr/local/app" "$here"/../workloads/app/*.*
 install -D -m 644 -t "$tree/etc/systemd/system" "$here/agent.service"
 mkdir -p "$tree"/{proc,sys,dev,run,tmp,var/tmp,modules}
 for module in "${modules[@]}"; do

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from support import interpreters
 from support.guest import AS_NOBODY, START
 
 QEMU_OPTIONS = ["-smp", "2"]
@@ -141,3 +142,28 @@ def test_a_new_thread_does_not_get_its_parents_callers(guest):
     parents = stacks.matching(f"^starts;{START};start_one;.*;_*clone;.*;wake_up_new_task_")
     children = stacks.matching("^starts;_*clone;ret_from_fork_.*;calculate_sigpending_")
     assert (parents.total(), children.total(), stacks.total()) == (50, 50, 100), stacks
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python3 -B /usr/local/app/points.py 1 16 threads",
+        "ruby --disable-gems /usr/local/app/points.rb 1 16 threads",
+        "php8.2 -n /usr/local/app/points.php 1 16",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_application_frames_equal_the_runtimes_own(guest, command):
+    interpreters.compare_in_guest(guest, command)
+
+
+def test_bpf_copies_a_deep_stack_also_during_a_wait(guest):
+    guest.run("pmcctl record --capture bpf -e cpu-clock -F 49 -- deep thread 200 1000")
+    assert guest.stacks().matching(r"^deep;[^\[]*;filled(;descend){200};bottom")
+    guest.run("pmcctl record --capture bpf -e off-cpu -- sh -c 'sleep 0.3'")
+    assert guest.stacks().matching(r"^sleep;sleep\+0x\w+;__libc_start_main;.*nanosleep;el0t_")
+
+
+def test_perf_copies_stacks_as_well(guest):
+    guest.run("pmcctl record --capture perf -- recursion 200 300")
+    assert guest.stacks("--weight").share(f"^recursion;{START}(;descend){{200}};bottom") > 0.5

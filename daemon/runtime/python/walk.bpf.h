@@ -125,16 +125,23 @@ SHARED_FUNCTION int python_add_frame(struct walk *walk)
             block_u8(frame, layout->frame_owner) != layout->owner_generator)
             return true;
     }
-    uint64_t fingerprint = walk_recall(walk, address);
-    if (!fingerprint)
-        fingerprint = walk_remember(
-            walk, address,
-            fingerprint_best(python_fingerprint(&walk->memory, layout, code, address)));
     walk_add(walk, (struct app_frame){.code = address,
                                       .details = {block_u64(code, layout->code_name),
                                                   block_u64(code, layout->code_file)},
-                                      .fingerprint = fingerprint,
+                                      .fingerprint = walk_recall(walk, address),
                                       .position = position < 0 ? 0 : position});
+    return true;
+}
+
+/* For the frame that has just been added, whose code is in the second block. */
+SHARED_FUNCTION int python_add_fingerprint(struct walk *walk)
+{
+    if (!walk || !walk->added || walk->frames[0].fingerprint)
+        return true;
+    struct app_frame *frame = &walk->frames[0];
+    frame->fingerprint = fingerprint_best(python_fingerprint(
+        &walk->memory, PYTHON_LAYOUT(&walk->place), &walk->blocks[1], frame->code));
+    walk_remember(walk, frame->code, frame->fingerprint);
     return true;
 }
 
@@ -150,7 +157,7 @@ SHARED_INLINE int python_take_frame(struct walk *walk)
 
     if (layout->owner_native && block_u8(frame, layout->frame_owner) >= layout->owner_native) {
         walk_end_run(walk, address);
-    } else if (!python_add_frame(walk)) {
+    } else if (!python_add_frame(walk) || !python_add_fingerprint(walk)) {
         return WALK_FAILED;
     } else if (!layout->frame_owner) {
         walk_end_run(walk, 0);

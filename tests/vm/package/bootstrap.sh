@@ -24,6 +24,6 @@ download_kernel='export APT_CONFIG=$MMDEBSTRAP_APT_CONFIG; cd "$1/tmp" && apt-ge
 apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Origin: Debian' | sort -u |
     mmdebstrap --quiet --mode=root --variant=essential --skip=chroot/mount \
         --aptopt='APT::Sandbox::User "root"' --dpkgopt=force-unsafe-io \
-        --include="systemd systemd-sysv sqlite3 $libraries" \
+        --include="systemd systemd-sysv sqlite3 python3 $libraries" \
         --customize-hook="$download_kernel" \
         "$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" "$cache/root" -

@@ -16,6 +16,7 @@ rm -rf "$tree" "$cache/disk.img"
 cp -al "$cache/root" "$tree"
 install -m 644 "$package" "$tree/root/pmcd.deb"
 install -t "$bin" "$@" "$agent.sh"
+install -D -m 644 -t "$tree/usr/local/app" "$(dirname "$0")"/../../workloads/app/*.py
 install -m 644 -t "$tree/etc/systemd/system" "$agent.service"
 objcopy --only-keep-debug "$bin/inlined" "$bin/inlined.debug"
 objcopy --strip-all --add-gnu-debuglink="$bin/inlined.debug" "$bin/inlined"

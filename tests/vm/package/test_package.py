@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from support import interpreters
 from support.guest import START, wait_until
 
 CONFIG = "/etc/pmcd/pmcd.conf"
@@ -77,6 +78,13 @@ def test_the_sandbox_leaves_stacks_whole_and_named(guest):
         ("private-tmp", generated),
     ]:
         assert stacks.matching(f"^{comm};{frames}").total() >= 10, stacks.matching(f"^{comm};")
+
+
+def test_the_sandbox_lets_bpf_and_interpreters_work(guest):
+    command = f"{ALICE} python3 -B /usr/local/app/points.py 1 16 threads"
+    interpreters.compare_in_guest(guest, command)
+    guest.run("pmcctl record -F 49 -- deep filled 200 1000")
+    assert guest.stacks().matching(f"^deep;{START};filled(;descend){{200}};bottom")
 
 
 def test_files_are_read_by_inspectors_that_have_no_privilege(guest):
