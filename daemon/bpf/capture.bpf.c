@@ -43,7 +43,9 @@ static APART void count_skipped(const struct output *output, struct perf_event *
 {
     struct perf_event_attr attr;
     bpf_core_read(&attr, offsetof(struct perf_event_attr, wakeup_events), &event->attr);
-    bool is_clock = attr.type == PERF_TYPE_SOFTWARE && attr.config <= PERF_COUNT_SW_TASK_CLOCK;
+    /* Not by `attr.type`, which newer kernels rewrite for the clocks. */
+    bool is_clock = BPF_CORE_READ(event, event_caps) & PERF_EV_CAP_SOFTWARE &&
+                    attr.config <= PERF_COUNT_SW_TASK_CLOCK;
     /* A clock also counts the time in which it is told to take no sample. */
     if (is_clock && (attr.exclude_user || attr.exclude_kernel || attr.exclude_idle))
         return;

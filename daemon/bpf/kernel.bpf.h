@@ -68,6 +68,7 @@ struct hw_perf_event {
 struct perf_event {
     struct hw_perf_event hw;
     uint64_t id;
+    int event_caps;
     struct perf_event *parent;
     struct pid_namespace *ns;
     struct perf_event_attr attr;
@@ -82,7 +83,8 @@ struct bpf_perf_event_data_kern {
 
 #pragma clang attribute pop
 
-enum { PF_FORKNOEXEC = 0x40 }; /* among a task's flags */
+enum { PF_FORKNOEXEC = 0x40 };     /* among a task's flags */
+enum { PERF_EV_CAP_SOFTWARE = 1 }; /* among an event's caps */
 
 /* The registers as perf has them, which is part of the kernel's stable interface. */
 #ifdef TARGET_X86_64

@@ -158,7 +158,10 @@ def compare(client, output, share=0.9):
             )
         if sure:
             met.append((point, sure))
-    assert len(met) > share * len(points) > 0
+    assert len(met) > share * len(points) > 0, (
+        collections.Counter(sample.truncation for sample in taken),
+        client.sql("SELECT * FROM losses"),
+    )
     return met
 
 

@@ -120,7 +120,9 @@ def test_a_program_that_lies_costs_only_its_own_names(daemon, spawn, case):
     taken = [sample for sample in interpreters.samples(daemon) if "overwrite" in names(sample)]
     lying = within(taken, "spin")
     if case == "forged":
-        assert len(within(lying, "[unreadable code]")) > len(lying) / 2
+        # If it is read only once the lie is over, it looks like other code in the same place.
+        marked = within(lying, "[unreadable code]") + within(lying, "[freed code]")
+        assert len(marked) > len(lying) / 2
     else:
         assert all(sample.truncation for sample in lying)
     assert "secret" not in "".join(sqlite3.connect(daemon.db).iterdump())

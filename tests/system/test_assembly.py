@@ -63,7 +63,9 @@ def test_both_sides_of_a_clone(daemon, way, libc):
     options = ("-static",) if libc == "musl" else ()
     program = build("assembly/starts.c", *options, compiler="musl-gcc" if options else None)
     # A child ends before any timer would fire. Both sides pass this point as the call returns.
-    parent = int(daemon.record("-e", "raw_syscalls:sys_exit", "--", program, way))
+    # Small copies, since posix_spawn makes over a hundred system calls at a stretch.
+    event = ("-e", "raw_syscalls:sys_exit", "--call-graph", "dwarf,4096")
+    parent = int(daemon.record(*event, "--", program, way))
 
     def cloning(condition):
         return stacks_where(daemon, condition, parent).where(

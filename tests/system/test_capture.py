@@ -87,6 +87,13 @@ def test_periods_in_which_the_kernel_skipped_the_program_are_counted(daemon):
     assert "--capture perf" in daemon.run("report").stderr
 
 
+def test_time_in_a_mode_that_is_left_out_is_not_taken_for_skipped(daemon):
+    copy = ("dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=500000")
+    daemon.record("--capture", "bpf", "-e", "cpu-clock:u", "--", *copy)
+    assert daemon.value("SELECT samples FROM recordings") > 0
+    assert not daemon.sql("SELECT * FROM losses WHERE reason = 'bpf-skipped'")
+
+
 def test_tracepoints_stay_with_perf_beside_events_that_do_not(daemon):
     events = "cpu-clock,sched:sched_process_exit"
     daemon.record("--capture", "bpf", "-e", events, "--", build(*DEEP), "filled", 100)

@@ -295,7 +295,7 @@ def test_cuts_losses_and_notices_are_explained():
         "25.0% .* share of the CPU; record with a lower -F",
         "25.0% .* ring had room",
         "25.0% .* lack outer application frames",
-        "7 periods .* skipped the BPF program",
+        "7 periods .* skips the BPF program",
         r"7 stacks .* \[freed code\]",
         "7 stacks .* recognised",
     ):

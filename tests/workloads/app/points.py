@@ -24,7 +24,8 @@ def point(chance):
         frames.insert(0, [name, code.co_filename, frame.f_lineno])
         frame = frame.f_back
     # Hashing lets go of the lock, so that others run meanwhile.
-    work, end = chance.choice([lambda: hashlib.sha1(DATA), int]), time.thread_time() + 0.002
+    work = chance.choice([lambda: hashlib.sha1(DATA), lambda: sum(range(2000))])
+    end = time.thread_time() + 0.002
     while time.thread_time() < end:
         work()
     found = dict(tid=threading.get_native_id(), since=since, until=time.time_ns(), frames=frames)

@@ -37,7 +37,9 @@ SEPARATE void start_one(int argc, char **argv)
 int main(int argc, char **argv)
 {
     announce(getpid());
-    for (int i = 0; i < 50; i++)
+    for (int i = 0; i < 50; i++) {
         start_one(argc, argv);
+        usleep(5000); /* for the ring to be read */
+    }
     return 0;
 }
