@@ -187,7 +187,9 @@ def test_attaching_also_to_a_program_under_a_debugger(daemon, spawn, holder, fla
     assert busy == tid and 1000 <= value <= 1020
 
 
-@pytest.mark.parametrize("command, times", [("stat", 100), ("record", 30)])
+@pytest.mark.parametrize(
+    "command, times", [("stat", 100), pytest.param("record", 30, marks=pytest.mark.long)]
+)
 def test_attaching_under_churn_misses_no_thread_and_takes_none_twice(daemon, spawn, command, times):
     workload = spawn(build("churn.c"))
     rate = ["-c", 1, "--call-graph", "none"] if command == "record" else []

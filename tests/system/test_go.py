@@ -80,7 +80,7 @@ def compare_stripped(daemon, command, path, *callers):
     "mode, linker",
     [
         ("exe", None),
-        ("pie", "lld"),
+        pytest.param("pie", "lld", marks=long),
         pytest.param("pie", None, marks=long),
         pytest.param("exe", "bfd", marks=long),
         pytest.param("pie", "gold", marks=long),
@@ -92,6 +92,7 @@ def test_a_stripped_program_agrees_with_its_dwarf(daemon, mode, linker):
     compare_stripped(daemon, program, program, "runtime.main", "main.main")
 
 
+@long
 @pytest.mark.parametrize("has_sections", [True, False])
 def test_a_pie_that_an_external_linker_stripped(daemon, has_sections):
     program = go_build(HOT, "pie", "-s", "-w", "-linkmode=external")

@@ -134,6 +134,7 @@ def test_size_is_kept_at_the_cost_of_the_oldest_persistent_samples(cgroup, spawn
     check_whole(daemon.db)
 
 
+@pytest.mark.long
 def test_a_late_batch_does_not_pass_the_cap(spawn):
     with Daemon(config=CAPPED) as daemon:
         workload = restless(spawn)
@@ -163,6 +164,7 @@ def record_until(daemon, workload, size):
     return recording
 
 
+@pytest.mark.long
 def test_recordings_made_by_hand_go_last_and_oldest_first(cgroup, spawn):
     with Daemon(config="min_free = 0") as daemon:
         workload = restless(spawn, cgroup=cgroup)
@@ -184,6 +186,7 @@ def test_recordings_made_by_hand_go_last_and_oldest_first(cgroup, spawn):
         check_whole(daemon.db)
 
 
+@pytest.mark.long
 def test_min_free_is_given_back(spawn, small_disk):
     with Daemon(config="min_free = 25%", db=small_disk / "pmc.db") as daemon:
         workload = restless(spawn)
@@ -213,6 +216,7 @@ def test_nothing_is_removed_when_that_could_not_help(spawn, small_disk):
         assert daemon.stacks(1) == kept and "removed" not in daemon.log
 
 
+@pytest.mark.long
 def test_a_reader_that_never_lets_go_cannot_fill_the_disk(cgroup, spawn):
     with Daemon(config=CAPPED) as daemon:
         workload = restless(spawn, cgroup=cgroup)

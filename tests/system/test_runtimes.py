@@ -125,7 +125,9 @@ def test_rust(daemon):
     assert stacks.through("words::count_words").count > 0.9 * stacks.count > 100
 
 
-@pytest.mark.parametrize("flags", [(), ("-ldflags=-s -w",), ("-buildmode=pie",)])
+@pytest.mark.parametrize(
+    "flags", [(), ("-ldflags=-s -w",), pytest.param(("-buildmode=pie",), marks=pytest.mark.long)]
+)
 def test_go(daemon, flags):
     daemon.record("--", programs.go_words(*flags), 100)
     stacks = daemon.stacks().in_user_space()
