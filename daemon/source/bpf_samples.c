@@ -139,9 +139,9 @@ static uint64_t needed_size(struct bpf_samples *samples, struct cpu_state *state
     int64_t window = samples->marked - state->window_began;
     if (window >= shortest_window) {
         uint64_t bytes = state->marked.written - state->written_before_window;
-        /* Half the rate, since a full ring costs here only the outer part of stacks. */
+        /* A third of the rate, since a full ring costs here only the outer part of stacks. */
         needed = ring_set_size_for(plan_of(samples),
-                                   bytes * (SECOND / MILLISECOND) / (window / MILLISECOND) / 2);
+                                   bytes * (SECOND / MILLISECOND) / (window / MILLISECOND) / 3);
         state->window_began = samples->marked;
         state->written_before_window = state->marked.written;
     }
