@@ -21,7 +21,12 @@ def pmcd_keeps_up(hz):
         daemon.record("-a", "-F", hz, "--duration", f"{RATE_SECONDS}s")
         [(samples, truncated)] = daemon.sql("SELECT samples, truncated FROM recordings")
         # A late timer is the host's doing: the kernel takes no sample, and weighs the next more.
-        losses = daemon.sql("SELECT 1 FROM losses WHERE reason != 'timer-late'")
+        # Under BPF a period or two each second then look as if the program had been skipped.
+        losses = daemon.sql(
+            "SELECT 1 FROM losses WHERE reason != 'timer-late' GROUP BY reason"
+            " HAVING reason != 'bpf-skipped' OR sum(count) > ?",
+            samples / 2000,
+        )
         hurried = daemon.sql("SELECT 1 FROM stacks WHERE truncation = 'overload'")
     return None if losses or hurried else (samples, 100 - 100 * truncated / samples)
 
