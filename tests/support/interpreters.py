@@ -146,8 +146,8 @@ def compare(client, output, share=0.9):
             if point["since"] + 20_000 < sample.time_ns < point["until"] - 20_000
             and (not by_thread or sample.tid == point["tid"])
         ]
-        # One that is taken while a frame is being linked says that it is not whole.
-        sure = [sample for sample in within if sample.truncation != "app-frames"]
+        # These say that they lack frames: one was being linked, or the daemon was held up.
+        sure = [each for each in within if each.truncation not in ("app-frames", "ring-full")]
         for sample in sure:
             assert "point" in names(sample), sample
             callers = app_frames(sample)[: names(sample).index("point")]

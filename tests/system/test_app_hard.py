@@ -121,7 +121,7 @@ def test_a_program_that_lies_costs_only_its_own_names(daemon, spawn, case):
     lying = within(taken, "spin")
     if case == "forged":
         # If it is read only once the lie is over, it looks like other code in the same place.
-        marked = within(lying, "[unreadable code]") + within(lying, "[freed code]")
+        marked = [sample for sample in lying if MARKS & set(names(sample))]
         assert len(marked) > len(lying) / 2
     else:
         assert all(sample.truncation for sample in lying)
