@@ -1,9 +1,11 @@
-# Other versions of the interpreters, from conda-forge, and the tables that are made from them.
+# Other versions of the runtimes, from conda-forge, and the tables that are made from them.
 
 RUNTIMES_DIR ?= build/runtimes
 python_VERSIONS := 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t
 ruby_VERSIONS := 3.1 3.2 3.3 3.4
 php_VERSIONS := 8.0 8.1 8.5
+openjdk_VERSIONS := 21 25
+nodejs_VERSIONS := 18 22 24
 LANGUAGES := $(patsubst daemon/runtime/%/fields.in,%,$(wildcard daemon/runtime/*/fields.in))
 installed = $(addprefix $(RUNTIMES_DIR)/$(1)-,$($(1)_VERSIONS))
 # What the tables are measured in. conda-forge lacks some of it, which Debian's suites have.
@@ -34,11 +36,14 @@ $(RUNTIMES_DIR)/ruby-3.4-source:
 # Its interpreters are stripped, and are run inside it as in a container.
 $(RUNTIMES_DIR)/debian-13:
 	tests/runtimes/fetch.sh $@ trixie root python3 ruby php-cli
+$(RUNTIMES_DIR)/debian-12:
+	tests/runtimes/fetch.sh $@ bookworm root nodejs
 
 # ONLY='python-3.9 ruby-3.4' picks installations, and ONLY=ends each runtime's oldest and newest.
 # Without it, the tables are also checked against the headers.
-ENDS := python-3.9 python-3.14 python-3.14t ruby-3.4 php-8.0 php-8.5
-ALL_RUNTIMES = $(foreach name,$(LANGUAGES),$(call installed,$(name))) $(RUNTIMES_DIR)/debian-13
+ENDS := python-3.9 python-3.14 python-3.14t ruby-3.4 php-8.0 php-8.5 openjdk-25 nodejs-18 nodejs-24
+ALL_RUNTIMES = $(foreach name,$(LANGUAGES) openjdk nodejs,$(call installed,$(name))) \
+	$(RUNTIMES_DIR)/debian-12 $(RUNTIMES_DIR)/debian-13
 TESTED = $(if $(ONLY),$(addprefix $(RUNTIMES_DIR)/,$(ONLY:ends=$(ENDS))),$(ALL_RUNTIMES))
 
 test-runtimes: $(if $(ONLY),,$(LANGUAGES:%=$(BUILD)/layouts/%.inc))

@@ -102,6 +102,7 @@ bench:
 	@.ci/packages build test long bench
 	@$(MAKE) $(PARALLEL) all build/clickhouse-server
 	$(if $(filter spies,$(or $(ONLY),spies)),@$(MAKE) -s $(addprefix build/runtimes/,py-spy-latest rbspy-latest))
+	$(if $(filter compiled,$(or $(ONLY),compiled)),@.ci/packages lint && $(MAKE) -s build/runtimes/openjdk-21)
 	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B tests/bench/$(if $(AGAINST),against.py $(AGAINST),bench.py) $(ONLY)
 
 picture:

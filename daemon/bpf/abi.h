@@ -26,15 +26,20 @@ struct capture_piece {
     uint64_t written; /* see struct capture_cpu */
     uint64_t event_id, period;
     uint64_t stack_base;
-    uint64_t top_base; /* if not 0, the last CAPTURE_TOP_BYTES are from there */
-    uint64_t root;     /* of the interpreter that the frames are from; 0 if none was known */
+    uint64_t top_base, top_size; /* a second part of the stack, whose bytes come last */
+    uint64_t resume_pc;          /* see struct user_state */
+    uint64_t root; /* of the interpreter that the frames are from; 0 if none was known */
     uint32_t app_bytes;
     uint8_t is_last;
     uint8_t stack_cut; /* enum cut: why the stack may go on above the copy */
     uint8_t app_cut;   /* likewise for the application frames */
     uint8_t flags;
 };
-enum { CAPTURE_TOP_IS_GUESSED = 1 << 0, CAPTURE_HAS_HOLES = 1 << 1 };
+enum {
+    CAPTURE_TOP_IS_GUESSED = 1 << 0,
+    CAPTURE_HAS_HOLES = 1 << 1,
+    CAPTURE_RESUME_IS_FULL = 1 << 2
+};
 
 /* In memory that the two share. Counts only grow, and times are monotonic. */
 struct capture_cpu {

@@ -18,6 +18,7 @@ char licence[] SEC("license") = "Dual MIT/GPL";
  * go into debt, so that some are whole, rather than all cut a little.
  */
 enum { BUDGET_PER_MICROSECOND = 512, LARGEST_BUDGET = 64 << 20, STEP_COST = 256 };
+enum { WAKING_PAUSE_NS = 200000000 };
 enum { USUAL_STEPS = 512, MOST_STEPS = STACK_MAX_FRAMES + WALK_MAX_THREADS };
 
 /* All the frames of a chain of calls share 512 bytes, so this keeps a large one out of the
@@ -94,10 +95,13 @@ static __always_inline void note_code(struct scratch *scratch, const struct app_
     struct seen_code *codes = bpf_map_lookup_elem(&seen, &(uint32_t){0});
     uint64_t hash = hash_add(hash_add(frame->fingerprint, frame->code ^ frame->details[0]),
                              scratch->use << 32 | scratch->pid);
-    if (!codes || frame->kind != APP_CODE || codes->hashes[hash % SEEN_CODE] == hash >> 32)
+    /* Such code is not freed soon, so a run of it may wait for one question. */
+    bool can_wait = frame->kind == APP_CLOSURE;
+    if (!codes || (frame->kind != APP_CODE && !can_wait) ||
+        codes->hashes[hash % SEEN_CODE] == hash >> 32)
         return;
     codes->hashes[hash % SEEN_CODE] = hash >> 32;
-    scratch->has_new_code = true;
+    scratch->has_new_code |= !can_wait || scratch->budget_time - scratch->woken > WAKING_PAUSE_NS;
 }
 
 /* For bpf_loop. */
@@ -181,6 +185,16 @@ static __always_inline uint64_t choose_size(const struct output *output,
     return size;
 }
 
+/* For a second stack, within the same bounds. */
+static __always_inline uint64_t bytes_left(const struct output *output,
+                                           const struct capture_settings *limits, uint64_t copied)
+{
+    uint64_t room = output_room(output->cpu) / 2 & ~UINT64_C(7);
+    uint64_t most = output->scratch->has_budget ? limits->stack_bytes : CAPTURE_USUAL_STACK;
+    most = most > copied ? most - copied : 0;
+    return most < room ? most : room;
+}
+
 static __always_inline void copy_user_state(struct output *output, struct task_struct *task,
                                             struct pid_namespace *space, void *registers)
 {
@@ -206,9 +220,13 @@ static __always_inline void copy_user_state(struct output *output, struct task_s
         copy_app_frames(output, place);
     uint64_t top = stack_find_top(walk, BPF_CORE_READ(mm, start_stack));
     stack_copy(output, choose_size(output, limits, top));
-    if (!top && scratch->piece.stack_cut != CUT_NO_ROOM)
-        stack_copy_top(output);
-    int64_t beyond_usual = (int64_t)(scratch->from - walk->registers.sp) - CAPTURE_USUAL_STACK;
+    uint64_t copied = scratch->from - walk->registers.sp;
+    if (scratch->piece.stack_cut != CUT_NO_ROOM) {
+        copied += stack_copy_left_goroutine(output, bytes_left(output, limits, copied));
+        if (!top && !scratch->piece.top_size)
+            stack_copy_top(output);
+    }
+    int64_t beyond_usual = (int64_t)copied - CAPTURE_USUAL_STACK;
     scratch->budget -= beyond_usual > 0 ? beyond_usual : 0;
 }
 
@@ -246,8 +264,10 @@ int pmcd_capture(struct bpf_perf_event_data *context)
         output.cpu->last_lost_time = now;
         output.cpu->lost++;
     }
-    if (scratch->has_new_code || scratch->has_failed || is_short)
+    if (scratch->has_new_code || scratch->has_failed || is_short) {
+        scratch->woken = now;
         wake_daemon();
+    }
     scratch->watched[id % WATCHED_EVENTS].duration = (int64_t)(bpf_ktime_get_ns() - now);
     return 0;
 }

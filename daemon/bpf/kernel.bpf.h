@@ -94,7 +94,12 @@ struct registers {
 };
 #define REGISTERS_ARE_USERS(registers) ((registers)->cs & 3)
 #define THREAD_POINTER(task) BPF_CORE_READ(task, thread.fsbase)
+#define FRAME_POINTER(registers) ((registers)->bp)
+#define FIRST_ARGUMENT(registers) ((registers)->di)
 #define GOROUTINE(registers) ((registers)->r14)
+/* The same as the thread has it, also while C uses that register. */
+#define GOROUTINE_OF_THREAD(walk) \
+    ((walk)->thread_pointer ? memory_u64(NULL, (walk)->thread_pointer - 8) : 0)
 enum { RED_ZONE = 128 }; /* below the stack pointer, which a function may use without moving it */
 #else
 struct registers {
@@ -102,7 +107,12 @@ struct registers {
 };
 #define REGISTERS_ARE_USERS(registers) (!((registers)->pstate & 0xf))
 #define THREAD_POINTER(task) BPF_CORE_READ(task, thread.uw.tp_value)
+#define FRAME_POINTER(registers) ((registers)->x[29])
+#define FIRST_ARGUMENT(registers) ((registers)->x[0])
 #define GOROUTINE(registers) ((registers)->x[28])
+#define GOROUTINE_OF_THREAD(walk)                                           \
+    ((walk)->thread_pointer ? memory_u64(NULL, (walk)->thread_pointer + 16) \
+                            : GOROUTINE(&(walk)->registers))
 enum { RED_ZONE = 0 };
 #endif
 

@@ -15,6 +15,7 @@ struct scratch {
 
     bool has_failed;   /* a piece found no room */
     bool has_new_code; /* whose names should be read at once */
+    uint64_t woken;    /* when the daemon last was */
     uint32_t pid;
     uint64_t use;
     uint64_t from, top; /* of the stack that is yet to be copied */

@@ -92,5 +92,47 @@ static __always_inline void stack_copy_top(const struct output *output)
     bpf_probe_read_user(to, lower, (void *)base);
     bpf_probe_read_user(to + lower, CAPTURE_TOP_BYTES - lower, (void *)(base + lower));
     scratch->piece.top_base = base;
+    scratch->piece.top_size = CAPTURE_TOP_BYTES;
     scratch->piece.size += CAPTURE_TOP_BYTES;
+}
+
+/*
+ * Go runs C, and parts of its runtime, on the thread's own stack. The goroutine that it has left
+ * for that is found by way of the thread's state, where its place differs between versions.
+ */
+static __always_inline uint64_t find_left_goroutine(const struct walk *walk)
+{
+    enum { THREAD_IN_GOROUTINE = 48, FIRST_PLACE = 184, LAST_PLACE = 192 };
+    uint64_t own = GOROUTINE_OF_THREAD(walk);
+    uint64_t thread = own >> 16 && !(own >> 48) ? memory_u64(NULL, own + THREAD_IN_GOROUTINE) : 0;
+    if (!(thread >> 16) || thread >> 48 || memory_u64(NULL, thread) != own)
+        return 0;
+    for (uint64_t place = FIRST_PLACE; place <= LAST_PLACE; place += 8) {
+        uint64_t goroutine = memory_u64(NULL, thread + place);
+        if (goroutine && memory_u64(NULL, goroutine + THREAD_IN_GOROUTINE) == thread)
+            return goroutine;
+    }
+    return 0;
+}
+
+/* Adds at most so many bytes of its stack. Returns how many, or 0 if there is no such goroutine. */
+static __always_inline uint64_t stack_copy_left_goroutine(struct output *output, uint64_t most)
+{
+    enum { TOP = 8, SAVED_SP = 56, SAVED_PC = 64 };
+    struct scratch *scratch = output->scratch;
+    struct capture_piece *piece = &scratch->piece;
+    uint64_t goroutine = find_left_goroutine(&scratch->walk);
+    if (!goroutine)
+        return 0;
+    uint64_t sp = memory_u64(NULL, goroutine + SAVED_SP), top = memory_u64(NULL, goroutine + TOP);
+    if (!sp || sp >= top)
+        return 0;
+    uint8_t flags = piece->flags;
+    piece->flags = 0;
+    scratch->from = piece->top_base = sp;
+    scratch->top = top - sp < most ? top : sp + most;
+    bpf_loop(CAPTURE_LARGEST_STACK / PAGE + 4, stack_copy_step, output, 0);
+    piece->flags |= flags | (scratch->from < top ? CAPTURE_RESUME_IS_FULL : 0);
+    piece->resume_pc = memory_u64(NULL, goroutine + SAVED_PC);
+    return piece->top_size = scratch->from - sp;
 }

@@ -319,7 +319,8 @@ static bool unpark(struct collector *collector, bool is_in_a_hurry)
 {
     struct collector_shared *shared = &collector->shared;
     bool has_parked = false;
-    bool is_due = shared->rules.has_new_rules || (is_in_a_hurry && shared->functions.has_new_names);
+    bool is_due = shared->rules.has_new_rules || shared->functions.has_new_code ||
+                  (is_in_a_hurry && shared->functions.has_new_names);
     vec_each(run, &collector->runs) {
         if (shared->runtimes.has_found_one)
             interpreters_look_again(&(*run)->pipeline.interpreters);
@@ -329,6 +330,7 @@ static bool unpark(struct collector *collector, bool is_in_a_hurry)
         has_parked |= (*run)->pipeline.parked.len > 0;
     }
     shared->rules.has_new_rules = shared->runtimes.has_found_one = false;
+    shared->functions.has_new_code = false;
     shared->functions.has_new_names &= !is_due;
     return has_parked;
 }
@@ -357,16 +359,26 @@ static bool wants_rules_now(const struct collector *collector, int64_t now)
     return is_wanted;
 }
 
+/* Generated code above a native frame is found only by that frame's rules, and may soon be gone. */
+static bool follows_generated_code(const struct collector *collector, int64_t now)
+{
+    vec_each(run, &collector->runs)
+        if (interpreters_next_pass(&(*run)->pipeline.interpreters, now))
+            return true;
+    return false;
+}
+
 static void do_pass(struct collector *collector, bool has_records)
 {
     int64_t now = clock_monotonic(), due = next_pass(collector);
     vec_each(run, &collector->runs)
         if ((*run)->deadline && now >= (*run)->deadline)
             run_stop(*run, "its duration passed");
-    if (has_records || (due && now >= due))
+    bool drains = has_records || (due && now >= due);
+    if (drains)
         drain_all(collector);
     bool has_parked = unpark(collector, wants_rules_now(collector, now));
-    if (wants_rules_now(collector, now))
+    if (wants_rules_now(collector, now) || (drains && follows_generated_code(collector, now)))
         rule_fetcher_fetch(&collector->shared.rules);
     tick_if_due(collector, now, has_parked);
 

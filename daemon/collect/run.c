@@ -53,11 +53,12 @@ void run_begin(struct run *run, struct run_setting setting)
                                       run->plan.kernel_is_hidden};
     pipeline_open(&run->pipeline, &setting.ids->task);
     if (plan_samples(&run->plan))
-        interpreters_open(&run->pipeline.interpreters,
-                          (struct interpreters_setting){setting.shared, &run->tracker.context,
-                                                        run->plan.program,
-                                                        capture_why_no_app_frames(&run->plan),
-                                                        run->plan.only, run->notifier});
+        interpreters_open(
+            &run->pipeline.interpreters,
+            (struct interpreters_setting){setting.shared, &run->tracker.context, run->plan.program,
+                                          capture_why_no_app_frames(&run->plan),
+                                          capture_why_no_interpreted_frames(&run->plan),
+                                          run->plan.only, run->notifier});
     run->drained = clock_monotonic();
     run->sources = sources_open(&run->contexts, &run->pipeline);
     run->task_rings = (struct task_rings){&run->contexts, &run->pipeline, &run->sources,

@@ -88,7 +88,10 @@ static inline int64_t run_next_pass(const struct run *run)
 {
     if (run->is_scanning || run->phase == RUN_STOPPING)
         return DUE_NOW;
-    return clock_earlier(run->deadline, run->next_reading);
+    int64_t for_names = run->phase == RUN_MEASURING
+                            ? interpreters_next_pass(&run->pipeline.interpreters, run->marked)
+                            : 0;
+    return clock_earlier(clock_earlier(run->deadline, run->next_reading), for_names);
 }
 
 static inline bool run_is_done(const struct run *run)

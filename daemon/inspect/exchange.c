@@ -60,7 +60,7 @@ static int supply_file(struct exchange *exchange, struct inspection *inspection,
 static int ask(struct exchange *exchange, struct inspection *inspection)
 {
     struct module *module = inspection->module;
-    if (!file_server_answers(module))
+    if (!file_server_answers(module_dump(module) ?: module))
         return -EHOSTDOWN;
     AUTO_CLOSE int fd = module_file_open(module);
     if (fd < 0)
@@ -75,10 +75,11 @@ static int ask(struct exchange *exchange, struct inspection *inspection)
             TRY(supply_file(exchange, inspection, &debug_path));
     }
     inspection->is_provisional = result == INSPECT_PROVISIONAL;
+    inspection->is_damaged = result == INSPECT_DAMAGED;
     /* Checked last, so that no answer rests on bytes that were written meanwhile. */
     if (!module_file_is_unchanged(module))
         return -ESTALE;
-    return inspection->is_provisional ? 0 : result > 0 ? -EPROTO : result;
+    return inspection->is_provisional || inspection->is_damaged ? 0 : result > 0 ? -EPROTO : result;
 }
 
 /* Descriptors and processes can be short for a moment, and an inspector can be killed. */
@@ -127,13 +128,12 @@ void exchange_run(struct inspector_child *child, struct inspection *inspection,
     int64_t began = clock_monotonic();
     struct exchange exchange = {child,
                                 {.serial = whole->serial,
-
                                  .verb = inspection->verb,
                                  .name_source = module_name_source(module),
                                  .count = inspection->offsets.len,
                                  .search_round = search_round},
                                 began + child->timeout_ns};
-    if (module->kind == MODULE_GENERATED_VIEW) {
+    if (module != whole) {
         exchange.request.certain = module->view.certain;
         exchange.request.possible = module->view.possible;
     }

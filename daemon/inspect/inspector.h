@@ -33,6 +33,7 @@ struct inspection {
      */
     int result;
     bool is_provisional; /* a debug file, should one appear, could improve the reply */
+    bool is_damaged;     /* see INSPECT_DAMAGED */
     struct buffer reply;
     char missing_id[INSPECT_MAX_BUILD_ID + 1]; /* of a debug file that was looked for in vain */
     struct inspection *next;                   /* in the queue */

@@ -40,14 +40,17 @@ enum inspect_verb {
     INSPECT_RUNTIME,
     /*
      * The descriptor is a process's memory, and in place of offsets comes the start of a struct
-     * inspect_app_code. For each frame: u8 enum app_code_result and, if it was named, string
-     * function, string file, u32 lines and so many struct app_line.
+     * inspect_app_code. A struct app_status from before the reading, and one from after. Then for
+     * each frame but APP_EPOCHS: u8 enum app_code_result and, if it was named, what compiled_write
+     * gives or else: string function, string file, u8 is hidden, u64 start, u64 end, u32 lines and
+     * so many struct app_line.
      */
     INSPECT_APP_CODE,
 };
 
 enum { INSPECT_MAX_APP_FRAMES = 48 }; /* whose largest tables together fit a reply */
 struct inspect_app_code {
+    uint64_t process; /* never that of another */
     struct interpreter_place place;
     struct app_frame frames[INSPECT_MAX_APP_FRAMES];
 };
@@ -67,6 +70,8 @@ enum inspect_need {
 
 /* The status of an answer that a debug file, which was not found, could have improved. */
 enum { INSPECT_PROVISIONAL = 3 };
+/* That of one which has no names, since the jitdump is damaged. */
+enum { INSPECT_DAMAGED = 4 };
 
 static inline bool inspect_is_build_id(const char *text)
 {
@@ -77,7 +82,7 @@ static inline bool inspect_is_build_id(const char *text)
 /* Followed by `count` offsets, with the module's descriptor attached. */
 struct inspect_request {
     uint64_t serial;
-    uint64_t certain, possible; /* of a perf map */
+    uint64_t certain, possible; /* of a view of generated code */
     uint16_t verb;
     uint16_t name_source; /* what kind of file the descriptor is */
     uint32_t count;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { RUNTIME_LAYOUT_WORDS = 96, RUNTIME_RANGES = 4 };
@@ -19,6 +20,14 @@ struct offset_range {
     uint64_t start, end;
 };
 
+static inline bool offset_is_in(uint64_t offset, const struct offset_range ranges[RUNTIME_RANGES])
+{
+    for (unsigned i = 0; i < RUNTIME_RANGES; i++)
+        if (offset >= ranges[i].start && offset < ranges[i].end)
+            return true;
+    return false;
+}
+
 /* What an inspector has found a program or library to be. */
 struct runtime_description {
     uint32_t number; /* in runtime/list.h, from 1 */
@@ -28,6 +37,7 @@ struct runtime_description {
     int64_t root_distance;
     struct offset_range loops[RUNTIME_RANGES];      /* the function that runs interpreted code */
     struct offset_range collectors[RUNTIME_RANGES]; /* the one that collects garbage, if known */
+    struct offset_range builtins; /* compiled by the runtime itself, but part of its file */
     struct runtime_layout layout;
     char problem[200]; /* why its frames cannot be had; empty if they can */
 };
@@ -49,7 +59,16 @@ enum app_frame_kind {
     APP_END_OF_CALL,  /* the same, for frames that native code has called with no loop between */
     APP_END_OF_STACK, /* those that follow are on another native stack, as a fiber's callers are */
     APP_COLLECTING,   /* the thread is collecting garbage */
+    APP_CLOSURE,      /* no frame: what a closure on the stack stands for, which lasts longer */
+    APP_EPOCHS,       /* no frame: `details` are the process's epochs */
+    APP_COMPILED,     /* only in a question: the compiled code at the address `code` */
 };
+
+/*
+ * Counters in a runtime that compiles. As long as one keeps its value, no code, or no function,
+ * that has run under that value gives its address to another.
+ */
+enum { EPOCH_OF_CODE, EPOCH_OF_FUNCTIONS, EPOCHS };
 
 /* An interpreter's frame as the BPF program found it. A sample has them innermost first. */
 struct app_frame {

@@ -9,6 +9,8 @@ const struct module_traits module_traits[MODULE_KINDS] = {
     [MODULE_KERNEL_FUNCTION] = {FRAME_KERNEL, NAMES_IN_MODULE},
     [MODULE_GENERATED] = {FRAME_GENERATED, NAMES_IN_PERF_MAP},
     [MODULE_GENERATED_VIEW] = {FRAME_GENERATED, NAMES_IN_PERF_MAP},
+    [MODULE_DUMP_VIEW] = {FRAME_GENERATED, NAMES_IN_JITDUMP},
+    [MODULE_STUB] = {FRAME_GENERATED, NAMES_IN_MODULE},
     [MODULE_LABEL] = {FRAME_OTHER, NAMES_IN_MODULE},
     [MODULE_APP_FUNCTION] = {FRAME_APP, NAMES_IN_MODULE},
     [MODULE_APP_BUILTIN] = {FRAME_APP, NAMES_IN_MODULE},
@@ -54,9 +56,10 @@ struct module *module_new_named(enum module_kind kind, const char *path, const c
     return module;
 }
 
-struct module *module_new_view(struct module *whole, int64_t certain, int64_t possible)
+struct module *module_new_view(enum module_kind kind, struct module *whole, int64_t certain,
+                               int64_t possible)
 {
-    struct module *module = module_new(MODULE_GENERATED_VIEW, whole->path, -1);
+    struct module *module = module_new(kind, whole->path, -1);
     module->view.whole = module_ref(whole);
     module->view.certain = certain;
     module->view.possible = possible;
@@ -87,11 +90,14 @@ void module_unref(struct module *module)
         break;
     case MODULE_GENERATED:
         scope_close(&module->generated.tmp_dirfd);
+        module_unref(module->generated.dump);
         break;
     case MODULE_GENERATED_VIEW:
+    case MODULE_DUMP_VIEW:
         module_unref(module->view.whole);
         break;
     case MODULE_KERNEL_FUNCTION:
+    case MODULE_STUB:
     case MODULE_LABEL:
     case MODULE_APP_FUNCTION:
     case MODULE_APP_BUILTIN:

@@ -24,9 +24,11 @@ enum module_kind {
     MODULE_KERNEL_FUNCTION, /* name: such as a BPF program */
     MODULE_GENERATED,       /* generated: all the code that one process made for itself */
     MODULE_GENERATED_VIEW,  /* view: the same, as far as its perf map had told at some time */
-    MODULE_LABEL,           /* name: no code, but something to show in a stack, as [sleeping] is */
-    MODULE_APP_FUNCTION,    /* name: one that an interpreter runs; the path is its source file */
-    MODULE_APP_BUILTIN,     /* name: the same without a file, or a mark among such frames */
+    MODULE_DUMP_VIEW,       /* view: the same, as its jitdump has it for some time */
+    MODULE_STUB,         /* name: generated code that its runtime has named, but is no function */
+    MODULE_LABEL,        /* name: no code, but something to show in a stack, as [sleeping] is */
+    MODULE_APP_FUNCTION, /* name: one that an interpreter runs; the path is its source file */
+    MODULE_APP_BUILTIN,  /* name: the same without a file, or a mark among such frames */
     MODULE_UNKNOWN,
     MODULE_KINDS,
 };
@@ -37,6 +39,7 @@ enum name_source {
     NAMES_IN_ELF,
     NAMES_IN_KALLSYMS,
     NAMES_IN_PERF_MAP,
+    NAMES_IN_JITDUMP,
     NAMES_IN_MODULE
 };
 
@@ -63,14 +66,16 @@ struct module {
             bool runtime_is_asked;
         } file;
         struct {
-            int tmp_dirfd;         /* likewise for its /tmp, which has the perf map */
-            uint32_t map_pid;      /* as the process knows itself; 0 if that is unknown */
-            int64_t born_ns;       /* an older map is another process's */
-            atomic_bool has_ended; /* the process has */
+            int tmp_dirfd;               /* likewise for its /tmp, which has the perf map */
+            uint32_t map_pid;            /* as the process knows itself; 0 if that is unknown */
+            int64_t born_ns;             /* an older map is another process's */
+            atomic_bool has_ended;       /* the process has */
+            struct module *_Atomic dump; /* its jitdump: a reference, which is set at most once */
         } generated;
         struct {
-            struct module *whole;      /* a reference */
-            int64_t certain, possible; /* bytes of the map that had been written */
+            struct module *whole; /* a reference */
+            /* Bytes of the map that had been written; for a jitdump, the first and last time. */
+            int64_t certain, possible;
         } view;
         char *name;
     };
@@ -98,7 +103,8 @@ struct code_address {
 struct module *module_new(enum module_kind kind, const char *path, int fd);
 /* For the kinds that have a `name`. */
 struct module *module_new_named(enum module_kind kind, const char *path, const char *name);
-struct module *module_new_view(struct module *whole, int64_t certain, int64_t possible);
+struct module *module_new_view(enum module_kind kind, struct module *whole, int64_t certain,
+                               int64_t possible);
 uint64_t module_newest_serial(void);
 struct module *module_ref(struct module *module);
 void module_unref(struct module *module);
@@ -133,7 +139,43 @@ static inline bool module_lacks_rules(const struct module *module)
 /* The module that a view is of; any other is its own. */
 static inline struct module *module_whole(struct module *module)
 {
-    return module->kind == MODULE_GENERATED_VIEW ? module->view.whole : module;
+    return module->kind == MODULE_GENERATED_VIEW || module->kind == MODULE_DUMP_VIEW
+               ? module->view.whole
+               : module;
+}
+
+/* The file that names a view, if that is a jitdump; else NULL. */
+static inline struct module *module_dump(const struct module *module)
+{
+    return module->kind == MODULE_DUMP_VIEW ? module->view.whole->generated.dump : NULL;
+}
+
+/* Whether its names come from a file that grows, so that one that is missing may yet come. */
+static inline bool module_is_named_late(const struct module *module)
+{
+    return module_name_source(module) == NAMES_IN_PERF_MAP ||
+           module_name_source(module) == NAMES_IN_JITDUMP;
+}
+
+/*
+ * Generated code that stays unnamed is called after the mapping that it is in. So on its way to the
+ * store, its offset also has how many pages that begins before it, in the bits that no address has.
+ */
+enum { ADDRESS_BITS = 48, REGION_PAGE = 4096 };
+
+static inline uint64_t generated_offset(uint64_t address, uint64_t region)
+{
+    return address | (address / REGION_PAGE - region / REGION_PAGE) << ADDRESS_BITS;
+}
+
+static inline uint64_t generated_address(uint64_t offset)
+{
+    return offset & ((UINT64_C(1) << ADDRESS_BITS) - 1);
+}
+
+static inline uint64_t generated_region(uint64_t offset)
+{
+    return (generated_address(offset) / REGION_PAGE - (offset >> ADDRESS_BITS)) * REGION_PAGE;
 }
 
 /* Whether it is generated code whose process has ended, so that no more names will come. */

@@ -20,6 +20,9 @@ struct user_state {
     uint64_t registers[ARCH_REGISTERS];
     struct stack_copy stack;
     bool copy_is_full; /* so the stack may go on above it */
+    /* If not 0, the thread has left a goroutine here, and the second part is that one's stack. */
+    uint64_t resume_pc;
+    bool resume_is_full;
 };
 
 /* The chains and the stack point into the source's memory, and last only while it is handed over.

@@ -1,6 +1,7 @@
 /* What happened to a task, in the same form whether perf or the proc connector reported it. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/mem.h"
@@ -14,6 +15,7 @@ struct map_record {
     uint64_t start, end, offset;
     uint64_t device, inode;
     char *path; /* owned */
+    bool is_shared;
 };
 
 struct task_event {

@@ -13,10 +13,14 @@ struct app_functions {
     size_t bytes;
     size_t cached_bytes; /* that all processes' app_names take */
     bool has_new_names;  /* some process's have been read; the collector resets it */
+    bool has_new_code;   /* likewise, and waiting samples may now find that they need more */
 };
 
 /* Valid until the next sweep, unless the caller takes a reference. `file` may be empty. */
 struct module *app_functions_get(struct app_functions *functions, const char *language,
                                  const char *file, const char *name);
+/* The same for code of the runtime's own. */
+struct module *app_functions_get_stub(struct app_functions *functions, const char *language,
+                                      const char *name);
 /* Forgets them if they are many, or `always`. Those in use live on. */
 void app_functions_sweep(struct app_functions *functions, bool always);

@@ -17,10 +17,7 @@ struct merge {
 static bool is_in(const struct merge *merge, long index, const struct offset_range *ranges)
 {
     struct code_address at = merge->trace->frames[index];
-    for (size_t i = 0; at.module == merge->work->runtime && i < RUNTIME_RANGES; i++)
-        if (at.offset >= ranges[i].start && at.offset < ranges[i].end)
-            return true;
-    return false;
+    return at.module == merge->work->runtime && offset_is_in(at.offset, ranges);
 }
 
 static bool is_loop(const struct merge *merge, long index)

@@ -4,19 +4,30 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "pipeline/app_names.h"
 #include "runtime/runtime.h"
 
 enum { MAX_NOTICES = 16 };
+/*
+ * What is new in the last pass before a process ends is lost, so passes are frequent while many
+ * samples have new code: each buys some time of that. Without BPF they always are, since only a
+ * prompt look then tells what a sample ran.
+ */
+static const int64_t hurried_pass = 25 * MILLISECOND, hurry_for_sample = 6 * MILLISECOND,
+                     longest_hurry = 200 * MILLISECOND, hurry_without_bpf = SECOND;
 
 struct interpreter {
     struct module *module; /* a reference */
     uint64_t root;
-    struct app_names *names;
-    bool is_walked; /* the BPF program knows of it */
+    struct app_process *process; /* NULL until it is needed */
+    bool is_walked;              /* the BPF program knows of it */
     bool is_wanting;
     bool lacks_names; /* in the sample at hand */
 };
+
+static const struct runtime *runtime_in(const struct module *module)
+{
+    return runtime_by_number(runtime_of(module)->number);
+}
 
 /* Tells, once for each file and `format`, why an interpreter's functions are missing. */
 __attribute__((format(printf, 3, 4))) static void
@@ -32,8 +43,9 @@ tell(struct interpreters *interpreters, const struct module *module, const char 
     va_start(arguments, format);
     error_set_va(&notice, 0, format, arguments);
     va_end(arguments);
-    error_prefix(&notice, "the %s functions that %.300s runs are not shown: ",
-                 runtime_by_number(runtime_of(module)->number)->title, module->path);
+    error_prefix(&notice,
+                 "the %s functions that %.300s runs are not shown: ", runtime_in(module)->title,
+                 module->path);
     notifier->tell(notifier->context, ERROR_TEXT(&notice));
 }
 
@@ -43,6 +55,43 @@ static struct interpreter_place place_of(const struct interpreter *interpreter)
     return (struct interpreter_place){interpreter->root, description->number, description->layout};
 }
 
+static const char *hindrance_of(const struct interpreters *interpreters,
+                                const struct module *module)
+{
+    return runtime_in(module)->step ? interpreters->setting.hindrance
+                                    : interpreters->setting.hindrance_of_interpreted;
+}
+
+static struct app_process *process_of(const struct interpreters *interpreters,
+                                      struct interpreter *interpreter)
+{
+    if (!interpreter->process) {
+        struct interpreter_place place = place_of(interpreter);
+        interpreter->process = app_process_new(&interpreters->setting.shared->functions, &place);
+    }
+    return interpreter->process;
+}
+
+static void note_wants(struct interpreters *interpreters, struct image *image)
+{
+    struct interpreter *interpreter = image->interpreter;
+    if (interpreter->is_wanting || !interpreter->process ||
+        !app_process_is_busy(interpreter->process))
+        return;
+    vec_add(&interpreters->wanting, image);
+    interpreter->is_wanting = true;
+}
+
+static void hurry(struct interpreters *interpreters, int64_t until)
+{
+    interpreters->hurries_until = MAX(interpreters->hurries_until, until);
+}
+
+int64_t interpreters_next_pass(const struct interpreters *interpreters, int64_t time)
+{
+    return time + hurried_pass < interpreters->hurries_until ? time + hurried_pass : 0;
+}
+
 static void begin_walking(struct interpreters *interpreters, struct image *image)
 {
     struct interpreter *interpreter = image->interpreter;
@@ -50,9 +99,17 @@ static void begin_walking(struct interpreters *interpreters, struct image *image
         return;
     if (!interpreters->setting.tracking->table->whole_machine)
         memory_inspectors_warm_up(&interpreters->setting.shared->memories);
+    struct capture_program *program = interpreters->setting.program;
     struct interpreter_place place = place_of(interpreter);
     interpreter->is_walked =
-        capture_program_set_interpreter(interpreters->setting.program, image->pid, &place) == 0;
+        !program || capture_program_set_interpreter(program, image->pid, &place) == 0;
+    const struct runtime *runtime = runtime_in(interpreter->module);
+    if (runtime->step && !interpreters->setting.tracking->table->whole_machine)
+        hurry(interpreters, clock_monotonic() + longest_hurry);
+    if (runtime->read_status && !program) {
+        app_process_want_epochs(process_of(interpreters, interpreter));
+        note_wants(interpreters, image);
+    }
 }
 
 static void note_end(void *context, struct image *image)
@@ -60,7 +117,8 @@ static void note_end(void *context, struct image *image)
     struct interpreters *interpreters = context;
     if (!image->interpreter || !image->interpreter->is_walked)
         return;
-    capture_program_set_interpreter(interpreters->setting.program, image->pid, NULL);
+    if (interpreters->setting.program)
+        capture_program_set_interpreter(interpreters->setting.program, image->pid, NULL);
     image->interpreter->is_walked = false;
 }
 
@@ -72,7 +130,8 @@ static void note_free(void *context, struct image *image)
         return;
     if (interpreter->is_wanting)
         vec_remove(&interpreters->wanting, image);
-    app_names_free(interpreter->names);
+    interpreters->helper = NULL;
+    app_process_free(interpreter->process);
     module_unref(interpreter->module);
 }
 
@@ -100,7 +159,7 @@ static void consider(struct interpreters *interpreters, struct image *image,
 {
     const struct runtime_description *description = runtime_of(mapping->module);
     const struct interpreter *known = image->interpreter;
-    if (!description || *description->problem || interpreters->setting.hindrance ||
+    if (!description || *description->problem || hindrance_of(interpreters, mapping->module) ||
         description->code_offset - mapping->offset >= mapping->end - mapping->start)
         return;
     uint64_t root = mapping->start + (description->code_offset - mapping->offset) +
@@ -162,51 +221,87 @@ static bool has_frames_of(const struct sample *sample, const struct interpreter 
            sample->user_abi == USER_64 && !sample->in_guest;
 }
 
-bool interpreters_name(struct interpreters *interpreters, struct image *image,
-                       const struct sample *sample)
+static bool name_interpreted(struct interpreters *interpreters, struct interpreter *interpreter,
+                             const struct sample *sample)
 {
-    struct interpreter *interpreter = image->interpreter;
-    if (!has_frames_of(sample, interpreter))
-        return true;
-    struct collector_shared *shared = interpreters->setting.shared;
-    if (!interpreter->names) {
-        struct interpreter_place place = place_of(interpreter);
-        interpreter->names = app_names_new(&shared->functions, &place);
-    }
+    struct interleaving *interleaving = &interpreters->setting.shared->interleaving;
+    struct app_names *names = &interpreter->process->names;
     bool is_awaited = interpreter->lacks_names = false;
-    shared->interleaving.steps.len = 0;
+    interleaving->steps.len = 0;
     struct app_frame frame;
     for (struct cursor in = sample->app_frames; in.left;) {
         cursor_copy(&in, &frame, sizeof(frame));
         struct app_step step = {frame.kind, .stack_address = frame.code};
         if (frame.kind == APP_CODE) {
+            const struct app_function *function = NULL;
             enum app_lookup lookup =
-                app_names_find(interpreter->names, &frame, sample->time, &step.at);
-            is_awaited |= lookup == APP_NAME_AWAITED;
-            interpreter->lacks_names |= lookup != APP_NAME_FOUND;
+                app_names_find(names, &frame, &(struct app_moment){sample->time}, &function);
+            step.at = app_names_locate(names, lookup, function, frame.position);
+            is_awaited |= lookup == APP_AWAITED;
+            interpreter->lacks_names |= lookup != APP_FOUND;
         } else if (frame.kind == APP_COLLECTING) {
             step = (struct app_step){APP_CODE, .at = collecting(interpreters, interpreter)};
         }
-        vec_add(&shared->interleaving.steps, step);
-    }
-    if (is_awaited && !interpreter->is_wanting) {
-        vec_add(&interpreters->wanting, image);
-        interpreter->is_wanting = true;
+        vec_add(&interleaving->steps, step);
     }
     return !is_awaited;
 }
 
-void interpreters_note_trace(struct interpreters *interpreters, struct image *image,
-                             const struct trace *trace)
+static bool prepare_helper(struct interpreters *interpreters, const struct image *image,
+                           const struct sample *sample)
 {
-    if (!interpreters->setting.shared)
-        return;
+    struct collector_shared *shared = interpreters->setting.shared;
+    const struct interpreter *interpreter = image->interpreter;
+    bool has_taken = has_frames_of(sample, interpreter);
+    struct compiled_sample compiled = {
+        interpreter->process,
+        interpreter->module,
+        &image->space,
+        sample->time,
+        has_taken ? sample->app_frames : (struct cursor){0},
+        image->generated && jit_maps_has_map(&shared->jit, image->generated, sample->time)};
+    enum app_lookup lookup = compiled_frames_begin(&shared->compiled, compiled);
+    interpreters->helper = lookup == APP_FOUND ? &shared->compiled.helper : NULL;
+    if (interpreters->helper && image->generated)
+        image->generated->language = interpreter->module->language;
+    if (!has_taken && app_process_can_be_read(interpreter->process, INT64_MIN))
+        hurry(interpreters, sample->time + hurry_without_bpf);
+    return lookup != APP_AWAITED;
+}
+
+bool interpreters_name(struct interpreters *interpreters, struct image *image,
+                       const struct sample *sample)
+{
+    struct interpreter *interpreter = image->interpreter;
+    interpreters->helper = NULL;
+    bool compiles = interpreter && runtime_in(interpreter->module)->step;
+    if (compiles ? sample->user_abi != USER_64 : !has_frames_of(sample, interpreter))
+        return true;
+    app_process_tidy(process_of(interpreters, interpreter), sample->time);
+    return compiles ? prepare_helper(interpreters, image, sample)
+                    : name_interpreted(interpreters, interpreter, sample);
+}
+
+bool interpreters_note_trace(struct interpreters *interpreters, struct image *image,
+                             const struct trace *trace, bool is_first_try)
+{
+    struct collector_shared *shared = interpreters->setting.shared;
+    if (!shared)
+        return true;
     for (size_t i = 0; i < trace->count; i++)
         if (runtime_finder_should_ask(trace->frames[i].module))
-            runtime_finder_ask(&interpreters->setting.shared->runtimes, interpreters->client,
-                               trace->frames[i].module);
-    if (image->interpreter)
-        begin_walking(interpreters, image);
+            runtime_finder_ask(&shared->runtimes, interpreters->client, trace->frames[i].module);
+    if (!image->interpreter)
+        return true;
+    begin_walking(interpreters, image);
+    note_wants(interpreters, image);
+    bool is_awaited = interpreters->helper && shared->compiled.is_awaited;
+    if (is_awaited && is_first_try) {
+        int64_t now = clock_monotonic();
+        hurry(interpreters,
+              MIN(MAX(interpreters->hurries_until, now) + hurry_for_sample, now + longest_hurry));
+    }
+    return !is_awaited;
 }
 
 /* Returns whether the trace goes through an interpreter whose frames it should have had. */
@@ -214,18 +309,23 @@ static bool explain_missing(struct interpreters *interpreters, const struct imag
                             const struct sample *sample, const struct trace *trace)
 {
     const struct interpreter *own = image->interpreter;
-    const struct module *walked = has_frames_of(sample, own) ? own->module : NULL, *module = NULL;
+    bool is_read = own && (runtime_in(own->module)->step ? interpreters->helper != NULL
+                                                         : has_frames_of(sample, own));
+    const struct module *walked = is_read ? own->module : NULL, *module = NULL;
     for (size_t i = 0; i < trace->count && !module; i++)
         if (trace->frames[i].module != walked && runtime_of(trace->frames[i].module))
             module = trace->frames[i].module;
     if (!module)
         return false;
-    if (interpreters->setting.hindrance)
-        tell(interpreters, module, "%s", interpreters->setting.hindrance);
-    else if (*runtime_of(module)->problem)
+    const char *problem = runtime_of(module)->problem, *other_cure = runtime_in(module)->other_cure;
+    if (own && own->module == module && own->process && own->process->is_unfit)
+        problem = "its structures are not those of an ordinary build";
+    if (hindrance_of(interpreters, module))
+        tell(interpreters, module, "%s", hindrance_of(interpreters, module));
+    else if (*problem)
         tell(interpreters, module,
-             "%s" CURE "use a build that pmcd's runtimes.md lists, or a later pmcd",
-             runtime_of(module)->problem);
+             "%s" CURE "use a build that pmcd's runtimes.md lists, or a later pmcd%s%s", problem,
+             other_cure ? ", or " : "", other_cure ?: "");
     else if (own && own->module != module)
         tell(interpreters, module,
              "its process has another interpreter, and only the first is read" CURE
@@ -247,7 +347,14 @@ void interpreters_add_frames(struct interpreters *interpreters, struct image *im
     if (explain_missing(interpreters, image, sample, trace))
         losses_add(losses, LOSS_RUNTIME_UNKNOWN, 1, time_ns);
     const struct interpreter *interpreter = image->interpreter;
-    if (!has_frames_of(sample, interpreter))
+    if (interpreters->helper) {
+        if (interpreters->setting.shared->compiled.lacks_names)
+            losses_add(losses, LOSS_CODE_UNREADABLE, 1, time_ns);
+        if (runtime_of(interpreter->module)->collectors->end)
+            compiled_frames_mark_collecting(trace, interpreter->module,
+                                            collecting(interpreters, interpreter));
+    }
+    if (!has_frames_of(sample, interpreter) || runtime_in(interpreter->module)->step)
         return;
     if (interpreter->lacks_names)
         losses_add(losses, LOSS_CODE_UNREADABLE, 1, time_ns);
@@ -275,8 +382,8 @@ static void ask_about(struct interpreters *interpreters, struct image *image)
              "give pmcd CAP_SYS_PTRACE, with kernel.yama.ptrace_scope at 2 or less");
     if (fd >= 0 && !track_may_see(tracking, tid))
         scope_close(&fd);
-    app_names_ask(image->interpreter->names, &interpreters->setting.shared->memories, take_fd(&fd),
-                  owner);
+    app_process_ask(image->interpreter->process, &interpreters->setting.shared->memories,
+                    take_fd(&fd), owner);
 }
 
 void interpreters_ask(struct interpreters *interpreters)
@@ -284,9 +391,9 @@ void interpreters_ask(struct interpreters *interpreters)
     size_t kept = 0;
     vec_each(image, &interpreters->wanting) {
         struct interpreter *interpreter = (*image)->interpreter;
-        if (app_names_has_question(interpreter->names))
+        if (app_process_has_question(interpreter->process))
             ask_about(interpreters, *image);
-        interpreter->is_wanting = app_names_is_busy(interpreter->names);
+        interpreter->is_wanting = app_process_is_busy(interpreter->process);
         if (interpreter->is_wanting)
             interpreters->wanting.at[kept++] = *image;
     }

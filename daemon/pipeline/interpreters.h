@@ -1,6 +1,7 @@
 /*
- * The processes of one recording that run an interpreter. It tells the BPF program of each as soon
- * as its file is mapped, has the frames that then come named, and says why if none can come.
+ * The processes of one recording that run an interpreter, or a runtime that compiles. It tells the
+ * BPF program of each as soon as its file is mapped, has the frames that then come named, and says
+ * why if none can come.
  */
 #pragma once
 
@@ -19,29 +20,33 @@ struct notifier {
 struct interpreters_setting {
     struct collector_shared *shared;
     struct track_context *tracking;
-    struct capture_program *program; /* or NULL */
-    const char *hindrance;           /* why no frames can be had at all, or NULL */
-    const char *only;                /* see struct pipeline */
+    struct capture_program *program;      /* or NULL */
+    const char *hindrance;                /* why no frames can be had at all, or NULL */
+    const char *hindrance_of_interpreted; /* likewise for those that are not compiled */
+    const char *only;                     /* see struct pipeline */
     struct notifier notifier;
 };
 
 /* It does nothing while it is zeroed. */
 struct interpreters {
     struct interpreters_setting setting;
-    uint64_t client;             /* see struct inspection */
-    VEC(struct image *) wanting; /* names */
-    struct map told;             /* (a module's serial, a constant) for each notice */
+    uint64_t client;              /* see struct inspection */
+    VEC(struct image *) wanting;  /* names */
+    struct map told;              /* (a module's serial, a constant) for each notice */
+    struct unwind_helper *helper; /* for the sample at hand, or NULL */
+    int64_t hurries_until;
 };
 
 void interpreters_open(struct interpreters *interpreters, struct interpreters_setting setting);
 /* The table may still be freed afterwards. */
 void interpreters_release(struct interpreters *interpreters);
 
-/* For each try at a sample, in this order. The first is false while names are yet to be read. */
+/* For each try at a sample, in this order. The first two are false while something is yet to be
+ * read. */
 bool interpreters_name(struct interpreters *interpreters, struct image *image,
                        const struct sample *sample);
-void interpreters_note_trace(struct interpreters *interpreters, struct image *image,
-                             const struct trace *trace);
+bool interpreters_note_trace(struct interpreters *interpreters, struct image *image,
+                             const struct trace *trace, bool is_first_try);
 /* Only on the last try. It also counts what is missing, and learns how much stack to copy. */
 void interpreters_add_frames(struct interpreters *interpreters, struct image *image,
                              const struct sample *sample, struct trace *trace,
@@ -49,5 +54,7 @@ void interpreters_add_frames(struct interpreters *interpreters, struct image *im
 
 /* After each pass: has the names read that are wanted. */
 void interpreters_ask(struct interpreters *interpreters);
+/* When a pass should follow one at this time, so that code is read while it is there; or 0. */
+int64_t interpreters_next_pass(const struct interpreters *interpreters, int64_t time);
 /* A file has been found to be an interpreter. */
 void interpreters_look_again(struct interpreters *interpreters);

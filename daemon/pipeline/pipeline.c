@@ -23,6 +23,7 @@ struct pending {
     const struct sample *sample;
     int64_t time_ns;
     struct stack_receiver receiver; /* if there is none, it becomes a row */
+    bool is_parked;
 };
 
 struct parked {
@@ -98,22 +99,27 @@ bool pipeline_admits(struct pipeline *pipeline, const struct sample *sample)
     return pipeline_passes_name(pipeline, thread_name_at(thread, sample->time)->comm);
 }
 
-/* Like trace_build, but it looks again for code that the table lacks. */
-static bool unwind(struct pipeline *pipeline, const struct sample *sample, struct image *image,
-                   struct trace *trace)
+static bool build_trace(struct pipeline *pipeline, const struct sample *sample,
+                        const struct image *image)
 {
-    struct collector_shared *shared = pipeline->shared;
+    return trace_build(pipeline->shared, pipeline->kernel_is_hidden, sample, &image->space,
+                       pipeline->interpreters.helper, &pipeline->shared->trace);
+}
+
+/* Like build_trace, but it looks again for code that the table lacks. */
+static bool unwind(struct pipeline *pipeline, const struct sample *sample, struct image *image)
+{
+    const struct trace *trace = &pipeline->shared->trace;
     struct track_context *context = &pipeline->tracker->context;
-    bool is_hidden = pipeline->kernel_is_hidden;
-    bool is_done = trace_build(shared, is_hidden, sample, &image->space, trace);
+    bool is_done = build_trace(pipeline, sample, image);
     /* Only in user mode: within exec, the user registers still point into the old program. */
     if (trace->frames[0].module->kind == MODULE_UNKNOWN && !sample->in_kernel &&
         !sample->in_guest && mappings_search(context, image, sample->ip, sample->time))
-        is_done = trace_build(shared, is_hidden, sample, &image->space, trace);
+        is_done = build_trace(pipeline, sample, image);
     /* A file that could not be opened ends the stack, and generated code is mostly its leaf. */
     struct module *end = trace->frames[trace->cut ? trace->count - 1 : 0].module;
     if (catalog_has_missed(end) && mappings_retry(context, image, end))
-        is_done = trace_build(shared, is_hidden, sample, &image->space, trace);
+        is_done = build_trace(pipeline, sample, image);
     return is_done;
 }
 
@@ -135,8 +141,9 @@ static bool complete(struct pipeline *pipeline, const struct pending *pending, b
         cgroups_of_sample(&tracker->context, thread, sample->cgroup_id, sample->time);
     struct trace *trace = &pipeline->shared->trace;
     bool has_names = interpreters_name(&pipeline->interpreters, thread->image, sample);
-    bool has_rules = unwind(pipeline, sample, thread->image, trace);
-    interpreters_note_trace(&pipeline->interpreters, thread->image, trace);
+    bool has_rules = unwind(pipeline, sample, thread->image);
+    has_names &=
+        interpreters_note_trace(&pipeline->interpreters, thread->image, trace, !pending->is_parked);
     if (!has_rules)
         rule_fetcher_request(&pipeline->shared->rules, pipeline->began,
                              trace->frames[trace->count - 1]);
@@ -148,7 +155,8 @@ static bool complete(struct pipeline *pipeline, const struct pending *pending, b
         losses_add(&pipeline->batch->losses, LOSS_UNREACHABLE, 1, pending->time_ns);
     interpreters_add_frames(&pipeline->interpreters, thread->image, sample, trace,
                             &pipeline->batch->losses, pending->time_ns);
-    jit_maps_date(&pipeline->shared->jit, trace, pending->time_ns);
+    jit_maps_date(&pipeline->shared->jit, trace, &thread->image->space, sample->time,
+                  pending->time_ns);
     if (pending->receiver.receive) {
         pending->receiver.receive(pending->receiver.context, trace);
         return true;
@@ -177,6 +185,7 @@ static void park(struct pipeline *pipeline, const struct pending *pending)
     struct parked *parked = mem_alloc(size);
     *parked = (struct parked){*pending, *sample, clock_monotonic(), size};
     parked->pending.sample = &parked->sample;
+    parked->pending.is_parked = true;
     sample_move_borrowed(&parked->sample, parked->bytes);
     pipeline->shared->parked_bytes += size;
     pipeline->parked_bytes += size;

@@ -3,6 +3,7 @@
 
 #include "inspect/memory_inspectors.h"
 #include "pipeline/app_functions.h"
+#include "pipeline/compiled_frames.h"
 #include "pipeline/interleave.h"
 #include "pipeline/jit.h"
 #include "pipeline/rule_fetcher.h"
@@ -19,6 +20,7 @@ struct collector_shared {
     size_t parked_bytes;
     struct trace trace;
     struct interleaving interleaving;
+    struct compiled_frames compiled;
     uint8_t scratch[RING_LARGEST_RECORD]; /* for a record that wraps around its ring */
 };
 

@@ -17,7 +17,8 @@ static void add_kernel_frames(struct collector_shared *shared, bool kernel_is_hi
 }
 
 bool trace_build(struct collector_shared *shared, bool kernel_is_hidden,
-                 const struct sample *sample, const struct space *space, struct trace *trace)
+                 const struct sample *sample, const struct space *space,
+                 struct unwind_helper *helper, struct trace *trace)
 {
     int64_t time = sample->time;
     uint64_t user_pc = sample->user.registers[ARCH_PC];
@@ -27,7 +28,8 @@ bool trace_build(struct collector_shared *shared, bool kernel_is_hidden,
 
     /* The kernel's own workers within a process have registers, but all zero. */
     if (user_pc && sample->user_abi == USER_64 && !sample->in_guest) {
-        bool is_done = unwind_stack(&sample->user, space, time, &shared->rules.cache, trace);
+        bool is_done =
+            unwind_stack(&sample->user, space, time, &shared->rules.cache, helper, trace);
         if (trace->cut == CUT_STACK_COPY && sample->shortage)
             trace->cut = sample->shortage;
         else if (trace->cut == CUT_UNKNOWN_CODE && sample->has_holes)

@@ -62,6 +62,13 @@ const char *capture_why_no_app_frames(const struct plan *plan)
                "runtime_frames";
     if (plan->call_graph != CALL_GRAPH_DWARF)
         return "they come only with whole stacks; leave out --call-graph";
+    return NULL;
+}
+
+const char *capture_why_no_interpreted_frames(const struct plan *plan)
+{
+    if (capture_why_no_app_frames(plan))
+        return capture_why_no_app_frames(plan);
     if (!has_event_for_bpf(plan))
         return "they cannot be had at tracepoints; sample a software or hardware event";
     if (plan->capture == CAPTURE_PERF)

@@ -13,8 +13,10 @@
 int capture_settle(struct plan *plan, struct error *error);
 /* What perf copies for the events that BPF does not take. */
 uint32_t capture_perf_stack_bytes(const struct plan *plan);
-/* A constant with a cause and a cure, or NULL if the plan does get application frames. */
+/* Each a constant with a cause and a cure, or NULL if the plan does get application frames. */
 const char *capture_why_no_app_frames(const struct plan *plan);
+/* The same for those of interpreters, which also need BPF. */
+const char *capture_why_no_interpreted_frames(const struct plan *plan);
 
 uint64_t capture_sample_type(const struct plan *plan);
 /* The program writes to it from now on. -ENOMEM means that a smaller one may fit. */

@@ -1,5 +1,6 @@
 #include "pmu/record.h"
 
+#include <sys/mman.h>
 #include <sys/sysmacros.h>
 
 #include "base/text.h"
@@ -136,7 +137,8 @@ static bool read_mapping(struct cursor *in, struct map_record *map)
     uint32_t major = cursor_u32(in);
     map->device = makedev(major, cursor_u32(in));
     map->inode = cursor_u64(in);
-    cursor_take(in, 16); /* generation, protection, flags */
+    cursor_take(in, 12); /* generation, protection */
+    map->is_shared = cursor_u32(in) & MAP_SHARED;
     const char *path = cursor_string(in);
     if (in->failed || map->end <= map->start)
         return false;

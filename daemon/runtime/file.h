@@ -12,6 +12,7 @@ struct runtime_file;
 struct runtime_symbol {
     uint64_t address, size; /* both 0 if the file defines no such symbol */
 };
+/* A name that ends in * gives one that begins so. */
 struct runtime_symbol runtime_file_symbol(struct runtime_file *file, const char *name);
 
 /* The file's bytes from an address to the end of its segment, before any relocation. */
@@ -26,6 +27,8 @@ bool runtime_file_offset(struct runtime_file *file, uint64_t address, uint64_t *
  */
 bool runtime_file_function(struct runtime_file *file, uint64_t address,
                            struct offset_range ranges[RUNTIME_RANGES]);
+/* Finds the largest stretch of code between functions that have CFI. */
+void runtime_file_largest_gap(struct runtime_file *file, struct offset_range *gap);
 /* The function that the one at the address ends by jumping to, or 0. */
 uint64_t runtime_file_tail_call(struct runtime_file *file, uint64_t address);
 

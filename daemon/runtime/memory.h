@@ -15,8 +15,10 @@ struct block {
 } __attribute__((aligned(8)));
 
 struct memory {
-    int fd;            /* in an inspector, of /proc/PID/mem */
-    struct block text; /* for memory_hash */
+    int fd;                     /* in an inspector, of /proc/PID/mem */
+    uint64_t process;           /* likewise: a number that stands for it */
+    struct memory_cache *cache; /* likewise, or NULL */
+    struct block text;          /* for memory_hash */
 };
 
 #ifdef __bpf__
@@ -41,6 +43,13 @@ SHARED_INLINE bool memory_read(const struct memory *memory, void *to, uint64_t s
 #define SHARED_FUNCTION static inline
 #define SHARED_INLINE static inline
 #define KEEP_BOUNDS(variable) (void)(variable)
+
+/* Each read is a system call, and objects lie close together. */
+enum { MEMORY_LINE = 1024, MEMORY_LINES = 256 };
+struct memory_cache {
+    uint64_t tags[MEMORY_LINES]; /* 1 + the address of each, or 0 */
+    uint8_t lines[MEMORY_LINES][MEMORY_LINE];
+};
 
 struct buffer;
 bool memory_read(const struct memory *memory, void *to, uint64_t size, uint64_t address);

@@ -1,11 +1,15 @@
 /*
- * The one interface to an interpreter. Its folder has:
+ * The one interface to a runtime. An interpreter's folder has:
  *
  *   fields.in, layouts.inc  what generate.py measures in its headers, and the table that results
  *   describe.c              `recognise`, and the `struct runtime` named NAME_runtime
  *   walk.bpf.h              NAME_step, which copies the frames at each sample (bpf/walk.bpf.h)
  *   name.c                  `name`, which reads what a frame runs
  *   fingerprint.h           what those two must compute alike
+ *
+ * A runtime that compiles has its frames on the native stack. It describes its own layout, and its
+ * walker takes only what would have changed by the time that it is read, so it also works without
+ * BPF.
  */
 #pragma once
 
@@ -16,6 +20,7 @@
 #include "runtime/file.h"
 #include "runtime/list.h"
 #include "runtime/memory.h"
+#include "runtime/step.h"
 
 struct runtime {
     const char *language; /* as it is stored */
@@ -31,6 +36,18 @@ struct runtime {
     /* Reads the names into `code`, which is empty. The frame is of the kind APP_CODE. */
     enum app_code_result (*name)(struct memory *memory, const struct interpreter_place *place,
                                  const struct app_frame *frame, struct app_code *code);
+
+    /* The rest is for one that compiles. These two run in inspectors as well. */
+
+    /* Reads the code at the address of a frame of the kind APP_COMPILED. */
+    enum app_code_result (*read_code)(struct memory *memory, const struct interpreter_place *place,
+                                      const struct app_frame *frame, struct compiled_code *code);
+    /* NULL if it has no epochs. */
+    void (*read_status)(struct memory *memory, const struct interpreter_place *place,
+                        struct app_status *status);
+    /* In the daemon: adds the functions of one native frame, and steps to its caller. */
+    enum cut (*step)(struct step *step);
+    const char *other_cure; /* if its frames cannot be had */
 };
 
 /* NULL for a number that is none. */

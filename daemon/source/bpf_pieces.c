@@ -3,7 +3,7 @@
 static bool fill_sample(const struct capture_piece *piece, struct cursor all, struct sample *sample)
 {
     const void *frames = cursor_take(&all, piece->app_bytes);
-    size_t top_size = piece->top_base ? CAPTURE_TOP_BYTES : 0;
+    size_t top_size = piece->top_size;
     if (all.failed || all.left < top_size || piece->app_bytes % sizeof(struct app_frame) ||
         piece->stack_cut >= CUT_KINDS || piece->app_cut >= CUT_KINDS)
         return false;
@@ -12,6 +12,8 @@ static bool fill_sample(const struct capture_piece *piece, struct cursor all, st
     sample->app_cut = piece->app_cut;
     sample->user.stack = (struct stack_copy){all.at, piece->stack_base, all.left - top_size,
                                              piece->top_base, top_size};
+    sample->user.resume_pc = piece->resume_pc;
+    sample->user.resume_is_full = piece->flags & CAPTURE_RESUME_IS_FULL;
     sample->user.copy_is_full = piece->stack_cut != CUT_NONE;
     sample->shortage = piece->stack_cut == CUT_STACK_COPY ? CUT_NONE : piece->stack_cut;
     sample->top_is_guessed = piece->flags & CAPTURE_TOP_IS_GUESSED;

@@ -59,7 +59,8 @@ static void name_frame(struct segment *segment, uint32_t number, const struct an
                                    ? mem_printf("%s+0x%" PRIx64, module->name, answer->start)
                                    : NULL;
     if (has_addresses)
-        frame.module = segment_add_owner(segment, module->kind, answer->owner) ?: frame.module;
+        frame.module = segment_add_owner(segment, module->kind, answer->owner, module->runtime)
+                           ?: frame.module;
     frame.is_named = *answer->functions[answer->count - 1].name;
 
     if (!frame.is_named && !by_start)
@@ -143,10 +144,12 @@ static void take_answer(void *argument)
         log_line("an inspector gave a malformed answer about %s, which stays unnamed",
                  inspection->module->path);
     struct segment *segment = question->segment;
+    if (inspection->is_damaged)
+        segment_note_damaged_dump(segment, module_dump(inspection->module)->path);
     if (inspection->result == -EMSGSIZE && question->frames.len > 1)
         ask_in_halves(question);
     else if (!question->is_last_try &&
-             (module_name_source(inspection->module) == NAMES_IN_PERF_MAP ||
+             ((module_is_named_late(inspection->module) && !inspection->is_damaged) ||
               may_work_later(inspection)))
         keep_for_retry(question);
     else if (has_failed(inspection) && inspection->module->kind == MODULE_FILE &&
@@ -186,6 +189,7 @@ static bool needs_inspector(const struct nameless *code)
     case NAMES_IN_KALLSYMS:
         return code->at.offset != 0; /* which stands for a kernel whose addresses are hidden */
     case NAMES_IN_PERF_MAP:
+    case NAMES_IN_JITDUMP:
         return true;
     default:
         return false;

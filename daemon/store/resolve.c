@@ -6,8 +6,10 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "format/language.h"
 #include "store/naming.h"
 #include "store/revision.h"
+#include "system/module_file.h"
 #include "system/safe_open.h"
 
 struct stored_frame {
@@ -22,6 +24,7 @@ struct resolving {
     int64_t recording_id, module_id;
     const char *path, *build_id;
     bool only_pending;
+    const char *runtime;
     unsigned halvings; /* of the frames in one question, after replies that were too large */
     VEC(struct stored_frame) frames;
     struct inspection inspection;
@@ -65,7 +68,8 @@ static void write_names(struct writer *writer, void *argument)
     vec_add(&segment->modules, {.id = work->module_id,
                                 .kind = work->inspection.module->kind,
                                 .name = mem_strdup(text_basename(work->path)),
-                                .build_id = mem_strdup(work->build_id)});
+                                .build_id = mem_strdup(work->build_id),
+                                .runtime = work->runtime});
     if (work->inspection.module->kind == MODULE_KERNEL)
         map_put(&segment->module_numbers, 0, intern_hash(work->path, strlen(work->path)), 1);
     AUTO_FREE uint32_t *numbers = mem_zeroed(work->frames.len, sizeof(*numbers));
@@ -112,6 +116,12 @@ static void resolving_release(struct resolving *work)
     inspection_release(&work->inspection);
 }
 
+static int compare_addresses(const void *a, const void *b)
+{
+    return COMPARE(((const struct stored_frame *)a)->address,
+                   ((const struct stored_frame *)b)->address);
+}
+
 /* Reads the next frames after `*after`, and ends its transaction before the slow part. */
 static int read_frames(const struct resolver *resolver, struct resolving *work, int64_t *after)
 {
@@ -133,8 +143,10 @@ static int read_frames(const struct resolver *resolver, struct resolving *work, 
         vec_add(&work->frames, { *after = sqlite3_column_int64(row, 0),
                                  sqlite3_column_int64(row, 1), mem_strdup(db_column_text(row, 2)),
                                  sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4)});
-        vec_add(&work->inspection.offsets, vec_last(&work->frames)->address);
     }
+    vec_sort(&work->frames, compare_addresses);
+    vec_each(frame, &work->frames)
+        vec_add(&work->inspection.offsets, frame->address);
     return found;
 }
 
@@ -142,7 +154,22 @@ struct stored_module {
     int64_t id, size, mtime_ns;
     char *path, *build_id;
     bool is_kernel;
+    uint32_t map_pid, map_uid; /* of generated code */
+    int64_t first_ns;          /* of its segment */
+    const char *runtime;
 };
+
+/* A map that was complete before the segment began has been read then, or is another process's. */
+static struct module *open_perf_map(const struct stored_module *stored)
+{
+    CLEANUP(module_unrefp) struct module *code = module_new(MODULE_GENERATED, stored->path, -1);
+    code->generated.map_pid = stored->map_pid;
+    code->generated.born_ns = stored->first_ns;
+    code->user = (struct user){stored->map_uid, USER_NOBODY};
+    int64_t size, mtime_ns;
+    AUTO_CLOSE int map = module_file_find_perf_map(code, 0, &size, &mtime_ns);
+    return map < 0 ? NULL : module_new_view(MODULE_GENERATED_VIEW, code, 0, size);
+}
 
 /* Without a build ID to check, only the very same file will do. */
 static struct module *open_module(const struct stored_module *stored, struct user caller,
@@ -150,6 +177,8 @@ static struct module *open_module(const struct stored_module *stored, struct use
 {
     if (stored->is_kernel)
         return module_ref(module_kernel());
+    if (stored->map_pid)
+        return open_perf_map(stored);
     AUTO_FREE char *restored = path_restore(stored->path);
     const char *path = restored;
     AUTO_CLOSE int fd = safe_open_as_user(caller, -1, path);
@@ -204,7 +233,8 @@ static int resolve_and_report(const struct resolver *resolver, struct resolving 
     const char *outcome;
     int result = resolve_module(resolver, &work, &outcome);
     if (work.inspection.module && work.inspection.module != module_kernel())
-        inspector_forget(store_names(resolver->store), work.inspection.module->serial);
+        inspector_forget(store_names(resolver->store),
+                         module_whole(work.inspection.module)->serial);
     bool lacks_debug_file = *work.inspection.missing_id && !work.is_another_build;
     if (result == 0 && work.addresses && resolver->report)
         result = resolver->report(
@@ -230,9 +260,11 @@ static int next_module(const struct resolver *resolver, const struct scope *scop
     AUTO_STATEMENT *row = NULL;
     TRY(db_prepare(
         resolver->db,
-        "SELECT id, size, mtime_ns, path, build_id, kind = 'kernel' FROM module"
+        "SELECT id, size, mtime_ns, path, build_id, kind = 'kernel', map_pid, map_uid,"
+        " (SELECT first_ns FROM segment WHERE first_id = segment_id), runtime FROM module"
         " WHERE +recording_id = ?1 AND id > ?2 AND coalesce(segment_id = ?3, 1)"
-        " AND (kind = 'file' OR ?4 AND kind = 'kernel' AND path = '[kernel]') ORDER BY id LIMIT 1",
+        " AND (kind = 'file' OR map_pid OR ?4 AND kind = 'kernel' AND path = '[kernel]')"
+        " ORDER BY id LIMIT 1",
         DB_VALUES(db_integer(scope->recording_id), db_integer(stored->id),
                   db_optional(scope->pending_segment, 0), db_integer(scope->with_kernel)),
         &row, resolver->error));
@@ -243,7 +275,11 @@ static int next_module(const struct resolver *resolver, const struct scope *scop
                                          sqlite3_column_int64(row, 2),
                                          mem_strdup(db_column_text(row, 3)),
                                          mem_strdup((const char *)sqlite3_column_text(row, 4)),
-                                         sqlite3_column_int(row, 5)};
+                                         sqlite3_column_int(row, 5),
+                                         sqlite3_column_int64(row, 6),
+                                         sqlite3_column_int64(row, 7),
+                                         sqlite3_column_int64(row, 8),
+                                         language_name(language_find(db_column_text(row, 9)))};
     return found;
 }
 
@@ -254,10 +290,15 @@ static int resolve_modules(const struct resolver *resolver, const struct scope *
     while ((found = next_module(resolver, scope, &stored)) > 0) {
         AUTO_FREE char *path = stored.path, *build_id = stored.build_id;
         struct module *module = open_module(&stored, scope->user, scope->is_confined);
+        if (stored.map_pid && !module) /* most generated code never has a map */
+            continue;
+        AUTO_FREE char *map =
+            stored.map_pid ? mem_printf("/tmp/perf-%u.map", stored.map_pid) : NULL;
         TRY(resolve_and_report(
             resolver,
             (struct resolving){
-                scope->recording_id, stored.id, path, build_id, scope->pending_segment,
+                scope->recording_id, stored.id, map ?: path, build_id, scope->pending_segment,
+                stored.runtime,
                 .inspection = {.verb = INSPECT_NAMES, .module = module, .given = scope->given}}));
     }
     return found;

@@ -26,7 +26,7 @@ void row_updates_write(const row_update_list *list, struct writer *writer)
     };
     vec_each(update, list) {
         if (update->kind == UPDATE_NOTICE)
-            sink_write_notice(writer, update->recording_id, update->text);
+            writer_add_notice(writer, update->recording_id, update->text);
         else
             writer_run(writer, updates[update->kind],
                        DB_VALUES(db_integer(update->recording_id), db_text(update->text)));

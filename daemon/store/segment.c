@@ -1,5 +1,7 @@
 #include "store/segment.h"
 
+#include <inttypes.h>
+
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -22,6 +24,7 @@ static const char *const kind_names[MODULE_KINDS] = {
     [MODULE_FILE] = "file",           [MODULE_VDSO] = "vdso",
     [MODULE_KERNEL] = "kernel",       [MODULE_KERNEL_FUNCTION] = "kernel",
     [MODULE_GENERATED] = "anonymous", [MODULE_GENERATED_VIEW] = "anonymous",
+    [MODULE_DUMP_VIEW] = "anonymous", [MODULE_STUB] = "anonymous",
     [MODULE_LABEL] = "unknown",       [MODULE_UNKNOWN] = "unknown",
     [MODULE_APP_FUNCTION] = "source", [MODULE_APP_BUILTIN] = "source",
 };
@@ -74,6 +77,7 @@ void segment_free(struct segment *segment)
     vec_each(code, &segment->unmapped)
         module_unref(code->at.module);
     vec_free(&segment->unmapped);
+    free(segment->notice);
     free(segment);
 }
 
@@ -130,7 +134,9 @@ static uint32_t module_number(struct segment *segment, struct module *module)
 {
     /* The many modules of ours that stand for the same thing at different times share a row. */
     if (module_frame_kind(module) == FRAME_KERNEL)
-        return segment_add_owner(segment, MODULE_KERNEL, module->path);
+        return segment_add_owner(segment, MODULE_KERNEL, module->path, NULL);
+    if (module->kind == MODULE_STUB)
+        return segment_add_owner(segment, MODULE_GENERATED, module->path, module->language);
     if (module_frame_kind(module) == FRAME_APP)
         return source_number(segment, module);
     module = module_whole(module);
@@ -143,6 +149,9 @@ static uint32_t module_number(struct segment *segment, struct module *module)
         vec_last(&segment->modules)->size = module->file.size;
         vec_last(&segment->modules)->mtime_ns = module->file.mtime_ns;
         vec_add(&segment->nameless, {{module, 0}, number, 0});
+    } else if (module->kind == MODULE_GENERATED) {
+        vec_last(&segment->modules)->map_pid = module->generated.map_pid;
+        vec_last(&segment->modules)->map_uid = module->user.uid;
     }
     return number;
 }
@@ -153,13 +162,26 @@ int64_t segment_add_module(struct segment *segment, struct module *module)
     return segment->modules.at[number - 1].id;
 }
 
-uint32_t segment_add_owner(struct segment *segment, enum module_kind kind, const char *raw_name)
+uint32_t segment_add_owner(struct segment *segment, enum module_kind kind, const char *raw_name,
+                           const char *runtime)
 {
     /* No module has serial 0, which leaves that key for these. */
-    uint64_t hash = intern_hash(raw_name, strlen(raw_name));
-    if (*raw_name && !map_get(&segment->module_numbers, 0, hash))
+    uint64_t hash = intern_hash(raw_name, strlen(raw_name)) ^ (uintptr_t)runtime;
+    if (*raw_name && !map_get(&segment->module_numbers, 0, hash)) {
         map_put(&segment->module_numbers, 0, hash, add_module(segment, kind, raw_name));
+        vec_last(&segment->modules)->runtime = runtime;
+    }
     return map_get(&segment->module_numbers, 0, hash);
+}
+
+void segment_note_damaged_dump(struct segment *segment, const char *raw_path)
+{
+    AUTO_FREE char *path = path_escape(raw_path);
+    free(segment->notice);
+    segment->notice = mem_printf("%.300s is damaged, so the code that it describes has no names; "
+                                 "restart its process, with room on that disk",
+                                 path);
+    segment->changed = true;
 }
 
 static uint32_t drop_name(struct segment *segment)
@@ -210,22 +232,27 @@ static void note_language(struct segment *segment, struct module *module)
     uint32_t number = module_number(segment, module);
     struct segment_module *row = &segment->modules.at[number - 1];
     row->changed |= !row->runtime;
-    row->runtime = module->language;
+    row->runtime = module_whole(module)->language;
 }
 
 static uint32_t frame_number(struct segment *segment, struct code_address at)
 {
-    if (at.module->language)
+    if (module_whole(at.module)->language)
         note_language(segment, at.module);
     uint32_t number = map_get(&segment->frame_numbers, at.module->serial, at.offset);
     if (number)
         return number;
     uint32_t module = module_number(segment, at.module);
-    number = add_frame(segment, (struct segment_frame){.address = at.offset,
-                                                       .first_ns = segment->last_ns,
-                                                       .module = module});
+    struct segment_frame frame = {at.offset, segment->last_ns, module};
+    if (module_is_named_late(at.module)) {
+        AUTO_FREE char *name =
+            mem_printf("%s+0x%" PRIx64, at.module->path, generated_region(at.offset));
+        frame.function = segment_add_symbol(segment, name);
+        frame.address = generated_address(at.offset);
+    }
+    number = add_frame(segment, frame);
     map_put(&segment->frame_numbers, at.module->serial, at.offset, number);
-    vec_add(&segment->nameless, {at, module, number});
+    vec_add(&segment->nameless, {{at.module, frame.address}, module, number});
     return number;
 }
 
@@ -295,12 +322,16 @@ void segment_write(struct segment *segment)
                          db_text(segment->awaited ? writer->boot_id : NULL)));
     vec_each(module, &segment->modules)
         if (module->changed)
-            writer_add(writer, "REPLACE INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            writer_add(writer, "REPLACE INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                        DB_VALUES(db_integer(module->id), db_integer(segment->recording_id),
                                  db_text(kind_names[module->kind]), db_text(module->name),
                                  db_text(module->path), db_text(module->build_id),
                                  db_optional(module->size, 0), db_optional(module->mtime_ns, 0),
-                                 db_integer(segment->first_id), db_text(module->runtime)));
+                                 db_integer(segment->first_id), db_text(module->runtime),
+                                 db_optional(module->map_pid, 0),
+                                 module->map_pid ? db_integer(module->map_uid) : db_text(NULL)));
+    if (segment->notice)
+        writer_add_notice(writer, segment->recording_id, segment->notice);
     if (segment->dropped_names)
         writer_add_loss(writer, segment->recording_id,
                         (struct loss_row){segment->last_ns ?: clock_unix(), segment->dropped_names,
@@ -346,6 +377,7 @@ void segment_committed(struct segment *segment)
     segment->bytes += segment->written_bytes;
     segment->is_stored_as_pending = segment->awaited;
     segment->dropped_names = 0;
+    free(TAKE(segment->notice));
     segment->changed_frames.len = segment->new_stacks.len = 0;
     buffer_truncate(&segment->callers, 0);
     segment->changed = false;

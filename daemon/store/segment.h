@@ -17,6 +17,7 @@ struct segment_module {
     char *name, *path, *build_id; /* clean text */
     const char *runtime;          /* a constant, or NULL */
     int64_t size, mtime_ns;
+    uint32_t map_pid, map_uid; /* of generated code: whose perf map could name it */
     bool changed;
 };
 
@@ -66,6 +67,7 @@ struct segment {
     size_t symbols_written;
     uint64_t written_bytes;
     uint64_t dropped_names; /* for which it had no room */
+    char *notice;
     bool changed;
 
     VEC(struct nameless) nameless; /* its modules are borrowed until naming_ask */
@@ -90,7 +92,9 @@ int64_t segment_add_stack(struct segment *segment, const struct code_address *fr
 /* For naming.c. These return numbers, or 0 if there is nothing to add or no room. */
 uint32_t segment_add_symbol(struct segment *segment, const char *raw_name);
 uint32_t segment_add_inlined(struct segment *segment, struct segment_frame frame);
-uint32_t segment_add_owner(struct segment *segment, enum module_kind kind, const char *raw_name);
+uint32_t segment_add_owner(struct segment *segment, enum module_kind kind, const char *raw_name,
+                           const char *runtime);
+void segment_note_damaged_dump(struct segment *segment, const char *raw_path);
 void segment_touch_frame(struct segment *segment, uint32_t frame);
 
 /* No sample before this time reads differently for what is not yet committed. */

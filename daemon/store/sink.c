@@ -7,13 +7,6 @@
 
 enum { MAX_GAPS = 1024, RECORDING_BYTES = 4096 };
 
-void sink_write_notice(struct writer *writer, int64_t recording_id, const char *text)
-{
-    writer_run(writer,
-               "UPDATE recording SET notices = json_insert(notices, '$[#]', ?2) WHERE id = ?1",
-               DB_VALUES(db_integer(recording_id), db_text(text)));
-}
-
 static void add_recording(struct sink *sink, const struct recording_info *info)
 {
     struct writer *writer = sink->writer;
@@ -85,7 +78,7 @@ struct sink *sink_new(struct writer *writer, const struct recording_info *info)
     vec_each(channel, &info->channels)
         find_channel(sink, channel);
     vec_each(notice, &info->notices)
-        sink_write_notice(writer, sink->recording_id, *notice);
+        writer_add_notice(writer, sink->recording_id, *notice);
     return sink;
 }
 

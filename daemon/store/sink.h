@@ -41,7 +41,6 @@ typedef VEC(struct sink *) sink_list;
 
 /* Writes the recording's row, within the caller's transaction. */
 struct sink *sink_new(struct writer *writer, const struct recording_info *info);
-void sink_write_notice(struct writer *writer, int64_t recording_id, const char *text);
 void sink_free(struct sink *sink);
 /* Takes over the batch, interns its stacks and asks for their names. */
 void sink_take(struct sink *sink, struct batch *batch);

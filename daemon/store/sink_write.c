@@ -153,7 +153,7 @@ static void tell_of_missing_names(struct sink *sink)
         return;
     AUTO_FREE char *text = mem_printf(
         "names could not be read from %s while recording; 'pmcctl resolve' tries again", path);
-    sink_write_notice(sink->writer, sink->recording_id, text);
+    writer_add_notice(sink->writer, sink->recording_id, text);
 }
 
 void sink_write(struct sink *sink)

@@ -82,3 +82,13 @@ void writer_release(struct writer *writer)
         sqlite3_finalize(slot->pointer);
     map_free(&writer->statements);
 }
+
+void writer_add_notice(struct writer *writer, int64_t recording_id, const char *text)
+{
+    enum { MOST_NOTICES = 128 };
+    writer_run(
+        writer,
+        "UPDATE recording SET notices = json_insert(notices, '$[#]', ?2) WHERE id = ?1"
+        " AND json_array_length(notices) < ?3 AND ?2 NOT IN (SELECT value FROM json_each(notices))",
+        DB_VALUES(db_integer(recording_id), db_text(text), db_integer(MOST_NOTICES)));
+}

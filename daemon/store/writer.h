@@ -38,3 +38,5 @@ int64_t writer_get(struct writer *writer, const char *sql, struct db_values valu
 /* Commits, or rolls back if anything failed; `error` then says what. */
 int writer_commit(struct writer *writer);
 void writer_release(struct writer *writer);
+/* Unless the recording has that one already. */
+void writer_add_notice(struct writer *writer, int64_t recording_id, const char *text);

@@ -1,7 +1,9 @@
 #include "system/module_file.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -13,6 +15,14 @@ bool module_file_is_unchanged(const struct module *module)
     return module->kind != MODULE_FILE ||
            (fstat(module->file.fd, &status) == 0 && status.st_size == module->file.size &&
             file_mtime_ns(&status) == module->file.mtime_ns);
+}
+
+bool module_file_is_elf(const struct module *module)
+{
+    char magic[SELFMAG];
+    AUTO_CLOSE int fd = safe_reopen(module->file.fd);
+    return pread(fd, magic, sizeof(magic), 0) == sizeof(magic) &&
+           memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
 int module_file_find_perf_map(const struct module *module, unsigned safe_open_flags, int64_t *size,
@@ -42,6 +52,8 @@ int module_file_open(struct module *module)
 {
     if (module_name_source(module) == NAMES_IN_ELF)
         return safe_reopen(module->file.fd);
+    if (module_dump(module))
+        return safe_reopen(module_dump(module)->file.fd);
     if (module_name_source(module) == NAMES_IN_KALLSYMS) {
         int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
         return fd < 0 ? negative_errno() : fd;

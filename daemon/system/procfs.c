@@ -284,6 +284,7 @@ bool procfs_next_code(struct cursor *text, struct map_record *record)
         const char *permissions = cursor_take(&line, 5);
         if (!permissions || permissions[3] != 'x')
             continue;
+        record->is_shared = permissions[4] == 's';
         record->offset = cursor_number(&line, 16);
         uint64_t major = cursor_number(&line, 16);
         cursor_accept(&line, ":");

@@ -1,8 +1,11 @@
 #include "track/mappings.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/time_share.h"
+#include "system/module_file.h"
 
 static const int64_t search_pause = 250 * MILLISECOND;
 static const struct time_share retry_share = {.one_in = 20, .burst = 100 * MILLISECOND};
@@ -25,6 +28,31 @@ static struct module *generated_code(const struct track_context *context, struct
     return module_ref(image->generated);
 }
 
+/* A JIT that may not write where it executes maps a file twice. Loaders map theirs privately. */
+static bool holds_generated_code(const struct map_record *record, const struct module *file)
+{
+    bool is_in_memory = text_starts(record->path, "/memfd:");
+    if (!module_has_file(file) || (file->file.server && !is_in_memory))
+        return record->is_shared;
+    return (record->is_shared || is_in_memory) && !module_file_is_elf(file);
+}
+
+/* A process maps its jitdump as code, only so that profilers hear of it. */
+static void note_jitdump(const struct track_context *context, struct image *image,
+                         const struct map_record *record, struct mapper mapper)
+{
+    if (!text_matches("jit-*.dump*", text_basename(record->path)))
+        return;
+    CLEANUP(module_unrefp) struct module *code = generated_code(context, image, mapper);
+    mapper.unix_ns = 0; /* it is written after it has been mapped */
+    CLEANUP(module_unrefp) struct module *dump = catalog_file(context->catalog, record, mapper);
+    char name[32];
+    snprintf(name, sizeof(name), "jit-%u.dump", code->generated.map_pid ?: image->pid);
+    if (module_has_file(dump) && !code->generated.dump &&
+        text_starts(text_basename(record->path), name))
+        code->generated.dump = TAKE(dump);
+}
+
 static struct module *find_module(const struct track_context *context, struct image *image,
                                   const struct map_record *record, struct mapper mapper)
 {
@@ -32,9 +60,11 @@ static struct module *find_module(const struct track_context *context, struct im
     if (strcmp(record->path, "[vdso]") == 0)
         return record->start > UINT32_MAX ? catalog_vdso(context->catalog)
                                           : module_new(MODULE_VDSO, record->path, -1);
-    if (!is_anonymous(record))
-        return catalog_file(context->catalog, record, mapper);
-    return generated_code(context, image, mapper);
+    if (is_anonymous(record))
+        return generated_code(context, image, mapper);
+    note_jitdump(context, image, record, mapper);
+    CLEANUP(module_unrefp) struct module *file = catalog_file(context->catalog, record, mapper);
+    return holds_generated_code(record, file) ? generated_code(context, image, mapper) : TAKE(file);
 }
 
 void mappings_add(struct track_context *context, struct image *image, uint32_t tid,

@@ -22,6 +22,8 @@ enum rule_kind {
     RULE_OUTERMOST,     /* there is no caller */
     RULE_FRAME_POINTER, /* no CFI; the frame pointer may serve */
     RULE_CLONE,         /* after that system call: outermost where its result is 0, else steps */
+    RULE_SWITCH, /* Go has come from a goroutine's stack; if that is not there, as RULE_NONE */
+    RULE_SWITCH_OR_END, /* the same, and otherwise as RULE_OUTERMOST */
     RULE_KINDS,
 };
 

@@ -8,6 +8,7 @@ struct walk {
     const struct user_state *state;
     uint64_t registers[ARCH_REGISTERS];
     bool sp_is_exact;
+    struct user_state resumed; /* the state, once the walk has gone on in a goroutine */
 };
 
 static const struct rule no_rule = {.kind = RULE_NONE};
@@ -107,16 +108,54 @@ static inline __attribute__((always_inline)) void prefetch_frames(const struct s
     }
 }
 
-bool unwind_stack(const struct user_state *state, const struct space *space, int64_t time,
-                  const struct rule_cache *cache, struct trace *trace)
+static bool resume_goroutine(struct walk *walk)
 {
-    struct walk walk = {.state = state, .sp_is_exact = true};
+    const struct user_state *state = walk->state;
+    const struct stack_copy *stack = &state->stack;
+    if (!state->resume_pc)
+        return false;
+    walk->resumed.stack =
+        (struct stack_copy){stack->bytes + stack->size, stack->top_base, stack->top_size};
+    walk->resumed.copy_is_full = state->resume_is_full;
+    walk->resumed.resume_pc = 0;
+    walk->registers[ARCH_PC] = state->resume_pc;
+    walk->registers[ARCH_SP] = stack->top_base;
+    walk->sp_is_exact = true;
+    walk->state = &walk->resumed;
+    return true;
+}
+
+/* False if it does not take the last frame of the trace. */
+static bool step_by_helper(struct walk *walk, struct unwind_helper *helper,
+                           struct unwind_frame *frame)
+{
+    const struct module *module = frame->trace->frames[frame->trace->count - 1].module;
+    if ((module != helper->module && module->kind != MODULE_GENERATED) ||
+        !helper->take(helper, frame))
+        return false;
+    frame->cut = cut_for(walk, frame->outcome) ?: frame->cut;
+    frame->is_first = false;
+    return true;
+}
+
+bool unwind_stack(const struct user_state *state, const struct space *space, int64_t time,
+                  const struct rule_cache *cache, struct unwind_helper *helper, struct trace *trace)
+{
+    struct walk walk;
+    walk.state = state;
+    walk.sp_is_exact = true;
     memcpy(walk.registers, state->registers, sizeof(walk.registers));
     const struct mapping *mapping = NULL;
-    bool interrupted = true;
+    bool interrupted = true, has_switched = false;
     prefetch_frames(&state->stack, trace);
 
-    for (size_t first = trace->count; trace->count - first < STACK_MAX_FRAMES;) {
+    size_t first = trace->count;
+    struct unwind_frame offered = {walk.registers, &state->stack, trace, first + STACK_MAX_FRAMES,
+                                   .is_first = true};
+
+    /* A helper's step may add any number of frames, or none. */
+    for (size_t steps = 0; steps < STACK_MAX_FRAMES && trace->count < offered.most_frames;
+         steps++) {
         /* A call can be a function's last instruction, so its return address is not inside it. */
         uint64_t address = walk.registers[ARCH_PC] - !interrupted;
         if (!mapping || address < mapping->start || address >= mapping->end)
@@ -126,11 +165,25 @@ bool unwind_stack(const struct user_state *state, const struct space *space, int
         struct code_address *frame = &trace->frames[trace->count++];
         *frame = mapping_locate(mapping, address);
 
+        offered.is_interrupted = interrupted;
+        if (helper && step_by_helper(&walk, helper, &offered)) {
+            if (offered.cut)
+                return end_trace(trace, first, offered.cut);
+            interrupted = false;
+            continue;
+        }
         const struct rule *rule = find_rule(cache, *frame);
         if (!rule)
             return false;
-        if (rule->kind == RULE_OUTERMOST || rule->kind == RULE_NONE)
-            return end_trace(trace, first, rule->kind == RULE_NONE ? CUT_NO_RULES : CUT_NONE);
+        if ((rule->kind == RULE_SWITCH || rule->kind == RULE_SWITCH_OR_END) &&
+            resume_goroutine(&walk)) {
+            interrupted = has_switched = true;
+            continue;
+        }
+        if (rule->kind == RULE_OUTERMOST || rule->kind == RULE_SWITCH_OR_END)
+            return end_trace(trace, first, CUT_NONE);
+        if (rule->kind == RULE_NONE || rule->kind == RULE_SWITCH)
+            return end_trace(trace, first, CUT_NO_RULES);
         if (rule->kind == RULE_CLONE && !walk.registers[ARCH_RESULT])
             return end_trace(trace, first, CUT_NONE);
         /* Nothing calls a signal trampoline: the kernel returns to its first byte. */
@@ -145,9 +198,11 @@ bool unwind_stack(const struct user_state *state, const struct space *space, int
         trace->tops[trace->count - 1] = trace->frame_ends[(trace->count - first) % TRACE_HINTS] =
             walk.registers[ARCH_SP];
         interrupted = rule->kind == RULE_SIGNAL;
+        /* The goroutine's first frame is a dummy for the function that has switched. */
+        trace->count -= has_switched;
+        has_switched = false;
     }
-    trace->cut = CUT_DEPTH;
-    return true;
+    return end_trace(trace, first, CUT_DEPTH);
 }
 
 void unwind_chain(struct cursor chain, const struct space *space, int64_t time, struct trace *trace)

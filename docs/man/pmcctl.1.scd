@@ -52,7 +52,7 @@ its id or its name; left out, it is your latest.
 
 *annotate* _FUNCTION_ [_REC_]
 	Show a function's source lines and instructions, each with its share. It
-	refuses a binary that is not the one that ran. A Python, Ruby or PHP function
+	refuses a binary that is not the one that ran. An application's function
 	has only lines, and can be named with its file: _'price (shop/cart.py)'_.
 
 *diff* [_BASE_] [_REC_]
@@ -90,12 +90,12 @@ its id or its name; left out, it is your latest.
 	to _1M_ with BPF, and 65528 with perf.
 
 *--no-runtime-frames*
-	For *record* and *top*: read no interpreter's memory, and so record only
+	For *record* and *top*: read no runtime's memory, and so record only
 	native frames.
 
 *--frames* _app_|_all_|_native_
-	For reading commands. _app_ shows Python's, Ruby's and PHP's functions without
-	the interpreter's own frames, and is the default for text and SVG. _all_ shows
+	For reading commands. _app_ shows an application's functions without
+	the runtime's own frames, and is the default for text and SVG. _all_ shows
 	both, and is the default for JSON and the other exports. _native_ leaves the
 	application's frames out.
 

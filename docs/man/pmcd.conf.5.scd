@@ -49,7 +49,7 @@ Each is shown with its default.
 	launched and their descendants, *all* or *none*.
 
 *runtime_frames* = yes
-	Whether the memory of Python, Ruby and PHP processes is read, for the names,
+	Whether the memory of Python, Ruby, PHP, Java and Node.js processes is read, for the names,
 	files and lines of their functions.
 
 ## Other users

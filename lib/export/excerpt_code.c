@@ -77,14 +77,6 @@ static struct db_value symbol_id(struct writer *writer, uint32_t text)
     return id_of(writer, map_get(&writer->symbols, text, 0));
 }
 
-/* Generated code counts as a runtime's own only for as long as it has no name. */
-static uint32_t function_of(const struct profile *profile, const struct location *location)
-{
-    return location->is_runtime && profile->binaries.at[location->binary].is_anonymous
-               ? 0
-               : location->function;
-}
-
 static uint64_t frame_number(struct writer *writer, uint32_t node, bool is_outer)
 {
     const struct location *location = profile_location(writer->profile, node);
@@ -95,8 +87,7 @@ static uint64_t frame_number(struct writer *writer, uint32_t node, bool is_outer
         map_put(&writer->frames, (uintptr_t)location, key, writer->frames.count + 1);
         add(writer, ADD_FRAME,
             DB_VALUES(id_of(writer, writer->frames.count), module_id(writer, location->binary),
-                      db_integer((int64_t)location->address),
-                      symbol_id(writer, function_of(writer->profile, location)),
+                      db_integer((int64_t)location->address), symbol_id(writer, location->function),
                       symbol_id(writer, location->source), db_optional(location->line, 0),
                       id_of(writer, outer), db_integer(is_outer)));
     }
@@ -162,7 +153,7 @@ int excerpt_write_samples(sqlite3 *db, const struct profile *profile, struct exc
                           struct error *error)
 {
     static const char *const sql[STATEMENTS] = {
-        [ADD_MODULE] = "INSERT INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [ADD_MODULE] = "INSERT INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
         [ADD_SYMBOL] = "INSERT INTO symbol VALUES (?, ?)",
         [ADD_FRAME] = "INSERT INTO frame VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         [ADD_STACK] = "INSERT INTO stack VALUES (?, ?, ?, ?, ?, ?)",

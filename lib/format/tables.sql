@@ -103,7 +103,9 @@ CREATE TABLE module (
     size INTEGER,
     mtime_ns INTEGER,
     segment_id INTEGER NOT NULL, -- the only one whose frames use it; mappings can outlive that
-    runtime TEXT
+    runtime TEXT,
+    map_pid INTEGER, -- of generated code: whose perf map could name it
+    map_uid INTEGER
 );
 CREATE INDEX module_by_recording ON module (recording_id, segment_id);
 

@@ -3,6 +3,8 @@
 ALTER TABLE task ADD COLUMN cgroup TEXT;
 ALTER TABLE recording ADD COLUMN capture TEXT;
 ALTER TABLE module ADD COLUMN runtime TEXT;
+ALTER TABLE module ADD COLUMN map_pid INTEGER;
+ALTER TABLE module ADD COLUMN map_uid INTEGER;
 
 CREATE TABLE mapping_set (
     id INTEGER PRIMARY KEY,

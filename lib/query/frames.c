@@ -67,13 +67,12 @@ Pmcd__Filter__Frames frames_choose(const struct profile *profile, const struct p
                : PMCD__FILTER__FRAMES__FRAMES_APP;
 }
 
-/* For a stack of which nothing is left, since every entry must have a leaf. */
-static uint32_t add_unknown(struct profile *profile)
+static uint32_t add_stand_in(struct profile *profile, uint32_t parent, const char *text)
 {
-    uint32_t name = intern_text(&profile->selection.texts, "[unknown]");
+    uint32_t name = intern_text(&profile->selection.texts, text);
     struct location location = {name, name};
     location.binary = profile_add_binary(profile, &(struct binary){name, name});
-    return profile_add_child(profile, 0, profile_add_location(profile, location));
+    return profile_add_child(profile, parent, profile_add_location(profile, location));
 }
 
 static void rebuild_tree(struct profile *profile, Pmcd__Filter__Frames frames)
@@ -92,8 +91,15 @@ static void rebuild_tree(struct profile *profile, Pmcd__Filter__Frames frames)
         uint32_t parent = moved[old[node].parent];
         moved[node] = is_left_out ? parent : profile_add_child(profile, parent, old[node].location);
     }
-    vec_each(entry, &profile->entries)
-        entry->node = moved[entry->node] ?: add_unknown(profile);
+    vec_each(entry, &profile->entries) {
+        /* Compiled code has no native frame, and its time must not fall to its native caller. */
+        bool is_compiled =
+            frames == PMCD__FILTER__FRAMES__FRAMES_NATIVE &&
+            language_is_compiled(profile->locations.at[old[entry->node].location].language);
+        /* Every entry must have a leaf. */
+        entry->node = is_compiled ? add_stand_in(profile, moved[entry->node], "[jit]")
+                                  : moved[entry->node] ?: add_stand_in(profile, 0, "[unknown]");
+    }
     map_free(&profile->children);
 }
 

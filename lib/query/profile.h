@@ -38,7 +38,7 @@ struct location {
     uint32_t binary;
     bool in_kernel, is_inlined;
     uint8_t language; /* of an application frame, whose `module` is its source file */
-    bool is_runtime;  /* native code of an interpreter, or generated code without a name */
+    bool is_runtime;  /* native or generated code of a runtime, or generated code without a name */
     uint64_t address;
 };
 

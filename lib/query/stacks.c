@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "format/migration.h"
 #include "format/stack_decoder.h"
 
@@ -191,7 +192,9 @@ static int locate(struct stack_reader *reader, struct read_segment *segment, int
     if (module->is_source)
         location.language = module->language;
     else
-        location.is_runtime = module->language || (module->is_anonymous && !function);
+        location.is_runtime =
+            module->language ||
+            (module->is_anonymous && text_equal(profile_text(profile, module->name), "[anon]"));
     step->location = profile_add_location(profile, location) + 1;
     if (function && !(profile->detail & (PROFILE_LINES | PROFILE_ADDRESSES)))
         *function = (struct symbol){function->name, function->text, step->location, is_inlined,

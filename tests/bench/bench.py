@@ -5,6 +5,7 @@ import platform
 import subprocess
 import sys
 
+import compiled
 import counting
 import flame
 import fleet
@@ -36,6 +37,8 @@ BENCHMARKS = {
     "rings": stacks.rings,
     "apps": runtimes.applications,
     "spies": runtimes.spies,
+    "compiled": compiled.frames,
+    "churn": compiled.churn,
     "jit": stacks.jit,
     "build": stacks.parallel_build,
     "debug": stacks.large_debug_information,

@@ -15,7 +15,6 @@ SHOP = harness.WORKLOADS / "shop"
 SPIES = harness.ROOT / "build" / "runtimes"
 # A sample is in application code if its native stack goes through one of these.
 LOOPS = {"_PyEval_EvalFrameDefault", "rb_vm_exec", "execute_ex"}
-MARKS = {"[freed code]", "[unreadable code]"}
 SCRIPTS = {
     "Python": [
         "/usr/bin/python3",
@@ -48,7 +47,7 @@ def share_with_frames(daemon):
         sample
         for sample in running
         if interpreters.app_frames(sample)
-        and not MARKS & set(interpreters.names(sample))
+        and not interpreters.MARKS & set(interpreters.names(sample))
         and sample.truncation != "app-frames"
     ]
     whole = sum(not sample.truncation for sample in running)
@@ -56,12 +55,12 @@ def share_with_frames(daemon):
 
 
 @contextlib.contextmanager
-def http_server(*command):
+def http_server(*command, workers=2):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = "%s:%d" % probe.getsockname()
     server = subprocess.Popen(
-        [word.format(address) for word in command],
+        [str(word).format(address) for word in command],
         cwd=SHOP,
         env=harness.environment(PYTHONDONTWRITEBYTECODE="1"),
         stdout=subprocess.DEVNULL,
@@ -70,7 +69,7 @@ def http_server(*command):
     try:
         ask = ["curl", "-sf", "--noproxy", "*", "-o", "/dev/null", f"http://{address}/"]
         harness.wait_for(lambda: subprocess.run(ask).returncode == 0, "the server to answer")
-        harness.wait_for(lambda: len(harness.children(server.pid)) == 2, "its workers")
+        harness.wait_for(lambda: len(harness.children(server.pid)) == workers, "its workers")
         yield server.pid, ["wrk", "-t1", "-c4", "-d10s", f"http://{address}/"]
     finally:
         server.terminate()

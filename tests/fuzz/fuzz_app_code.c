@@ -1,13 +1,12 @@
 /*
- * The memory of an interpreter, nearly as it should be, through the readers of all runtimes; and
+ * The memory of an interpreter, nearly as it should be, through the readers of them all; and
  * their answers, nearly as they were, through the daemon's check.
  */
 #include <sys/mman.h>
 
-#include "base/file.h"
-#include "fuzz/support.h"
+#include "fuzz/image.h"
 #include "inspect/child/app_code.h"
-#include "pipeline/app_names.h"
+#include "pipeline/app_process.h"
 #include "runtime/php/fingerprint.h"
 #include "runtime/python/fingerprint.h"
 #include "runtime/ruby/fingerprint.h"
@@ -22,38 +21,6 @@ static const struct ruby_layout ruby_layouts[] = {
 static const struct php_layout php_layouts[] = {
 #include "runtime/php/layouts.inc"
 };
-
-enum { OBJECT_SIZE = 320 };
-
-/* An address is an offset in `bytes`. */
-struct image {
-    struct cursor in;
-    struct buffer bytes;
-};
-
-static uint64_t add_object(struct image *image)
-{
-    memset(buffer_extend(&image->bytes, OBJECT_SIZE), 0, OBJECT_SIZE);
-    return image->bytes.len - OBJECT_SIZE;
-}
-
-static void set(struct image *image, uint64_t address, uint64_t value, size_t size)
-{
-    memcpy(image->bytes.at + address, &value, size);
-}
-
-static void set_word(struct image *image, uint64_t address, uint64_t value)
-{
-    set(image, address, choose_rarely(&image->in) ? choose_number(&image->in, 256) : value, 8);
-}
-
-/* Returns how many bytes of the input it has put there. */
-static size_t fill(struct image *image, uint64_t address, unsigned most)
-{
-    size_t size = choose(&image->in, most);
-    cursor_copy(&image->in, image->bytes.at + address, size);
-    return size;
-}
 
 static uint64_t add_python_object(struct image *image, const struct python_layout *layout,
                                   const char *type_name)
@@ -182,26 +149,24 @@ static struct fingerprint take_fingerprint(int fd, const struct interpreter_plac
                : php_fingerprint(&memory, PHP_LAYOUT(place), frame);
 }
 
-static void store(int fd, const struct buffer *bytes)
-{
-    require(ftruncate(fd, 0) == 0 && lseek(fd, 0, SEEK_SET) == 0 &&
-            file_write_all(fd, bytes->at, bytes->len) == 0);
-}
-
 static void check_answer(const struct inspect_app_code *question, const struct buffer *reply,
                          bool is_intact)
 {
     struct app_functions functions = {0};
-    struct app_names *names = app_names_new(&functions, &question->place);
-    struct code_address at;
-    require(app_names_find(names, question->frames, 0, &at) == APP_NAME_AWAITED);
+    struct app_process *process = app_process_new(&functions, &question->place);
+    const struct app_function *function = NULL;
+    const struct app_moment moment = {0};
+    require(app_names_find(&process->names, question->frames, &moment, &function) == APP_AWAITED);
     AUTO_FREE void *copy = exact_copy(reply);
-    app_names_take(names, question->frames, 1, cursor_over(copy, reply->len));
-    enum app_lookup lookup = app_names_find(names, question->frames, 0, &at);
-    require(lookup != APP_NAME_AWAITED && *at.module->name && *at.module->path);
+    app_process_take(process, question->frames, 1, 0, cursor_over(copy, reply->len));
+    enum app_lookup lookup = app_names_find(&process->names, question->frames, &moment, &function);
+    struct code_address at =
+        app_names_locate(&process->names, lookup, function, question->frames->position);
+    require(lookup != APP_AWAITED && *at.module->name && *at.module->path);
     require(strlen(at.module->name) <= INSPECT_MAX_NAME && at.offset <= UINT32_MAX);
-    require(!is_intact || (lookup == APP_NAME_FOUND) == (reply->at[0] == APP_CODE_NAMED));
-    app_names_free(names);
+    require(!is_intact ||
+            (lookup == APP_FOUND) == (reply->at[2 * sizeof(struct app_status)] == APP_CODE_NAMED));
+    app_process_free(process);
     app_functions_sweep(&functions, true);
     require(!functions.cached_bytes);
 }
@@ -209,7 +174,7 @@ static void check_answer(const struct inspect_app_code *question, const struct b
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct image image = {cursor_over(data, size)};
-    struct inspect_app_code question = {{.number = 1 + choose(&image.in, RUNTIME_END - 1)}};
+    struct inspect_app_code question = {.place.number = 1 + choose(&image.in, RUNTIME_php)};
     struct app_frame *frame = question.frames;
     frame->position = choose(&image.in, 256);
     add_object(&image); /* so that nothing is at address 0 */

@@ -101,7 +101,7 @@ static void unwind(struct cursor *in, const struct space *space, const struct ru
     static struct trace trace;
     trace.count = KERNEL_FRAMES;
     trace.cut = CUT_NONE;
-    bool finished = unwind_stack(&state, space, 2, cache, &trace);
+    bool finished = unwind_stack(&state, space, 2, cache, NULL, &trace);
     require(trace.count > KERNEL_FRAMES);
     check_trace(&trace, file);
     /* Else the sample would wait for rules that are there already. */

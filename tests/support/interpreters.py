@@ -18,6 +18,8 @@ from . import harness
 
 ENDINGS = {"python": "py", "ruby": "rb", "php": "php"}
 FLAGS = {"python": ["-B"], "ruby": [], "php": []}
+MARKS = {"[freed code]", "[unreadable code]"}
+RATE = ("-F", 1999)
 Frame = collections.namedtuple("Frame", "function file line language module")
 Sample = collections.namedtuple("Sample", "time_ns pid tid truncation frames")
 
@@ -60,14 +62,15 @@ DEBIAN = {
 
 
 def installed(prefix):
-    if prefix.name.startswith("debian-"):
+    if prefix.name == "debian-13":
         programs = {"python": "python3", "ruby": "ruby", "php": "php8.4"}
         return [
             Interpreter(f"{prefix.name}-{language}", language, in_root(prefix, program))
             for language, program in programs.items()
         ]
     language = prefix.name.split("-")[0]
-    return [Interpreter(prefix.name, language, (prefix / "bin" / language,))]
+    known = language in ENDINGS
+    return [Interpreter(prefix.name, language, (prefix / "bin" / language,))] if known else []
 
 
 def chosen(*languages):
@@ -118,11 +121,22 @@ def app_frames(sample):
 
 def names(sample):
     """Without any class or namespace."""
-    return [re.split(r"[#\\]", frame.function)[-1] for frame in app_frames(sample)]
+    separator = {"java": r"\."}
+    return [
+        re.split(separator.get(frame.language, r"[#\\]"), frame.function)[-1]
+        for frame in app_frames(sample)
+    ]
+
+
+def is_in_v8(sample):
+    return any(frame.language == "javascript" for frame in sample.frames)
 
 
 def agrees(frame, own):
     name, file, line = own
+    # A name that is computed belongs to the closure.
+    if frame.language == "javascript" and name.startswith("["):
+        name = frame.function
     # Ruby gives a C method its caller's place, and before 3.4 no method its class.
     if frame.language == "ruby" and not re.search("[#.]", name):
         frame = frame._replace(function=re.sub(r"[\w:]+[#.]", "", frame.function))
@@ -144,13 +158,21 @@ def compare(client, output, share=0.9):
             sample
             for sample in taken
             if point["since"] + 20_000 < sample.time_ns < point["until"] - 20_000
-            and (not by_thread or sample.tid == point["tid"])
+            and (
+                sample.tid == point["tid"]
+                if by_thread
+                else app_frames(sample) or sample.tid == sample.pid
+            )
         ]
         # These say that they lack frames: one was being linked, or the daemon was held up.
         sure = [each for each in within if each.truncation not in ("app-frames", "ring-full")]
+        # V8's closures that were gone by the time that they were read.
+        sure = [each for each in sure if not (MARKS & set(names(each)) and is_in_v8(each))]
         for sample in sure:
             assert "point" in names(sample), sample
             callers = app_frames(sample)[: names(sample).index("point")]
+            # V8's own trace has some builtins and not others.
+            callers = [each for each in callers if each.file or each.language != "javascript"]
             expected = point["frames"]
             assert len(callers) == len(expected) and all(map(agrees, callers, expected)), (
                 [frame[:3] for frame in callers],
@@ -163,6 +185,36 @@ def compare(client, output, share=0.9):
         client.sql("SELECT * FROM losses"),
     )
     return met
+
+
+def finish(daemon, workload, capture="bpf", share=0.9):
+    """Takes a workload that is ready, and returns the points at which it has samples."""
+
+    def poke():
+        print("again", file=workload.stdin, flush=True)
+        assert workload.stdout.readline() == "ready\n"
+
+    await_frames(daemon, poke)
+    output = workload.communicate("\n", timeout=harness.TIMEOUT)[0]
+    daemon.run("stop", status=None)
+    harness.wait_for(lambda: daemon.value("SELECT state FROM recordings") == "stopped", "the end")
+    assert daemon.sql("SELECT capture FROM recordings") == [(capture,)]
+    return compare(daemon, output, share)
+
+
+def launch(daemon, command, client=None, capture="bpf", share=0.9):
+    options = [] if capture == "bpf" else ["--capture", capture]
+    workload = (client or daemon).start(
+        "record", "-e", "cpu-clock", *RATE, *options, "--", *command, stdin=subprocess.PIPE
+    )
+    assert workload.stdout.readline() == "ready\n", workload.stderr.read()
+    return finish(daemon, workload, capture, share)
+
+
+def check_whole(met):
+    taken = [sample for _, found in met for sample in found]
+    assert sum(not sample.truncation for sample in taken) > 0.95 * len(taken)
+    return taken
 
 
 @contextlib.contextmanager

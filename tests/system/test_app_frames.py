@@ -2,47 +2,17 @@
 
 import dataclasses
 import os
-import subprocess
 
 import pytest
 
 from support import harness, interpreters, users
-from support.interpreters import DEBIAN, chosen, compare, for_each, names
+from support.interpreters import DEBIAN, RATE, check_whole, chosen, compare, finish, for_each
+from support.interpreters import launch, names
 
 pytestmark = pytest.mark.root
-RATE = ("-F", 1999)
 POINTS = 80
 # Native code that lies between the function by_qsort and the one that it has called back.
 SORTERS = {"python": "qsort", "ruby": "rb_ary_sort", "php": "zend_insert_sort"}
-
-
-def finish(daemon, workload):
-    """Takes a workload that is ready, and returns the points at which it has samples."""
-
-    def poke():
-        print("again", file=workload.stdin, flush=True)
-        assert workload.stdout.readline() == "ready\n"
-
-    interpreters.await_frames(daemon, poke)
-    output = workload.communicate("\n", timeout=harness.TIMEOUT)[0]
-    daemon.run("stop", status=None)
-    harness.wait_for(lambda: daemon.value("SELECT state FROM recordings") == "stopped", "the end")
-    assert daemon.sql("SELECT capture FROM recordings") == [("bpf",)]
-    return compare(daemon, output)
-
-
-def launch(daemon, command, client=None):
-    workload = (client or daemon).start(
-        "record", "-e", "cpu-clock", *RATE, "--", *command, stdin=subprocess.PIPE
-    )
-    assert workload.stdout.readline() == "ready\n", workload.stderr.read()
-    return finish(daemon, workload)
-
-
-def check_whole(met):
-    taken = [sample for _, found in met for sample in found]
-    assert sum(not sample.truncation for sample in taken) > 0.95 * len(taken)
-    return taken
 
 
 @for_each(chosen())

@@ -12,11 +12,10 @@ from pathlib import Path
 import pytest
 
 from support import harness, interpreters, users
-from support.interpreters import DEBIAN, app_frames, chosen, for_each, names
+from support.interpreters import DEBIAN, MARKS, app_frames, chosen, for_each, names
 
 pytestmark = pytest.mark.root
 PYTHON = DEBIAN["python"]
-MARKS = {"[freed code]", "[unreadable code]"}
 
 
 def record(daemon, interpreter, *case, options=()):

@@ -484,7 +484,9 @@ def test_counts_losses_and_several_events(store, daemon, spawn):
         build("ratio.c"),
         250,
     )
-    recording = daemon.detach("-e", "cpu-clock,task-clock", "-F", 5000, "-p", steady(spawn).pid)
+    # BPF's samples are small, and get smaller before any is lost.
+    options = ("--capture", "perf", "-e", "cpu-clock,task-clock", "-F", 5000)
+    recording = daemon.detach(*options, "-p", steady(spawn).pid)
     daemon.freeze()
     time.sleep(1.5)
     os.kill(daemon.pid, signal.SIGCONT)

@@ -13,6 +13,7 @@ GO = os.environ.get("GO", "/usr/bin/go")
 HOT = ("hot.go", "scramble.go")
 EXPORTED = (*HOT, "exported.go")
 INLINED = ("main.Run", "main.hot", "main.mix", "main.scramble", "main.rotate")
+SWITCHES = ("asmcgocall", "systemstack")
 long = pytest.mark.long
 
 
@@ -123,3 +124,21 @@ def test_a_stripped_plugin(daemon):
             name.rpartition(".")[2] for name in ("runtime.main", "main.main", *INLINED)
         ]
     assert stacks.whole().count >= 0.9 * stacks.count > 0
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("flags", [(), pytest.param(("-s", "-w"), marks=long)])
+def test_a_goroutine_is_above_what_it_has_run_on_the_threads_own_stack(daemon, flags):
+    daemon.record("--capture", "bpf", "--", go_build(["switches.go"], "exe", *flags))
+    stacks = daemon.stacks().in_user_space()
+    # Only symbols, and not Go's own table, tell which calling convention assembly has.
+    to_c, to_runtime = (f"runtime.{name}{'' if flags else '.abi0'}" for name in SWITCHES)
+    in_c = stacks.through("runtime.cgocall", to_c)
+    deep = in_c.whole().where(lambda frames: frames.count("main.descend") == 301)
+    shallow = in_c.whole().through("runtime.main", "main.main", "main.descend")
+    assert min(deep.count, shallow.count) > 150
+    assert deep.count + shallow.count > 0.95 * stacks.through(to_c).count
+
+    switched = stacks.through(to_runtime, "runtime.(*mheap).alloc.func1")
+    ours = switched.whole().where(lambda frames: "main.allocate" in frames)
+    assert ours.through("runtime.(*mheap).alloc", to_runtime).count > 0.9 * switched.count

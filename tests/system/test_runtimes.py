@@ -1,12 +1,13 @@
-"""Generated code by its perf map, and the runtimes of other languages."""
+"""Generated code by its perf map or jitdump, and the runtimes of other languages."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from support import programs
-from support.harness import NOBODY, as_user, build, wait_for
+from support.harness import NOBODY, WORKLOADS, as_user, build, wait_for
 
 FIRST = "first (with spaces: and more)"
 
@@ -33,6 +34,69 @@ def remove_maps(daemon):
 def test_a_reused_address_gets_the_name_that_was_current(daemon):
     daemon.record("--", build("jit.c"), "now")
     check_current_names(daemon)
+
+
+@pytest.mark.parametrize("where", ["memfd", "private-memfd", "file"])
+def test_a_map_names_code_wherever_it_is_kept(daemon, directory, where):
+    place = directory / "code" if where == "file" else where
+    daemon.record("--", "env", f"JIT_IN={place}", build("jit.c"), "now")
+    check_current_names(daemon)
+
+
+def test_a_map_that_comes_after_the_recording_is_resolved(daemon):
+    pid, address = daemon.record("--", build("jit.c"), "never").split()
+    assert daemon.stacks().through("main", f"[anon]+{address}", "called_by_first").count > 200
+    assert "perf-" not in daemon.run("resolve").stdout
+    Path(f"/tmp/perf-{pid}.map").write_text(f"{address} 40 latecomer\n")
+    assert f"/tmp/perf-{pid}.map" in daemon.run("resolve").stdout
+    stacks = daemon.stacks().through("called_by_first")
+    assert stacks.through("main", "latecomer", "called_by_first").count == stacks.count
+    assert daemon.rows()["latecomer"]["module"] == "[jit]"
+
+
+def test_code_without_a_name_is_one_row_for_each_region(daemon):
+    daemon.record("--no-runtime-frames", "--", "node", WORKLOADS / "hot.js", 400)
+    addresses = daemon.sql("SELECT DISTINCT function, address FROM frames WHERE module = '[anon]'")
+    starts = {start for (start,) in daemon.sql("SELECT start_addr FROM mappings")}
+    rows = {name for name, row in daemon.rows().items() if row["module"] == "[anon]"}
+    assert rows == {name for name, _ in addresses} and len(addresses) > 3 * len(rows) > 0
+    assert {int(name.partition("+")[2], 16) for name in rows} <= starts
+
+
+@pytest.mark.parametrize("when", ["now", "late"])
+def test_a_jitdump_names_code_by_its_time_with_lines(daemon, directory, when):
+    daemon.record("--", build("jitdump.c"), when, cwd=directory)
+    stacks = daemon.stacks()
+    for name, callee, other in (
+        ("first", "called_by_first", "second"),
+        ("second", "called_by_second", "first"),
+        ("second", "called_after_moving", "first"),
+    ):
+        assert stacks.through(other, callee).count == 0
+        named = stacks.through("main", name, callee).whole()
+        assert named.count > 0.6 * stacks.through(callee).count > 0
+    places = daemon.sql(
+        "SELECT DISTINCT function, file, line FROM frames f WHERE module = '[jit]' AND EXISTS"
+        " (SELECT 1 FROM frames WHERE stack_id = f.stack_id AND function LIKE 'called%')"
+    )
+    assert sorted(places) == [("first", "made.js", 10), ("second", "made.js", 20)]
+
+
+def test_a_damaged_jitdump_gives_no_names_and_a_notice(daemon, directory):
+    daemon.record("--", build("jitdump.c"), "damaged", cwd=directory)
+    assert daemon.stacks().whole().through("called_by_first").count > 200
+    assert not daemon.sql("SELECT * FROM frames WHERE module = '[jit]'")
+    [notice] = re.findall(r"Note: (.*\.dump.*)", daemon.run("report").stdout)
+    assert str(directory) in notice and "is damaged" in notice and "restart" in notice
+
+
+def test_nodes_jitdump(daemon, directory):
+    command = ("node", "--perf-prof", WORKLOADS / "hot.js", 500)
+    daemon.record("--no-runtime-frames", "--", *command, cwd=directory)
+    assert programs.named_jit_share(daemon) > 0.95
+    # Not its file, which some versions write from freed memory.
+    lines = daemon.sql("SELECT DISTINCT line FROM frames WHERE function LIKE '%*hotLoop%'")
+    assert lines and all(4 <= line <= 10 for (line,) in lines)
 
 
 def test_annotate_gives_only_the_addresses_of_generated_code(daemon):

@@ -130,7 +130,7 @@ static bool unwind(uint64_t pc, uint64_t fp, size_t word_count, bool copy_is_ful
                               .copy_is_full = copy_is_full};
     trace.count = 0;
     trace.cut = CUT_NONE;
-    return unwind_stack(&user, &space, 1, &cache, &trace);
+    return unwind_stack(&user, &space, 1, &cache, NULL, &trace);
 }
 
 #define assert_trace(expected_cut, ...)                             \

@@ -24,6 +24,14 @@ static inline generated_function *generate(void)
     return (generated_function *)memory;
 }
 
+/* The same in a file, as a JIT has it that may not execute what it can write. */
+static inline generated_function *generate_in(int fd, int flags)
+{
+    if (write(fd, code, sizeof(code)) != sizeof(code))
+        exit(1);
+    return (generated_function *)mmap(NULL, 4096, PROT_READ | PROT_EXEC, flags, fd, 0);
+}
+
 static inline FILE *open_perf_map(void)
 {
     char path[32];

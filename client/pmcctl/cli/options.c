@@ -72,7 +72,7 @@ static const struct flag {
     {'c',        "count",      "PERIOD",    OPTIONS_SAMPLING, "or one sample for so many events"},
     {CALL_GRAPH, "call-graph", "HOW",       OPTIONS_SAMPLING, "dwarf[,BYTES], fp or none (dwarf,1M; 32K with perf)"},
     {CAPTURE,    "capture",    "CHOICE",    OPTIONS_CAPTURE,  "auto, bpf or perf: what copies the stacks (auto)"},
-    {NO_RUNTIME_FRAMES, "no-runtime-frames", NULL, OPTIONS_CAPTURE, "read no interpreter's memory, for native frames only"},
+    {NO_RUNTIME_FRAMES, "no-runtime-frames", NULL, OPTIONS_CAPTURE, "read no runtime's memory, for native frames only"},
     {'g',        "stacks",     NULL,        OPTIONS_SAMPLING, "record stacks, as is the default"},
     {OFF_CPU,    "off-cpu",    NULL,        OPTIONS_SAMPLING, "also record the time that threads wait"},
     {NO_IDLE,    "no-idle",    NULL,        OPTIONS_SAMPLING, "take no cpu-clock samples of idle CPUs"},

@@ -7,7 +7,6 @@
 enum { TALLEST_FRAME = 1 << 28, SAVED_RBP = 1, CALLER_SAVED = 0x0fc7 };
 
 static const uint8_t preserved[FRAME_PRESERVED] = {X86_RBX, X86_RBP, 12, 13, 14, 15};
-static const uint8_t dwarf_numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
 
 static int32_t lower(int32_t distance, int64_t by)
 {
@@ -242,7 +241,7 @@ static void draft_cfa(const struct code_frame *frame, struct rule_draft *draft)
     }
     const struct frame_copy *copy =
         frame->in_memory.distance ? &frame->in_memory : &frame->in_register;
-    struct rule_op ops[5] = {{DW_OP_bregx, dwarf_numbers[copy->number], copy->offset}};
+    struct rule_op ops[5] = {{DW_OP_bregx, x86_dwarf_numbers[copy->number], copy->offset}};
     size_t count = 1;
     if (copy == &frame->in_memory)
         ops[count++].atom = DW_OP_deref;
@@ -262,11 +261,11 @@ void frame_draft_rule(const struct code_frame *frame, struct rule_draft *draft)
     draft_cfa(frame, draft);
     if (frame->return_register)
         draft->steps[draft->step_count++] = (struct rule_step){
-            ARCH_RETURN, RULE_IS_REGISTER, dwarf_numbers[frame->return_register - 1]};
+            ARCH_RETURN, RULE_IS_REGISTER, x86_dwarf_numbers[frame->return_register - 1]};
     else
         rule_draft_save(draft, ARCH_RETURN, -8);
     for (size_t i = 0; i < FRAME_PRESERVED; i++) {
-        unsigned number = dwarf_numbers[preserved[i]];
+        unsigned number = x86_dwarf_numbers[preserved[i]];
         /* What lies below the stack pointer is not in a sample. */
         if (frame->saved[i] && (!frame->sp || frame->fp || frame->saved[i] <= frame->sp)) {
             rule_draft_save(draft, number, -frame->saved[i]);

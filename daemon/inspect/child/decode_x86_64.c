@@ -2,6 +2,8 @@
 
 #include <Zydis/Zydis.h>
 
+const uint8_t x86_dwarf_numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+
 struct decoded {
     ZydisDecodedInstruction code;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];

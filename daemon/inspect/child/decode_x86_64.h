@@ -4,7 +4,18 @@
 #include "base/cursor.h"
 
 /* The general registers as instructions number them. */
-enum { X86_RAX, X86_RCX, X86_RDX, X86_RBX, X86_RSP, X86_RBP, X86_NO_REGISTER = 16 };
+enum {
+    X86_RAX,
+    X86_RCX,
+    X86_RDX,
+    X86_RBX,
+    X86_RSP,
+    X86_RBP,
+    X86_R12 = 12,
+    X86_R13,
+    X86_NO_REGISTER = 16
+};
+extern const uint8_t x86_dwarf_numbers[X86_NO_REGISTER];
 
 enum x86_flow {
     X86_GOES_ON,

@@ -2,11 +2,17 @@
 
 enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2 };
 
-/* These move to the thread's own stack, and are the first frame on it. */
-static bool starts_system_stack(const char *name)
+/*
+ * These move to the thread's own stack. Under the first two, the thread may have gone on to another
+ * goroutine than the one that called them.
+ */
+static enum rule_kind kind_of_switch(const char *name)
 {
-    return strcmp(name, "runtime.mcall") == 0 || strcmp(name, "runtime.morestack") == 0 ||
-           strcmp(name, "runtime.systemstack") == 0;
+    if (strcmp(name, "runtime.mcall") == 0 || strcmp(name, "runtime.morestack") == 0)
+        return RULE_OUTERMOST;
+    return strcmp(name, "runtime.systemstack") == 0  ? RULE_SWITCH_OR_END
+           : strcmp(name, "runtime.asmcgocall") == 0 ? RULE_SWITCH
+                                                     : RULE_NONE;
 }
 
 /* The way from C into Go changes stacks too, but has a frame of the same size on both. */
@@ -21,9 +27,10 @@ uint64_t go_rule(const struct go_table *table, uint64_t address, struct rule_dra
     /* C that Go's own linker took in has a name there, and nothing else. */
     if (!go_function_at(table, address, &function) || !function.sp_table)
         return 0;
-    bool is_outermost = (function.flags & FLAG_TOP_FRAME) || starts_system_stack(function.name);
-    rule_draft_begin(draft, is_outermost ? RULE_OUTERMOST : RULE_NONE, 0, 0);
-    if (is_outermost || loses_its_frame(&function))
+    enum rule_kind kind =
+        function.flags & FLAG_TOP_FRAME ? RULE_OUTERMOST : kind_of_switch(function.name);
+    rule_draft_begin(draft, kind, 0, 0);
+    if (kind != RULE_NONE || loses_its_frame(&function))
         return function.end;
 
     uint64_t end;

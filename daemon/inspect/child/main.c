@@ -10,6 +10,7 @@
 #include "inspect/child/app_code.h"
 #include "inspect/child/cfi.h"
 #include "inspect/child/debug_file.h"
+#include "inspect/child/jitdump.h"
 #include "inspect/child/kallsyms.h"
 #include "inspect/child/names.h"
 #include "inspect/child/perf_map.h"
@@ -30,6 +31,7 @@ struct open_file {
     int64_t last_use;
     struct binary *binary;
     struct perf_map map;
+    struct jitdump dump;
 };
 
 struct state {
@@ -78,6 +80,7 @@ static void close_file(struct open_file *file)
 {
     binary_free(file->binary);
     perf_map_free(&file->map);
+    jitdump_free(&file->dump);
     *file = (struct open_file){0};
 }
 
@@ -164,6 +167,12 @@ static int answer(struct state *state, int *fd, struct buffer *reply)
     file->last_use = clock_monotonic();
     if (file->binary)
         return answer_for_binary(state, file->binary, reply);
+    if (request->name_source == NAMES_IN_JITDUMP) {
+        jitdump_update(&file->dump, *fd);
+        jitdump_answer(&file->dump, request->certain, request->possible, state->offsets,
+                       request->count, reply);
+        return file->dump.is_damaged ? INSPECT_DAMAGED : 0;
+    }
     perf_map_update(&file->map, *fd);
     perf_map_answer(&file->map, request->certain, request->possible, state->offsets, request->count,
                     reply);

@@ -1,6 +1,9 @@
 #include "inspect/child/runtime_file.h"
 
+#include "base/text.h"
 #include "runtime/runtime.h"
+
+enum { MAX_NAMESAKES = 64 }; /* longer names that end in the one that is looked for */
 
 struct runtime_file {
     struct binary *binary;
@@ -11,26 +14,42 @@ static Elf *elf_of(const struct runtime_file *file)
     return file->binary->file->elf;
 }
 
+/* By where its name is among the others, which is much quicker than comparing each symbol's. */
+static struct runtime_symbol find_in_table(const Elf_Data *symbols, const Elf_Data *names,
+                                           const char *name)
+{
+    size_t size = text_ends(name, "*") ? strlen(name) - 1 : strlen(name) + 1;
+    struct cursor rest = cursor_over(names->d_buf, names->d_size);
+    const uint8_t *found;
+    for (unsigned tries = 0;
+         tries < MAX_NAMESAKES && (found = memmem(rest.at, rest.left, name, size)); tries++) {
+        size_t offset = found - (const uint8_t *)names->d_buf;
+        for (struct cursor in = cursor_over(symbols->d_buf, symbols->d_size); in.left;) {
+            Elf64_Sym symbol;
+            cursor_copy(&in, &symbol, sizeof(symbol));
+            if (symbol.st_name == offset && symbol.st_shndx != SHN_UNDEF)
+                return (struct runtime_symbol){symbol.st_value, symbol.st_size};
+        }
+        cursor_take(&rest, found + 1 - rest.at);
+    }
+    return (struct runtime_symbol){0};
+}
+
 struct runtime_symbol runtime_file_symbol(struct runtime_file *file, const char *name)
 {
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf_of(file), section));) {
+    struct runtime_symbol symbol = {0};
+    for (Elf_Scn *section = NULL;
+         !symbol.address && (section = elf_nextscn(elf_of(file), section));) {
         GElf_Shdr header;
         if (!gelf_getshdr(section, &header) ||
             (header.sh_type != SHT_DYNSYM && header.sh_type != SHT_SYMTAB))
             continue;
-        /* Every sampled file is asked, and nearly all lack the name altogether. */
-        Elf_Data *names = elf_getdata(elf_getscn(elf_of(file), header.sh_link), NULL);
-        if (!names || !names->d_buf || !memmem(names->d_buf, names->d_size, name, strlen(name) + 1))
-            continue;
-        Elf_Data *data = elf_getdata(section, NULL);
-        GElf_Sym symbol;
-        for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-            const char *found = elf_strptr(elf_of(file), header.sh_link, symbol.st_name);
-            if (symbol.st_shndx != SHN_UNDEF && found && strcmp(found, name) == 0)
-                return (struct runtime_symbol){symbol.st_value, symbol.st_size};
-        }
+        Elf_Data *names = elf_getdata(elf_getscn(elf_of(file), header.sh_link), NULL),
+                 *symbols = elf_getdata(section, NULL);
+        if (names && names->d_buf && symbols && symbols->d_buf)
+            symbol = find_in_table(symbols, names, name);
     }
-    return (struct runtime_symbol){0};
+    return symbol;
 }
 
 static bool find_segment(struct runtime_file *file, uint64_t address, GElf_Phdr *segment)
@@ -133,6 +152,22 @@ bool runtime_file_function(struct runtime_file *file, uint64_t address,
         if (!is_called(file, part))
             add_range(file, part, ranges);
     return true;
+}
+
+void runtime_file_largest_gap(struct runtime_file *file, struct offset_range *gap)
+{
+    const struct fde_table *fdes = binary_fdes(file->binary);
+    uint64_t address = 0, size = 0;
+    for (size_t i = 1; i < fdes->len; i++) {
+        uint64_t start = fdes->at[i - 1].end, end = fdes->at[i].start;
+        if (end > start && end - start > size &&
+            elf_file_code(file->binary->file, start).left >= end - start) {
+            address = start;
+            size = end - start;
+        }
+    }
+    if (runtime_file_offset(file, address, &gap->start))
+        gap->end = gap->start + size;
 }
 
 uint64_t runtime_file_tail_call(struct runtime_file *file, uint64_t address)

@@ -1,0 +1,207 @@
+"""Java and Node.js as they are started in production, against their own stack traces."""
+
+import bisect
+import dataclasses
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import compilers, harness, interpreters, users
+from support.compilers import JAVA, NODE, for_each
+from support.interpreters import RATE, app_frames, check_whole, finish, launch, names
+
+pytestmark = pytest.mark.root
+POINTS, EVERY = 90, 5000
+# Their points last for a time on the clock, which a busy machine may spend on others.
+SHARE = 0.5
+CAPTURES = pytest.mark.parametrize("capture", ["bpf", "perf"])
+
+
+def check_calls(daemon, met):
+    """Between the points too, which is also in prologues and stubs, each call is one that exists."""
+
+    def own(frames):
+        return [each[0] for each in frames if re.search(r"Points\.java|points\.js", each[1] or "")]
+
+    known = set()
+    for point, _ in met:
+        functions = [*own(point["frames"]), "point"]
+        known.update(zip(functions, functions[1:]))
+    callees = {callee for _, callee in known} - {"point"}
+    since = min(point["since"] for point, _ in met)
+    until = max(point["until"] for point, _ in met)
+    taken = interpreters.samples(daemon, f"time_ns BETWEEN {since} AND {until}")
+    taken = [each for each in taken if each.tid in {point["tid"] for point, _ in met}]
+    sound = [each for each in taken if not compilers.shortfalls([each])]
+    assert len(sound) > 0.9 * len(taken), compilers.shortfalls(taken)
+    for sample in sound:
+        functions = own(app_frames(sample))
+        calls = {call for call in zip(functions, functions[1:]) if call[1] in callees}
+        assert functions and calls <= known, (calls - known, sample)
+
+
+@for_each()
+@CAPTURES
+def test_launched(daemon, runtime, capture):
+    met = launch(daemon, runtime.command("points", 1, POINTS, EVERY), None, capture, SHARE)
+    check_calls(daemon, met)
+    # Native code lies between the function that has called it and the one that it has called back.
+    caller = "byNativeCode" if runtime.language == "java" else "byAddOn"
+    calling = [each for each in check_whole(met) if caller in names(each)]
+    assert calling
+    for sample in calling:
+        assert re.search(
+            f"{caller};.*call_back;.*goOn", ";".join(f.function for f in sample.frames)
+        )
+
+
+TIERS = {
+    "java": [["-Xint"], ["-XX:TieredStopAtLevel=1"], ["-XX:-TieredCompilation", "-XX:+UseZGC"]],
+    "javascript": [
+        ["--no-opt", "--no-sparkplug"],
+        ["--no-opt", "--always-sparkplug"],
+        ["--maglev"],
+    ],
+}
+
+
+@for_each()
+@pytest.mark.long
+@pytest.mark.parametrize("tier", range(3))
+def test_each_tier(daemon, runtime, tier):
+    flags = TIERS[runtime.language][tier]
+    if flags == ["--maglev"]:
+        flags = [*flags, "--no-turbofan"] if runtime.version >= 22 else ["--no-sparkplug"]
+    command = runtime.command("points", 2, POINTS, EVERY if tier == 2 else 500, flags=flags)
+    check_calls(daemon, launch(daemon, command, share=SHARE))
+
+
+@for_each()
+def test_attached_with_threads(daemon, spawn, runtime):
+    workload = spawn(*runtime.command("points", 3, POINTS, EVERY // 5, "threads"))
+    daemon.detach(*RATE, "-p", workload.pid)
+    met = finish(daemon, workload, share=SHARE / 2)
+    check_whole(met)
+    assert len({point["tid"] for point, _ in met}) == 3
+
+
+@for_each("java")
+@pytest.mark.long
+def test_virtual_threads_have_their_own_frames_above_their_carriers(daemon, runtime):
+    how = "virtual" if runtime.version >= 21 else "threads"
+    command = runtime.command("points", 4, POINTS, EVERY, how)
+    daemon.record("--", "sh", "-c", 'echo | exec "$@"', "-", *command)
+    taken = [each for each in interpreters.samples(daemon) if "point" in names(each)]
+    whole = [each for each in taken if not each.truncation]
+    assert len(whole) > 0.5 * len(taken) > 20
+    assert all("run" in names(each) and each.frames[0].function == "clone3" for each in whole)
+    assert how == "threads" or all("runWorker" in names(each) for each in whole)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("runtime", [JAVA, NODE], ids=lambda each: each.name)
+def test_for_a_confined_user(runtime):
+    with harness.Daemon(config=users.OPEN) as daemon:
+        command = runtime.command("points", 5, POINTS, EVERY)
+        check_whole(launch(daemon, command, users.client(daemon, users.ALICE), share=SHARE))
+
+
+@pytest.mark.long
+def test_in_a_container(daemon):
+    program = ("unshare", "-mpf", "--mount-proc", "--kill-child", *JAVA.program)
+    daemon.record("--", *dataclasses.replace(JAVA, program=program).command("churn", 1, 300))
+    working = daemon.stacks().where(lambda frames: "Churn$Work" in ";".join(frames))
+    assert working.whole().where(lambda frames: "Churn.main" in ";".join(frames)).count > 300
+
+
+@for_each()
+@CAPTURES
+def test_code_that_is_replaced_never_takes_another_name(daemon, runtime, capture):
+    flags = ["-XX:+UseSerialGC", "-Xmx32m"] if runtime.language == "java" else []
+    # V8 has no sure evidence without BPF, and then goes by what was there at nearly that time.
+    doubt = 300_000_000 if (runtime.language, capture) == ("javascript", "perf") else 0
+    command = runtime.command("churn", 2.5, 60, flags=flags)
+    runs = [
+        line.split() for line in daemon.record("--capture", capture, "--", *command).splitlines()
+    ]
+    # Each is made as soon as the one before has ended.
+    ends, named = [int(until) for _, _, until in runs], set()
+    for sample in interpreters.samples(daemon):
+        found = set(re.findall(r"Work\d+", " ".join(each.function for each in sample.frames)))
+        first, last = (bisect.bisect(ends, sample.time_ns + by) for by in (-doubt, doubt))
+        assert found <= {name for name, _, _ in runs[first : last + 1]}, sample
+        named |= found
+    assert len(named) > 0.5 * len(runs) > 2
+
+
+@pytest.mark.parametrize("runtime", [JAVA, NODE], ids=lambda each: each.name)
+def test_views(daemon, runtime):
+    command = runtime.command("churn", 1.2, 300)
+    daemon.record("--", *command)
+    report = daemon.json("report", "--frames", "app")
+    assert report["rows"][0]["language"] == runtime.language
+    assert not {"[jit]", "[anon]"} & {row["module"] for row in report["rows"][:3]}
+    assert "Work" in report["rows"][0]["name"]
+    native = daemon.json("report", "--frames", "native")["rows"]
+    assert native[0]["name"] == "[jit]"
+    assert not any("Work0" in row["name"] for row in native)
+
+    stacks = daemon.stacks()
+    if runtime is NODE:
+        collecting = stacks.where(lambda frames: "Heap::CollectGarbage" in ";".join(frames))
+        assert collecting.through("[garbage collection]").count > 0.9 * collecting.count
+    else:
+        for start in ("CompileBroker::compiler_thread_loop", "VMThread::run"):
+            own = stacks.where(lambda frames: start in ";".join(frames))
+            assert own.whole().count > 0.9 * own.count
+
+
+def test_a_wait_in_java_has_its_frames(daemon, spawn):
+    workload = spawn(*JAVA.command("points", 1, 1, 1))
+    daemon.detach("--off-cpu", "-p", workload.pid)
+    interpreters.await_frames(daemon, lambda: print("again", file=workload.stdin, flush=True))
+
+    def has_waited():
+        print("again", file=workload.stdin, flush=True)
+        stacks = daemon.stacks("--event", "off-cpu").whole()
+        return stacks.where(lambda frames: "Scanner.hasNextLine" in ";".join(frames)).count
+
+    harness.wait_for(has_waited, "a wait with its frames")
+
+
+def altered_jvm(directory, alter):
+    home = Path(JAVA.program[0]).resolve().parents[1]
+    alter(shutil.copy(home / "lib/server/libjvm.so", directory))
+    script = 'mount --bind "$0" "$1" && shift && exec "$@"'
+    prefix = ("unshare", "-m", "sh", "-c", script, directory / "libjvm.so")
+    return dataclasses.replace(
+        JAVA, program=(*prefix, home / "lib/server/libjvm.so", *JAVA.program)
+    )
+
+
+def set_variable(path, symbol, value):
+    """Through gdb, which knows where it lies in the file."""
+    subprocess.run(["gdb", "-batch", "--write", "-ex", f"set *(int *)&{symbol} = {value}", path])
+
+
+def check_told(daemon, runtime, *words):
+    daemon.record("--", *runtime.command("churn", 0.5, 100))
+    assert not daemon.sql("SELECT * FROM frames WHERE language IS NOT NULL")
+    assert daemon.value("SELECT count(*) FROM frames WHERE module = '[anon]'")
+    [notice] = re.findall("Note: (.*functions that.*)", daemon.run("report").stdout)
+    assert all(word in notice for word in words), notice
+
+
+def test_a_stripped_jvm_gets_native_frames_and_the_cure(daemon, directory):
+    runtime = altered_jvm(directory, lambda path: subprocess.run(["strip", path], check=True))
+    check_told(daemon, runtime, "Java", "stripped", "PreserveFramePointer")
+
+
+@pytest.mark.long
+def test_an_unknown_version_gets_native_frames_and_the_cure(daemon, directory):
+    symbol = "_ZN19Abstract_VM_Version17_vm_major_versionE"
+    runtime = altered_jvm(directory, lambda path: set_variable(path, symbol, 18))
+    check_told(daemon, runtime, "version 18", "17, 21 and 25", "later pmcd")
