@@ -56,9 +56,8 @@ static int64_t find(int64_t ms, uint64_t epoch)
     return lookup == APP_FOUND ? (int64_t)code->header.identity : -(int64_t)lookup;
 }
 
-static void code_is_read_once_in_an_epoch(void **state)
+TEST(code_is_read_once_in_an_epoch)
 {
-    (void)state;
     assert_int_equal(find(0, 5), -APP_AWAITED);
     answer(1, 5, 5, 77);
     assert_int_equal(find(0, 5), 77);
@@ -66,27 +65,24 @@ static void code_is_read_once_in_an_epoch(void **state)
     assert_int_equal(process->cache.wanted.len, 0);
 }
 
-static void code_that_is_first_read_in_a_later_epoch_is_not_the_samples(void **state)
+TEST(code_that_is_first_read_in_a_later_epoch_is_not_the_samples)
 {
-    (void)state;
     find(0, 5);
     answer(2, 6, 6, 77);
     assert_int_equal(find(0, 5), -APP_FREED);
     assert_int_equal(find(1, 6), 77);
 }
 
-static void code_that_is_read_as_an_epoch_ends_is_sure_in_neither(void **state)
+TEST(code_that_is_read_as_an_epoch_ends_is_sure_in_neither)
 {
-    (void)state;
     find(0, 5);
     answer(2, 5, 6, 77);
     assert_int_equal(find(0, 5), -APP_FREED);
     assert_int_equal(find(1, 6), -APP_FREED);
 }
 
-static void code_that_is_the_same_before_and_after_was_there_between(void **state)
+TEST(code_that_is_the_same_before_and_after_was_there_between)
 {
-    (void)state;
     find(0, 5);
     answer(1, 5, 5, 77);
     find(0, 5);
@@ -95,9 +91,8 @@ static void code_that_is_the_same_before_and_after_was_there_between(void **stat
     assert_int_equal(find(10, 6), 77);
 }
 
-static void code_that_has_been_replaced_gives_neither_name_to_a_sample_between(void **state)
+TEST(code_that_has_been_replaced_gives_neither_name_to_a_sample_between)
 {
-    (void)state;
     find(0, 5);
     answer(1, 5, 5, 77);
     find(0, 5);
@@ -108,9 +103,8 @@ static void code_that_has_been_replaced_gives_neither_name_to_a_sample_between(v
 }
 
 /* It may have been dead already, and then is freed within its epoch. */
-static void code_that_was_only_guessed_at_is_read_again_for_a_later_sample(void **state)
+TEST(code_that_was_only_guessed_at_is_read_again_for_a_later_sample)
 {
-    (void)state;
     struct app_moment sample = moment(0, 5);
     compiled_cache_guess(&process->compiled, INSIDE, &sample);
     answer(1, 5, 5, 77);
@@ -119,9 +113,8 @@ static void code_that_was_only_guessed_at_is_read_again_for_a_later_sample(void 
     assert_int_equal(find(10, 5), 88);
 }
 
-static void a_sample_between_two_looks_may_be_in_any_epoch_between_them(void **state)
+TEST(a_sample_between_two_looks_may_be_in_any_epoch_between_them)
 {
-    (void)state;
     struct epoch_log log = {0};
     epoch_log_add(&log, (uint64_t[EPOCHS]){5}, 10, 12);
     epoch_log_add(&log, (uint64_t[EPOCHS]){5}, 20, 22);
@@ -143,9 +136,8 @@ static void a_sample_between_two_looks_may_be_in_any_epoch_between_them(void **s
 }
 
 #ifdef __x86_64__
-static void each_instruction_of_a_prologue_and_an_epilogue_has_its_frame(void **state)
+TEST(each_instruction_of_a_prologue_and_an_epilogue_has_its_frame)
 {
-    (void)state;
     /* push rbp; sub rsp, 32; nop; add rsp, 32; pop rbp; pop r13; jmp r13 */
     static const uint8_t bytes[] = {0x55, 0x48, 0x83, 0xec, 0x20, 0x90, 0x48, 0x83,
                                     0xc4, 0x20, 0x5d, 0x41, 0x5d, 0x41, 0xff, 0xe5};
@@ -164,20 +156,20 @@ static void each_instruction_of_a_prologue_and_an_epilogue_has_its_frame(void **
 }
 #endif
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, begin, end)
+#define COMPILED_TEST(name) cmocka_unit_test_setup_teardown(name, begin, end)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(code_is_read_once_in_an_epoch),
-        TEST(code_that_is_first_read_in_a_later_epoch_is_not_the_samples),
-        TEST(code_that_is_read_as_an_epoch_ends_is_sure_in_neither),
-        TEST(code_that_is_the_same_before_and_after_was_there_between),
-        TEST(code_that_has_been_replaced_gives_neither_name_to_a_sample_between),
-        TEST(code_that_was_only_guessed_at_is_read_again_for_a_later_sample),
-        TEST(a_sample_between_two_looks_may_be_in_any_epoch_between_them),
+        COMPILED_TEST(code_is_read_once_in_an_epoch),
+        COMPILED_TEST(code_that_is_first_read_in_a_later_epoch_is_not_the_samples),
+        COMPILED_TEST(code_that_is_read_as_an_epoch_ends_is_sure_in_neither),
+        COMPILED_TEST(code_that_is_the_same_before_and_after_was_there_between),
+        COMPILED_TEST(code_that_has_been_replaced_gives_neither_name_to_a_sample_between),
+        COMPILED_TEST(code_that_was_only_guessed_at_is_read_again_for_a_later_sample),
+        COMPILED_TEST(a_sample_between_two_looks_may_be_in_any_epoch_between_them),
 #ifdef __x86_64__
-        TEST(each_instruction_of_a_prologue_and_an_epilogue_has_its_frame),
+        COMPILED_TEST(each_instruction_of_a_prologue_and_an_epilogue_has_its_frame),
 #endif
     };
     return cmocka_run_group_tests_name("compiled", tests, NULL, NULL);
