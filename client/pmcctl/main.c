@@ -32,9 +32,8 @@ static const struct command commands[] = {
      "there is none it makes one, and removes it at the end. Keys are on the screen.\n"},
     {"annotate", "FUNCTION [REC]", "show a function's source lines and instructions, with shares",
      OPTIONS_ANNOTATE | OPTIONS_FILTER, 1, 2, command_annotate,
-     LATEST
-     "FUNCTION is a name, with or without its namespaces and parameters, or a glob.\n"
-     "Python's, Ruby's and PHP's can be given with their file, as 'Cart.price (cart.py)'.\n"},
+     LATEST "FUNCTION is a name, with or without its namespaces and parameters, or a glob.\n"
+            "An application's can be given with their file, as 'Cart.price (cart.py)'.\n"},
     {"diff", "[BASE] [REC]", "compare two recordings, or two windows of one",
      OPTIONS_ROWS | OPTIONS_DIFF | OPTIONS_OUTPUT | OPTIONS_FILTER | OPTIONS_FLEET, 0, 2,
      command_diff,

@@ -223,7 +223,7 @@ static __always_inline void copy_user_state(struct output *output, struct task_s
     uint64_t copied = scratch->from - walk->registers.sp;
     if (scratch->piece.stack_cut != CUT_NO_ROOM) {
         copied += stack_copy_left_goroutine(output, bytes_left(output, limits, copied));
-        if (!top && !scratch->piece.top_size)
+        if (!top && !scratch->piece.top_base)
             stack_copy_top(output);
     }
     int64_t beyond_usual = (int64_t)copied - CAPTURE_USUAL_STACK;

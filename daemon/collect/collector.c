@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/time_share.h"
 #include "collect/pace.h"
 #include "collect/wall_clock.h"
 
@@ -13,6 +14,9 @@ static const int64_t sweep_interval = SECOND;
 /* Asking for rules costs more than finding them, so they are asked for at a tick, which then waits
  * this long for them. */
 static const int64_t rule_grace = 150 * MILLISECOND;
+
+/* For trying samples again as soon as compiled code has been read, which a process can drag out. */
+static const struct time_share retry_share = {.one_in = 8, .burst = 100 * MILLISECOND};
 
 struct collector {
     pthread_t thread;
@@ -29,6 +33,7 @@ struct collector {
     struct wall_clock clock;
     int64_t next_tick, next_sweep; /* 0 while there is nothing to do */
     struct pace pace;
+    int64_t retries_paid_until;
     int64_t tick_began; /* if it is waiting for rules */
     bool watches_connector, missed_connector, quitting;
     struct collector_shared shared;
@@ -319,7 +324,10 @@ static bool unpark(struct collector *collector, bool is_in_a_hurry)
 {
     struct collector_shared *shared = &collector->shared;
     bool has_parked = false;
-    bool is_due = shared->rules.has_new_rules || shared->functions.has_new_code ||
+    int64_t began = clock_monotonic();
+    bool has_new_code = shared->functions.has_new_code &&
+                        time_share_allows(retry_share, collector->retries_paid_until, began);
+    bool is_due = shared->rules.has_new_rules || has_new_code ||
                   (is_in_a_hurry && shared->functions.has_new_names);
     vec_each(run, &collector->runs) {
         if (shared->runtimes.has_found_one)
@@ -330,7 +338,10 @@ static bool unpark(struct collector *collector, bool is_in_a_hurry)
         has_parked |= (*run)->pipeline.parked.len > 0;
     }
     shared->rules.has_new_rules = shared->runtimes.has_found_one = false;
-    shared->functions.has_new_code = false;
+    if (has_new_code)
+        collector->retries_paid_until =
+            time_share_spend(retry_share, collector->retries_paid_until, began, clock_monotonic());
+    shared->functions.has_new_code &= !is_due;
     shared->functions.has_new_names &= !is_due;
     return has_parked;
 }

@@ -75,7 +75,7 @@ static int ask(struct exchange *exchange, struct inspection *inspection)
             TRY(supply_file(exchange, inspection, &debug_path));
     }
     inspection->is_provisional = result == INSPECT_PROVISIONAL;
-    inspection->is_damaged = result == INSPECT_DAMAGED;
+    inspection->is_damaged = result == INSPECT_DAMAGED && module_dump(module);
     /* Checked last, so that no answer rests on bytes that were written meanwhile. */
     if (!module_file_is_unchanged(module))
         return -ESTALE;

@@ -37,11 +37,26 @@ struct app_cache {
     struct backoff backoff;       /* after an inspector has crashed or hung */
 };
 
-/* False if too much is wanted already. */
+/*
+ * All processes' caches are tidied to the first of these. Meanwhile none may grow beyond the
+ * second, and only those with less than their own share may take the total beyond the third.
+ */
+enum { APP_CACHES_TIDY = 32 << 20, APP_CACHE_LARGEST = 24 << 20, APP_CACHES_SHARED = 48 << 20 };
+enum { APP_CACHE_OWN = 256 << 10, APP_CACHES_LARGEST = 64 << 20 };
+
+static inline bool app_cache_is_full(const struct app_cache *cache)
+{
+    return cache->bytes > APP_CACHE_LARGEST ||
+           cache->functions->cached_bytes >
+               (cache->bytes < APP_CACHE_OWN ? APP_CACHES_LARGEST : APP_CACHES_SHARED);
+}
+
+/* False if too much is wanted or kept already. */
 static inline bool app_cache_want(struct app_cache *cache, struct app_frame frame)
 {
     enum { MAX_WANTED = 2 * 8192 };
-    if (cache->wanted.len >= MAX_WANTED || backoff_is_pausing(&cache->backoff))
+    if (cache->wanted.len >= MAX_WANTED || app_cache_is_full(cache) ||
+        backoff_is_pausing(&cache->backoff))
         return false;
     vec_add(&cache->wanted, frame);
     return true;

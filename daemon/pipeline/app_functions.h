@@ -5,15 +5,18 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/mem.h"
 #include "model/module.h"
 
 /* Empty when zeroed. */
 struct app_functions {
     struct map modules; /* by hashes; references */
     size_t bytes;
-    size_t cached_bytes; /* that all processes' app_names take */
-    bool has_new_names;  /* some process's have been read; the collector resets it */
-    bool has_new_code;   /* likewise, and waiting samples may now find that they need more */
+    VEC(struct app_process *) processes;
+    size_t cached_bytes; /* that their caches take */
+    int64_t next_tidying;
+    bool has_new_names; /* some process's have been read; the collector resets it */
+    bool has_new_code;  /* likewise, and waiting samples may now find that they need more */
 };
 
 /* Valid until the next sweep, unless the caller takes a reference. `file` may be empty. */

@@ -46,6 +46,8 @@ enum app_lookup app_names_find(struct app_names *names, const struct app_frame *
                                const struct app_function **function)
 {
     struct app_name *name = map_get_pointer(&names->known, frame->fingerprint, 0);
+    if (!name && app_cache_is_full(names->cache))
+        return APP_UNREADABLE;
     if (!name) {
         map_put_pointer(&names->known, frame->fingerprint, 0, name = NEW(struct app_name));
         app_cache_charge(names->cache, bytes_of_name);
@@ -98,7 +100,8 @@ static bool is_same(const struct app_function *known, const struct app_function 
            strcmp(known->module->path, read->module->path) == 0;
 }
 
-static void take_function(struct app_names *names, struct app_name *name,
+/* False if it is not kept. */
+static bool take_function(struct app_names *names, struct app_name *name,
                           const struct app_moment *read, struct cursor *reply)
 {
     const char *function_name = read_name(reply), *file = read_name(reply);
@@ -107,8 +110,8 @@ static void take_function(struct app_names *names, struct app_name *name,
     function.end = cursor_u64(reply);
     size_t count = cursor_u32(reply), size = count * sizeof(struct app_line);
     const void *lines = cursor_take(reply, count <= APP_MAX_LINES ? size : UINT64_MAX);
-    if (!name || reply->failed)
-        return;
+    if (!name || reply->failed || app_cache_is_full(names->cache))
+        return false;
     struct app_cache *cache = names->cache;
     function_name = *function_name ? function_name : "[no name]";
     function.module = module_ref(
@@ -124,6 +127,7 @@ static void take_function(struct app_names *names, struct app_name *name,
     name->function = function;
     name->bytes = BYTES_OF_MODULE + strlen(file) + strlen(function_name) + size;
     app_cache_charge(cache, name->bytes);
+    return true;
 }
 
 void app_names_take(struct app_names *names, const struct app_frame *frame,
@@ -131,11 +135,9 @@ void app_names_take(struct app_names *names, const struct app_frame *frame,
 {
     struct app_name *name = map_get_pointer(&names->known, frame->fingerprint, 0);
     uint8_t result = cursor_u8(reply);
-    if (result == APP_CODE_NAMED)
-        take_function(names, name, read, reply);
+    bool is_named = result == APP_CODE_NAMED && take_function(names, name, read, reply);
     if (!name)
         return;
-    bool is_named = result == APP_CODE_NAMED && !reply->failed;
     /* One that was named still fails for the samples that its epochs leave out. */
     name->failure = is_named || result == APP_CODE_FREED ? APP_FREED : APP_UNREADABLE;
     name->answered = is_named ? read->time : clock_monotonic();

@@ -3,8 +3,6 @@
 #include "base/clock.h"
 #include "runtime/runtime.h"
 
-/* Beyond the first, a process that has more than its own share must make room itself. */
-enum { MAX_BYTES = 32 << 20, OWN_BYTES = 256 << 10, MAX_BYTES_IN_ALL = 64 << 20 };
 /* Code comes and goes, so one that has this much keeps only what has been sampled lately. */
 enum { TIDY_BYTES = 4 << 20 };
 static const int64_t lately = 10 * SECOND;
@@ -27,6 +25,7 @@ struct app_process *app_process_new(struct app_functions *functions,
                                     .serial = ++last_serial,
                                     .cache = {functions, runtime->language},
                                     .tidy_beyond = TIDY_BYTES};
+    vec_add(&functions->processes, process);
     return process;
 }
 
@@ -43,20 +42,40 @@ void app_process_free(struct app_process *process)
         return;
     forget(process, INT64_MAX);
     vec_free(&process->cache.wanted);
+    struct app_functions *functions = process->cache.functions;
+    vec_remove(&functions->processes, process);
+    if (!functions->processes.len)
+        vec_free(&functions->processes);
     process->is_abandoned = true;
     if (!process->is_asking)
         free(process);
 }
 
+/* From the largest down, so that one that takes too much costs only its own names. */
+static void tidy_all(struct app_functions *functions, int64_t time)
+{
+    functions->next_tidying = time + SECOND;
+    while (functions->cached_bytes > APP_CACHES_TIDY) {
+        struct app_process *largest = functions->processes.at[0];
+        vec_each(process, &functions->processes)
+            largest = (*process)->cache.bytes > largest->cache.bytes ? *process : largest;
+        if (!largest->cache.bytes)
+            return;
+        forget(largest, INT64_MAX);
+    }
+}
+
 void app_process_tidy(struct app_process *process, int64_t time)
 {
-    const struct app_cache *cache = &process->cache;
-    if (cache->bytes > process->tidy_beyond)
+    struct app_functions *functions = process->cache.functions;
+    if (process->cache.bytes > process->tidy_beyond)
         forget(process, time - lately);
-    if (cache->functions->cached_bytes >
-            (cache->bytes < OWN_BYTES ? MAX_BYTES_IN_ALL : MAX_BYTES) &&
-        !app_process_is_busy(process))
-        forget(process, INT64_MAX);
+    if (time < functions->next_tidying)
+        return;
+    if (functions->cached_bytes > APP_CACHES_TIDY || app_cache_is_full(&process->cache))
+        tidy_all(functions, time);
+    if (app_cache_is_full(&process->cache))
+        forget(process, time - lately);
 }
 
 void app_process_want_epochs(struct app_process *process)
@@ -124,8 +143,10 @@ static void take_answer(void *argument)
     struct memory_question *memory = &question->memory;
     struct app_process *process = question->process;
     process->is_asking = false;
-    app_process_take(process, memory->asked.frames, memory->frames, question->sent,
-                     cursor_over(memory->reply.at, memory->result == 0 ? memory->reply.len : 0));
+    if (!process->is_abandoned)
+        app_process_take(
+            process, memory->asked.frames, memory->frames, question->sent,
+            cursor_over(memory->reply.at, memory->result == 0 ? memory->reply.len : 0));
     buffer_free(&memory->reply);
     /* So that it holds up the other processes of its user only now and then. */
     if (memory->result == -EPIPE || memory->result == -ETIMEDOUT) {

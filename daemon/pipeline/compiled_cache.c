@@ -29,11 +29,19 @@ struct cached_range {
 /* In the map, as one number: when it was answered, and then the outcome, which is never 0. */
 enum { OUTCOME_BITS = 3 };
 
+static void forget_unknown(struct compiled_cache *compiled)
+{
+    app_cache_charge(compiled->cache, -(compiled->unknown.size * sizeof(struct map_slot)));
+    map_free(&compiled->unknown);
+}
+
 static void note_unknown(struct compiled_cache *compiled, uint64_t address, enum app_lookup outcome)
 {
-    if (compiled->unknown.count >= MAX_UNKNOWN && !compiled->cache->wanted.len)
-        map_free(&compiled->unknown);
+    if (compiled->unknown.count >= MAX_UNKNOWN + compiled->cache->wanted.len)
+        forget_unknown(compiled);
+    size_t slots = compiled->unknown.size;
     map_put(&compiled->unknown, address, 0, (uint64_t)clock_monotonic() << OUTCOME_BITS | outcome);
+    app_cache_charge(compiled->cache, (compiled->unknown.size - slots) * sizeof(struct map_slot));
 }
 
 static size_t count_below(const struct compiled_cache *compiled, uint64_t address)
@@ -69,7 +77,7 @@ void compiled_cache_forget(struct compiled_cache *compiled, int64_t unused_since
     compiled->ranges.len = kept;
     if (!kept)
         vec_free(&compiled->ranges);
-    map_free(&compiled->unknown);
+    forget_unknown(compiled);
 }
 
 static bool was_there_by_epochs(struct cached_code *cached, const struct app_moment *sample)
@@ -192,21 +200,21 @@ void compiled_cache_take(struct compiled_cache *compiled, const struct app_frame
     CLEANUP(compiled_release) struct compiled_code code = {0};
     if (result == APP_CODE_NAMED)
         compiled_read(reply, &code);
-    result = reply->failed ? APP_CODE_UNREADABLE : result;
+    if (reply->failed || (result == APP_CODE_NAMED && app_cache_is_full(compiled->cache)))
+        result = APP_CODE_UNREADABLE;
     if (result == APP_CODE_NAMED)
         insert(compiled, &code, read);
     else if (result == APP_CODE_FREED || result == APP_CODE_FOREIGN)
         remove_between(compiled, frame->code, frame->code + 1);
 
+    /* Also on success: should other code displace it, the samples so far must not ask again. */
+    note_unknown(compiled, frame->code,
+                 result == APP_CODE_FOREIGN      ? APP_FOREIGN
+                 : result == APP_CODE_UNREADABLE ? APP_UNREADABLE
+                                                 : APP_FREED);
     struct cached_code *cached = find(compiled, frame->code);
-    if (!cached) {
-        note_unknown(compiled, frame->code,
-                     result == APP_CODE_FOREIGN ? APP_FOREIGN
-                     : result == APP_CODE_FREED ? APP_FREED
-                                                : APP_UNREADABLE);
+    if (!cached)
         return;
-    }
-    map_remove(&compiled->unknown, frame->code, 0);
     if (result == APP_CODE_UNCHANGED && cached->code.header.identity == frame->fingerprint)
         refresh(cached, read);
     cached->failed = cached->read == read->time ? cached->failed : clock_monotonic();

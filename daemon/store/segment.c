@@ -149,7 +149,7 @@ static uint32_t module_number(struct segment *segment, struct module *module)
         vec_last(&segment->modules)->size = module->file.size;
         vec_last(&segment->modules)->mtime_ns = module->file.mtime_ns;
         vec_add(&segment->nameless, {{module, 0}, number, 0});
-    } else if (module->kind == MODULE_GENERATED) {
+    } else if (module->kind == MODULE_GENERATED && module->root < 0) { /* so its /tmp is ours */
         vec_last(&segment->modules)->map_pid = module->generated.map_pid;
         vec_last(&segment->modules)->map_uid = module->user.uid;
     }

@@ -1,6 +1,8 @@
 #include "track/mappings.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -28,10 +30,20 @@ static struct module *generated_code(const struct track_context *context, struct
     return module_ref(image->generated);
 }
 
+/* By its device, since a process can give any file such a path. */
+static bool is_memfd(const struct module *file)
+{
+    static dev_t device;
+    struct stat status;
+    AUTO_CLOSE int own = device ? -1 : memfd_create("probe", MFD_CLOEXEC);
+    device = own >= 0 && fstat(own, &status) == 0 ? status.st_dev : device;
+    return device && file->file.server == device;
+}
+
 /* A JIT that may not write where it executes maps a file twice. Loaders map theirs privately. */
 static bool holds_generated_code(const struct map_record *record, const struct module *file)
 {
-    bool is_in_memory = text_starts(record->path, "/memfd:");
+    bool is_in_memory = text_starts(record->path, "/memfd:") && is_memfd(file);
     if (!module_has_file(file) || (file->file.server && !is_in_memory))
         return record->is_shared;
     return (record->is_shared || is_in_memory) && !module_file_is_elf(file);

@@ -52,8 +52,10 @@ def javac(flags, again=False):
 
 
 def tsc(flags, again=False):
-    project = ["--project", harness.ROOT / ".ci" / "tsconfig.json", "--skipLibCheck", "false"]
-    return ["node", *flags, SHOP / "recompile.js" if again else "/usr/bin/tsc", *project]
+    project = harness.ROOT / ".ci" / "tsconfig.json"
+    if again:
+        return ["node", SHOP / "recompile.js", project]
+    return ["node", *flags, "/usr/bin/tsc", "--project", project, "--skipLibCheck", "false"]
 
 
 def own_cpu(daemon):

@@ -113,6 +113,29 @@ TEST(code_that_was_only_guessed_at_is_read_again_for_a_later_sample)
     assert_int_equal(find(10, 5), 88);
 }
 
+TEST(a_process_that_takes_too_much_costs_only_its_own_names)
+{
+    find(0, 5);
+    answer(1, 5, 5, 77);
+    struct app_process *greedy[3];
+    for (size_t i = 0; i < LENGTH(greedy); i++) {
+        greedy[i] = app_process_new(&functions, &process->place);
+        const struct app_function *function;
+        struct app_moment sample = moment(0, 5);
+        for (uint64_t number = 1; number < 1 << 20; number++)
+            app_names_find(&greedy[i]->names, &(struct app_frame){.fingerprint = number}, &sample,
+                           &function);
+        assert_true(app_cache_is_full(&greedy[i]->cache));
+    }
+    assert_true(functions.cached_bytes < APP_CACHES_LARGEST);
+    assert_false(app_cache_is_full(&process->cache));
+    app_process_tidy(process, base);
+    assert_true(functions.cached_bytes <= APP_CACHES_TIDY);
+    assert_int_equal(find(0, 5), 77);
+    for (size_t i = 0; i < LENGTH(greedy); i++)
+        app_process_free(greedy[i]);
+}
+
 TEST(a_sample_between_two_looks_may_be_in_any_epoch_between_them)
 {
     struct epoch_log log = {0};
@@ -167,6 +190,7 @@ int main(void)
         COMPILED_TEST(code_that_is_the_same_before_and_after_was_there_between),
         COMPILED_TEST(code_that_has_been_replaced_gives_neither_name_to_a_sample_between),
         COMPILED_TEST(code_that_was_only_guessed_at_is_read_again_for_a_later_sample),
+        COMPILED_TEST(a_process_that_takes_too_much_costs_only_its_own_names),
         COMPILED_TEST(a_sample_between_two_looks_may_be_in_any_epoch_between_them),
 #ifdef __x86_64__
         COMPILED_TEST(each_instruction_of_a_prologue_and_an_epilogue_has_its_frame),

@@ -47,6 +47,7 @@ static void read_file_header(struct jitdump *dump, struct cursor in)
 static void add_code(struct jitdump *dump, struct jitdump_code code)
 {
     if (dump->codes.len == MOST_CODES) {
+        dump->has_dropped = true;
         dump->codes.len /= 2;
         memmove(dump->codes.at, dump->codes.at + dump->codes.len, dump->codes.len * sizeof(code));
     }
@@ -123,8 +124,9 @@ static void consider(const struct jitdump *dump, const struct jitdump_code *code
                      uint64_t until, struct choice *choice)
 {
     /* Code that is described only later takes that name, as it does when a tool attaches. */
-    if (!choice->code || (code->time <= since && !dump->has_other_clock))
-        *choice = (struct choice){code};
+    bool is_earlier = code->time <= since && !dump->has_other_clock;
+    if (!choice->code || is_earlier)
+        *choice = (struct choice){code, .is_doubtful = !is_earlier && dump->has_dropped};
     else if (code->time <= until || dump->has_other_clock)
         choice->is_doubtful |= code->name_hash != choice->code->name_hash;
 }

@@ -15,7 +15,7 @@ struct jitdump {
     VEC(struct jitdump_code) codes; /* in the file's order */
     uint64_t parsed;                /* bytes of the file */
     uint64_t lines, lines_for;      /* the latest record of lines, and the address that it is for */
-    bool has_other_clock, is_damaged;
+    bool has_other_clock, has_dropped, is_damaged;
     int fd; /* borrowed from the last update */
 };
 

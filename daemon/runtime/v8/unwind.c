@@ -3,6 +3,7 @@
 #include "runtime/v8/v8.h"
 
 enum { MOST_PUSHED = 32 }; /* words, by a builtin that has no frame of its own */
+enum { MOST_PASSED = 64 };
 /* Closures that BPF has not told of are looked up anew about four times a second. */
 enum { PERIOD_BITS = 28 };
 
@@ -28,11 +29,13 @@ static uint64_t slot(const struct step *step, int offset)
     return address >= step->registers[ARCH_SP] ? step_peek(step, address) : 0;
 }
 
-/* The BPF program has them in the same order. */
+/* The BPF program has them in the same order, with few others between. */
 static struct app_frame find_taken(struct step *step, uint64_t closure)
 {
     struct app_frame taken;
-    for (struct cursor in = step->taken, before = in; closure && in.left; before = in) {
+    struct cursor in = step->taken;
+    for (unsigned passed = 0; closure && in.left && passed < MOST_PASSED; passed++) {
+        struct cursor before = in;
         cursor_copy(&in, &taken, sizeof(taken));
         if (taken.details[1] == closure && !taken.details[0]) {
             step->taken = before;

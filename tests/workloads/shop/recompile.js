@@ -1,9 +1,13 @@
-// recompile.js ARGUMENTS: runs tsc in this process for each line of input, as a watcher does.
+// recompile.js PROJECT: checks a project in this process for each line of input, as an editor does.
 "use strict";
 
-const typescript = require("/usr/share/nodejs/typescript");
+const ts = require("/usr/share/nodejs/typescript");
 
-const system = { ...typescript.sys, exit: (status) => console.log(status) };
 require("readline")
     .createInterface({ input: process.stdin })
-    .on("line", () => typescript.executeCommandLine(system, () => {}, process.argv.slice(2)));
+    .on("line", () => {
+        const everything = { skipLibCheck: false };
+        const project = ts.getParsedCommandLineOfConfigFile(process.argv[2], everything, ts.sys);
+        const program = ts.createProgram(project.fileNames, project.options);
+        console.log(ts.getPreEmitDiagnostics(program).length);
+    });
