@@ -14,7 +14,7 @@ static const struct command commands[] = {
      "COMMAND's status. Beside a target option, COMMAND only sets how long to measure.\n"
      "The default event is cycles, or cpu-clock where there is no PMU.\n"},
     {"stat", "[-- COMMAND ARG...]", "count events in a command, tasks, CPUs or a cgroup",
-     OPTIONS_TARGET | OPTIONS_COUNTING, 0, -1, command_stat,
+     OPTIONS_TARGET | OPTIONS_COUNTING | OPTIONS_OUTPUT, 0, -1, command_stat,
      "It ends as record does. 'pmcctl report' shows the counts again, also of a running\n"
      "recording. The default events are a clock, context switches, migrations, page\n"
      "faults and, with a PMU, cycles, instructions, branches and branch misses.\n"},
@@ -55,8 +55,8 @@ static const struct command commands[] = {
     {"delete", "REC", "remove a recording", 0, 1, 1, command_delete, ""},
     {"events", "[PATTERN]", "list events, and whether each opens here", 0, 0, 1, command_events,
      "PATTERN is a part of a name, a glob, or a source such as software or tracepoint.\n"},
-    {"doctor", "", "check what works on this machine, and say how to cure the rest", 0, 0, 0,
-     command_doctor,
+    {"doctor", "", "check what works on this machine, and say how to cure the rest", OPTIONS_DOCTOR,
+     0, 0, command_doctor,
      "It exits with 1 if a check fails; a warning means that some feature is missing.\n"},
     {0},
 };

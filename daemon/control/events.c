@@ -2,8 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "pmu/encode.h"
 #include "pmu/plan.h"
-#include "pmu/sysfs.h"
 #include "query/rows.h"
 
 struct listing {
@@ -14,14 +14,19 @@ struct listing {
     int tracepoints_open; /* -1 until tried */
 };
 
-static bool opens(const struct listing *listing, const char *name)
+static bool opens_in(enum scope scope, const struct listing *listing, const char *name)
 {
     CLEANUP(plan_release)
     struct plan plan = {
-        .method = METHOD_COUNT_CPUS, .scope = SCOPE_CPUS, .is_confined = listing->is_confined};
+        .method = METHOD_COUNT_CPUS, .scope = scope, .is_confined = listing->is_confined};
     struct error ignored;
     return pmu_event_parse(name, SYSFS_PMUS, &plan.events, &ignored) == 0 &&
            plan_settle(&plan, &ignored) == 0;
+}
+
+static bool opens(const struct listing *listing, const char *name)
+{
+    return opens_in(SCOPE_THREADS, listing, name) || opens_in(SCOPE_CPUS, listing, name);
 }
 
 static void add_event(void *context, const struct event_description *event)
@@ -51,7 +56,7 @@ int events_serve(const struct query *query, const char *pattern)
     struct listing listing = {
         .pattern = pattern, .is_confined = query->caller->is_confined, .tracepoints_open = -1};
     listing.result = rows_begin(&listing.rows, query, "name source opens description");
-    pmu_event_each(SYSFS_PMUS, add_event, &listing);
+    encode_each_event(SYSFS_PMUS, add_event, &listing);
     int result = listing.result ?: rows_end(&listing.rows);
     rows_writer_release(&listing.rows);
     return result;

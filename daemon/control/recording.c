@@ -21,6 +21,7 @@ Pmcd__Recording *recording_describe(struct recording *recording)
     message->target = recording->target;
     message->state = has_ended ? "stopped" : is_paused(recording) ? "paused" : "running";
     message->persistent = recording->request->persist;
+    message->knows_optional_events = true;
     message->temporary = recording->request->temporary;
     message->started_ns = recording->started_ns;
     message->samples = recording->totals.samples;

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "control/children.h"
 #include "pmu/confine.h"
-#include "pmu/sysfs.h"
+#include "pmu/trial.h"
 #include "system/procfs.h"
 
 enum {
@@ -274,9 +274,14 @@ static int begin_storing(struct recording *recording, const Pmcd__Start *request
         .started_ns = clock_unix()};
     vec_each(event, &plan->events) {
         const struct perf_event_attr *attr = &event->variants.at->attr;
-        vec_add(&info.channels, {event->name, pmu_event_unit(event),
-                                 attr->freq ? attr->sample_freq : 0, plan_period(event)});
+        vec_add(&info.channels,
+                {event->name, pmu_event_unit(event), attr->freq ? attr->sample_freq : 0,
+                 plan_period(event), event->scale.factor, event->scale.unit});
         vec_add(&recording->event_names, event->name);
+    }
+    for (size_t i = 0; request->count && i < plan->unsupported.len; i++) {
+        vec_add(&info.channels, {plan->unsupported.at[i], "count", .is_unsupported = true});
+        vec_add(&recording->event_names, plan->unsupported.at[i]);
     }
     for (size_t i = 0; i < request->n_labels; i++)
         vec_add(&info.labels, {request->labels[i]->key, request->labels[i]->value});
@@ -292,12 +297,19 @@ static int begin_storing(struct recording *recording, const Pmcd__Start *request
 
 static int parse_events(struct plan *plan, const Pmcd__Start *request, struct error *error)
 {
+    plan->names_events = request->n_events;
+    for (size_t i = 0; i < request->n_optional_events; i++)
+        vec_add(&plan->optional_events, request->optional_events[i]);
     for (size_t i = 0; i < request->n_events; i++) {
-        int result = pmu_event_parse(request->events[i], SYSFS_PMUS, &plan->events, error);
+        int result =
+            pmu_event_parse_optional(request->events[i], SYSFS_PMUS, &plan->events,
+                                     request->skip_unsupported ? &plan->unsupported : NULL, error);
         /* The nearest name could be that of a probe, and tell what root is looking into. */
         if (result < 0 && plan->is_confined && error->id == ERROR_UNKNOWN_EVENT)
             return fail(error, EINVAL, "unknown event in '%.200s'" CURE "'pmcctl events' lists all",
                         request->events[i]);
+        if (result == -ENOTSUP)
+            return error_add_cure(error, TRIAL_SKIP_CURE);
         TRY(result);
     }
     return 0;

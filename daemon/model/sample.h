@@ -37,6 +37,7 @@ struct sample {
 
     uint64_t ip;
     bool in_kernel, in_guest;
+    bool is_precise; /* `ip` is the event's, and all else is from an interrupt that came later */
     struct cursor kernel_chain, user_chain; /* 8-byte addresses, leaf first */
     bool chain_is_full;                     /* at the kernel's limit */
     enum { USER_NONE, USER_32, USER_64 } user_abi;

@@ -16,20 +16,26 @@ static void add_kernel_frames(struct collector_shared *shared, bool kernel_is_hi
             kernel_code_locate(&shared->kernel, cursor_u64(&chain), sample->time);
 }
 
-bool trace_build(struct collector_shared *shared, bool kernel_is_hidden,
-                 const struct sample *sample, const struct space *space,
-                 struct unwind_helper *helper, struct trace *trace)
+struct tracer {
+    struct collector_shared *shared;
+    bool kernel_is_hidden;
+    const struct space *space;
+    struct unwind_helper *helper;
+};
+
+static bool build(const struct tracer *tracer, const struct sample *sample, struct trace *trace)
 {
+    const struct space *space = tracer->space;
     int64_t time = sample->time;
     uint64_t user_pc = sample->user.registers[ARCH_PC];
     trace->count = 0;
     trace->cut = CUT_NONE;
-    add_kernel_frames(shared, kernel_is_hidden, sample, trace);
+    add_kernel_frames(tracer->shared, tracer->kernel_is_hidden, sample, trace);
 
     /* The kernel's own workers within a process have registers, but all zero. */
     if (user_pc && sample->user_abi == USER_64 && !sample->in_guest) {
-        bool is_done =
-            unwind_stack(&sample->user, space, time, &shared->rules.cache, helper, trace);
+        bool is_done = unwind_stack(&sample->user, space, time, &tracer->shared->rules.cache,
+                                    tracer->helper, trace);
         if (trace->cut == CUT_STACK_COPY && sample->shortage)
             trace->cut = sample->shortage;
         else if (trace->cut == CUT_UNKNOWN_CODE && sample->has_holes)
@@ -48,4 +54,53 @@ bool trace_build(struct collector_shared *shared, bool kernel_is_hidden,
         unwind_chain(cursor_over(&ip, sizeof(ip)), space, time, trace);
     }
     return true;
+}
+
+/*
+ * The processor notes a precise event's instruction, and interrupts a little later. The stack is
+ * that of the interrupt, and the other registers may be of either moment. So callers are kept only
+ * if the two instructions are near, and lead to the same ones.
+ */
+static bool build_precise(const struct tracer *tracer, const struct sample *sample,
+                          uint64_t interrupted, struct trace *trace)
+{
+    enum { NEAR = 512 };
+    build(tracer,
+          &(struct sample){.time = sample->time, .ip = sample->ip, .in_kernel = sample->in_kernel},
+          trace);
+    struct code_address leaf = trace->frames[0];
+    bool is_same_frame = interrupted - sample->ip + NEAR < 2 * NEAR;
+    if (is_same_frame && !sample->kernel_chain.left && sample->user.registers[ARCH_PC]) {
+        struct sample moved = *sample;
+        moved.user.registers[ARCH_PC] = interrupted;
+        if (!build(tracer, &moved, trace))
+            return false;
+        size_t count = trace->count;
+        uint64_t top = trace->tops[0];
+        moved.user.registers[ARCH_PC] = sample->ip;
+        if (!build(tracer, &moved, trace))
+            return false;
+        is_same_frame = trace->count == count && (count == 1 || trace->tops[0] == top);
+    } else if (is_same_frame && !build(tracer, sample, trace)) {
+        return false;
+    }
+    if (!is_same_frame) {
+        trace->count = 1;
+        trace->cut = CUT_SKID;
+    }
+    if (!is_same_frame || sample->kernel_chain.left || !sample->user.registers[ARCH_PC])
+        trace->frames[0] = leaf;
+    return true;
+}
+
+bool trace_build(struct collector_shared *shared, bool kernel_is_hidden,
+                 const struct sample *sample, const struct space *space,
+                 struct unwind_helper *helper, struct trace *trace)
+{
+    struct tracer tracer = {shared, kernel_is_hidden, space, helper};
+    struct cursor chain = sample->kernel_chain.left ? sample->kernel_chain : sample->user_chain;
+    uint64_t interrupted =
+        sample->is_precise && !sample->in_guest && chain.left ? cursor_u64(&chain) : sample->ip;
+    return interrupted == sample->ip ? build(&tracer, sample, trace)
+                                     : build_precise(&tracer, sample, interrupted, trace);
 }

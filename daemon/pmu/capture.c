@@ -20,7 +20,7 @@ static int try_bpf(struct plan *plan, struct error *error)
     if (!has_event_for_bpf(plan))
         return is_required ? fail(error, EINVAL,
                                   "BPF copies stacks only for --call-graph dwarf, and not at "
-                                  "tracepoints" CURE "leave out --capture bpf")
+                                  "tracepoints or precise events" CURE "leave out --capture bpf")
                            : 0;
     int result =
         capture_program_load(plan->stack_bytes ?: CAPTURE_LARGEST_STACK, &plan->program, error);
@@ -70,7 +70,8 @@ const char *capture_why_no_interpreted_frames(const struct plan *plan)
     if (capture_why_no_app_frames(plan))
         return capture_why_no_app_frames(plan);
     if (!has_event_for_bpf(plan))
-        return "they cannot be had at tracepoints; sample a software or hardware event";
+        return "they cannot be had at tracepoints or with :p; sample a plain software or hardware "
+               "event";
     if (plan->capture == CAPTURE_PERF)
         return "they need BPF; leave out --capture perf";
     return plan->program ? NULL : "they need BPF; 'pmcctl doctor' tells how to get that";

@@ -34,6 +34,7 @@ int confine_event(struct plan *plan, struct pmu_event *event, struct error *erro
                                                  .exclude_kernel = 1,
                                                  .exclude_hv = 1};
     }
+    event->is_precise = event->lowers_precision = false;
     if (!event->chose_modes)
         plan_notice(
             plan,
@@ -46,7 +47,7 @@ int confine_check_rate(const struct plan *plan, struct error *error)
     if (!plan->is_confined || !plan_samples(plan))
         return 0;
     vec_each(event, &plan->events)
-        if (!event->variants.at->attr.freq && !pmu_event_is_clock(event))
+        if (!event->variants.at->attr.freq && !pmu_event_is_clock(event) && !event->nominal_hz)
             return fail(
                 error, EACCES,
                 "a period for '%s' puts no bound on its rate, which user_frequency asks for" CURE

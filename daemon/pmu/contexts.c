@@ -115,8 +115,7 @@ static int add_cpu(struct contexts *contexts, const struct cpu_rings *cpu, struc
     /* Task records come from every CPU: code may be mapped on one and run on another. */
     if (plan_is_per_cpu(contexts->plan) && plan_tracks_tasks(contexts->plan))
         TRY(site_open_task_records(site, contexts->plan, &cpu->tasks, error));
-    if (plan_covers_cpu(contexts->plan, site->cpu))
-        TRY(site_open_on_cpu(site, contexts->plan, cpu, 0, error));
+    TRY(site_open_on_cpu(site, contexts->plan, cpu, 0, error));
     add_site(contexts, TAKE(site));
     return 0;
 }

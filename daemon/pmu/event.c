@@ -5,183 +5,25 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "format/schema.h"
-#include "pmu/generic.h"
-#include "pmu/sysfs.h"
-#include "pmu/tracepoint.h"
-
-enum { LONGEST_NAME = 256 };
-static const char modifier_letters[] = "ukhUKpIGHDe";
-
-void pmu_event_each(const char *sysfs, event_visitor *visit, void *context)
-{
-    generic_each_event(visit, context);
-    pfm_each_event(visit, context);
-    sysfs_each_event(sysfs, visit, context);
-    tracepoint_each_event(visit, context);
-}
-
-struct suggestion {
-    const char *typed;
-    char name[LONGEST_NAME];
-    size_t distance;
-};
-
-static void consider(void *context, const struct event_description *event)
-{
-    struct suggestion *best = context;
-    size_t distance = text_distance(best->typed, event->name);
-    if (distance < best->distance) {
-        best->distance = distance;
-        text_copy(best->name, sizeof(best->name), event->name);
-    }
-}
-
-static int explain_unknown(const char *name, const char *sysfs, struct error *error)
-{
-    struct suggestion best = {.typed = name, .distance = SIZE_MAX};
-    pmu_event_each(sysfs, consider, &best);
-    return fail_as(error, ERROR_UNKNOWN_EVENT, EINVAL,
-                   "unknown event '%s'" CURE "the nearest is '%s', and 'pmcctl events' lists all",
-                   name, best.name);
-}
-
-static void apply_modifiers(const char *letters, struct pmu_event *event,
-                            struct perf_event_attr *attr)
-{
-    if (strpbrk(letters, "ukhUK")) {
-        event->chose_modes = true;
-        attr->exclude_user = !strpbrk(letters, "uU");
-        attr->exclude_kernel = !strpbrk(letters, "kK");
-        attr->exclude_hv = !strchr(letters, 'h');
-    }
-    if (strpbrk(letters, "GH")) {
-        attr->exclude_guest = !strchr(letters, 'G');
-        attr->exclude_host = !strchr(letters, 'H');
-    }
-    for (; *letters; letters++) {
-        attr->precise_ip += *letters == 'p' && attr->precise_ip < 3;
-        attr->exclude_idle |= *letters == 'I';
-        attr->pinned |= *letters == 'D' && !event->follows_leader;
-        attr->exclusive |= *letters == 'e' && !event->follows_leader;
-    }
-}
-
-static bool is_modifiers(const char *text)
-{
-    return text[strspn(text, modifier_letters)] == '\0';
-}
-
-static bool encode_raw(const char *name, struct perf_event_attr *attr)
-{
-    const char *digits = name + 1;
-    size_t length =
-        tolower((unsigned char)*name) == 'r' ? strspn(digits, "0123456789abcdefABCDEF") : 0;
-    if (!length || length > 16 || digits[length])
-        return false;
-    *attr = (struct perf_event_attr){.type = PERF_TYPE_RAW, .config = strtoull(digits, NULL, 16)};
-    return true;
-}
-
-static int encode_with_pmu(struct pmu_event *event, const char *sysfs, struct perf_event_attr *attr,
-                           struct error *error)
-{
-    AUTO_FREE char *pmu = mem_strdup(event->name);
-    char *terms = strchr(pmu, '/'), *letters = strrchr(pmu, '/');
-    if (!terms || terms == letters || !is_modifiers(letters + 1 + (letters[1] == ':')))
-        return fail(error, EINVAL,
-                    "cannot read the event '%s'" CURE
-                    "write it as pmu/term=value,.../ and then any of the modifiers %s",
-                    event->name, modifier_letters);
-    *terms++ = *letters++ = '\0';
-    if (sysfs_encode(sysfs, pmu, terms, attr, error) < 0)
-        return error_prefix(error, "event '%s': ", event->name);
-    apply_modifiers(letters, event, attr);
-    return 0;
-}
-
-static int encode_by_name(struct pmu_event *event, const char *sysfs, struct perf_event_attr *attr,
-                          struct error *error)
-{
-    AUTO_FREE char *stem = mem_strdup(event->name);
-    char *colon = strrchr(stem, ':');
-    const char *letters = "", *reason = NULL;
-    if (colon && colon[1] && is_modifiers(colon + 1)) {
-        *colon = '\0';
-        letters = colon + 1;
-    }
-
-    const char *usual = generic_encode(stem, attr);
-    if (usual) {
-        free(event->name);
-        event->name = mem_printf("%s%s%s", usual, *letters ? ":" : "", letters);
-    } else if (!encode_raw(stem, attr)) {
-        /* Some of perf's modifiers are also libpfm4's masks, so libpfm4 sees the whole name first.
-         */
-        if (pfm_encode(event->name, attr, &reason) == 0) {
-            event->chose_modes =
-                attr->exclude_user || attr->exclude_kernel || strpbrk(letters, "kK");
-            return 0;
-        }
-        int result = pfm_encode(stem, attr, &reason);
-        if (result == -EINVAL)
-            return fail(error, EINVAL,
-                        "event '%s': %s" CURE
-                        "'pmcctl events' lists the masks, and the modifiers are %s",
-                        event->name, reason, modifier_letters);
-        AUTO_FREE char *system = mem_strndup(stem, strcspn(stem, ":"));
-        if (result < 0 && strchr(stem, ':') && !strstr(stem, "::"))
-            result = tracepoint_encode(system, stem + strlen(system) + 1, attr);
-        if (result == -EACCES)
-            return fail(error, EACCES,
-                        "cannot look up '%s' as a tracepoint" CURE
-                        "run pmcd as root, and 'mount -t tracefs nodev /sys/kernel/tracing'",
-                        stem);
-        if (result < 0)
-            return explain_unknown(stem, sysfs, error);
-    }
-    apply_modifiers(letters, event, attr);
-    return 0;
-}
-
-static void add_variant(struct pmu_event *event, struct perf_event_attr attr, const id_list *cpus)
-{
-    struct event_variant variant = {.attr = attr};
-    vec_each(cpu, cpus)
-        vec_add(&variant.cpus, *cpu);
-    vec_add(&event->variants, variant);
-}
-
-static void spread_over_pmus(struct pmu_event *event, struct perf_event_attr attr,
-                             const char *sysfs)
-{
-    sysfs_pmu_list pmus = {0};
-    sysfs_read_pmus(sysfs, &pmus);
-    size_t kinds_of_core = 0;
-    vec_each(pmu, &pmus)
-        kinds_of_core += pmu->is_core && pmu->cpus.len;
-
-    bool is_generic = attr.type == PERF_TYPE_HARDWARE || attr.type == PERF_TYPE_HW_CACHE;
-    vec_each(pmu, &pmus) {
-        struct perf_event_attr own = attr;
-        if (is_generic && pmu->is_core && pmu->cpus.len && kinds_of_core > 1) {
-            own.config |= (uint64_t)pmu->type << PERF_PMU_TYPE_SHIFT;
-            add_variant(event, own, &pmu->cpus);
-        } else if (!is_generic && pmu->type == attr.type && pmu->cpus.len &&
-                   (!pmu->is_core || kinds_of_core > 1)) {
-            event->is_uncore = !pmu->is_core;
-            add_variant(event, own, &pmu->cpus);
-        }
-    }
-    if (!event->variants.len)
-        add_variant(event, attr, &(id_list){0});
-    sysfs_free_pmus(&pmus);
-}
+#include "pmu/encode.h"
 
 struct parser {
     const char *sysfs;
     pmu_event_list *events;
+    event_names *missing; /* NULL unless they are optional */
     struct error *error;
 };
+
+static bool is_listed(const struct parser *parser, const char *name)
+{
+    vec_each(other, parser->events)
+        if (strcmp(other->name, name) == 0)
+            return true;
+    for (size_t i = 0; parser->missing && i < parser->missing->len; i++)
+        if (strcmp(parser->missing->at[i], name) == 0)
+            return true;
+    return false;
+}
 
 static int add_event(const struct parser *parser, const char *text, size_t length,
                      const char *group_letters, bool follows_leader)
@@ -191,42 +33,39 @@ static int add_event(const struct parser *parser, const char *text, size_t lengt
     while (length && isspace((unsigned char)text[length - 1]))
         length--;
     CLEANUP(pmu_event_release)
-    struct pmu_event event = {.name = mem_strndup(text, length), .follows_leader = follows_leader};
-    if (!length || length >= LONGEST_NAME || !text_is_clean(event.name) ||
+    struct pmu_event event = {.name = mem_strndup(text, length),
+                              .follows_leader = follows_leader,
+                              .is_optional = parser->missing,
+                              .is_weak = parser->missing};
+    if (!length || length >= EVENT_LONGEST_NAME || !text_is_clean(event.name) ||
         strpbrk(event.name, "{}"))
         return fail(parser->error, EINVAL,
                     "cannot read the events" CURE
                     "write them as a,b or {a,b}, with names from 'pmcctl events'");
-    if (parser->events->len >= MAX_CHANNELS)
+    if (parser->events->len + (parser->missing ? parser->missing->len : 0) >= MAX_CHANNELS)
         return fail(parser->error, EINVAL,
                     "a recording takes at most %d events" CURE "start another for the rest",
                     MAX_CHANNELS);
 
-    struct perf_event_attr attr = {0};
     event.is_off_cpu = strcasecmp(event.name, SCHEMA_OFF_CPU) == 0 && !*group_letters;
-    if (event.is_off_cpu) {
-        memcpy(event.name, SCHEMA_OFF_CPU, sizeof(SCHEMA_OFF_CPU));
-        attr = (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
-                                        .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
-                                        .sample_period = 1,
-                                        .context_switch = 1};
-    } else {
-        TRY((strchr(event.name, '/') ? encode_with_pmu : encode_by_name)(&event, parser->sysfs,
-                                                                         &attr, parser->error));
-    }
+    int result = encode_event(&event, parser->sysfs, parser->error);
+    if (result < 0 &&
+        !(parser->missing && (result == -ENOTSUP || parser->error->id == ERROR_UNKNOWN_EVENT)))
+        return result;
     if (*group_letters) {
-        apply_modifiers(group_letters, &event, &attr);
+        encode_modifiers(&event, group_letters);
         AUTO_FREE char *plain = event.name;
         event.name = mem_printf("%s:%s", plain, group_letters);
     }
-    vec_each(other, parser->events)
-        if (strcmp(other->name, event.name) == 0)
-            return fail(parser->error, EINVAL, "the event '%s' is named twice" CURE "drop one",
-                        event.name);
-    spread_over_pmus(&event, attr, parser->sysfs);
-    if (follows_leader)
-        event.is_grouped = vec_last(parser->events)->is_grouped = true;
-    vec_add(parser->events, event);
+    if (is_listed(parser, event.name))
+        return parser->missing ? 0
+                               : fail(parser->error, EINVAL,
+                                      "the event '%s' is named twice" CURE "drop one", event.name);
+    if (result < 0) {
+        vec_add(parser->missing, TAKE(event.name));
+        return 0;
+    }
+    pmu_event_put(parser->events, parser->events->len, event);
     event = (struct pmu_event){0};
     return 0;
 }
@@ -247,22 +86,23 @@ static int add_group(const struct parser *parser, const char *text, size_t lengt
 {
     const char *close = memchr(text, '}', length);
     AUTO_FREE char *suffix = close ? mem_strndup(close + 1, text + length - close - 1) : NULL;
-    if (!suffix || (*suffix && (*suffix != ':' || !is_modifiers(suffix + 1))))
+    if (!suffix || (*suffix && (*suffix != ':' || !encode_is_modifiers(suffix + 1))))
         return fail(parser->error, EINVAL,
                     "cannot read the group '%.*s'" CURE "write it as {a,b} or {a,b}:u",
-                    (int)MIN(length, LONGEST_NAME), text);
+                    (int)MIN(length, EVENT_LONGEST_NAME), text);
+    size_t first = parser->events->len;
     for (const char *at = text + 1; at <= close;) {
         size_t member = item_length(at, close - at);
-        TRY(add_event(parser, at, member, suffix + (*suffix != '\0'), at != text + 1));
+        TRY(add_event(parser, at, member, suffix + (*suffix != '\0'), parser->events->len > first));
         at += member + 1;
     }
     return 0;
 }
 
-int pmu_event_parse(const char *text, const char *sysfs, pmu_event_list *events,
-                    struct error *error)
+int pmu_event_parse_optional(const char *text, const char *sysfs, pmu_event_list *events,
+                             event_names *missing, struct error *error)
 {
-    struct parser parser = {sysfs, events, error};
+    struct parser parser = {sysfs, events, missing, error};
     for (const char *end = text + strlen(text); text <= end;) {
         text += strspn(text, " ");
         size_t length = item_length(text, end - text);
@@ -271,6 +111,12 @@ int pmu_event_parse(const char *text, const char *sysfs, pmu_event_list *events,
         text += length + 1;
     }
     return 0;
+}
+
+int pmu_event_parse(const char *text, const char *sysfs, pmu_event_list *events,
+                    struct error *error)
+{
+    return pmu_event_parse_optional(text, sysfs, events, NULL, error);
 }
 
 void pmu_event_release(struct pmu_event *event)
@@ -288,12 +134,86 @@ void pmu_event_list_free(pmu_event_list *events)
     vec_free(events);
 }
 
+size_t pmu_event_group_size(const pmu_event_list *events, size_t first)
+{
+    size_t count = 1;
+    while (first + count < events->len && events->at[first + count].follows_leader)
+        count++;
+    return count;
+}
+
+static void mark_groups(pmu_event_list *events)
+{
+    vec_each(event, events)
+        event->is_grouped =
+            event->follows_leader || (event < vec_last(events) && event[1].follows_leader);
+}
+
+struct pmu_event pmu_event_take(pmu_event_list *events, size_t index)
+{
+    struct pmu_event *place = &events->at[index], event = *place;
+    memmove(place, place + 1, (--events->len - index) * sizeof(*place));
+    if (index < events->len)
+        place->follows_leader &= event.follows_leader;
+    mark_groups(events);
+    return event;
+}
+
+void pmu_event_put(pmu_event_list *events, size_t index, struct pmu_event event)
+{
+    vec_reserve(events, events->len + 1);
+    memmove(events->at + index + 1, events->at + index, (events->len++ - index) * sizeof(event));
+    events->at[index] = event;
+    mark_groups(events);
+}
+
+void pmu_event_split_group(pmu_event_list *events, size_t first)
+{
+    size_t end = first + pmu_event_group_size(events, first);
+    for (size_t at = first + 1; at < end;) {
+        if (events->at[at].follows_leader && !events->at[at].needs_slots) {
+            struct pmu_event event = pmu_event_take(events, at);
+            event.follows_leader = false;
+            pmu_event_put(events, end - 1, event);
+        } else {
+            at++;
+        }
+    }
+}
+
+void pmu_event_group_pmus(const struct pmu_event *first, size_t count, int cpu, id_list *pmus)
+{
+    for (const struct pmu_event *event = first; event < first + count; event++)
+        vec_each(variant, &event->variants)
+            if (variant->pmu && (cpu < 0 || id_list_has(&variant->cpus, cpu)))
+                vec_add(pmus, variant->pmu);
+    if (!pmus->len)
+        vec_add(pmus, 0);
+    id_list_sort(pmus);
+}
+
+struct event_variant *pmu_event_on_pmu(const struct pmu_event *event, uint32_t pmu)
+{
+    vec_each(variant, &event->variants)
+        if (!variant->pmu || variant->pmu == pmu)
+            return variant;
+    return NULL;
+}
+
 const struct event_variant *pmu_event_on_cpu(const struct pmu_event *event, int cpu)
 {
     vec_each(variant, &event->variants)
         if (!variant->cpus.len || id_list_has(&variant->cpus, cpu))
             return variant;
     return NULL;
+}
+
+size_t pmu_event_units_on_cpu(const struct pmu_event *event, int cpu)
+{
+    size_t count = 0;
+    vec_each(variant, &event->variants)
+        count += id_list_has(&variant->cpus, cpu);
+    return MAX(count, 1);
 }
 
 bool pmu_event_is_clock(const struct pmu_event *event)

@@ -6,6 +6,7 @@
 
 #include "base/scope.h"
 #include "pmu/ring.h"
+#include "pmu/trial.h"
 
 static int exit_at_once(void *unused)
 {
@@ -34,34 +35,13 @@ static bool kernel_reports_exits(void)
     return ring_head(&ring) > 0;
 }
 
-/* That takes the right to measure whole CPUs, and a counter for every event at once. */
-static bool can_read_switches(const struct plan *plan)
-{
-    struct perf_place place = {-1, sched_getcpu(), false};
-    struct perf_event_attr attr = {
-        .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CONTEXT_SWITCHES, .disabled = 1};
-    int fds[MAX_CHANNELS + 1] = {perf_open(&attr, place, -1)};
-    size_t last = 0;
-    vec_each(event, &plan->events) {
-        const struct event_variant *variant = pmu_event_on_cpu(event, place.cpu);
-        if (!variant || fds[last] < 0)
-            continue;
-        attr = variant->attr;
-        attr.disabled = 0;
-        fds[++last] = perf_open(&attr, place, fds[0]);
-    }
-    bool fits = fds[last] >= 0;
-    for (size_t i = 0; i <= last; i++)
-        scope_close(&fds[i]);
-    return fits;
-}
-
 void exit_reports_settle(struct plan *plan)
 {
     if (!plan_counts_on_threads(plan) || !plan->splits_tasks || plan->follow == FOLLOW_NONE ||
         kernel_reports_exits())
         return;
-    if (plan->scope != SCOPE_THREADS && !plan->is_confined && can_read_switches(plan))
+    if (plan->scope != SCOPE_THREADS && !plan->is_confined &&
+        trial_together(plan, true) == TRIAL_RUNS)
         plan->method = METHOD_COUNT_SWITCHES;
     else
         plan_notice(plan, "this kernel does not report a task's count at its exit, so new tasks "

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/scope.h"
+#include "pmu/sysfs.h"
 
 static int open_once(struct perf_event_attr *attr, struct perf_place place, int group)
 {
@@ -88,6 +89,11 @@ int perf_explain(int result, const char *name, const struct perf_event_attr *att
                     (unsigned long long)descriptors.rlim_cur);
     case ENOENT:
     case ENODEV:
+        if (sysfs_has_core_pmu(SYSFS_PMUS))
+            return fail(error, ENOTSUP,
+                        "this machine's PMU has no event '%s'" CURE
+                        "'pmcctl events' lists those that open",
+                        name);
         return fail(error, ENOTSUP,
                     "this machine has no event '%s' (virtual machines often have no PMU)" CURE
                     "use cpu-clock, or see 'pmcctl events'",
@@ -101,7 +107,9 @@ int perf_explain(int result, const char *name, const struct perf_event_attr *att
     default:
         return fail(error, ENOTSUP, "the kernel refuses to %s '%s' here (%s)" CURE "%s",
                     attr->sample_period ? "sample" : "count", name, strerror(-result),
-                    attr->precise_ip      ? "try it without :p"
+                    attr->precise_ip && place.tid >= 0 && !place.in_cgroup
+                        ? "try it without :p, or with -a"
+                    : attr->precise_ip    ? "try it without :p, or without other modifiers"
                     : attr->sample_period ? "it may only count, with 'pmcctl stat'"
                                           : "try it without modifiers, or with -a");
     }

@@ -19,7 +19,7 @@ struct encode_argument {
 /* clang-format off */
 #define PFM_FUNCTIONS(X) \
     X(pfm_initialize) X(pfm_strerror) X(pfm_get_os_event_encoding) X(pfm_get_pmu_info) \
-    X(pfm_get_event_next) X(pfm_get_event_info) X(pfm_get_event_attr_info)
+    X(pfm_find_event) X(pfm_get_event_next) X(pfm_get_event_info) X(pfm_get_event_attr_info)
 /* clang-format on */
 static struct {
     PFM_FUNCTIONS(LATE_POINTER)
@@ -57,8 +57,32 @@ int pfm_encode(const char *name, struct perf_event_attr *attr, const char **reas
     *reason = libpfm.pfm_strerror(result);
     if (result != PFM_SUCCESS)
         return result == PFM_ERR_NOTFOUND || result == PFM_ERR_NOINIT ? -ENOENT : -EINVAL;
+    /* It leaves out the hypervisor unless asked, which AMD's IBS and uncore PMUs refuse. */
+    encoded.exclude_hv &= encoded.exclude_user || encoded.exclude_kernel;
     *attr = encoded;
     return 0;
+}
+
+/* Fills `mask` if that attribute of the event is one. */
+static bool read_mask(const pfm_event_info_t *event, int index, pfm_event_attr_info_t *mask)
+{
+    *mask = (pfm_event_attr_info_t){.size = sizeof(*mask)};
+    return libpfm.pfm_get_event_attr_info(event->idx, index, PFM_OS_NONE, mask) == PFM_SUCCESS &&
+           mask->type == PFM_ATTR_UMASK;
+}
+
+bool pfm_has_mask(const char *name, const char *wanted)
+{
+    if (!enter())
+        return false;
+    pfm_event_info_t event = {.size = sizeof(event)};
+    pfm_event_attr_info_t mask;
+    bool is_found = false;
+    if (libpfm.pfm_get_event_info(libpfm.pfm_find_event(name), PFM_OS_NONE, &event) == PFM_SUCCESS)
+        for (int i = 0; i < event.nattrs; i++)
+            is_found |= read_mask(&event, i, &mask) && strcmp(mask.name, wanted) == 0;
+    pthread_mutex_unlock(&lock);
+    return is_found;
 }
 
 /* A visitor may take its time, or encode events itself. */
@@ -78,9 +102,8 @@ static void visit_event(const pfm_pmu_info_t *pmu, const pfm_event_info_t *event
         is_default ? mem_strdup(event->name) : mem_printf("%s::%s", pmu->name, event->name);
     bool has_masks = false;
     for (int i = 0; i < event->nattrs; i++) {
-        pfm_event_attr_info_t mask = {.size = sizeof(mask)};
-        if (libpfm.pfm_get_event_attr_info(event->idx, i, PFM_OS_NONE, &mask) != PFM_SUCCESS ||
-            mask.type != PFM_ATTR_UMASK)
+        pfm_event_attr_info_t mask;
+        if (!read_mask(event, i, &mask))
             continue;
         AUTO_FREE char *masked = mem_printf("%s:%s", name, mask.name);
         visit_unlocked(visit, context, (struct event_description){masked, pmu->name, mask.desc});

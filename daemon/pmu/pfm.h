@@ -5,6 +5,8 @@
 
 /* -ENOENT for an unknown event, -EINVAL for bad masks or modifiers; `reason` is a constant. */
 int pfm_encode(const char *name, struct perf_event_attr *attr, const char **reason);
+/* In that letter case. */
+bool pfm_has_mask(const char *name, const char *wanted);
 
 struct event_description {
     const char *name;   /* as it can be typed */

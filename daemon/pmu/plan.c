@@ -1,5 +1,6 @@
 #include "pmu/plan.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,7 +15,9 @@
 #include "pmu/confine.h"
 #include "pmu/exit_reports.h"
 #include "pmu/record.h"
-#include "pmu/sysfs.h"
+#include "pmu/slots.h"
+#include "pmu/trial.h"
+#include "pmu/uncore.h"
 #include "system/procfs.h"
 
 enum {
@@ -45,6 +48,10 @@ void plan_release(struct plan *plan)
     vec_each(notice, &plan->notices)
         free(*notice);
     vec_free(&plan->notices);
+    vec_each(name, &plan->unsupported)
+        free(*name);
+    vec_free(&plan->unsupported);
+    vec_free(&plan->optional_events);
     vec_free(&plan->ids);
     capture_program_free(TAKE(plan->program));
     cgroup_close(&plan->cgroup);
@@ -76,10 +83,43 @@ static void choose_rate(struct plan *plan, const struct pmu_event *event,
     }
 }
 
+/* While any event has a frequency, the kernel keeps the tick running on every nohz_full CPU. */
+static int spare_tickless_cpus(struct plan *plan, struct pmu_event *event,
+                               struct perf_event_attr *attr, struct error *error)
+{
+    enum { USUAL_KHZ = 3000000 };
+    AUTO_BUFFER cpus = {0};
+    if (!attr->freq || pmu_event_is_clock(event) || /* whose frequency the kernel makes a period */
+        file_read_line(AT_FDCWD, "/sys/devices/system/cpu/nohz_full", &cpus) < 0 ||
+        !isdigit((unsigned char)*buffer_text(&cpus)))
+        return 0;
+    if (attr->type == PERF_TYPE_HARDWARE && (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES) {
+        uint64_t khz =
+            file_read_number("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq", USUAL_KHZ);
+        event->nominal_hz = attr->sample_freq;
+        attr->freq = 0;
+        attr->sample_period = MAX(khz * 1000 / event->nominal_hz, 1);
+        plan_notice(plan,
+                    "sampling every %" PRIu64
+                    " cycles, since a frequency would keep the tick running on the nohz_full CPUs",
+                    (uint64_t)attr->sample_period);
+    } else if (plan->is_confined) {
+        return fail(error, EACCES,
+                    "sampling '%s' would keep the tick running on the nohz_full CPUs" CURE
+                    "sample cycles or cpu-clock",
+                    event->name);
+    } else {
+        plan_notice(plan,
+                    "sampling '%s' at a frequency keeps the tick running on the nohz_full CPUs" CURE
+                    "give a period with -c",
+                    event->name);
+    }
+    return 0;
+}
+
 static void ask_for_samples(struct plan *plan, const struct pmu_event *event,
                             struct perf_event_attr *attr)
 {
-    choose_rate(plan, event, attr);
     attr->sample_type = RECORD_BASE_TYPE | PERF_SAMPLE_IP;
     /* Asked for its period, a software event ignores a fixed one and samples every hit. */
     if (attr->freq || pmu_event_is_clock(event))
@@ -94,66 +134,68 @@ static void ask_for_samples(struct plan *plan, const struct pmu_event *event,
         attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr->sample_regs_user = ARCH_PERF_REGISTERS;
         attr->sample_stack_user = capture_perf_stack_bytes(plan);
-        attr->exclude_callchain_user = 1;
+        /* Only the chain tells where the interrupt came, after a precise event's instruction. */
+        attr->exclude_callchain_user = !event->is_precise;
     }
 }
 
-static int try_variant(struct plan *plan, const struct pmu_event *event,
-                       struct event_variant *variant, struct error *error)
+/* x86 ignores exclude_idle for hardware events, and arm64 refuses it, so their samples are sifted.
+ */
+static void settle_idle(struct plan *plan, struct pmu_event *event)
 {
-    struct perf_event_attr *attr = &variant->attr;
-    struct perf_place place = {event->is_uncore ? -1 : 0,
-                               variant->cpus.len ? (int)variant->cpus.at[0] : -1, false};
-    /* Newer kernels refuse an ordinary user the kernel's call chain, even where it would be empty.
-     */
-    attr->exclude_callchain_kernel = attr->exclude_kernel;
-    AUTO_CLOSE int fd = perf_open(attr, place, -1);
-    if (fd == -EACCES && !attr->exclude_kernel && !event->chose_modes && !event->is_uncore &&
-        !perf_happens_in_kernel(attr)) {
-        attr->exclude_kernel = attr->exclude_callchain_kernel = attr->exclude_hv = 1;
-        fd = perf_open(attr, place, -1);
-        if (fd >= 0)
-            plan_notice(plan, "measuring user space only: the kernel's share needs root, or "
-                              "kernel.perf_event_paranoid at 1 or less");
+    bool is_wanted = event->skips_idle || plan->skip_idle, is_sifted = pmu_event_uses_pmu(event);
+    vec_each(variant, &event->variants)
+        variant->attr.exclude_idle = is_wanted && !is_sifted;
+    event->skips_idle = is_wanted && is_sifted && plan->scope == SCOPE_CPUS;
+    if (event->skips_idle && !plan_samples(plan)) {
+        event->skips_idle = false;
+        plan_notice(plan, "'%s' also counts while a CPU is idle: a PMU cannot leave that out",
+                    event->name);
     }
-    if ((fd == -EINVAL || fd == -EOPNOTSUPP) && attr->exclude_guest) {
-        attr->exclude_guest = 0; /* libpfm4's default, which some PMUs cannot honour */
-        fd = perf_open(attr, place, -1);
-    }
-    return fd < 0 ? perf_explain(fd, event->name, attr, place, error) : 0;
 }
 
-static int settle_event(struct plan *plan, struct pmu_event *event, struct error *error)
+static int prepare_event(struct plan *plan, struct pmu_event *event, struct error *error)
 {
     TRY(confine_event(plan, event, error));
-    if (event->is_uncore && (plan->scope != SCOPE_CPUS || plan_reads_at_switches(plan)))
-        return fail(error, EINVAL,
-                    "'%s' counts for a whole package, not for a task" CURE "use it with -a",
-                    event->name);
+    TRY(uncore_settle(plan, event, error));
     if (event->is_off_cpu && (!plan_samples(plan) || (plan->scope == SCOPE_CPUS && plan->ids.len)))
         return fail(error, EINVAL,
                     "off-cpu is for record, and not with -C: a wait can end on any CPU");
+    settle_idle(plan, event);
     vec_each(variant, &event->variants) {
         struct perf_event_attr *attr = &variant->attr;
         attr->disabled = 1;
         attr->sample_id_all = 1;
         attr->read_format = PERF_READING_FORMAT;
-        attr->exclude_idle |= plan->skip_idle && !pmu_event_uses_pmu(event);
         attr->sample_type = RECORD_BASE_TYPE;
-        if (plan_samples(plan))
-            ask_for_samples(plan, event, attr);
-        else
+        if (!plan_samples(plan)) {
             attr->freq = attr->sample_period = attr->precise_ip = 0;
-        TRY(try_variant(plan, event, variant, error));
+            continue;
+        }
+        choose_rate(plan, event, attr);
+        TRY(spare_tickless_cpus(plan, event, attr, error));
+        ask_for_samples(plan, event, attr);
     }
     return 0;
+}
+
+/* Completes and tries the events from `first` on. */
+static int settle_events(struct plan *plan, size_t first, struct error *error)
+{
+    TRY(slots_lead(plan, first, error));
+    for (size_t at = first; at < plan->events.len;) {
+        int result = prepare_event(plan, &plan->events.at[at], error);
+        TRY(result < 0 ? trial_leave_out(plan, at, error) : 0);
+        at += result >= 0;
+    }
+    return trial_run(plan, first, error);
 }
 
 /* Adds the event if it works here. */
 static int try_event(struct plan *plan, const char *name, struct error *error)
 {
     TRY(pmu_event_parse(name, SYSFS_PMUS, &plan->events, error));
-    int result = settle_event(plan, vec_last(&plan->events), error);
+    int result = settle_events(plan, plan->events.len - 1, error);
     if (result < 0)
         pmu_event_release(&plan->events.at[--plan->events.len]);
     return result;
@@ -179,6 +221,25 @@ static int choose_events_to_count(struct plan *plan, struct error *error)
             buffer_printf(&missing, "%s%s", missing.len ? ", " : "", usual[i]);
     if (missing.len)
         plan_notice(plan, "not available here: %s", missing.at);
+    return 0;
+}
+
+static int add_optional_events(struct plan *plan, struct error *error)
+{
+    size_t first = plan->events.len;
+    vec_each(text, &plan->optional_events)
+        TRY(pmu_event_parse_optional(*text, SYSFS_PMUS, &plan->events, &plan->unsupported, error));
+    TRY(settle_events(plan, first, error));
+    AUTO_BUFFER names = {0};
+    vec_each(name, &plan->unsupported)
+        buffer_printf(&names, "%s%s", names.len ? ", " : "", *name);
+    if (!plan->events.len)
+        return fail(error, ENOTSUP,
+                    "this machine has none of the events (%.500s)" CURE
+                    "'pmcctl events' lists those that open",
+                    names.at);
+    if (names.len && plan_samples(plan)) /* counts show them in their rows */
+        plan_notice(plan, "not supported here, and left out: %s", names.at);
     return 0;
 }
 
@@ -254,11 +315,13 @@ int plan_settle(struct plan *plan, struct error *error)
         plan->cgroup_hierarchy = cgroup_hierarchy_of_samples();
         TRY(capture_settle(plan, error));
     }
-    vec_each(event, &plan->events)
-        TRY(settle_event(plan, event, error));
-    if (!plan->events.len)
+    if (plan->events.len || plan->names_events)
+        TRY(settle_events(plan, 0, error));
+    else
         TRY((plan_samples(plan) ? choose_event_to_sample : choose_events_to_count)(plan, error));
+    TRY(add_optional_events(plan, error));
     TRY(settle_off_cpu(plan, error));
+    TRY(trial_check_together(plan, error));
     TRY(confine_check_rate(plan, error));
     if (plan_samples(plan))
         check_kernel_names(plan);
@@ -282,7 +345,7 @@ static uint64_t hz_of(const struct pmu_event *event)
     const struct perf_event_attr *attr = &event->variants.at->attr;
     return attr->freq                  ? attr->sample_freq
            : pmu_event_is_clock(event) ? SECOND / attr->sample_period
-                                       : GUESSED_HZ;
+                                       : event->nominal_hz ?: GUESSED_HZ;
 }
 
 uint64_t plan_hz(const struct plan *plan)

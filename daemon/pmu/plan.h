@@ -30,12 +30,15 @@ struct plan {
     bool splits_tasks;   /* threads that are still running need counts of their own */
     int64_t interval_ns; /* between readings; 0 if nobody cares */
     pmu_event_list events;
-    uint64_t frequency, period; /* both 0 for the default */
+    event_names optional_events; /* lists of more, to follow those or the default; borrowed */
+    event_names unsupported;     /* optional ones that were left out */
+    uint64_t frequency, period;  /* both 0 for the default */
     enum call_graph call_graph;
     enum capture capture; /* as it was asked for */
     uint32_t stack_bytes; /* 0 for the default, until it is settled */
     bool reads_runtimes;
     bool skip_idle;
+    bool names_events; /* so it gets no default, even if all were left out */
     bool adds_off_cpu; /* to the events that were named, or to the default */
 
     /* Under allow_users: only the owner's tasks, in user space, and within these quotas. */
@@ -121,6 +124,9 @@ static inline bool plan_opens_cpus(const struct plan *plan)
 /* Whether its events count more than is wanted, so that their own totals will not do. */
 static inline bool plan_discards(const struct plan *plan)
 {
+    vec_each(event, &plan->events)
+        if (event->skips_idle)
+            return true;
     return plan->only || plan->off_cpu || plan_opens_cpus(plan) != plan_is_per_cpu(plan);
 }
 

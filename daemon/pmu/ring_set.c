@@ -50,6 +50,11 @@ static uint64_t within_budget(uint64_t size, uint64_t least, uint64_t budget, si
     return size;
 }
 
+static uint64_t budget_of(const struct plan *plan)
+{
+    return plan->is_confined ? CONFINED_BUDGET : SAMPLE_BUDGET;
+}
+
 uint64_t ring_set_size_for(const struct plan *plan, uint64_t bytes_per_second)
 {
     uint64_t size = USUAL_SAMPLE_RING;
@@ -62,8 +67,7 @@ uint64_t ring_set_size_for(const struct plan *plan, uint64_t bytes_per_second)
 
 uint64_t ring_set_largest_copies(const struct plan *plan, size_t cpus)
 {
-    return within_budget(LARGEST_SAMPLE_RING, 2 * RING_LARGEST_RECORD,
-                         plan->is_confined ? CONFINED_BUDGET : SAMPLE_BUDGET, cpus);
+    return within_budget(LARGEST_SAMPLE_RING, 2 * RING_LARGEST_RECORD, budget_of(plan), cpus);
 }
 
 uint64_t ring_set_first_copies(const struct plan *plan, size_t cpus)
@@ -85,6 +89,21 @@ static int open_copies(ring_set *rings, const struct plan *plan, uint64_t size)
     return 0;
 }
 
+static void tell_of_budget(struct plan *plan, size_t cpus, uint64_t size)
+{
+    uint64_t rate = plan_bytes_per_second(plan), bpf_rate = plan_bpf_bytes_per_second(plan);
+    if (bpf_rate > rate)
+        size = ring_set_largest_copies(plan, cpus);
+    uint64_t wanted = ring_set_size_for(plan, MAX(rate, bpf_rate));
+    if (size < wanted && plan_needs_sample_rings(plan))
+        plan_notice(plan,
+                    "rings of %s, not %s, so that those of %zu CPUs keep to %s" CURE
+                    "if samples are lost, %s",
+                    units_bytes(size).text, units_bytes(wanted).text, cpus,
+                    units_bytes(budget_of(plan)).text,
+                    plan->off_cpu || !plan_samples(plan) ? "measure fewer threads" : "lower -F");
+}
+
 int ring_set_open(ring_set *rings, struct plan *plan, struct error *error)
 {
     CLEANUP(id_list_free) id_list cpus = {0};
@@ -93,7 +112,8 @@ int ring_set_open(ring_set *rings, struct plan *plan, struct error *error)
     uint64_t rate = plan_bytes_per_second(plan);
     /* With no rate it gets only the rare records that tell of throttling. */
     uint64_t wanted = within_budget(rate ? ring_set_size_for(plan, rate) : least, least,
-                                    plan->is_confined ? CONFINED_BUDGET : SAMPLE_BUDGET, cpus.len);
+                                    budget_of(plan), cpus.len);
+    tell_of_budget(plan, cpus.len, wanted);
     uint64_t task_size = within_budget(TASK_RING, SMALLEST_TASK_RING, TASK_BUDGET, cpus.len);
     uint64_t size = wanted, copies = plan->program ? ring_set_first_copies(plan, cpus.len) : 0;
 

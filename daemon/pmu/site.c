@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "pmu/descriptors.h"
 #include "pmu/record.h"
+#include "pmu/trial.h"
 
 static const int64_t longest_slice = 10 * MILLISECOND;
 
@@ -70,13 +71,7 @@ static int open_one(struct site *site, const struct plan *plan, struct opening o
         fd = perf_open(&opening.attr, place, opening.leader);
     }
     if (opening.leader >= 0 && (fd == -EINVAL || fd == -ENOSPC))
-        return fail(error, EINVAL,
-                    "the group with '%s' cannot be scheduled: it needs more counters than the PMU "
-                    "has, or mixes PMUs" CURE "%s",
-                    opening.name,
-                    plan_reads_at_switches(plan)
-                        ? "telling a CPU's tasks apart makes one group of all events, so name fewer"
-                        : "split it");
+        return trial_explain_group(opening.name, plan_reads_at_switches(plan), error);
     int result = fd < 0 ? fd : adopt(site, fd, &opening);
     if (result >= 0 && opening.channel >= 0 &&
         plan_gives_to_bpf(plan, &plan->events.at[opening.channel]) &&
@@ -178,46 +173,32 @@ static int open_inheritable(struct site *site, struct plan *plan, struct opening
     return result < 0 ? perf_explain(result, "dummy", &dummy, place, error) : fd;
 }
 
-int site_open_on_cpu(struct site *site, struct plan *plan, const struct cpu_rings *rings,
-                     uint64_t exit_ring_size, struct error *error)
-{
-    int leader = -1, cpu = rings->tasks.cpu;
-    bool is_one_group = plan_reads_at_switches(plan);
-    if (is_one_group)
-        TRY(leader = open_switch_group(site, plan, &rings->samples, error));
-    vec_each(event, &plan->events) {
-        const struct event_variant *variant = pmu_event_on_cpu(event, cpu);
-        if (!event->follows_leader && !is_one_group)
-            leader = -1;
-        if (!variant || event == plan->clock)
-            continue;
-        struct opening opening = prepare(plan, event, variant, leader);
-        opening.cpu = cpu;
-        opening.ring = plan_samples(plan) ? &rings->samples : NULL;
-        if (site->tid)
-            set_inheritance(&opening.attr, plan->follow);
-        int fd = open_inheritable(site, plan, opening, exit_ring_size, error);
-        TRY(fd);
-        leader = leader < 0 ? fd : leader;
-    }
-    return 0;
-}
+/* Where and how a site's events are opened. */
+struct placing {
+    int cpu; /* or -1 */
+    const struct ring *ring;
+    enum follow follow;
+    uint64_t exit_ring_size;
+    int leader; /* of all of them, or -1 */
+};
 
-/* On a hybrid CPU a group is opened once for each kind of core. */
+/* On a hybrid CPU a group is opened once for each kind of core, and likewise for uncore units. */
 static int open_group(struct site *site, struct plan *plan, const struct pmu_event *first,
-                      size_t count, enum follow follow, uint64_t exit_ring_size,
-                      struct error *error)
+                      size_t count, struct placing placing, struct error *error)
 {
-    size_t kinds = 1;
-    for (size_t i = 0; i < count; i++)
-        kinds = MAX(kinds, first[i].variants.len);
-    for (size_t kind = 0; kind < kinds; kind++) {
-        int leader = -1;
+    CLEANUP(id_list_free) id_list pmus = {0};
+    pmu_event_group_pmus(first, count, placing.cpu, &pmus);
+    vec_each(pmu, &pmus) {
+        int leader = placing.leader;
         for (const struct pmu_event *event = first; event < first + count; event++) {
-            struct opening opening = prepare(
-                plan, event, &event->variants.at[MIN(kind, event->variants.len - 1)], leader);
-            set_inheritance(&opening.attr, follow);
-            int fd = open_inheritable(site, plan, opening, exit_ring_size, error);
+            const struct event_variant *variant = pmu_event_on_pmu(event, *pmu);
+            if (!variant)
+                continue;
+            struct opening opening = prepare(plan, event, variant, leader);
+            opening.cpu = placing.cpu;
+            opening.ring = placing.ring;
+            set_inheritance(&opening.attr, placing.follow);
+            int fd = open_inheritable(site, plan, opening, placing.exit_ring_size, error);
             TRY(fd);
             leader = leader < 0 ? fd : leader;
         }
@@ -225,18 +206,33 @@ static int open_group(struct site *site, struct plan *plan, const struct pmu_eve
     return 0;
 }
 
+static int open_groups(struct site *site, struct plan *plan, struct placing placing,
+                       struct error *error)
+{
+    for (size_t at = 0, count; at < plan->events.len; at += count) {
+        const struct pmu_event *first = &plan->events.at[at];
+        count = pmu_event_group_size(&plan->events, at);
+        /* A package is read on a CPU of the kernel's choice. */
+        if (first != plan->clock && (first->is_uncore || plan_covers_cpu(plan, placing.cpu)))
+            TRY(open_group(site, plan, first, count, placing, error));
+    }
+    return 0;
+}
+
+int site_open_on_cpu(struct site *site, struct plan *plan, const struct cpu_rings *rings,
+                     uint64_t exit_ring_size, struct error *error)
+{
+    struct placing placing = {rings->tasks.cpu, plan_samples(plan) ? &rings->samples : NULL,
+                              site->tid ? plan->follow : FOLLOW_NONE, exit_ring_size, -1};
+    if (plan_reads_at_switches(plan) && plan_covers_cpu(plan, placing.cpu))
+        TRY(placing.leader = open_switch_group(site, plan, &rings->samples, error));
+    return open_groups(site, plan, placing, error);
+}
+
 int site_open_on_thread(struct site *site, struct plan *plan, enum follow follow,
                         uint64_t exit_ring_size, struct error *error)
 {
-    for (size_t first = 0, count; first < plan->events.len; first += count) {
-        for (count = 1;
-             first + count < plan->events.len && plan->events.at[first + count].follows_leader;)
-            count++;
-        if (&plan->events.at[first] != plan->clock)
-            TRY(open_group(site, plan, &plan->events.at[first], count, follow, exit_ring_size,
-                           error));
-    }
-    return 0;
+    return open_groups(site, plan, (struct placing){-1, NULL, follow, exit_ring_size, -1}, error);
 }
 
 void site_close_events(struct site *site)
@@ -291,8 +287,14 @@ void site_read(const struct site *site, const struct plan *plan, struct tally ta
     memset(tallies, 0, plan->events.len * sizeof(*tallies));
     vec_each(context, &site->open) {
         struct perf_reading reading;
-        if (context_read(context, &reading))
-            tally_merge(&tallies[context->channel], &reading);
+        if (!context_read(context, &reading))
+            continue;
+        /* An uncore PMU's units run side by side, and not in turn. */
+        const struct pmu_event *event = &plan->events.at[context->channel];
+        if (event->is_uncore)
+            reading.running_ns =
+                howmany(reading.running_ns, pmu_event_units_on_cpu(event, context->cpu));
+        tally_merge(&tallies[context->channel], &reading);
     }
     if (plan->clock)
         tallies[plan->clock - plan->events.at] =
@@ -302,7 +304,8 @@ void site_read(const struct site *site, const struct plan *plan, struct tally ta
 struct tally tally_scale(struct tally raw, const struct pmu_event *event)
 {
     /* A software event needs no counter, unless it is in a group with one that does. */
-    if (!pmu_event_uses_pmu(event) && !event->is_grouped)
+    if ((!pmu_event_uses_pmu(event) && !event->is_grouped) ||
+        (event->is_never_scaled && raw.running_ns))
         raw.enabled_ns = raw.running_ns;
     if (raw.running_ns > 0 && raw.running_ns < raw.enabled_ns)
         raw.value = (int64_t)((__int128)raw.value * raw.enabled_ns / raw.running_ns);

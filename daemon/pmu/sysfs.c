@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "base/scope.h"
+#include "base/text.h"
 #include "pmu/directory.h"
 
 enum { LARGEST_FILE = 4096 };
@@ -23,11 +24,12 @@ static void add_pmu(void *context, int root, const char *name)
     AUTO_BUFFER cpus = {0};
     if (!read_entry(root, name, "type", &type))
         return;
-    struct sysfs_pmu pmu = {.type = strtoul(type.at, NULL, 10)};
+    struct sysfs_pmu pmu = {mem_strdup(name), strtoul(type.at, NULL, 10)};
     struct error ignored;
     pmu.is_core = read_entry(root, name, "cpus", &cpus);
     if (pmu.is_core || read_entry(root, name, "cpumask", &cpus))
         units_parse_list(name, cpus.at, UINT16_MAX, &pmu.cpus, &ignored);
+    pmu.is_core |= strcmp(name, "cpu") == 0;
     vec_add((sysfs_pmu_list *)context, pmu);
 }
 
@@ -38,9 +40,52 @@ void sysfs_read_pmus(const char *root, sysfs_pmu_list *pmus)
 
 void sysfs_free_pmus(sysfs_pmu_list *pmus)
 {
-    vec_each(pmu, pmus)
+    vec_each(pmu, pmus) {
+        free(pmu->name);
         vec_free(&pmu->cpus);
+    }
     vec_free(pmus);
+}
+
+bool sysfs_has_core_pmu(const char *root)
+{
+    CLEANUP(sysfs_free_pmus) sysfs_pmu_list pmus = {0};
+    sysfs_read_pmus(root, &pmus);
+    vec_each(pmu, &pmus)
+        if (pmu->is_core)
+            return true;
+    return false;
+}
+
+static int open_pmu(const char *root, const char *pmu)
+{
+    AUTO_FREE char *path = mem_printf("%s/%s", root, pmu);
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* NAME.scale and the like are about an event. */
+static bool read_event(int pmu, const char *name, struct buffer *terms)
+{
+    return !strchr(name, '.') && read_entry(pmu, "events", name, terms);
+}
+
+bool sysfs_has_event(const char *root, const char *pmu, const char *name)
+{
+    AUTO_CLOSE int directory = open_pmu(root, pmu);
+    AUTO_BUFFER terms = {0};
+    return read_event(directory, name, &terms);
+}
+
+static void read_scale(int pmu, const char *name, struct event_scale *scale)
+{
+    AUTO_FREE char *factor_name = mem_printf("%s.scale", name),
+                   *unit_name = mem_printf("%s.unit", name);
+    AUTO_BUFFER factor = {0};
+    AUTO_BUFFER unit = {0};
+    if (read_entry(pmu, "events", unit_name, &unit) |
+        read_entry(pmu, "events", factor_name, &factor))
+        scale->factor = factor.len ? strtod(factor.at, NULL) : 1;
+    text_copy(scale->unit, sizeof(scale->unit), buffer_text(&unit));
 }
 
 /* Spreads `value` over the bits that a format such as "config:0-7,32-35" names. */
@@ -61,19 +106,22 @@ static bool place_bits(const char *format, uint64_t value, struct perf_event_att
     return word && !in.failed && !value;
 }
 
-static int apply_terms(int pmu, const char *terms, bool allow_names, struct perf_event_attr *attr,
-                       struct error *error);
+/* `scale` is NULL within an event's own definition, which cannot name another. */
+static int apply_terms(int pmu, const char *terms, struct event_scale *scale,
+                       struct perf_event_attr *attr, struct error *error);
 
-static int apply_term(int pmu, struct cursor term, bool allow_names, struct perf_event_attr *attr,
-                      struct error *error)
+static int apply_term(int pmu, struct cursor term, struct event_scale *scale,
+                      struct perf_event_attr *attr, struct error *error)
 {
     cursor_skip_blanks(&term);
     struct cursor key_text = cursor_until(&term, '=');
     AUTO_FREE char *key = mem_strndup((const char *)key_text.at, key_text.left);
     AUTO_BUFFER text = {0};
-    if (!term.left && allow_names && read_entry(pmu, "events", key, &text))
-        return apply_terms(pmu, text.at, false, attr, error);
-    if (strcmp(key, "name") == 0 || (!allow_names && cursor_accept(&term, "?")))
+    if (!term.left && scale && read_event(pmu, key, &text)) {
+        read_scale(pmu, key, scale);
+        return apply_terms(pmu, text.at, NULL, attr, error);
+    }
+    if (strcmp(key, "name") == 0 || (!scale && cursor_accept(&term, "?")))
         return 0;
 
     bool is_hex = cursor_accept(&term, "0x") || cursor_accept(&term, "0X");
@@ -87,35 +135,29 @@ static int apply_term(int pmu, struct cursor term, bool allow_names, struct perf
     if (strcmp(key, "config") == 0 || strcmp(key, "config1") == 0 || strcmp(key, "config2") == 0)
         buffer_printf(&text, "%s:0-63", key);
     else if (!read_entry(pmu, "format", key, &text))
-        return fail(error, EINVAL,
-                    "the PMU has no event or term '%s'" CURE
-                    "see its events/ and format/ in " SYSFS_PMUS,
-                    key);
+        return fail_as(error, ERROR_UNKNOWN_EVENT, EINVAL,
+                       "the PMU has no event or term '%s'" CURE
+                       "see its events/ and format/ in " SYSFS_PMUS,
+                       key);
     if (!place_bits(text.at, value, attr))
         return fail(error, EINVAL, "the value of '%s' does not fit its bits, %s", key, text.at);
     return 0;
 }
 
-static int apply_terms(int pmu, const char *terms, bool allow_names, struct perf_event_attr *attr,
-                       struct error *error)
+static int apply_terms(int pmu, const char *terms, struct event_scale *scale,
+                       struct perf_event_attr *attr, struct error *error)
 {
     for (struct cursor in = cursor_over(terms, strlen(terms)); in.left;)
-        TRY(apply_term(pmu, cursor_until(&in, ','), allow_names, attr, error));
+        TRY(apply_term(pmu, cursor_until(&in, ','), scale, attr, error));
     return 0;
 }
 
-int sysfs_encode(const char *root, const char *pmu, const char *terms, struct perf_event_attr *attr,
-                 struct error *error)
+int sysfs_encode(const char *root, const struct sysfs_pmu *pmu, const char *terms,
+                 struct perf_event_attr *attr, struct event_scale *scale, struct error *error)
 {
-    AUTO_CLOSE int devices = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_CLOSE int directory = directory_open_any_case(devices, pmu);
-    AUTO_BUFFER type = {0};
-    if (directory < 0 || !read_entry(directory, ".", "type", &type))
-        return fail(error, ENOTSUP,
-                    "this machine has no PMU '%s'" CURE "those that it has are in " SYSFS_PMUS,
-                    pmu);
-    *attr = (struct perf_event_attr){.type = strtoul(type.at, NULL, 10)};
-    return apply_terms(directory, terms, true, attr, error);
+    AUTO_CLOSE int directory = open_pmu(root, pmu->name);
+    *attr = (struct perf_event_attr){.type = pmu->type};
+    return apply_terms(directory, terms, scale, attr, error);
 }
 
 struct listing {
@@ -128,7 +170,6 @@ static void list_event(void *context, int directory, const char *name)
 {
     const struct listing *listing = context;
     AUTO_BUFFER terms = {0};
-    /* NAME.scale and the like are about an event. */
     if (strchr(name, '.') || file_read_line(directory, name, &terms) < 0)
         return;
     AUTO_FREE char *full = mem_printf("%s/%s/", listing->pmu, name);

@@ -34,6 +34,8 @@ void perf_samples_hand_over(struct source *source, const struct pmu_event *event
                             struct sample *sample)
 {
     const struct ring_guest *guest = &((struct perf_samples *)source)->guest;
+    if (event->skips_idle && !sample->tid)
+        return;
     sample->channel = event - source->contexts->plan->events.at;
     sample->weight = sample->weight ?: plan_period(event);
     if (guest->source && sample->channel == guest->channel)
@@ -55,6 +57,7 @@ static void take_sample(struct source *source, const struct ring_record *record,
         return;
     }
     sample.cpu = cpu;
+    sample.is_precise = event->is_precise;
     /* A process that was forked just before its parent's event got the program has no stacks. */
     if (plan_gives_to_bpf(plan, event)) {
         sample.chain_is_full = true;

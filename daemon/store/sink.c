@@ -49,9 +49,12 @@ static void resume_recording(struct sink *sink, const struct recording_info *inf
 /* After a reboot the same request can come to another event, which is a channel of its own. */
 static void find_channel(struct sink *sink, const struct channel_info *channel)
 {
+    AUTO_FREE char *scale = channel->scale > 0 ? mem_printf("%.17g", channel->scale) : NULL;
     struct db_values values = DB_VALUES(
         db_integer(sink->recording_id), db_text(channel->event), db_text(channel->unit),
-        db_optional((int64_t)channel->frequency, 0), db_optional((int64_t)channel->period, 0));
+        db_optional((int64_t)channel->frequency, 0), db_optional((int64_t)channel->period, 0),
+        db_text(scale), db_text(scale ? channel->scaled_unit : NULL),
+        db_optional(channel->is_unsupported, false));
     struct writer *writer = sink->writer;
     int64_t id =
         sink->paused_ns
@@ -59,7 +62,7 @@ static void find_channel(struct sink *sink, const struct channel_info *channel)
                          values)
             : 0;
     if (!id) {
-        writer_run(writer, "INSERT INTO channel VALUES (NULL, ?, ?, ?, ?, ?, 0)", values);
+        writer_run(writer, "INSERT INTO channel VALUES (NULL, ?, ?, ?, ?, ?, 0, ?, ?, ?)", values);
         id = sqlite3_last_insert_rowid(writer->db);
     }
     vec_add(&sink->channels, {id, writer_get(writer, "SELECT period FROM channel WHERE id = ?",

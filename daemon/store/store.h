@@ -38,6 +38,9 @@ struct store_health store_health(struct store *store);
 struct channel_info {
     const char *event, *unit;
     uint64_t frequency, period; /* 0 if it varies, or does not apply */
+    double scale;               /* what one count is in `scaled_unit`; 0 for a mere count */
+    const char *scaled_unit;
+    bool is_unsupported;
 };
 
 struct label {

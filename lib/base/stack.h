@@ -20,5 +20,6 @@ enum cut {
     CUT_BUDGET,     /* deep stacks had used up their CPU's share of copying */
     CUT_NO_ROOM,    /* the ring had room for only part of it */
     CUT_APP_FRAMES, /* the interpreter's own chain of frames could not be followed to its end */
+    CUT_SKID,       /* a precise sample's interrupt came in another frame */
     CUT_KINDS,
 };

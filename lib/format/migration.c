@@ -19,6 +19,8 @@ static const struct migration {
     {"adding the tables of format 2", format_to_2,
      "task AS NOT MATERIALIZED (SELECT *, NULL AS cgroup FROM main.task),"
      "recording AS NOT MATERIALIZED (SELECT *, NULL AS capture FROM main.recording),"
+     "channel AS NOT MATERIALIZED (SELECT *, NULL AS scale, NULL AS scaled_unit, NULL AS "
+     "unsupported FROM main.channel),"
      "module AS NOT MATERIALIZED (SELECT *, NULL AS runtime FROM main.module),"
      "mapping_set (id, recording_id, segment_id) AS (SELECT 0, 0, 0 WHERE 0),"
      "set_mapping (set_id, start_addr, since_version, until_version, size, file_offset, module_id)"

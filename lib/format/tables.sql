@@ -40,7 +40,10 @@ CREATE TABLE channel (
     unit TEXT NOT NULL,
     frequency INTEGER,
     period INTEGER,
-    total INTEGER NOT NULL DEFAULT 0 -- of all weights or counts so far, the expired ones too
+    total INTEGER NOT NULL DEFAULT 0, -- of all weights or counts so far, the expired ones too
+    scale REAL,                       -- what one count is in scaled_unit, if the PMU says
+    scaled_unit TEXT,
+    unsupported INTEGER               -- 1 if it was asked for, but the machine lacks it
 );
 CREATE INDEX channel_by_recording ON channel (recording_id);
 

@@ -2,6 +2,9 @@
 
 ALTER TABLE task ADD COLUMN cgroup TEXT;
 ALTER TABLE recording ADD COLUMN capture TEXT;
+ALTER TABLE channel ADD COLUMN scale REAL;
+ALTER TABLE channel ADD COLUMN scaled_unit TEXT;
+ALTER TABLE channel ADD COLUMN unsupported INTEGER;
 ALTER TABLE module ADD COLUMN runtime TEXT;
 ALTER TABLE module ADD COLUMN map_pid INTEGER;
 ALTER TABLE module ADD COLUMN map_uid INTEGER;

@@ -26,7 +26,9 @@ SELECT id, name, kind, state, target, owner_uid, started_ns, stopped_ns, samples
 FROM recording r WHERE state != 'deleting';
 
 CREATE VIEW events AS
-SELECT recording_id, event, unit, frequency, period, total FROM channel;
+SELECT recording_id, event, unit, frequency, period, total, scale, scaled_unit,
+       unsupported IS NULL AS supported
+FROM channel;
 
 CREATE VIEW processes AS
 SELECT id, pid, (SELECT id FROM process WHERE id = p.parent_id) AS parent_id, comm, exe, uid,
@@ -92,7 +94,8 @@ SELECT k.id,
        CASE k.cut WHEN 1 THEN 'stack-copy' WHEN 2 THEN 'depth' WHEN 3 THEN 'no-unwind-data'
                   WHEN 4 THEN 'unknown-code' WHEN 5 THEN 'unreadable-stack' WHEN 6 THEN '32-bit'
                   WHEN 7 THEN 'overload' WHEN 8 THEN 'blocked-before' WHEN 9 THEN 'copy-budget'
-                  WHEN 10 THEN 'ring-full' WHEN 11 THEN 'app-frames' END AS truncation,
+                  WHEN 10 THEN 'ring-full' WHEN 11 THEN 'app-frames' WHEN 12 THEN 'skid'
+       END AS truncation,
        (SELECT file FROM named_frame WHERE id = k.leaf_id) AS file,
        (SELECT line FROM frame WHERE id = k.leaf_id) AS line
 FROM stack_chain k;

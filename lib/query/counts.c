@@ -1,5 +1,6 @@
 #include "query/counts.h"
 
+#include "format/migration.h"
 #include "query/rows.h"
 #include "query/selection.h"
 
@@ -17,6 +18,9 @@ struct sum {
     const struct group *group;
     uint32_t group_number, event, unit, channel;
     int64_t value, enabled_ns, running_ns;
+    double scale;
+    uint32_t scaled_unit;
+    bool is_unsupported;
 };
 
 struct increment {
@@ -35,6 +39,7 @@ struct summing {
     struct map group_numbers, sum_numbers;
     struct map origins;            /* image id -> the id of the first image of its process */
     struct map processes, threads; /* that counts came from */
+    bool has_scales, has_unsupported;
 };
 
 /* exec starts a new image, but people count one process. */
@@ -157,10 +162,10 @@ static int scan(struct summing *summing)
     const struct query *query = selection->query;
     const Pmcd__Filter *filter = summing->request->filter;
     AUTO_STATEMENT *channel = NULL;
-    TRY(db_prepare(
+    TRY(format_prepare(
         query->db,
-        "SELECT id, event, unit, period FROM channel WHERE recording_id = ? AND coalesce(id = "
-        "?, 1) ORDER BY id",
+        "SELECT id, event, unit, period, scale, scaled_unit, unsupported FROM channel"
+        " WHERE recording_id = ? AND coalesce(id = ?, 1) ORDER BY id",
         DB_VALUES(db_integer(selection->recording.message.id),
                   db_optional(filter && *filter->event ? selection->channel_id : 0, 0)),
         &channel, query->error));
@@ -170,7 +175,12 @@ static int scan(struct summing *summing)
     for (uint32_t number = 0; (found = db_step(channel, query->error)) > 0; number++) {
         summing->blank = (struct sum){.channel = number,
                                       .event = selection_keep(selection, channel, 1),
-                                      .unit = selection_keep(selection, channel, 2)};
+                                      .unit = selection_keep(selection, channel, 2),
+                                      .scale = sqlite3_column_double(channel, 4),
+                                      .scaled_unit = selection_keep(selection, channel, 5),
+                                      .is_unsupported = sqlite3_column_int(channel, 6)};
+        summing->has_scales |= summing->blank.scale > 0;
+        summing->has_unsupported |= summing->blank.is_unsupported;
         struct sample_span span = {sqlite3_column_int64(channel, 0),
                                    sqlite3_column_int64(channel, 3), selection->since_ns,
                                    selection->until_ns};
@@ -258,9 +268,10 @@ static int send_sums(struct summing *summing)
 {
     static const char *const owners[] = {"", "name pid tid ", "name pid ", "cpu "};
     const Pmcd__Counts *request = summing->request;
-    AUTO_FREE char *columns =
-        mem_printf("%s%sevent unit value enabled_ns running_ns",
-                   request->by_reading ? "time_ns " : "", owners[request->by]);
+    AUTO_FREE char *columns = mem_printf("%s%sevent unit value enabled_ns running_ns%s%s",
+                                         request->by_reading ? "time_ns " : "", owners[request->by],
+                                         summing->has_scales ? " scale scaled_unit" : "",
+                                         summing->has_unsupported ? " supported" : "");
     AUTO_ROWS rows;
     TRY(rows_begin(&rows, summing->selection.query, columns));
     vec_each(sum, &summing->sums) {
@@ -278,6 +289,17 @@ static int send_sums(struct summing *summing)
         rows_add_optional(&rows, has_run, sum->value);
         rows_add_integer(&rows, sum->enabled_ns);
         rows_add_integer(&rows, sum->running_ns);
+        if (summing->has_scales) {
+            if (sum->scale > 0)
+                rows_add_real(&rows, sum->scale);
+            else
+                rows_add_text(&rows, NULL);
+            rows_add_text(&rows, sum->scale > 0
+                                     ? selection_text(&summing->selection, sum->scaled_unit)
+                                     : NULL);
+        }
+        if (summing->has_unsupported)
+            rows_add_integer(&rows, !sum->is_unsupported);
         TRY(rows_end_row(&rows));
     }
     return rows_end(&rows);

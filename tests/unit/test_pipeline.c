@@ -32,6 +32,7 @@ static void assert_samples(const struct replay *replay, const char *expected)
         if (row->cut)
             buffer_printf(&text, "!%s",
                           row->cut == CUT_OVERLOAD       ? "overload"
+                          : row->cut == CUT_SKID         ? "skid"
                           : row->cut == CUT_UNKNOWN_CODE ? "unknown"
                                                          : "other");
     }
@@ -52,6 +53,27 @@ static void a_sample_meets_the_name_and_the_program_of_its_time(void **state)
                                                   .tid = APP, .comm = "renamed"});
     replay_pass(replay, AT(10));
     assert_samples(replay, "1:app;main;leaf 3:renamed;main;leaf;[kernel] 5:next;[unknown]!unknown");
+}
+
+static void a_precise_sample_has_its_own_instruction_and_no_callers_of_another(void **state)
+{
+    static const uint64_t in_caller = CODE + IN_MAIN, further = CODE + IN_LEAF + 4;
+    static const uint64_t by_frame_pointers[] = {CODE + IN_LEAF + 8, CODE + IN_MAIN + 1},
+                          far_away[] = {CODE + 0x1000, CODE + IN_MAIN + 1};
+    const struct cursor chains[] = {cursor_over(&further, 8), cursor_over(&in_caller, 8),
+                                    cursor_over(by_frame_pointers, 16), cursor_over(far_away, 16)};
+    struct replay *replay = *state;
+    struct replay_source *source = replay_add_source(replay);
+    replay_add_rules(replay);
+    for (int i = 0; i < (int)LENGTH(chains); i++) {
+        struct sample *sample = replay_sample(source, APP, AT(i));
+        sample->is_precise = true;
+        sample->user_chain = chains[i];
+        if (chains[i].left > 8)
+            sample->user.registers[ARCH_PC] = 0;
+    }
+    replay_pass(replay, AT(10));
+    assert_samples(replay, "0:app;main;leaf 1:app;leaf!skid 2:app;main;leaf 3:app;leaf!skid");
 }
 
 static void two_sources_fill_one_batch(void **state)
@@ -184,6 +206,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         REPLAY_TEST(a_sample_meets_the_name_and_the_program_of_its_time),
+        REPLAY_TEST(a_precise_sample_has_its_own_instruction_and_no_callers_of_another),
         REPLAY_TEST(two_sources_fill_one_batch),
         REPLAY_TEST(what_is_filtered_out_is_neither_taken_nor_lost),
         REPLAY_TEST(a_confined_user_gets_no_sample_of_an_unverified_task),

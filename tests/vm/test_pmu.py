@@ -238,3 +238,34 @@ def test_annotate_disassembles_arm64(guest):
     code = [(row["text"].split()[0], row["self"]) for row in found["instructions"]]
     in_loop = sum(weight for name, weight in code if name in ("subs", "b.gt"))
     assert in_loop == pytest.approx(100 * MILLION, rel=0.1) and "ret" in dict(code)
+
+
+def test_doctor_checks_the_counters_against_known_loops(guest):
+    rows = {row["check"]: row for row in guest.json("pmcctl doctor --pmu --json")["rows"]}
+    for check in ("instructions", "cycles", "sampling"):
+        assert rows[check]["result"] == "ok", rows[check]
+    for check in ("branches", "branch-misses"):
+        assert rows[check]["result"] == "warn" and "no event" in rows[check]["detail"]
+
+
+def test_ratios_are_right_for_two_loops_of_known_length(guest):
+    guest.run(f"IN_TURN=1 pmcctl record -e cycles,instructions -c {PERIOD} -- loop 200 400")
+    rows = {
+        row["name"]: row["events"]
+        for row in guest.json("pmcctl report --ratios --json --by thread")["rows"]
+    }
+    for millions in (200, 400):
+        row = rows[f"loop-{millions}"]
+        assert row["cycles"]["self"] == pytest.approx(millions * MILLION, abs=2 * PERIOD)
+        assert row["instructions"]["per_cycle"] == pytest.approx(1, rel=0.11)
+        assert row["instructions"]["rough"]
+    assert re.search(
+        r"\n *(9\d|100)\.\d+% +\d+ +~(0\.9|1\.0)\d +loop +count_down",
+        guest.run("pmcctl report").out,
+    )
+
+
+def test_details_that_the_pmu_lacks_leave_the_rest_counted(guest):
+    counted = totals(guest.json("pmcctl stat --json -d -M branch -- loop 100"))
+    assert counted["instructions"]["value"] == pytest.approx(100 * MILLION, rel=0.1)
+    assert (counted["LLC-loads"]["value"], counted["LLC-loads"]["supported"]) == (None, 0)

@@ -49,6 +49,9 @@ enum {
     CAPTURE,
     NO_RUNTIME_FRAMES,
     FRAMES,
+    SKIP_UNSUPPORTED,
+    RATIOS,
+    PMU,
 };
 
 static const struct flag {
@@ -64,10 +67,15 @@ static const struct flag {
     {'p',        "pid",        "PIDS",      OPTIONS_TARGET,   "measure running processes"},
     {'t',        "tid",        "TIDS",      OPTIONS_TARGET,   "measure running threads"},
     {'e',        "event",      "EVENTS",    OPTIONS_TARGET,   "what to measure; may be repeated"},
+    {SKIP_UNSUPPORTED, "skip-unsupported", NULL, OPTIONS_TARGET, "go on without events that this machine lacks"},
     {FOLLOW,     "follow",     "WHAT",      OPTIONS_TARGET,   "new tasks: all, threads or none (all; none with -t)"},
     {ONLY,       "only",       "GLOB",      OPTIONS_TARGET,   "measure only threads with such a name"},
     {'I',        "interval",   "TIME",      OPTIONS_COUNTING, "print the counts of each 100ms, 1s or so"},
     {BY,         "by",         "WHAT",      OPTIONS_COUNTING, "also split them by thread, process or cpu"},
+    {'d',        "detailed",   NULL,        OPTIONS_COUNTING, "also count caches; twice and thrice, more of them"},
+    {'M',        "metrics",    "CHOICE",    OPTIONS_COUNTING, "topdown, cache or branch: figures to work out"},
+    {'r',        "repeat",     "N",         OPTIONS_COUNTING, "run the command N times, for means and spreads"},
+    {'x',        "field-separator", "SEP",  OPTIONS_COUNTING, "print the fields of 'perf stat -x'"},
     {'F',        "freq",       "HZ",        OPTIONS_SAMPLING, "samples a second (999; 99 for -a, -C and -G)"},
     {'c',        "count",      "PERIOD",    OPTIONS_SAMPLING, "or one sample for so many events"},
     {CALL_GRAPH, "call-graph", "HOW",       OPTIONS_SAMPLING, "dwarf[,BYTES], fp or none (dwarf,1M; 32K with perf)"},
@@ -75,7 +83,7 @@ static const struct flag {
     {NO_RUNTIME_FRAMES, "no-runtime-frames", NULL, OPTIONS_CAPTURE, "read no runtime's memory, for native frames only"},
     {'g',        "stacks",     NULL,        OPTIONS_SAMPLING, "record stacks, as is the default"},
     {OFF_CPU,    "off-cpu",    NULL,        OPTIONS_SAMPLING, "also record the time that threads wait"},
-    {NO_IDLE,    "no-idle",    NULL,        OPTIONS_SAMPLING, "take no cpu-clock samples of idle CPUs"},
+    {NO_IDLE,    "no-idle",    NULL,        OPTIONS_SAMPLING, "take no samples of idle CPUs"},
     {NAME,       "name",       "NAME",      OPTIONS_TARGET,   "a name to use in place of the id"},
     {LABEL,      "label",      "KEY=VALUE", OPTIONS_TARGET,   "stored with the recording; may be repeated"},
     {DURATION,   "duration",   "TIME",      OPTIONS_TARGET,   "stop after 500ms, 30s, 5m, 2h or 7d"},
@@ -86,6 +94,7 @@ static const struct flag {
     {WIDE,       "wide",       NULL,        OPTIONS_ROWS,     "do not shorten long names"},
     {TREE,       "tree",       NULL,        OPTIONS_REPORT,   "show the call tree"},
     {CALLERS,    "callers",    "FUNCTION",  OPTIONS_REPORT,   "show who calls it, and who calls them"},
+    {RATIOS,     "ratios",     NULL,        OPTIONS_REPORT,   "show instructions a cycle, and other events beside it"},
     {MIN_SHARE,  "min",        "PERCENT",   OPTIONS_REPORT,   "leave out smaller branches (1; 0 with --json)"},
     {BASE_SINCE, "base-since", "TIME",      OPTIONS_DIFF,     "the window to compare with"},
     {BASE_UNTIL, "base-until", "TIME",      OPTIONS_DIFF,     "likewise"},
@@ -108,6 +117,7 @@ static const struct flag {
     {CGROUP,     "cgroup",     "GLOB",      OPTIONS_FILTER,   "only processes in such a cgroup"},
     {CPU,        "cpu",        "CPUS",      OPTIONS_FILTER,   "only these CPUs"},
     {FRAMES,     "frames",     "CHOICE",    OPTIONS_FILTER,   "app, all or native: which to show (app; all for tools)"},
+    {PMU,        "pmu",        NULL,        OPTIONS_DOCTOR,   "check the hardware counters against known loops"},
     {CSV,        "csv",        NULL,        OPTIONS_CSV,      "print CSV"},
     {JSON,       "json",       NULL,        OPTIONS_GLOBAL,   "print JSON"},
     {CLICKHOUSE, "clickhouse", "URL",       OPTIONS_FLEET,    "read a fleet's samples from this server"},
@@ -276,6 +286,13 @@ static int apply(struct options *options, int id, char *text, struct error *erro
     case BASE_UNTIL: return units_parse_bound("--base-until", text, &options->base_until_ns, error);
     case MIN_SHARE:  return set_percent("--min", text, 100, &options->min_percent, error);
     case FAIL_ABOVE: return set_percent("--fail-above", text, 1e6, &options->fail_above, error);
+    case 'r':        return units_parse_number("-r", text, 1, 10000, &options->repeats, error);
+    case 'd':        options->detail++; break;
+    case 'M':        vec_add(&options->metrics, text); break;
+    case 'x':        options->separator = strcmp(text, "\\t") == 0 ? "\t" : text; break;
+    case SKIP_UNSUPPORTED: start->skip_unsupported = true; break;
+    case RATIOS:     options->ratios = true; break;
+    case PMU:        options->checks_pmu = true; break;
     case PROGRAM:    options->program = text; break;
     case OFF_CPU:    start->off_cpu = true; break;
     case NO_RUNTIME_FRAMES: start->no_runtime_frames = true; break;
@@ -445,6 +462,7 @@ void options_release(struct options *options)
     vec_free(&options->fleet_labels);
     vec_free(&options->ids);
     vec_free(&options->events);
+    vec_free(&options->metrics);
     vec_free(&options->pids);
     vec_free(&options->tids);
     vec_free(&options->under);

@@ -25,6 +25,7 @@ enum option_group {
     OPTIONS_TOP = 1 << 11,
     OPTIONS_FLEET = 1 << 12,
     OPTIONS_CAPTURE = 1 << 13,
+    OPTIONS_DOCTOR = 1 << 14,
     OPTIONS_GLOBAL = 1 << 30, /* every command's */
 };
 
@@ -55,6 +56,10 @@ struct options {
     VEC(char *) events;
     VEC(Pmcd__Label *) labels;
 
+    uint64_t repeats, detail; /* 0 if not given */
+    const char *separator;
+    VEC(char *) metrics;
+
     Pmcd__Filter filter;
     id_list pids, tids, under, cpus;
     const char *by;
@@ -63,7 +68,7 @@ struct options {
     const char *callers, *program;
     double min_percent, fail_above; /* likewise */
     int64_t base_since_ns, base_until_ns;
-    bool weight, tree, wide;
+    bool weight, tree, wide, ratios, checks_pmu;
 };
 
 /* `commands` ends with a zeroed entry. Any failure is wrong usage. */

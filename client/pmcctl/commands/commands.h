@@ -1,7 +1,7 @@
 /* Each returns the exit status, or a failure. */
 #pragma once
 
-#include "pmcctl/cli/options.h"
+#include "pmcctl/source/source.h"
 
 int command_record(struct options *options, struct error *error);
 int command_stat(struct options *options, struct error *error);
@@ -13,6 +13,10 @@ int command_status(struct options *options, struct error *error);
 int command_delete(struct options *options, struct error *error);
 int command_report(struct options *options, struct error *error);
 int report_tree(struct options *options, struct error *error); /* with --tree or --callers */
+/* Whether it has samples of both cycles and instructions. */
+bool report_has_ratios(const Pmcd__Recording *recording);
+int report_ratios(struct source *source, const struct options *options, Pmcd__Report request,
+                  const Pmcd__Recording *recording, struct error *error);
 int command_annotate(struct options *options, struct error *error);
 int command_top(struct options *options, struct error *error);
 int command_diff(struct options *options, struct error *error);

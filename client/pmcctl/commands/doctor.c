@@ -1,15 +1,18 @@
 #include "pmcctl/commands/commands.h"
+#include "pmcctl/commands/pmu_checks.h"
 #include "pmcctl/print/grid.h"
 #include "pmcctl/print/json.h"
 
 struct checks {
-    json_object *rows; /* NULL if it is printed as it comes */
+    struct check_sink sink; /* first, so that note() can find the rest */
+    json_object *rows;      /* NULL if it is printed as it comes */
     bool has_failed;
 };
 
-static void note(struct checks *checks, const char *check, const char *result, const char *detail,
+static void note(struct check_sink *sink, const char *check, const char *result, const char *detail,
                  const char *cure)
 {
+    struct checks *checks = (struct checks *)sink;
     checks->has_failed |= strcmp(result, "fail") == 0;
     if (!checks->rows) {
         print_line("%-4s  %-15s  %s", result, check, detail);
@@ -25,7 +28,7 @@ static void note(struct checks *checks, const char *check, const char *result, c
     json_object_array_add(checks->rows, row);
 }
 
-static int examine(struct checks *checks, const struct options *options, struct error *error)
+static int examine(struct check_sink *checks, const struct options *options, struct error *error)
 {
     AUTO_SOURCE source = {0};
     TRY(source_find(&source, options, error));
@@ -38,6 +41,8 @@ static int examine(struct checks *checks, const struct options *options, struct 
              "for --detach, --persist and more rights: systemctl start pmcd");
         TRY(source_start_scratch_daemon(&source, error));
     }
+    if (options->checks_pmu)
+        return pmu_checks_run(&source, checks, error);
     AUTO_ANSWER answer = {0};
     TRY(answer_fetch(&answer, &source, WIRE_REQUEST(DOCTOR, doctor, WIRE_EMPTY), error));
     /* Now, since a closed pipe would end us with the scratch database still there. */
@@ -54,9 +59,9 @@ static int examine(struct checks *checks, const struct options *options, struct 
 
 int command_doctor(struct options *options, struct error *error)
 {
-    struct checks checks = {options->json ? json_object_new_array() : NULL};
-    if (examine(&checks, options, error) < 0)
-        note(&checks, "daemon", "fail", error->cause, error->cure);
+    struct checks checks = {{note}, options->json ? json_object_new_array() : NULL};
+    if (examine(&checks.sink, options, error) < 0)
+        note(&checks.sink, "daemon", "fail", error->cause, error->cure);
     if (checks.rows) {
         json_object *object = json_object_new_object();
         json_object_object_add(object, "rows", checks.rows);

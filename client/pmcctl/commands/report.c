@@ -75,6 +75,9 @@ static json_object *head_unless_counts(const struct answer *answer)
 
 int command_report(struct options *options, struct error *error)
 {
+    if (options->ratios && (options->tree || options->callers || *options->filter.event))
+        return fail_usage(error, "--ratios is a table of all events" CURE
+                                 "leave out --tree, --callers and --event");
     if (options->tree || options->callers)
         return report_tree(options, error);
     if (options->min_percent >= 0)
@@ -93,12 +96,17 @@ int command_report(struct options *options, struct error *error)
     AUTO_ANSWER first = {0};
     TRY(source_open(&source, options, error));
     const Pmcd__Request *whole = WIRE_REQUEST(REPORT, report, &request);
-    TRY(options->json ? json_stream_request(head_unless_counts, &first, &source, whole, error)
-                      : answer_fetch(&first, &source, whole, error));
+    TRY(options->json && !options->ratios
+            ? json_stream_request(head_unless_counts, &first, &source, whole, error)
+            : answer_fetch(&first, &source, whole, error));
     AUTO_FREE char *id = mem_printf("%lld", (long long)first.summary->recording->id);
     filter.recording = options->clickhouse.url ? filter.recording : id;
-    if (strcmp(first.summary->recording->kind, "stat") == 0)
-        return counts_show(&source, options, &filter, error);
+    const Pmcd__Recording *recording = first.summary->recording;
+    bool is_plain = !options->json && !*filter.event && by == PMCD__REPORT__BY__FUNCTION;
+    if (options->ratios || (is_plain && report_has_ratios(recording)))
+        return report_ratios(&source, options, request, recording, error);
+    if (strcmp(recording->kind, "stat") == 0)
+        return counts_show(&source, options, &filter, &(struct runs){0}, error);
     if (options->json)
         summary_note_other_events(first.summary, &filter);
     else
@@ -106,8 +114,6 @@ int command_report(struct options *options, struct error *error)
     summary_advise(first.summary);
 
     /* Different events are never added together: each gets a table of its own. */
-    const Pmcd__Recording *recording = first.summary->recording;
-
     for (size_t i = 1; !options->json && !*options->filter.event && i < recording->n_events; i++) {
         AUTO_ANSWER next = {0};
         filter.event = recording->events[i];

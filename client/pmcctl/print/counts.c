@@ -1,10 +1,14 @@
 #include "pmcctl/print/counts.h"
 
+#include <math.h>
+
 #include "base/clock.h"
 #include "base/log.h"
+#include "pmcctl/metrics/metrics.h"
 #include "pmcctl/print/derived.h"
 #include "pmcctl/print/grid.h"
 #include "pmcctl/print/json.h"
+#include "pmcctl/print/separated.h"
 #include "pmcctl/print/summary.h"
 
 int counts_parse_by(const struct options *options, struct error *error)
@@ -44,10 +48,14 @@ static char *format_value(const struct answer *answer, const Pmcd__Row *row, boo
     AUTO_FREE char *unit = answer_text(answer, row, "unit");
     int64_t value = answer_integer(answer, row, "value");
     if (!answer_value(answer, row, "value"))
-        return mem_strdup("not counted");
+        return mem_strdup(derived_is_unsupported(answer, row) ? "not supported" : "not counted");
+    AUTO_FREE char *scaled_unit = answer_text(answer, row, "scaled_unit");
     struct buffer text = {0};
     if (strcmp(unit, "nanoseconds") == 0)
         buffer_printf(&text, "%.2f ms", (double)value / MILLISECOND);
+    else if (answer_value(answer, row, "scale"))
+        buffer_printf(&text, "%.2f%s%s", (double)value * answer_real(answer, row, "scale"),
+                      *scaled_unit ? " " : "", scaled_unit);
     else
         buffer_add_text(&text, units_count(value).text);
     if (with_share && partial_share(answer, row) > 0)
@@ -124,8 +132,12 @@ int counts_show_intervals(struct interval_printer *printer, struct source *sourc
     if (!answer.rows.len)
         return 0;
     AUTO_GRID grid = {.skips_headings = printer->latest_ns && !by};
-    fill_table(&grid, &answer, by, &filter);
-    grid_print(&grid, stdout);
+    if (options->separator) {
+        separated_print(&answer, options->separator, NULL, 0);
+    } else {
+        fill_table(&grid, &answer, by, &filter);
+        grid_print(&grid, stdout);
+    }
     fflush(stdout);
     printer->latest_ns = answer_integer(&answer, *vec_last(&answer.rows), "time_ns");
     return 0;
@@ -141,11 +153,23 @@ static int64_t elapsed_of(const Pmcd__Summary *summary, const Pmcd__Filter *filt
     return MAX(MIN(end, filter->until_ns ?: end) - start - summary->gap_ns, 0);
 }
 
-static void print_totals(const struct answer *totals, const Pmcd__Filter *filter)
+int counts_add_run(struct runs *runs, struct source *source, Pmcd__Filter *filter,
+                   struct command_times times, struct error *error)
+{
+    AUTO_ANSWER totals = {0};
+    TRY(fetch(&totals, source, filter, PMCD__COUNTS__BY__TOTAL, false, error));
+    runs_add(runs, &totals, elapsed_of(totals.summary, filter), times);
+    return 0;
+}
+
+static void print_totals(const struct answer *totals, const Pmcd__Filter *filter,
+                         const struct runs *runs, int64_t elapsed_ns)
 {
     const Pmcd__Summary *summary = totals->summary;
-    int64_t elapsed_ns = elapsed_of(summary, filter);
     summary_print_recording(summary->recording);
+    if (runs->recordings.len > 1)
+        print_line("Means of %zu runs, from recording %u on, with ± their standard error",
+                   runs->recordings.len, runs->recordings.at[0]);
     if (summary->counted_ns && (filter->since_ns || filter->until_ns))
         print_line("The readings in that time cover %s", units_duration(elapsed_ns).text);
     if (summary->threads)
@@ -162,10 +186,13 @@ static void print_totals(const struct answer *totals, const Pmcd__Filter *filter
         AUTO_BUFFER note = {0};
         if (derived.words)
             buffer_printf(&note, "%.*f%s", derived.key ? 2 : 0, derived.value, derived.words);
+        if (!isnan(runs_spread(runs, totals, *row)))
+            buffer_printf(&note, "%s± %.2f%%", note.len ? "; " : "",
+                          runs_spread(runs, totals, *row));
         if (partial_share(totals, *row) > 0)
             buffer_printf(&note, "%sscaled: it had a counter %.1f%% of the time",
                           note.len ? "; " : "", partial_share(totals, *row));
-        if (!answer_value(totals, *row, "value"))
+        if (!answer_value(totals, *row, "value") && !derived_is_unsupported(totals, *row))
             buffer_add_text(
                 &note,
                 answer_integer(totals, *row, "enabled_ns")
@@ -177,9 +204,15 @@ static void print_totals(const struct answer *totals, const Pmcd__Filter *filter
         grid_add(&grid, "%s", buffer_text(&note));
     }
     grid_print(&grid, stdout);
+    metric_results metrics = {0};
+    metrics_compute(totals, &metrics);
+    metrics_print(&metrics);
+    vec_free(&metrics);
+    runs_print_times(runs);
 }
 
-static void add_totals(struct json_stream *stream, const struct answer *totals, int64_t elapsed_ns)
+static void add_totals(struct json_stream *stream, const struct answer *totals,
+                       const struct runs *runs, int64_t elapsed_ns)
 {
     const Pmcd__Summary *summary = totals->summary;
     json_object *object = json_object_new_object(), *figures = json_object_new_object(),
@@ -202,6 +235,11 @@ static void add_totals(struct json_stream *stream, const struct answer *totals, 
             json_object_object_add(figures, derived.key, json_object_new_double(derived.value));
     }
     json_object_object_add(after, "derived", figures);
+    metric_results metrics = {0};
+    metrics_compute(totals, &metrics);
+    json_object_object_add(after, "metrics", metrics_json(&metrics));
+    vec_free(&metrics);
+    runs_put_json(runs, after);
     json_stream_add_members(stream, after);
 }
 
@@ -213,19 +251,17 @@ static int stream_table(struct json_stream *stream, const char *key, struct sour
                                    WIRE_REQUEST(COUNTS, counts, &request), error);
 }
 
-static int print_json(struct source *source, const struct answer *totals, Pmcd__Filter *filter,
-                      int by, bool has_intervals, struct error *error)
+static int add_tables(struct json_stream *stream, struct source *source,
+                      const struct answer *totals, Pmcd__Filter *filter, int by, bool has_intervals,
+                      struct error *error)
 {
-    AUTO_JSON_STREAM(stream);
-    TRY(json_stream_open(&stream, error));
-    add_totals(&stream, totals, elapsed_of(totals->summary, filter));
     if (has_intervals)
-        TRY(stream_table(&stream, "intervals", source, request_for(filter, by, true), error));
+        TRY(stream_table(stream, "intervals", source, request_for(filter, by, true), error));
     if (by)
-        TRY(stream_table(&stream, "rows", source, request_for(filter, by, false), error));
+        TRY(stream_table(stream, "rows", source, request_for(filter, by, false), error));
     else
-        json_stream_add_table(&stream, "rows", totals);
-    return json_stream_finish(&stream, error);
+        json_stream_add_table(stream, "rows", totals);
+    return json_stream_finish(stream, error);
 }
 
 static void explain_unattributed(const struct answer *rows, int by)
@@ -241,18 +277,29 @@ static void explain_unattributed(const struct answer *rows, int by)
 }
 
 int counts_show(struct source *source, const struct options *options, Pmcd__Filter *filter,
-                struct error *error)
+                const struct runs *runs, struct error *error)
 {
     int by = counts_parse_by(options, error);
     TRY(by);
     AUTO_ANSWER totals = {0};
     AUTO_ANSWER rows = {0};
     TRY(fetch(&totals, source, filter, PMCD__COUNTS__BY__TOTAL, false, error));
-    if (options->json)
-        return print_json(source, &totals, filter, by, options->start.interval_ns, error);
+    runs_average(runs, &totals);
+    int64_t elapsed_ns = runs->recordings.len > 1 ? llround(runs->elapsed_ns.mean)
+                                                  : elapsed_of(totals.summary, filter);
+    if (options->json) {
+        AUTO_JSON_STREAM(stream);
+        TRY(json_stream_open(&stream, error));
+        add_totals(&stream, &totals, runs, elapsed_ns);
+        return add_tables(&stream, source, &totals, filter, by, options->start.interval_ns, error);
+    }
     if (by)
         TRY(fetch(&rows, source, filter, by, false, error));
-    print_totals(&totals, filter);
+    if (options->separator) {
+        separated_print(by ? &rows : &totals, options->separator, by ? NULL : runs, elapsed_ns);
+        return 0;
+    }
+    print_totals(&totals, filter, runs, elapsed_ns);
     if (rows.rows.len) {
         AUTO_GRID grid = {0};
         fill_table(&grid, &rows, by, filter);

@@ -55,5 +55,11 @@ struct derived derived_for(const struct answer *totals, const Pmcd__Row *row, in
         if (per > 0)
             return (struct derived){ratio->key, ratio->words, ratio->factor * value / (double)per};
     }
+    value *= answer_value(totals, row, "scale") ? answer_real(totals, row, "scale") : 1;
     return (struct derived){NULL, " a second", value * SECOND / (double)elapsed_ns};
+}
+
+bool derived_is_unsupported(const struct answer *counts, const Pmcd__Row *row)
+{
+    return answer_value(counts, row, "supported") && !answer_integer(counts, row, "supported");
 }

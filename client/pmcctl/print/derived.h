@@ -11,3 +11,4 @@ struct derived {
 
 /* The figure that belongs beside one row of a table of totals, if its inputs are there. */
 struct derived derived_for(const struct answer *totals, const Pmcd__Row *row, int64_t elapsed_ns);
+bool derived_is_unsupported(const struct answer *counts, const Pmcd__Row *row);

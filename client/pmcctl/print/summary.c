@@ -129,14 +129,16 @@ static void advise_on_cuts(const Pmcd__Summary *summary)
         [CUT_NO_ROOM] = "were cut, since the ring had room for only a part",
         [CUT_APP_FRAMES] = "lack outer application frames, since those could not be followed to "
                            "their end; --frames all shows the native ones",
+        [CUT_SKID] = "have only their leaf, since the interrupt came after its frame had changed; "
+                     "record without :p for whole stacks",
     };
     for (size_t cut = 0; cut < MIN(summary->n_cut_weights, CUT_KINDS); cut++) {
         double part = percent(summary->cut_weights[cut], summary->total);
         if (advice[cut] && part >= 1)
             log_line("%.1f%% of the stacks %s%s", part, advice[cut],
-                     cut == CUT_APP_FRAMES ? ""
-                     : has_waits(summary)  ? "; record fewer threads"
-                                           : "; record with a lower -F");
+                     cut == CUT_APP_FRAMES || cut == CUT_SKID ? ""
+                     : has_waits(summary)                     ? "; record fewer threads"
+                                                              : "; record with a lower -F");
     }
 }
 

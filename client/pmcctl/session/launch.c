@@ -1,8 +1,10 @@
 #include "pmcctl/session/launch.h"
 
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/mem.h"
 #include "base/scope.h"
 
@@ -43,7 +45,7 @@ __attribute__((noreturn)) static void wait_and_exec(int gate, char **argv,
     _exit(EXIT_NOT_FOUND);
 }
 
-int launch_hold(struct launch *launch, char **argv, const sigset_t *signal_mask,
+int launch_hold(struct launch *launch, char **argv, const sigset_t *signal_mask, int output,
                 struct error *error)
 {
     int ends[2];
@@ -58,6 +60,7 @@ int launch_hold(struct launch *launch, char **argv, const sigset_t *signal_mask,
     if (pid == 0) {
         signal(SIGCHLD, inherited);
         close(ours);
+        dup2(output, STDOUT_FILENO);
         wait_and_exec(theirs, argv, signal_mask);
     }
     *launch = (struct launch){.pid = pid, .gate = take_fd(&ours)};
@@ -68,6 +71,7 @@ int launch_release(struct launch *launch, const char *program, struct error *err
 {
     AUTO_CLOSE int gate = take_fd(&launch->gate);
     int code = 0;
+    launch->began = clock_monotonic();
     send(gate, "", 1, MSG_NOSIGNAL);
     /* A successful exec closes its end. */
     if (recv(gate, &code, sizeof(code), MSG_WAITALL) != sizeof(code))
@@ -79,7 +83,13 @@ int launch_release(struct launch *launch, const char *program, struct error *err
 bool launch_reap(struct launch *launch, bool wait)
 {
     int status;
-    if (launch->pid && waitpid(launch->pid, &status, wait ? 0 : WNOHANG) == launch->pid) {
+    struct rusage usage;
+    if (launch->pid && wait4(launch->pid, &status, wait ? 0 : WNOHANG, &usage) == launch->pid) {
+        launch->times.wall_ns = clock_monotonic() - launch->began;
+        launch->times.user_ns =
+            clock_of_timespec(usage.ru_utime.tv_sec, usage.ru_utime.tv_usec * 1000);
+        launch->times.system_ns =
+            clock_of_timespec(usage.ru_stime.tv_sec, usage.ru_stime.tv_usec * 1000);
         launch->exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
         launch->pid = 0;
     }

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stdbool.h>
 
-#include "base/error.h"
+#include "pmcctl/print/runs.h"
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
@@ -13,12 +13,14 @@ struct launch {
     pid_t pid; /* 0 once it has been reaped */
     int gate;  /* -1 once it has been released */
     int exit_code;
+    int64_t began;
+    struct command_times times;
 };
 
 /* Fails early if there is no such program, before anything is recorded or created. */
 int launch_check(const char *program, struct error *error);
-/* The command will run with `signal_mask`. */
-int launch_hold(struct launch *launch, char **argv, const sigset_t *signal_mask,
+/* The command will run with `signal_mask`, and with `output` as its stdout. */
+int launch_hold(struct launch *launch, char **argv, const sigset_t *signal_mask, int output,
                 struct error *error);
 /* Lets it go, and fails if exec does. */
 int launch_release(struct launch *launch, const char *program, struct error *error);

@@ -47,8 +47,9 @@ static void tell_notices(struct session *session, const Pmcd__Recording *recordi
     const Pmcd__Start *start = &session->options->start;
     if (session->shows_progress && session->notices_told < recording->n_notices)
         fputs("\033[K", stderr);
-    while (session->notices_told < recording->n_notices &&
-           (!start->count || start->detach || session->options->json))
+    while (
+        session->notices_told < recording->n_notices &&
+        (!start->count || start->detach || session->options->json || session->options->separator))
         log_line("%s", recording->notices[session->notices_told++]);
 }
 
@@ -61,6 +62,16 @@ int session_check_capture(const Pmcd__Start *start, const Pmcd__Recording *recor
     return fail(error, ENOTSUP,
                 "this daemon has no BPF capture" CURE
                 "upgrade and restart pmcd, or leave out --capture bpf");
+}
+
+static int check_daemon(const Pmcd__Start *start, const Pmcd__Recording *recording,
+                        struct error *error)
+{
+    if (start->n_optional_events && !recording->knows_optional_events)
+        return fail(error, ENOTSUP,
+                    "this daemon is too old for -d and -M" CURE
+                    "upgrade and restart pmcd, or name the events with -e");
+    return session_check_capture(start, recording, error);
 }
 
 static int start(struct session *session, struct answer *answer, struct error *error)
@@ -149,6 +160,7 @@ static bool hear_signal(struct session *session, int signals)
     struct signalfd_siginfo signal;
     if (read(signals, &signal, sizeof(signal)) != sizeof(signal))
         return false;
+    session->is_interrupted |= signal.ssi_signo != SIGCHLD;
     if (!session->options->operand_count)
         return signal.ssi_signo != SIGCHLD;
     /* The terminal's signals have reached the command as well. */
@@ -182,6 +194,48 @@ static int cannot_run(const struct error *error)
     return error->code == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
+bool session_runs_again(const struct session *session)
+{
+    return session->runs < session->options->repeats && !session->is_interrupted;
+}
+
+static int run_once(struct session *session, int signals, const sigset_t *mask, struct error *error)
+{
+    struct options *options = session->options;
+    const char *program = options->operand_count ? options->operands[0] : NULL;
+    session->runs++;
+    session->is_over = false;
+    wire_free_reply(TAKE(session->source.ended));
+    if (program)
+        TRY(launch_hold(&session->launch, options->operands, mask,
+                        session->command_stdout ?: STDOUT_FILENO, error));
+
+    AUTO_ANSWER started = {0};
+    TRY(start(session, &started, error));
+    if (check_daemon(&options->start, started.recording, error) < 0) {
+        discard(session);
+        return error->code;
+    }
+    tell_notices(session, started.recording);
+    if (program && launch_release(&session->launch, program, error) < 0) {
+        discard(session);
+        return cannot_run(error);
+    }
+    if (options->start.detach) {
+        if (options->json)
+            json_print(json_of_recording(started.recording));
+        else
+            puts(session->id);
+        return 0;
+    }
+    if (!program && !options->start.duration_ns && isatty(STDERR_FILENO))
+        log_line("recording %s has begun; Ctrl-C ends it", session->id);
+    int result = watch(session, signals, error);
+    if (result < 0 && session->launch.exit_code)
+        log_line("%s", ERROR_TEXT(error));
+    return session->launch.exit_code ?: result;
+}
+
 static int run(struct session *session, struct error *error)
 {
     struct options *options = session->options;
@@ -204,33 +258,13 @@ static int run(struct session *session, struct error *error)
     AUTO_CLOSE int signals = signalfd(-1, &heard, SFD_CLOEXEC);
     if (signals < 0)
         return fail(error, errno, "cannot watch for signals: %m");
-    if (program)
-        TRY(launch_hold(&session->launch, options->operands, &before, error));
-
-    AUTO_ANSWER started = {0};
-    TRY(start(session, &started, error));
-    if (session_check_capture(&options->start, started.recording, error) < 0) {
-        discard(session);
-        return error->code;
-    }
-    tell_notices(session, started.recording);
-    if (program && launch_release(&session->launch, program, error) < 0) {
-        discard(session);
-        return cannot_run(error);
-    }
-    if (options->start.detach) {
-        if (options->json)
-            json_print(json_of_recording(started.recording));
-        else
-            puts(session->id);
-        return 0;
-    }
-    if (!program && !options->start.duration_ns && isatty(STDERR_FILENO))
-        log_line("recording %s has begun; Ctrl-C ends it", session->id);
-    int result = watch(session, signals, error);
-    if (result < 0 && session->launch.exit_code)
-        log_line("%s", ERROR_TEXT(error));
-    return session->launch.exit_code ?: result;
+    int status = 0;
+    do {
+        int result = run_once(session, signals, &before, error);
+        TRY(result);
+        status = result ?: status;
+    } while (session->on_end && session->is_over && session_runs_again(session));
+    return status;
 }
 
 int session_run(struct session *session, struct error *error)

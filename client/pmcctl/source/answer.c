@@ -87,13 +87,37 @@ void answer_release(struct answer *answer)
     *answer = (struct answer){0};
 }
 
+/* SIZE_MAX if there is none. */
+static size_t find_column(const struct answer *answer, const char *column)
+{
+    for (size_t i = 0; answer->columns && i < answer->columns->n_names; i++)
+        if (strcmp(answer->columns->names[i], column) == 0)
+            return i;
+    return SIZE_MAX;
+}
+
+bool answer_has_column(const struct answer *answer, const char *column)
+{
+    return find_column(answer, column) != SIZE_MAX;
+}
+
+void answer_set_integer(struct answer *answer, const Pmcd__Row *row, const char *column,
+                        int64_t integer)
+{
+    size_t at = find_column(answer, column);
+    if (at < row->n_values && row->values[at]->kind_case <= PMCD__VALUE__KIND_INTEGER) {
+        row->values[at]->kind_case = PMCD__VALUE__KIND_INTEGER;
+        row->values[at]->integer = integer;
+    }
+}
+
 const Pmcd__Value *answer_value(const struct answer *answer, const Pmcd__Row *row,
                                 const char *column)
 {
-    for (size_t i = 0; i < row->n_values; i++)
-        if (strcmp(answer->columns->names[i], column) == 0)
-            return row->values[i]->kind_case == PMCD__VALUE__KIND__NOT_SET ? NULL : row->values[i];
-    return NULL;
+    size_t at = find_column(answer, column);
+    return at < row->n_values && row->values[at]->kind_case != PMCD__VALUE__KIND__NOT_SET
+               ? row->values[at]
+               : NULL;
 }
 
 int64_t answer_integer(const struct answer *answer, const Pmcd__Row *row, const char *column)

@@ -24,6 +24,9 @@ int answer_check(const struct answer *answer, const Pmcd__Request *request, stru
 int answer_keep(void *context, const Pmcd__Reply *reply);
 void answer_release(struct answer *answer);
 
+bool answer_has_column(const struct answer *answer, const char *column);
+void answer_set_integer(struct answer *answer, const Pmcd__Row *row, const char *column,
+                        int64_t integer);
 /* NULL if the column is absent or the value is NULL. */
 const Pmcd__Value *answer_value(const struct answer *answer, const Pmcd__Row *row,
                                 const char *column);
