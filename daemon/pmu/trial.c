@@ -270,18 +270,10 @@ enum trial trial_together(const struct plan *plan, bool on_cpu)
     return try_at_once(&placed, plan->events.at, plan->events.len);
 }
 
-int trial_check_together(struct plan *plan, struct error *error)
+int trial_check_together(const struct plan *plan, struct error *error)
 {
-    size_t counters = 0;
-    vec_each(event, &plan->events)
-        counters += pmu_event_uses_pmu(event) && !(event->is_precise && plan_samples(plan));
-    if (counters < 2)
-        return 0;
-    if (plan_reads_at_switches(plan) && trial_together(plan, true) == TRIAL_NEVER_RUNS)
-        return trial_explain_group(vec_last(&plan->events)->name, true, error);
-    if (plan_samples(plan) && trial_together(plan, false) != TRIAL_RUNS)
-        plan_notice(plan,
-                    "these events may have to take turns at the counters: shares still hold, but "
-                    "totals and ratios between events do not" CURE "sample fewer at once");
-    return 0;
+    return plan_reads_at_switches(plan) && plan_uses_pmu(plan) &&
+                   trial_together(plan, true) == TRIAL_NEVER_RUNS
+               ? trial_explain_group(vec_last(&plan->events)->name, true, error)
+               : 0;
 }

@@ -14,7 +14,7 @@ int trial_leave_out(struct plan *plan, size_t index, struct error *error);
 enum trial { TRIAL_REFUSED, TRIAL_NEVER_RUNS, TRIAL_RUNS };
 /* Whether all the events can have a counter at once; with `on_cpu`, for every task of a CPU. */
 enum trial trial_together(const struct plan *plan, bool on_cpu);
-/* Fails, or leaves a notice, if the plan relies on that and they cannot. */
-int trial_check_together(struct plan *plan, struct error *error);
+/* Fails if the plan relies on that, and they would open but never run. */
+int trial_check_together(const struct plan *plan, struct error *error);
 
 int trial_explain_group(const char *name, bool is_of_all, struct error *error);

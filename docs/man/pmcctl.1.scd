@@ -26,7 +26,9 @@ its id or its name; left out, it is your latest.
 	*--off-cpu* adds the time that threads wait.
 
 *stat* [*--* _PROGRAM_ _ARG_...]
-	Count events, in the same targets as *record*.
+	Count events, in the same targets as *record*. *-r* _N_ repeats the program,
+	*-d* adds caches, and *-M* _topdown_|_cache_|_branch_ works out those figures.
+	*-x* _SEP_ prints perf's fields, and *-o* _FILE_ writes to a file.
 
 *stop* [_REC_]
 	End a recording, and wait until all of it is stored.
@@ -38,12 +40,13 @@ its id or its name; left out, it is your latest.
 	Show the daemon, what it costs and what it is recording.
 
 *doctor*
-	Show what works on this machine, what does not, and the cure.
+	Show what works on this machine, what does not, and the cure. *--pmu* checks
+	the hardware counters against loops whose counts are known.
 
 *report* [_REC_]
 	Show where the time went. *--since* and *--until* take _5m_ (ago), _03:12_,
 	ISO 8601 or _@UNIX_. *--tree* shows the call tree, and *--callers* _FUNCTION_
-	the paths that lead to one function.
+	the paths that lead to one function. *--ratios* shows instructions a cycle.
 
 *top* [_REC_]
 	Watch where the time goes, live, by process, function and caller. If no
@@ -88,6 +91,9 @@ its id or its name; left out, it is your latest.
 *--call-graph* _dwarf_[,_BYTES_]|_fp_|_none_
 	For *record*: how to find callers. _BYTES_ limits the copy of each stack: up
 	to _1M_ with BPF, and 65528 with perf.
+
+*--skip-unsupported*
+	For *record* and *stat*: go on without the events that this machine lacks.
 
 *--no-runtime-frames*
 	For *record* and *top*: read no runtime's memory, and so record only

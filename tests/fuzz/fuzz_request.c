@@ -27,6 +27,8 @@ int __wrap_perf_open(struct perf_event_attr *attr, struct perf_place place, int 
 int __wrap_perf_open(struct perf_event_attr *attr, struct perf_place place, int group)
 {
     bool is_own = !place.in_cgroup && (!place.tid || tgkill(getpid(), place.tid, 0) == 0);
+    /* That one only owns a ring for the BPF program. */
+    is_own |= attr->config == PERF_COUNT_SW_BPF_OUTPUT;
     return is_own && attr->type == PERF_TYPE_SOFTWARE ? __real_perf_open(attr, place, group)
                                                       : -EACCES;
 }
@@ -53,6 +55,7 @@ static void add_words(struct cursor *in, const char *field, struct buffer *out)
         {"events",
          {"cpu-clock", "task-clock", "faults", "cs", ":u", ":k", ",", "{", "}", "r1a", "software/",
           "config=", "period=9", "/", "sched:"}},
+        {"optional_events", {"cycles", "faults", "cs", "slots", ":W", ":P", ",", "{", "}", "a/b/"}},
         {"sql",
          {"SELECT * FROM ", "samples ", "stacks ", "frames ", "recordings ", "counts ", "gaps ",
           "JOIN ", "SELECT ", "zeroblob(1e9)", "1.5, NULL, x'00' ", "; ", "PRAGMA ", "DELETE FROM ",

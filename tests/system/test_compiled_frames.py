@@ -96,7 +96,10 @@ def test_virtual_threads_have_their_own_frames_above_their_carriers(daemon, runt
     daemon.record("--", "sh", "-c", 'echo | exec "$@"', "-", *command)
     taken = [each for each in interpreters.samples(daemon) if "point" in names(each)]
     whole = [each for each in taken if not each.truncation]
-    assert len(whole) > 0.5 * len(taken) > 20
+    # Once it has been parked, its outer frames stay in the heap until it returns to them.
+    resumed = [each for each in taken if re.search("continuation", each.frames[0].function, re.I)]
+    assert len(whole) + len(resumed) > 0.95 * len(taken) > 20
+    assert {each.truncation for each in resumed} <= {"app-frames"}
     assert all("run" in names(each) and each.frames[0].function == "clone3" for each in whole)
     assert how == "threads" or all("runWorker" in names(each) for each in whole)
 

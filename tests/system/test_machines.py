@@ -120,8 +120,6 @@ def test_a_group_that_needs_the_watchdogs_counter_is_split(machine):
     assert all(row["value"] for row in stat["totals"].values()) and len(stat["totals"]) == 7
     assert "NMI watchdog" in stat["notices"]
     assert "name fewer" in daemon.refusal("stat", "-a", "--by", "process", "-e", SIX, "--", "true")
-    daemon.record("-e", SIX, "--", "true")
-    assert "take turns" in notices(daemon)
 
 
 def test_a_group_that_is_too_large_is_split_only_if_it_is_weak(machine):
@@ -312,8 +310,16 @@ CASES = [
     *(("stat", "-a", event) for event in OF_PACKAGES),
     *(("record", *target, event) for event in SAMPLED for target in ([], ["-a"])),
 ]
-# Where we differ from perf 6.1, and why.
-DIFFERENCES = {}
+# We open a group once for each kind of core or uncore unit. perf 6.1 makes one group across them
+# all, of which the kernel refuses a part.
+DIFFERENCES = {
+    "icelake": ["stat -a {uncore_imc/cas_count_read/,uncore_imc/event=0x1/}"],
+    "alderlake": [
+        "stat {cycles,instructions}",
+        "stat {cycles,branches}:u",
+        "stat {cycles,page-faults}",
+    ],
+}
 
 
 def essence(opens, command, event):
@@ -347,6 +353,5 @@ def test_we_open_what_perf_opens(machine, name):
                 theirs.stderr[:300],
             )
     assert opened >= 25
-    for k, v in differences.items():
-        print(name, k, v)
-    assert set(differences) == set(DIFFERENCES.get(name, ()))
+    assert set(differences) == set(DIFFERENCES.get(name, ())), differences
+    assert all(found > wanted for found, wanted, *_ in differences.values())
