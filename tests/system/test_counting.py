@@ -316,7 +316,7 @@ def test_the_text_names_children_and_their_number(daemon):
     text = daemon.run("stat", "--by", "process", "--", build("family.c"), "processes").stdout
     assert "Counted in 4 threads of 4 processes" in text and "CPUs used" in text
     assert re.search(r"15,0\d\d .* child15$", text, re.M)
-    assert daemon.run("report", "--by", "process").stdout == text
+    assert daemon.run("report", "--by", "process").stdout == re.sub(r"\n.* s wall, .*\n", "", text)
 
 
 @pytest.mark.root

@@ -65,6 +65,13 @@ static void follow_stubs(struct follower *follower, struct compiled_code *code)
         follower->code.left = 0;
     /* It is jumped to, with the place that has thrown in a register. */
     bool is_for_throws = text_equal(code->name.at, "ExceptionBlob");
+    /* It also aligns a stack pointer that is aligned already, and relies on that. */
+    static const uint8_t align[] = {0x48, 0x83, 0xe4, 0xf0};
+    const uint8_t *aligning =
+        is_for_throws ? memmem(follower->code.at, follower->code.left, align, sizeof(align)) : NULL;
+    if (aligning)
+        follower_run(follower, aligning - follower->code.at + sizeof(align),
+                     (struct frame_rule){16, .saves_fp = true}, NULL);
     follower_run(follower, 0,
                  is_for_throws ? (struct frame_rule){.pc_register = RDX} : FRAME_AT_ENTRY_RULE,
                  NULL);
