@@ -10,7 +10,8 @@ struct app_name {
     struct epoch_range epochs;    /* in which that was at its address */
     enum app_lookup failure;      /* of the last question, or APP_AWAITED during one */
     int64_t answered;             /* a sample from after this may find another answer */
-    int64_t last_use;
+    int64_t read, last_use;
+    bool has_run; /* in the last of its epochs, before it was read */
     size_t bytes; /* of the function */
 };
 
@@ -41,6 +42,19 @@ void app_names_forget(struct app_names *names, int64_t unused_since)
     names->known = kept;
 }
 
+/*
+ * A function that has been freed can still be read, and another can take its address within the
+ * same epoch. So later samples trust only what was running when it was read.
+ */
+static bool was_there(struct app_name *name, const struct app_moment *sample)
+{
+    struct epoch_range wanted = sample->epochs[EPOCH_OF_FUNCTIONS];
+    if (!name->function.module || !epoch_range_covers(name->epochs, wanted))
+        return false;
+    name->has_run |= sample->time <= name->read && wanted.first == name->epochs.last;
+    return name->has_run || !name->epochs.last || sample->time <= name->read;
+}
+
 enum app_lookup app_names_find(struct app_names *names, const struct app_frame *frame,
                                const struct app_moment *sample,
                                const struct app_function **function)
@@ -54,8 +68,7 @@ enum app_lookup app_names_find(struct app_names *names, const struct app_frame *
         *name = (struct app_name){.failure = APP_UNREADABLE, .answered = INT64_MIN};
     }
     name->last_use = sample->time;
-    if (name->function.module &&
-        epoch_range_covers(name->epochs, sample->epochs[EPOCH_OF_FUNCTIONS])) {
+    if (was_there(name, sample)) {
         *function = &name->function;
         return APP_FOUND;
     }
@@ -122,7 +135,9 @@ static bool take_function(struct app_names *names, struct app_name *name,
 
     struct epoch_range epochs = read->epochs[EPOCH_OF_FUNCTIONS];
     name->epochs.first = is_same(&name->function, &function) ? name->epochs.first : epochs.first;
+    name->has_run &= name->epochs.last == epochs.last && is_same(&name->function, &function);
     name->epochs.last = epochs.last;
+    name->read = read->time;
     drop_function(names, name);
     name->function = function;
     name->bytes = BYTES_OF_MODULE + strlen(file) + strlen(function_name) + size;

@@ -87,7 +87,7 @@ class _Segment:
             module = frame.kind, frame.module, frame.module, None, None, None, self.first_id
             self.known[frame] = self._row(
                 "frame",
-                self._row("module", self.recording, *module, frame.runtime),
+                self._row("module", self.recording, *module, frame.runtime, None, None),
                 frame.line or (0 if frame.kind == "source" else 16 * len(self.known)),
                 frame.function and self._row("symbol", frame.function),
                 frame.line and self._row("symbol", frame.module),

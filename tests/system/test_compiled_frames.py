@@ -157,9 +157,9 @@ def test_views(daemon, runtime):
         collecting = stacks.where(lambda frames: "Heap::CollectGarbage" in ";".join(frames))
         assert collecting.through("[garbage collection]").count > 0.9 * collecting.count
     else:
-        for start in ("CompileBroker::compiler_thread_loop", "VMThread::run"):
-            own = stacks.where(lambda frames: start in ";".join(frames))
-            assert own.whole().count > 0.9 * own.count
+        own = stacks.where(lambda frames: re.match("C[12] Compiler|VM Thread|GC Thread", frames[0]))
+        started = own.where(lambda frames: "Thread::call_run" in ";".join(frames))
+        assert started.whole().count > 0.8 * own.count > 0
 
 
 def test_a_wait_in_java_has_its_frames(daemon, spawn):

@@ -113,6 +113,42 @@ TEST(code_that_was_only_guessed_at_is_read_again_for_a_later_sample)
     assert_int_equal(find(10, 5), 88);
 }
 
+static void answer_name(int64_t ms, uint64_t epoch, const char *name)
+{
+    assert_int_equal(process->cache.wanted.len, 1);
+    struct app_frame asked = process->cache.wanted.at[--process->cache.wanted.len];
+    struct app_status status = {{epoch, epoch}, true};
+    AUTO_BUFFER reply = {0};
+    buffer_add(&reply, &status, sizeof(status));
+    buffer_add(&reply, &status, sizeof(status));
+    buffer_add_value(&reply, uint8_t, APP_CODE_NAMED);
+    buffer_add(&reply, name, strlen(name) + 1);
+    buffer_add(&reply, (char[22]){0}, 22); /* no file, bounds or lines */
+    app_process_take(process, &asked, 1, base + ms * MILLISECOND, cursor_over(reply.at, reply.len));
+}
+
+static const char *find_name(int64_t ms, uint64_t epoch)
+{
+    const struct app_function *function;
+    struct app_moment sample = {base + ms * MILLISECOND, {{epoch, epoch}, {epoch, epoch}}};
+    enum app_lookup lookup = app_names_find(
+        &process->names, &(struct app_frame){START, .fingerprint = 1}, &sample, &function);
+    return lookup == APP_FOUND     ? function->module->name
+           : lookup == APP_AWAITED ? "awaited"
+                                   : "freed";
+}
+
+TEST(a_method_that_was_read_after_its_unloading_does_not_name_the_next)
+{
+    find_name(0, 5);
+    answer_name(2, 6, "old");
+    assert_string_equal(find_name(0, 5), "freed");
+    assert_string_equal(find_name(10, 6), "awaited");
+    answer_name(11, 6, "new");
+    assert_string_equal(find_name(10, 6), "new");
+    assert_string_equal(find_name(60000, 6), "new");
+}
+
 TEST(a_process_that_takes_too_much_costs_only_its_own_names)
 {
     find(0, 5);
@@ -185,6 +221,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         COMPILED_TEST(code_is_read_once_in_an_epoch),
+        COMPILED_TEST(a_method_that_was_read_after_its_unloading_does_not_name_the_next),
         COMPILED_TEST(code_that_is_first_read_in_a_later_epoch_is_not_the_samples),
         COMPILED_TEST(code_that_is_read_as_an_epoch_ends_is_sure_in_neither),
         COMPILED_TEST(code_that_is_the_same_before_and_after_was_there_between),
