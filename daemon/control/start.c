@@ -14,10 +14,20 @@ enum {
     MAX_LABELS = 64,
     LONGEST_LABEL = 1024,
     LONGEST_TARGET = 4096,
+    MAX_EVENT_PARTS = 512,
     MAX_IDS = 65536
 };
 static const char *const call_graph_names[] = {
     [CALL_GRAPH_DWARF] = "dwarf", [CALL_GRAPH_FP] = "fp", [CALL_GRAPH_NONE] = "none"};
+
+static size_t count_parts(char *const *lists, size_t count)
+{
+    size_t parts = count;
+    for (size_t i = 0; i < count; i++)
+        for (const char *comma = lists[i]; (comma = strchr(comma, ',')); comma++)
+            parts++;
+    return parts;
+}
 
 static int check_texts(const Pmcd__Start *request, struct error *error)
 {
@@ -28,6 +38,13 @@ static int check_texts(const Pmcd__Start *request, struct error *error)
                     "a recording's name must be printable text of at most %d bytes that is not a "
                     "number and does not start with '-'" CURE "choose another",
                     LONGEST_NAME);
+    /* Optional ones may repeat, and each takes time to look up. */
+    if (count_parts(request->events, request->n_events) +
+            count_parts(request->optional_events, request->n_optional_events) >
+        MAX_EVENT_PARTS)
+        return fail(error, EINVAL,
+                    "a recording takes at most %d events" CURE "start another for the rest",
+                    MAX_CHANNELS);
     if (request->n_labels > MAX_LABELS)
         return fail(error, EINVAL, "a recording takes at most %d labels", MAX_LABELS);
     for (size_t i = 0; i < request->n_labels; i++) {

@@ -286,6 +286,8 @@ static int encode_by_name(struct encoder *encoder)
         return 0;
     }
     int is_known = try_native(encoder) ?: try_sysfs_name(encoder, stem) ?: try_tracepoint(encoder, stem);
+    if (!is_known && event->is_optional) /* which needs no suggestion */
+        return fail_as(encoder->error, ERROR_UNKNOWN_EVENT, EINVAL, "unknown event '%s'", stem);
     return is_known ? MIN(is_known, 0) : explain_unknown(stem, encoder->sysfs, encoder->error);
 }
 

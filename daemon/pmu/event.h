@@ -29,7 +29,6 @@ struct pmu_event {
     bool is_off_cpu;       /* its samples are where waits begin */
     bool is_uncore;        /* it counts for a whole package, never for a task */
     bool is_on_some_cores; /* a hybrid CPU has other kinds, which lack it */
-    bool is_never_scaled;  /* since time on those looks like time without a counter */
     bool needs_slots;      /* Intel's top-down: it opens only under the event `slots` */
 };
 typedef VEC(struct pmu_event) pmu_event_list;

@@ -25,7 +25,9 @@ int perf_open(struct perf_event_attr *attr, struct perf_place place, int group)
     if (fd != -EINVAL || !(attr->read_format & PERF_FORMAT_LOST))
         return fd;
     attr->read_format &= ~(uint64_t)PERF_FORMAT_LOST;
-    return open_once(attr, place, group);
+    fd = open_once(attr, place, group);
+    attr->read_format |= fd < 0 ? PERF_FORMAT_LOST : 0;
+    return fd;
 }
 
 struct perf_event_attr perf_dummy(void)

@@ -87,7 +87,7 @@ static void choose_rate(struct plan *plan, const struct pmu_event *event,
 static int spare_tickless_cpus(struct plan *plan, struct pmu_event *event,
                                struct perf_event_attr *attr, struct error *error)
 {
-    enum { USUAL_KHZ = 3000000 };
+    enum { USUAL_KHZ = 3000000, HIGHEST_KHZ = 6000000 };
     AUTO_BUFFER cpus = {0};
     if (!attr->freq || pmu_event_is_clock(event) || /* whose frequency the kernel makes a period */
         file_read_line(AT_FDCWD, "/sys/devices/system/cpu/nohz_full", &cpus) < 0 ||
@@ -96,6 +96,7 @@ static int spare_tickless_cpus(struct plan *plan, struct pmu_event *event,
     if (attr->type == PERF_TYPE_HARDWARE && (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES) {
         uint64_t khz =
             file_read_number("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq", USUAL_KHZ);
+        khz = plan->is_confined ? HIGHEST_KHZ : khz; /* so that the quota holds on any core */
         event->nominal_hz = attr->sample_freq;
         attr->freq = 0;
         attr->sample_period = MAX(khz * 1000 / event->nominal_hz, 1);

@@ -304,8 +304,7 @@ void site_read(const struct site *site, const struct plan *plan, struct tally ta
 struct tally tally_scale(struct tally raw, const struct pmu_event *event)
 {
     /* A software event needs no counter, unless it is in a group with one that does. */
-    if ((!pmu_event_uses_pmu(event) && !event->is_grouped) ||
-        (event->is_never_scaled && raw.running_ns))
+    if (!pmu_event_uses_pmu(event) && !event->is_grouped)
         raw.enabled_ns = raw.running_ns;
     if (raw.running_ns > 0 && raw.running_ns < raw.enabled_ns)
         raw.value = (int64_t)((__int128)raw.value * raw.enabled_ns / raw.running_ns);

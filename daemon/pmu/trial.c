@@ -180,7 +180,7 @@ static enum trial try_at_once(const struct plan *plan, const struct pmu_event *f
     vec_each(pmu, &pmus) {
         struct perf_place place = place_for(plan, first, count, *pmu);
         enum trial trial =
-            place.tid == 0 && place.cpu >= 0
+            place.tid == 0 && place.cpu >= 0 && !plan->is_confined
                 ? run_pinned(first, count, *pmu, (struct perf_place){-1, place.cpu, false})
                 : TRIAL_REFUSED;
         trial = trial ?: run_pinned(first, count, *pmu, place);
@@ -242,13 +242,12 @@ int trial_run(struct plan *plan, size_t first, struct error *error)
         at += result == CHANGED ? 0 : pmu_event_group_size(&plan->events, at);
     }
     for (size_t at = first; at < plan->events.len; at++) {
-        struct pmu_event *event = &plan->events.at[at];
-        if (!event->is_on_some_cores)
-            continue;
-        event->is_never_scaled = !plan_opens_cpus(plan);
-        if (!strchr(event->name, '/'))
-            plan_notice(plan, "only one kind of core has '%s', so it misses the time on the others",
-                        event->name);
+        const struct pmu_event *event = &plan->events.at[at];
+        if (event->is_on_some_cores && !strchr(event->name, '/'))
+            plan_notice(plan, "only one kind of core has '%s', so the time on the others is %s",
+                        event->name,
+                        plan_opens_cpus(plan) || plan_samples(plan) ? "missing"
+                                                                    : "estimated by scaling");
     }
     return 0;
 }
@@ -263,7 +262,9 @@ enum trial trial_together(const struct plan *plan, bool on_cpu)
         if (fd < 0)
             return TRIAL_REFUSED;
         vec_each(event, &plan->events)
-            if (event->needs_slots) /* which cannot lead them there */
+            /* A context switch leads the group, and these need to lead, or need slots to. */
+            if (event->needs_slots || event->variants.at->attr.pinned ||
+                event->variants.at->attr.exclusive)
                 return TRIAL_REFUSED;
         placed.scope = SCOPE_CPUS;
     }

@@ -20,20 +20,25 @@ int uncore_settle(struct plan *plan, struct pmu_event *event, struct error *erro
                     event->name);
     if (!plan->ids.len)
         return 0;
-    CLEANUP(id_list_free) id_list packages = {0};
-    vec_each(cpu, &plan->ids)
-        vec_add(&packages, package_of(*cpu));
-    id_list_sort(&packages);
     vec_each(variant, &event->variants) {
+        /* A PMU of each core or cache has many CPUs in a package, and then those that are named do.
+         */
+        CLEANUP(id_list_free) id_list packages = {0};
+        vec_each(cpu, &plan->ids)
+            if (!id_list_has(&variant->cpus, *cpu))
+                vec_add(&packages, package_of(*cpu));
+        id_list_sort(&packages);
         size_t kept = 0;
         vec_each(cpu, &variant->cpus)
-            if (id_list_has(&packages, package_of(*cpu)))
+            if (id_list_has(&plan->ids, *cpu) || id_list_has(&packages, package_of(*cpu)))
                 variant->cpus.at[kept++] = *cpu;
         if (!kept)
             return fail(error, EINVAL, "the packages of those CPUs lack '%s'" CURE "use it with -a",
                         event->name);
         variant->cpus.len = kept;
+        if (packages.len)
+            plan_notice(plan, "'%s' counts for the whole package of each of those CPUs",
+                        event->name);
     }
-    plan_notice(plan, "'%s' counts for the whole package of each of those CPUs", event->name);
     return 0;
 }

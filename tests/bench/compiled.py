@@ -236,7 +236,7 @@ def churn():
         outcome = verdict(peaks[2] < 1.1 * peaks[1], f"flat memory under {runtime.name}")
         rows.append([runtime.name, f"{made:,}", *(f"{peak:.0f}" for peak in peaks), outcome])
     print_table(
-        f"Code that comes and goes for {CHURN_MINUTES} minutes: the profiler's peak MiB in each third",
+        f"Code that comes and goes for {CHURN_MINUTES} minutes: our peak MiB in each third",
         ["", "classes or scripts", "first", "second", "last", "target: within a tenth"],
         rows,
     )

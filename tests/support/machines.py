@@ -179,7 +179,7 @@ class Machine(harness.Daemon):
         return subprocess.run([*self.prefix, "perf", *arguments], capture_output=True, text=True)
 
     def stat(self, *arguments):
-        """What it prints for a busy command, with its totals by name and its notices as one text."""
+        """For a busy command, with its totals by name and its notices as one text."""
         found = self.json("stat", *arguments, "--", *BUSY)
         found["totals"] = {row["event"]: row for row in found["totals"]}
         found["notices"] = "\n".join(found["notices"])

@@ -21,7 +21,7 @@ CAPTURES = pytest.mark.parametrize("capture", ["bpf", "perf"])
 
 
 def check_calls(daemon, met):
-    """Between the points too, which is also in prologues and stubs, each call is one that exists."""
+    """Between the points too, and so in prologues and stubs, each call is one that exists."""
 
     def own(frames):
         return [each[0] for each in frames if re.search(r"Points\.java|points\.js", each[1] or "")]

@@ -90,7 +90,8 @@ def test_an_event_that_one_kind_of_core_lacks_counts_on_the_other(machine):
     }
     assert "only one kind of core has 'L1-dcache-load-misses'" in stat["notices"]
     totals = daemon.stat("--follow", "none", "-e", events)["totals"]
-    assert totals["L1-dcache-load-misses"]["value"] / totals["instructions"]["value"] == near(0.75)
+    shares = [row["running_ns"] / row["enabled_ns"] for row in totals.values()]
+    assert shares == near([0.75, 1])
     refusal = daemon.refusal("stat", "-e", "stalled-cycles-backend", "--", "true")
     assert "virtual" not in refusal and "--skip-unsupported" in refusal
 
@@ -177,6 +178,9 @@ def test_events_that_a_cloud_lacks_leave_the_rest_counted(machine):
     )
     assert "none of the events" in daemon.refusal(
         "stat", "--skip-unsupported", "-e", "LLC-loads", "--", "true"
+    )
+    assert "at most 32" in daemon.refusal(
+        "stat", "--skip-unsupported", "-e", "x," * 600 + "x", "true"
     )
     daemon.record("--skip-unsupported", "-e", "cycles,cache-misses", "--", "true")
     assert "left out: cache-misses" in notices(daemon)
@@ -275,6 +279,8 @@ def test_one_report_has_each_functions_ratios(machine):
         r"\n *[678]\d\.\d+% +\d+ +[12]\.\d\d +~\d+\.\d\d +ratio +three_parts", text
     ), text
     assert "SELF" in daemon.run("report", "--event", "cycles").stdout
+    daemon.record("-e", events, "--off-cpu", "--", "sleep", 0.05)
+    assert re.search(r"IPC.*\noff-cpu: ", daemon.run("report").stdout, re.DOTALL)
     daemon.record("--", "true")
     assert "record -e cycles,instructions" in daemon.refusal("report", "--ratios")
 
@@ -295,8 +301,8 @@ COUNTED = """
     branch-loads node-loads cycles:u cycles:k cycles:uk cycles:G cycles:H instructions:uG cycles:D
     r1c2 r00c0:u {cycles,instructions} {cycles,branches}:u {cycles,page-faults}
     cpu/event=0xc0/ cpu/event=0xc4,umask=0x20/u cpu/event=0xc0,cmask=2,inv/k cpu/config=0x1c2/
-    cpu/cpu-cycles/ cpu/event=0xc0,name=mine/ cpu/slots/ {cpu/slots/,cpu/topdown-retiring/} mem-stores
-    cpu_core/event=0xc0/ cpu_atom/event=0xc0/u cpu_atom/topdown-retiring/
+    cpu/cpu-cycles/ cpu/event=0xc0,name=mine/ cpu/slots/ {cpu/slots/,cpu/topdown-retiring/}
+    mem-stores cpu_core/event=0xc0/ cpu_atom/event=0xc0/u cpu_atom/topdown-retiring/
     {cpu_core/slots/,cpu_core/topdown-fe-bound/} armv8_pmuv3_0/stall_slot/ armv8_pmuv3_0/event=0x8/u
     op_spec nothing/event=1/ cpu/nothing/
 """.split()

@@ -1,6 +1,6 @@
 /*
  * jitdump now|late|damaged: runs generated code at one address as "first" and then as "second", and
- * then at another that it has been moved to. It writes ./jit-PID.dump as it goes, or all at its end.
+ * then at another that it has been moved to. It writes ./jit-PID.dump as it goes, or at its end.
  */
 #include <stdint.h>
 #include <time.h>

@@ -103,18 +103,26 @@ int command_report(struct options *options, struct error *error)
     filter.recording = options->clickhouse.url ? filter.recording : id;
     const Pmcd__Recording *recording = first.summary->recording;
     bool is_plain = !options->json && !*filter.event && by == PMCD__REPORT__BY__FUNCTION;
-    if (options->ratios || (is_plain && report_has_ratios(recording)))
+    if (options->ratios)
         return report_ratios(&source, options, request, recording, error);
     if (strcmp(recording->kind, "stat") == 0)
         return counts_show(&source, options, &filter, &(struct runs){0}, error);
-    if (options->json)
-        summary_note_other_events(first.summary, &filter);
-    else
-        print_report(&first, by, by_name, options->wide);
-    summary_advise(first.summary);
+    bool has_ratios = is_plain && report_has_ratios(recording);
+    if (has_ratios) {
+        TRY(report_ratios(&source, options, request, recording, error));
+    } else {
+        if (options->json)
+            summary_note_other_events(first.summary, &filter);
+        else
+            print_report(&first, by, by_name, options->wide);
+        summary_advise(first.summary);
+    }
 
     /* Different events are never added together: each gets a table of its own. */
-    for (size_t i = 1; !options->json && !*options->filter.event && i < recording->n_events; i++) {
+    for (size_t i = !has_ratios;
+         !options->json && !*options->filter.event && i < recording->n_events; i++) {
+        if (has_ratios && strcmp(recording->events[i], SCHEMA_OFF_CPU) != 0)
+            continue;
         AUTO_ANSWER next = {0};
         filter.event = recording->events[i];
         TRY(answer_fetch(&next, &source, whole, error));

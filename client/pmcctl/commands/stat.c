@@ -40,7 +40,7 @@ static int show_totals(struct session *session, const Pmcd__Recording *recording
     const struct options *options = session->options;
     Pmcd__Filter filter = filter_of(session);
     TRY(counts_add_run(&counting->runs, &session->source, &filter, session->launch.times, error));
-    if (session_runs_again(session))
+    if (options->repeats > 1)
         return 0;
     counting->has_shown = true;
     if (options->start.interval_ns && !options->json) {
@@ -50,6 +50,17 @@ static int show_totals(struct session *session, const Pmcd__Recording *recording
         putchar('\n');
     }
     return counts_show(&session->source, options, &filter, &counting->runs, error);
+}
+
+static int show_means(struct session *session, struct error *error)
+{
+    struct counting *counting = (struct counting *)session;
+    if (counting->has_shown || !counting->runs.recordings.len)
+        return 0;
+    counting->has_shown = true;
+    snprintf(session->id, sizeof(session->id), "%u", *vec_last(&counting->runs.recordings));
+    Pmcd__Filter filter = filter_of(session);
+    return counts_show(&session->source, session->options, &filter, &counting->runs, error);
 }
 
 static int check_usage(const struct options *options, struct error *error)
@@ -104,8 +115,10 @@ int command_stat(struct options *options, struct error *error)
     start->count = true;
     start->by = by;
     CLEANUP(counting_release)
-    struct counting counting = {
-        .session = {.options = options, .on_progress = show_intervals, .on_end = show_totals}};
+    struct counting counting = {.session = {.options = options,
+                                            .on_progress = show_intervals,
+                                            .on_end = show_totals,
+                                            .on_last_run = show_means}};
     TRY(metrics_choose_events(options, &counting.optional_events, error));
     WIRE_LEND(*start, optional_events, counting.optional_events);
     /* The default events would compete with a metric's for the counters. */

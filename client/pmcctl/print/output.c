@@ -59,6 +59,8 @@ int output_open(struct output *output, const char *path, bool is_binary, struct 
         fflush(stdout);
         output->name = NULL;
         output->fd = dup(STDOUT_FILENO);
+    } else if (strcmp(path, "/dev/stderr") == 0) {
+        output->fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     } else if (exists && !S_ISREG(status.st_mode)) {
         output->fd = open(path, O_WRONLY | O_CLOEXEC);
     } else {

@@ -194,11 +194,6 @@ static int cannot_run(const struct error *error)
     return error->code == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-bool session_runs_again(const struct session *session)
-{
-    return session->runs < session->options->repeats && !session->is_interrupted;
-}
-
 static int run_once(struct session *session, int signals, const sigset_t *mask, struct error *error)
 {
     struct options *options = session->options;
@@ -259,12 +254,14 @@ static int run(struct session *session, struct error *error)
     if (signals < 0)
         return fail(error, errno, "cannot watch for signals: %m");
     int status = 0;
-    do {
-        int result = run_once(session, signals, &before, error);
-        TRY(result);
-        status = result ?: status;
-    } while (session->on_end && session->is_over && session_runs_again(session));
-    return status;
+    do
+        status = run_once(session, signals, &before, error) ?: status;
+    while (status >= 0 && session->on_end && session->is_over && !session->is_interrupted &&
+           session->runs < options->repeats);
+    struct error second;
+    int shown =
+        session->on_last_run ? session->on_last_run(session, status < 0 ? &second : error) : 0;
+    return status < 0 ? status : shown ?: status;
 }
 
 int session_run(struct session *session, struct error *error)

@@ -11,6 +11,8 @@ struct session {
     int (*on_progress)(struct session *session, const Pmcd__Recording *recording,
                        struct error *error);
     int (*on_end)(struct session *session, const Pmcd__Recording *recording, struct error *error);
+    /* If set, called after the last of the runs of -r, however that went. */
+    int (*on_last_run)(struct session *session, struct error *error);
     int command_stdout; /* 0 for our own */
 
     struct source source;
@@ -23,8 +25,6 @@ struct session {
 
 /* Returns the exit status, or a failure. */
 int session_run(struct session *session, struct error *error);
-/* For `on_end`: whether -r will make another recording. */
-bool session_runs_again(const struct session *session);
 /* Fails if a recording that was asked to use BPF does not: an older daemon ignores the request. */
 int session_check_capture(const Pmcd__Start *start, const Pmcd__Recording *recording,
                           struct error *error);

@@ -1,4 +1,4 @@
-// churn.js SECONDS MILLISECONDS: makes script after script, runs each for so long, and has it freed.
+// churn.js SECONDS MILLISECONDS: makes script after script, runs each so long, and has it freed.
 // They differ only in their names, so each takes the very addresses of an earlier one.
 "use strict";
 

@@ -29,7 +29,7 @@ function describe(site) {
 }
 
 function point() {
-    const sites = new Error().stack.slice(1).filter((site) => site.getFileName() && !site.isAsync());
+    const sites = new Error().stack.slice(1).filter((at) => at.getFileName() && !at.isAsync());
     const frames = sites.map(describe).reverse();
     if (isPreparing) {
         return;
@@ -100,7 +100,8 @@ function byAddOn(depth) {
     return callBack(goOn, depth) + 1;
 }
 
-const long = `(goOn) => function long(depth) {${"\n depth ^= 0;".repeat(200)}\n return goOn(depth); }`;
+const filler = "\n depth ^= 0;".repeat(200);
+const long = `(goOn) => function long(depth) {${filler}\n return goOn(depth); }`;
 const byOtherScript = vm.runInThisContext(long, { filename: "made.js", lineOffset: 1000 })(goOn);
 const WAYS = [byMethod, byBuiltin, byFreshClosure, byGenerator, byReplacing, größe一, byAddOn];
 WAYS.push(byOtherScript);
