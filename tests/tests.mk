@@ -145,6 +145,8 @@ tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 SHALLOW := -Xclang -analyzer-config -Xclang max-nodes=75000
 
 TIDY_FLAGS = $(LANGUAGE) -Idaemon -Iclient -Itests -Ilib/pmcd -DBPF_OBJECT='""'
+$(BUILD)/tidy/%_jni.c.ok: TIDY_FLAGS += $(addprefix -isystem ,$(dir $(wildcard \
+	/usr/lib/jvm/*/include/jni.h /usr/lib/jvm/*/include/linux/jni_md.h)))
 $(BUILD)/tidy/%.bpf.c.ok: TIDY_FLAGS = $(BPF_FLAGS)
 
 $(BUILD)/tidy/%.ok: % $(filter %.h,$(C_FILES)) $(PROTOS:=.h) .clang-tidy

@@ -131,10 +131,11 @@ static int load_if_safe(struct capture_program **program, struct error *error)
 int capture_program_load(uint32_t stack_bytes, struct capture_program **program,
                          struct error *error)
 {
-    if (!(*program = atomic_exchange(&spare, NULL)))
-        TRY(load_if_safe(program, error));
-    (*program)->settings->stack_bytes = stack_bytes;
-    return 0;
+    *program = atomic_exchange(&spare, NULL);
+    int result = *program ? 0 : load_if_safe(program, error);
+    if (*program && (*program)->settings)
+        (*program)->settings->stack_bytes = stack_bytes;
+    return result;
 }
 
 int capture_program_fd(const struct capture_program *program)

@@ -2,7 +2,12 @@
 
 #include "base/intern.h"
 
-enum { MAX_BYTES = 16 << 20 };
+enum { SWEEP_BYTES = 2 << 20, MAX_BYTES = 16 << 20 };
+
+static size_t bytes_of(const struct module *module)
+{
+    return sizeof(*module) + strlen(module->path) + strlen(module->name);
+}
 
 static struct module *get(struct app_functions *functions, enum module_kind kind,
                           const char *language, const char *file, const char *name)
@@ -20,7 +25,7 @@ static struct module *get(struct app_functions *functions, enum module_kind kind
     module = module_new_named(kind, builtin ?: file, name);
     module->language = language;
     map_put_pointer(&functions->modules, of_file, of_name, module);
-    functions->bytes += sizeof(*module) + strlen(file) + strlen(name);
+    functions->bytes += bytes_of(module);
     return module;
 }
 
@@ -38,10 +43,20 @@ struct module *app_functions_get_stub(struct app_functions *functions, const cha
 
 void app_functions_sweep(struct app_functions *functions, bool always)
 {
-    if (!always && functions->bytes < MAX_BYTES)
+    bool drops_all = always || functions->bytes >= MAX_BYTES;
+    if (!drops_all && functions->bytes < functions->kept_bytes + SWEEP_BYTES)
         return;
-    map_each(slot, &functions->modules)
-        module_unref(slot->pointer);
+    struct map kept = {0};
+    map_each(slot, &functions->modules) {
+        struct module *module = slot->pointer;
+        if (module->references > 1 && !drops_all) {
+            map_put_pointer(&kept, slot->a, slot->b, module);
+            continue;
+        }
+        functions->bytes -= bytes_of(module);
+        module_unref(module);
+    }
     map_free(&functions->modules);
-    functions->bytes = 0;
+    functions->modules = kept;
+    functions->kept_bytes = functions->bytes;
 }

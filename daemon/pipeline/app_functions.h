@@ -10,8 +10,8 @@
 
 /* Empty when zeroed. */
 struct app_functions {
-    struct map modules; /* by hashes; references */
-    size_t bytes;
+    struct map modules;       /* by hashes; references */
+    size_t bytes, kept_bytes; /* now, and after the last sweep */
     VEC(struct app_process *) processes;
     size_t cached_bytes; /* that their caches take */
     int64_t next_tidying;
@@ -25,5 +25,5 @@ struct module *app_functions_get(struct app_functions *functions, const char *la
 /* The same for code of the runtime's own. */
 struct module *app_functions_get_stub(struct app_functions *functions, const char *language,
                                       const char *name);
-/* Forgets them if they are many, or `always`. Those in use live on. */
+/* Now and then forgets those that are not in use; if they are many, or `always`, all of them. */
 void app_functions_sweep(struct app_functions *functions, bool always);

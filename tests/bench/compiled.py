@@ -216,27 +216,32 @@ def frames():
     )
 
 
+def peaks_under_churn(runtime):
+    flags = ["-XX:+UseSerialGC", "-Xmx32m"] if runtime is compilers.JAVA else []
+    # A segment keeps what it has met for an hour, or an eighth of this. That is compressed too.
+    with harness.Daemon(config=f"max_age = {CHURN_MINUTES}m\n") as daemon:
+        log = daemon.directory / "made"
+        command = runtime.command("churn", 60 * CHURN_MINUTES, 4, flags=flags)
+        client = daemon.start("record", "--", "sh", "-c", f'exec "$@" >{log}', "-", *command)
+        sizes = []
+        while client.poll() is None:
+            pids = [daemon.pid, *harness.children(daemon.pid)]
+            sizes.append(sum(map(memory_of, pids)) / 2**20)
+            time.sleep(1)
+        made = len(log.read_text().splitlines())
+    third = len(sizes) // 3
+    return made, [max(sizes[part * third : (part + 1) * third]) for part in range(3)]
+
+
 def churn():
     """A class or script every few milliseconds, where a busy service has some thousands an hour."""
     rows = []
     for runtime in (compilers.JAVA, compilers.NODE):
-        flags = ["-XX:+UseSerialGC", "-Xmx32m"] if runtime is compilers.JAVA else []
-        with harness.Daemon() as daemon:
-            log = daemon.directory / "made"
-            command = runtime.command("churn", 60 * CHURN_MINUTES, 4, flags=flags)
-            client = daemon.start("record", "--", "sh", "-c", f'exec "$@" >{log}', "-", *command)
-            sizes = []
-            while client.poll() is None:
-                pids = [daemon.pid, *harness.children(daemon.pid)]
-                sizes.append(sum(map(memory_of, pids)) / 2**20)
-                time.sleep(1)
-            made = len(log.read_text().splitlines())
-        third = len(sizes) // 3
-        peaks = [max(sizes[part * third : (part + 1) * third]) for part in range(3)]
-        outcome = verdict(peaks[2] < 1.1 * peaks[1], f"flat memory under {runtime.name}")
+        made, peaks = peaks_under_churn(runtime)
+        outcome = verdict(peaks[2] < 1.05 * peaks[1], f"flat memory under {runtime.name}")
         rows.append([runtime.name, f"{made:,}", *(f"{peak:.0f}" for peak in peaks), outcome])
     print_table(
         f"Code that comes and goes for {CHURN_MINUTES} minutes: our peak MiB in each third",
-        ["", "classes or scripts", "first", "second", "last", "target: within a tenth"],
+        ["", "classes or scripts", "first", "second", "last", "target: within 5%"],
         rows,
     )

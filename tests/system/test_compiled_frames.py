@@ -117,7 +117,8 @@ def test_in_a_container(daemon):
     program = ("unshare", "-mpf", "--mount-proc", "--kill-child", *JAVA.program)
     daemon.record("--", *dataclasses.replace(JAVA, program=program).command("churn", 1, 300))
     working = daemon.stacks().where(lambda frames: "Churn$Work" in ";".join(frames))
-    assert working.whole().where(lambda frames: "Churn.main" in ";".join(frames)).count > 300
+    whole = working.whole().where(lambda frames: "Churn.main" in ";".join(frames))
+    assert whole.count > 0.9 * working.count > 20
 
 
 @for_each()

@@ -133,15 +133,16 @@ def test_a_group_that_is_too_large_is_split_only_if_it_is_weak(machine):
 @pytest.mark.parametrize("name", ["icelake", "graviton"])
 def test_idle_cpus_can_be_left_out_of_cycles(machine, name):
     daemon = machine(name)
-    idle = []
-    for options in (["-e", "cycles"], ["-e", "cycles", "--no-idle"], ["-e", "cycles:I"]):
+
+    def idle_samples(*options):
         daemon.record("-a", "-F", 999, *options, "--", "sleep", 0.2)
-        idle.append(
-            daemon.value(
-                "SELECT count(*) FROM samples WHERE tid = 0 AND recording_id = ?", len(idle) + 1
-            )
+        latest = daemon.value("SELECT max(id) FROM recordings")
+        return daemon.value(
+            "SELECT count(*) FROM samples WHERE tid = 0 AND recording_id = ?", latest
         )
-    assert idle[0] > 0 == idle[1] == idle[2]
+
+    harness.wait_for(lambda: idle_samples("-e", "cycles"), "an idle CPU", harness.TIMEOUT)
+    assert idle_samples("-e", "cycles", "--no-idle") == idle_samples("-e", "cycles:I") == 0
 
 
 def test_tickless_cpus_are_spared_a_frequency(machine, tmp_path):

@@ -3,7 +3,6 @@
  * writes its perf map as it goes, at exit, or not at all. Each calls back into native code.
  * With JIT_IN=memfd, private-memfd or a path, that is where the code is.
  */
-#define _GNU_SOURCE
 #include <fcntl.h>
 
 #include "generated.h"

@@ -56,7 +56,8 @@ int main(int argc, char **argv)
         return 1;
     if (strcmp(argv[1], "late") != 0)
         setvbuf(dump, NULL, _IONBF, 0);
-    mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0);
+    if (mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0) == MAP_FAILED)
+        return 1;
     PUT(uint32_t, 0x4a695444, 1, 40, 0, 0, getpid());
     PUT(uint64_t, 0, 0);
     if (strcmp(argv[1], "damaged") == 0)

@@ -127,10 +127,10 @@ static void advise_on_cuts(const Pmcd__Summary *summary)
     static const char *const advice[CUT_KINDS] = {
         [CUT_BUDGET] = "were cut, since copying deep stacks had used up its share of the CPU",
         [CUT_NO_ROOM] = "were cut, since the ring had room for only a part",
-        [CUT_APP_FRAMES] = "lack outer application frames, since those could not be followed to "
-                           "their end; --frames all shows the native ones",
-        [CUT_SKID] = "have only their leaf, since the interrupt came after its frame had changed; "
-                     "record without :p for whole stacks",
+        [CUT_APP_FRAMES] = ("lack outer application frames, since those could not be followed to "
+                            "their end; --frames all shows the native ones"),
+        [CUT_SKID] = ("have only their leaf, since the interrupt came after its frame had changed; "
+                      "record without :p for whole stacks"),
     };
     for (size_t cut = 0; cut < MIN(summary->n_cut_weights, CUT_KINDS); cut++) {
         double part = percent(summary->cut_weights[cut], summary->total);

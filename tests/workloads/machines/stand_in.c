@@ -127,6 +127,7 @@ static long open_event(const struct perf_event_attr *asked, int pid, int cpu, in
     return fd;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 long syscall(long number, ...)
 {
     va_list list;
@@ -164,6 +165,8 @@ ssize_t read(int fd, void *into, size_t size)
     reading->running = (uint64_t)((double)reading->running * share);
     return length;
 }
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 int close(int fd)
 {
