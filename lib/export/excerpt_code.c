@@ -77,6 +77,15 @@ static struct db_value symbol_id(struct writer *writer, uint32_t text)
     return id_of(writer, map_get(&writer->symbols, text, 0));
 }
 
+/* What a perf map has missed counts as a runtime's own only for as long as it has no name. */
+static uint32_t function_of(const struct profile *profile, const struct location *location)
+{
+    const struct binary *binary = &profile->binaries.at[location->binary];
+    bool is_missed = location->is_runtime && binary->is_anonymous && !binary->language &&
+                     strcmp(profile_text(profile, binary->name), "[anon]") != 0;
+    return is_missed ? 0 : location->function;
+}
+
 static uint64_t frame_number(struct writer *writer, uint32_t node, bool is_outer)
 {
     const struct location *location = profile_location(writer->profile, node);
@@ -87,7 +96,8 @@ static uint64_t frame_number(struct writer *writer, uint32_t node, bool is_outer
         map_put(&writer->frames, (uintptr_t)location, key, writer->frames.count + 1);
         add(writer, ADD_FRAME,
             DB_VALUES(id_of(writer, writer->frames.count), module_id(writer, location->binary),
-                      db_integer((int64_t)location->address), symbol_id(writer, location->function),
+                      db_integer((int64_t)location->address),
+                      symbol_id(writer, function_of(writer->profile, location)),
                       symbol_id(writer, location->source), db_optional(location->line, 0),
                       id_of(writer, outer), db_integer(is_outer)));
     }

@@ -194,7 +194,8 @@ static int locate(struct stack_reader *reader, struct read_segment *segment, int
     else
         location.is_runtime =
             module->language ||
-            (module->is_anonymous && text_equal(profile_text(profile, module->name), "[anon]"));
+            (module->is_anonymous &&
+             (!function || text_equal(profile_text(profile, module->name), "[anon]")));
     step->location = profile_add_location(profile, location) + 1;
     if (function && !(profile->detail & (PROFILE_LINES | PROFILE_ADDRESSES)))
         *function = (struct symbol){function->name, function->text, step->location, is_inlined,
