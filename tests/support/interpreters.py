@@ -145,6 +145,12 @@ def agrees(frame, own):
     return (frame.function, frame.file, frame.line) == (name, file, line)
 
 
+def lacks_v8_line(sample):
+    frames = app_frames(sample)
+    callers = frames[: names(sample).index("point")] if "point" in names(sample) else []
+    return any(each.language == "javascript" and each.file and not each.line for each in callers)
+
+
 def compare(client, output, share=0.9):
     """Checks each sample that was taken at a point. Returns the points that have some, with them,
     which must be at least that share of all."""
@@ -168,6 +174,8 @@ def compare(client, output, share=0.9):
         sure = [each for each in within if each.truncation not in ("app-frames", "ring-full")]
         # V8's closures that were gone by the time that they were read.
         sure = [each for each in sure if not (MARKS & set(names(each)) and is_in_v8(each))]
+        # So may its optimised code be, whose frame then has no line and no inlined functions.
+        sure = [each for each in sure if not lacks_v8_line(each)]
         for sample in sure:
             assert "point" in names(sample), sample
             callers = app_frames(sample)[: names(sample).index("point")]

@@ -38,6 +38,8 @@ def check_calls(daemon, met):
     sound = [each for each in taken if not compilers.shortfalls([each])]
     assert len(sound) > 0.9 * len(taken), compilers.shortfalls(taken)
     for sample in sound:
+        if any(each.file and not each.line for each in app_frames(sample)[:-1]):
+            continue  # and so may lack what was inlined there
         functions = own(app_frames(sample))
         calls = {call for call in zip(functions, functions[1:]) if call[1] in callees}
         assert functions and calls <= known, (calls - known, sample)
