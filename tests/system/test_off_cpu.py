@@ -281,7 +281,7 @@ def test_a_lost_wait_counts_once_at_its_time_and_has_a_true_cure(daemon, spawn, 
     daemon.freeze()
     frozen = time.time_ns()
     os.kill(workload.pid, signal.SIGCONT)
-    wait_for(lambda: switches() > before + 12000, "more switches than the rings hold")
+    wait_for(lambda: switches() > before + 30000, "more switches than two rings hold")
     made = halt() - before
     halted = time.time_ns()
     os.kill(daemon.pid, signal.SIGCONT)
