@@ -1,5 +1,6 @@
 """What gives way under the system's limits is said and stored; the inspectors keep to theirs."""
 
+import contextlib
 import json
 import os
 import re
@@ -82,6 +83,10 @@ def test_the_inspectors_are_contained(daemon):
         assert hard["core file size"] == "0" and int(hard["open files"]) <= 512
         # A sanitizer's shadow memory would not fit.
         assert os.environ.get("SANITIZE") or int(hard["data size"]) <= 4 << 30
-        held = [os.readlink(link) for link in (proc / "fd").iterdir()]
+        held = []
+        for link in (proc / "fd").iterdir():
+            # It may just be closing the files of the recording that has ended.
+            with contextlib.suppress(FileNotFoundError):
+                held.append(os.readlink(link))
         assert not [name for name in held if "perf_event" in name or "pmc.db" in name]
         assert sum(name.startswith("socket:") for name in held) == 1
