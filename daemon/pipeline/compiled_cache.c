@@ -9,13 +9,15 @@
  * to have been compiled again to the very same address.
  */
 static const int64_t trusted_alone = 100 * MILLISECOND, trusted_with_owner = 4 * SECOND;
+/* That does happen, with other functions inlined. Such code earns its trust by lasting. */
+enum { AGE_FOR_TRUST = 8 };
 enum { MAX_UNKNOWN = 4096, BYTES_OF_ENTRY = 160 };
 
 struct cached_code {
     struct compiled_code code;
 
-    int64_t read, failed, last_use;
-    bool is_wanted;
+    int64_t first_read, read, failed, last_use;
+    bool is_wanted, has_inlined;
     /* With epochs. Code that has run in one is not freed in it; other code may be. */
     struct epoch_range epochs;
     bool has_run;
@@ -122,8 +124,12 @@ enum app_lookup compiled_cache_find(struct compiled_cache *compiled, uint64_t ad
     uint64_t owner = cached->code.header.owner;
     int64_t trusted =
         !witness || !owner || witness_has(witness, owner) ? trusted_with_owner : trusted_alone;
-    bool was_there = compiled->has_epochs ? was_there_by_epochs(cached, sample)
-                                          : llabs(sample->time - cached->read) < trusted;
+    int64_t earliest = cached->first_read - trusted;
+    if (cached->has_inlined)
+        trusted = MIN(trusted, (cached->read - cached->first_read) / AGE_FOR_TRUST);
+    bool was_there = compiled->has_epochs
+                         ? was_there_by_epochs(cached, sample)
+                         : sample->time > earliest && sample->time <= cached->read + trusted;
     /* Without epochs it is read again in good time, so that no sample has to wait for that. */
     bool is_due =
         !was_there || (!compiled->has_epochs && sample->time - cached->read > trusted / 2);
@@ -175,11 +181,15 @@ static void insert(struct compiled_cache *compiled, struct compiled_code *code,
                    const struct app_moment *read)
 {
     struct cached_code *cached = NEW(struct cached_code);
-    *cached = (struct cached_code){*code, .read = read->time, .last_use = read->time,
-                                   .epochs = read->epochs[EPOCH_OF_CODE]};
+    *cached = (struct cached_code){*code, .first_read = read->time, .read = read->time,
+                                   .last_use = read->time, .epochs = read->epochs[EPOCH_OF_CODE]};
     const struct cached_code *old = find(compiled, code->header.start);
-    if (old && old->code.header.identity == code->header.identity)
+    if (old && old->code.header.identity == code->header.identity) {
         cached->epochs.first = old->epochs.first;
+        cached->first_read = old->first_read;
+    }
+    vec_each(scope, &code->scopes)
+        cached->has_inlined |= scope->caller != 0;
 
     app_cache_charge(compiled->cache, compiled_bytes(code) + BYTES_OF_ENTRY);
 

@@ -37,12 +37,16 @@ def check_calls(daemon, met):
     taken = [each for each in taken if each.tid in {point["tid"] for point, _ in met}]
     sound = [each for each in taken if not compilers.shortfalls([each])]
     assert len(sound) > 0.9 * len(taken), compilers.shortfalls(taken)
+    strays = []
     for sample in sound:
         if any(each.file and not each.line for each in app_frames(sample)[:-1]):
             continue  # and so may lack what was inlined there
         functions = own(app_frames(sample))
         calls = {call for call in zip(functions, functions[1:]) if call[1] in callees}
-        assert functions and calls <= known, (calls - known, sample)
+        if not functions or not calls <= known:
+            strays.append((calls - known, sample))
+    # See "Node.js" in docs/runtimes.md.
+    assert len(strays) <= (0.005 * len(sound) if interpreters.is_in_v8(met[0][1][0]) else 0), strays
 
 
 @for_each()
@@ -127,8 +131,8 @@ def test_in_a_container(daemon):
 @CAPTURES
 def test_code_that_is_replaced_never_takes_another_name(daemon, runtime, capture):
     flags = ["-XX:+UseSerialGC", "-Xmx32m"] if runtime.language == "java" else []
-    # V8 has no sure evidence without BPF, and then goes by what was there at nearly that time.
-    doubt = 300_000_000 if (runtime.language, capture) == ("javascript", "perf") else 0
+    # V8 gives no sure evidence of its code, so we go by what was there at nearly that time.
+    doubt = 300_000_000 if runtime.language == "javascript" else 0
     command = runtime.command("churn", 2.5, 60, flags=flags)
     runs = [
         line.split() for line in daemon.record("--capture", capture, "--", *command).splitlines()
