@@ -82,9 +82,10 @@ static void read_scale(int pmu, const char *name, struct event_scale *scale)
                    *unit_name = mem_printf("%s.unit", name);
     AUTO_BUFFER factor = {0};
     AUTO_BUFFER unit = {0};
-    if (read_entry(pmu, "events", unit_name, &unit) |
-        read_entry(pmu, "events", factor_name, &factor))
-        scale->factor = factor.len ? strtod(factor.at, NULL) : 1;
+    if (read_entry(pmu, "events", unit_name, &unit))
+        scale->factor = 1;
+    if (read_entry(pmu, "events", factor_name, &factor))
+        scale->factor = strtod(factor.at, NULL);
     text_copy(scale->unit, sizeof(scale->unit), buffer_text(&unit));
 }
 
