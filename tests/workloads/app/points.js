@@ -148,3 +148,7 @@ if (how === "threads") {
 } else {
     run();
 }
+// A worker's heap goes with it, and on a busy machine its names may not have been read yet.
+if (workerData) {
+    setTimeout(() => {}, process.env.SANITIZE ? 3000 : 1000);
+}
