@@ -4,6 +4,7 @@
 #include "runtime/v8/v8.h"
 
 enum { PAGE = 4096, ALIGNMENT = 16, LARGEST_CODE = 1 << 20, LONGEST_ENTRY = 256 };
+enum { HEAP_PAGE = 256 << 10 }; /* one that has any code of V8's has no other */
 enum { STREAM_CODE = 8, KIND_MASK = 15, KIND_REGEXP = 3 };
 enum { WRAPPED_SHARED = 8, BYTECODE_LENGTH = 8 };
 
@@ -91,7 +92,8 @@ enum app_code_result v8_read_code(struct memory *memory, const struct interprete
     header->start = stream - 1 + layout->stream_start;
     header->end = header->start + (uint32_t)v8_field(&heap, object, layout->code_size);
     if (!stream || frame->code >= header->end || header->end - header->start > LARGEST_CODE)
-        return APP_CODE_FOREIGN;
+        return stream && stream / HEAP_PAGE == frame->code / HEAP_PAGE ? APP_CODE_FREED
+                                                                       : APP_CODE_FOREIGN;
     heap.state->stream_map = heap.state->stream_map ?: v8_field(&heap, stream, 0);
 
     unsigned kind = v8_field(&heap, object, layout->code_flags) & KIND_MASK;

@@ -172,9 +172,12 @@ enum cut v8_unwind(struct step *step)
         return add_function(step, &frame, compiled_scope_at(code, step->address));
     }
     /* Its frame is not there yet, or the code is a copy of a builtin, or is not known. */
-    if (code && code->header.kind == V8_STUB)
+    if (code && code->header.kind == V8_STUB) {
         step_name_native(step, "builtin");
-    else if (frame.closure && (code || !step_code_is_foreign(step)))
+    } else if (frame.closure && (code || !step_code_is_foreign(step))) {
         step_drop_native(step);
+        /* A loop that was optimised while it ran keeps the interpreter's last position. */
+        frame.bytecode = 0;
+    }
     return leave_builtin(step, &frame);
 }
