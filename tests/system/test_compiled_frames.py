@@ -2,6 +2,8 @@
 
 import bisect
 import dataclasses
+import itertools
+import json
 import re
 import shutil
 import subprocess
@@ -83,6 +85,31 @@ def test_each_tier(daemon, runtime, tier):
         flags = [*flags, "--no-turbofan"] if runtime.version >= 22 else ["--no-sparkplug"]
     command = runtime.command("points", 2, POINTS, EVERY if tier == 2 else 500, flags=flags)
     check_calls(daemon, launch(daemon, command, share=SHARE))
+
+
+@for_each("javascript")
+@pytest.mark.long
+def test_code_that_went_with_its_worker_is_known_to_be_gone(daemon, spawn, directory, runtime):
+    stay = directory / "stay.js"
+    stay.write_text('if (require("worker_threads").isMainThread) setTimeout(() => {}, 1e5);')
+    workload = spawn(*runtime.command("points", 3, POINTS, EVERY, "threads", flags=["-r", stay]))
+    daemon.detach("-F", 499, "-p", workload.pid)
+    interpreters.await_frames(daemon, lambda: print("again", file=workload.stdin, flush=True))
+    print(file=workload.stdin, flush=True)
+    points = (line for line in workload.stdout if line.startswith("{"))
+    lines = list(itertools.islice(points, POINTS - 20))
+    daemon.freeze()
+    lines += itertools.islice(points, 20)
+    workers = {Path(f"/proc/{json.loads(line)['tid']}") for line in lines}
+    harness.wait_for(lambda: not any(path.exists() for path in workers), "the workers to end")
+    daemon.thaw()
+    daemon.run("stop")
+    interpreters.compare(daemon, "".join(lines), share=0.1)
+    taken = [each for each in interpreters.samples(daemon) if "point" in names(each)]
+    assert any(map(interpreters.lacks_v8_line, taken))
+    # That would be code that was taken for another's, with the interpreter's position beside it.
+    callers = [frame for each in taken for frame in each.frames[:-1]]
+    assert runtime.version == 18 or not [each for each in callers if each.module == "[anon]"]
 
 
 @for_each()

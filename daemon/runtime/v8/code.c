@@ -81,6 +81,13 @@ static uint64_t find_shared(const struct v8_heap *heap, uint64_t data)
                : v8_field(heap, shared, WRAPPED_SHARED);
 }
 
+/* For an address in no object. A page that was given back reads as zeros, as a dead process does.
+ */
+static bool is_gone(struct memory *memory, uint64_t address, uint64_t stream_before)
+{
+    return !memory_u64(memory, address) || stream_before / HEAP_PAGE == address / HEAP_PAGE;
+}
+
 enum app_code_result v8_read_code(struct memory *memory, const struct interpreter_place *place,
                                   const struct app_frame *frame, struct compiled_code *code)
 {
@@ -92,8 +99,7 @@ enum app_code_result v8_read_code(struct memory *memory, const struct interprete
     header->start = stream - 1 + layout->stream_start;
     header->end = header->start + (uint32_t)v8_field(&heap, object, layout->code_size);
     if (!stream || frame->code >= header->end || header->end - header->start > LARGEST_CODE)
-        return stream && stream / HEAP_PAGE == frame->code / HEAP_PAGE ? APP_CODE_FREED
-                                                                       : APP_CODE_FOREIGN;
+        return is_gone(memory, frame->code, stream) ? APP_CODE_FREED : APP_CODE_FOREIGN;
     heap.state->stream_map = heap.state->stream_map ?: v8_field(&heap, stream, 0);
 
     unsigned kind = v8_field(&heap, object, layout->code_flags) & KIND_MASK;

@@ -4,6 +4,7 @@
 
 enum { MOST_PUSHED = 32 }; /* words, by a builtin that has no frame of its own */
 enum { MOST_PASSED = 64 };
+enum { LAST_TO_COPY_BUILTINS = 10 }; /* later versions map their file a second time */
 /* Closures that BPF has not told of are looked up anew about four times a second. */
 enum { PERIOD_BITS = 28 };
 
@@ -172,12 +173,14 @@ enum cut v8_unwind(struct step *step)
         return add_function(step, &frame, compiled_scope_at(code, step->address));
     }
     /* Its frame is not there yet, or the code is a copy of a builtin, or is not known. */
-    if (code && code->header.kind == V8_STUB) {
+    bool is_stub = code && code->header.kind == V8_STUB,
+         is_foreign = !code && step_code_is_foreign(step);
+    if (is_stub)
         step_name_native(step, "builtin");
-    } else if (frame.closure && (code || !step_code_is_foreign(step))) {
+    else if (frame.closure && !is_foreign)
         step_drop_native(step);
-        /* A loop that was optimised while it ran keeps the interpreter's last position. */
+    /* A loop that was optimised while it ran keeps the interpreter's last position. */
+    if (!is_stub && !(is_foreign && layout->major == LAST_TO_COPY_BUILTINS))
         frame.bytecode = 0;
-    }
     return leave_builtin(step, &frame);
 }
