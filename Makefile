@@ -64,7 +64,7 @@ WEB_LIBS := $(BASE_LIBS) -levent_extra -levent_openssl -levent_core -lssl -lcryp
 PUSH_OBJECTS := $(call objects,$(call sources,client/push))
 PUSH_LIBS := $(BASE_LIBS) -lsqlite3 -lcrypto -ldeflate -lsystemd -lcap -liberty -lz -lm
 DAEMON_LIBS := $(BASE_LIBS) -levent_core -ldw -lelf -liberty -lsqlite3 -lseccomp -lcap \
-	-lsystemd -linih -lbpf -lm -lz -ldeflate -lzstd -llzma $(if $(filter arm64,$(OTHER_ARCH)),-lZydis)
+	-lsystemd -linih -lbpf -ljson-c -lm -lz -ldeflate -lzstd -llzma $(if $(filter arm64,$(OTHER_ARCH)),-lZydis)
 PMCCTL_LIBS := $(BASE_LIBS) -lsqlite3 -ljson-c -lz -lm -lncursesw -ltinfo -ldw -lelf -liberty
 PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl $(BUILD)/pmcd-web $(BUILD)/pmcd-push
 VERSION := $(shell sed -n 's/.*PMCD_VERSION "\(.*\)"/\1/p' lib/base/version.h)

@@ -36,7 +36,8 @@ endif
 
 test-long:
 	@.ci/packages build test long
-	@$(MAKE) $(PARALLEL) all build/promtool build/clickhouse-server build/release-1
+	@$(MAKE) $(PARALLEL) all build/promtool build/clickhouse-server build/release-1 \
+		build/servers build/viewers build/runtimes/go-1.23
 	$(PYTEST) tests/system -m 'long and not alone' -n $(TEST_JOBS) --dist loadgroup
 	$(PYTEST) tests/system -m 'long and alone'
 
@@ -54,6 +55,19 @@ build/promtool build/clickhouse-server:
 	@mkdir -p $@.d
 	cd $@.d && { apt-get -qq download $(PACKAGE) || { apt-get -qq update; apt-get -qq download $(PACKAGE); }; }
 	@dpkg-deb --fsys-tarfile $@.d/*.deb | tar -xO --wildcards './usr/*bin/$(@F)' >$@ && chmod +x $@ && rm -r $@.d
+
+build/servers:
+	@rm -rf $@.d && mkdir -p $@.d
+	cd $@.d && apt-get -qq update && apt-get -qq download nginx \
+		$$(apt-cache depends postgresql | grep -om1 'postgresql-[0-9]\+')
+	@cd $@.d && for package in *.deb; do dpkg-deb -x $$package root; done
+	@mv $@.d/root $@ && rm -r $@.d
+
+# The readers of two export formats, from their makers.
+build/viewers: | build/runtimes/nodejs-24
+	PATH=$(abspath $|)/bin:$$PATH npm install --silent --ignore-scripts --no-audit --prefix $@.d \
+		speedscope@1.25.0 @firefox-devtools/profiler-cli@0.10.0
+	@mv $@.d/node_modules $@ && rm -r $@.d
 
 # The programs of an earlier release, for the tests that mix them with today's.
 build/release-1: COMMIT := 71ad16ba67d41601fa4104acbf83b6347c2bcafe
@@ -100,7 +114,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(UNIT_SUPPORT) $(BUILD)/obj/daemon
 
 bench:
 	@.ci/packages build test long bench
-	@$(MAKE) $(PARALLEL) all build/clickhouse-server
+	@$(MAKE) $(PARALLEL) all build/clickhouse-server build/servers
 	$(if $(filter spies,$(or $(ONLY),spies)),@$(MAKE) -s $(addprefix build/runtimes/,py-spy-latest rbspy-latest))
 	$(if $(filter compiled,$(or $(ONLY),compiled)),@.ci/packages lint && $(MAKE) -s build/runtimes/openjdk-21)
 	PMCD_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) -B tests/bench/$(if $(AGAINST),against.py $(AGAINST),bench.py) $(ONLY)

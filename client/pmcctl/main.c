@@ -20,23 +20,25 @@ static const struct command commands[] = {
      "faults and, with a PMU, cycles, instructions, branches and branch misses.\n"},
     {"stop", "[REC]", "end a recording, and wait until all of it is stored", 0, 0, 1, command_stop,
      "REC is an id or a name; left out, it is the only running recording.\n"},
-    {"list", "", "list the recordings", 0, 0, 0, command_list, ""},
+    {"list", "", "list the recordings", OPTIONS_LABEL, 0, 0, command_list, ""},
     {"status", "", "show the daemon and what it is recording", 0, 0, 0, command_status, ""},
     {"report", "[REC]", "show where the time went",
-     OPTIONS_ROWS | OPTIONS_REPORT | OPTIONS_FILTER | OPTIONS_FLEET, 0, 1, command_report,
-     LATEST "--by takes " REPORT_BY ".\n"
+     OPTIONS_ROWS | OPTIONS_REPORT | OPTIONS_TREE | OPTIONS_FILTER | OPTIONS_FLEET, 0, 1,
+     command_report,
+     LATEST "--by takes one or several of\n  " REPORT_BY "\n"
             "SELF is the share spent in a function itself, and TOTAL adds what it called.\n"},
     {"top", "[REC]", "watch where the time goes, live",
      OPTIONS_TOP | OPTIONS_CAPTURE | OPTIONS_FILTER, 0, 1, command_top,
-     "It shows REC, or else a running recording of --pid or of the whole machine. If\n"
+     "It shows REC, or else a running recording of -p PIDS or of the whole machine. If\n"
      "there is none it makes one, and removes it at the end. Keys are on the screen.\n"},
     {"annotate", "FUNCTION [REC]", "show a function's source lines and instructions, with shares",
      OPTIONS_ANNOTATE | OPTIONS_FILTER, 1, 2, command_annotate,
      LATEST "FUNCTION is a name, with or without its namespaces and parameters, or a glob.\n"
             "An application's can be given with their file, as 'Cart.price (cart.py)'.\n"},
     {"diff", "[BASE] [REC]", "compare two recordings, or two windows of one",
-     OPTIONS_ROWS | OPTIONS_DIFF | OPTIONS_OUTPUT | OPTIONS_FILTER | OPTIONS_FLEET, 0, 2,
-     command_diff,
+     OPTIONS_ROWS | OPTIONS_DIFF | OPTIONS_TREE | OPTIONS_OUTPUT | OPTIONS_FILTER | OPTIONS_FLEET,
+     0, 2, command_diff,
+     "Either can be a FILE, or FILE:REC. With --fail-above, a command that failed fails it.\n"
      "REC, left out, is your latest, and filters apply to both sides. With --base-since\n"
      "or --base-until, one recording is enough, and --since and --until are for the\n"
      "second side alone. A ~ marks a change that is within sampling noise.\n"},
@@ -44,7 +46,7 @@ static const struct command commands[] = {
      command_ps, LATEST},
     {"export", "[REC]", "write a profile for another tool",
      OPTIONS_EXPORT | OPTIONS_OUTPUT | OPTIONS_FILTER | OPTIONS_FLEET, 0, 1, command_export,
-     LATEST},
+     LATEST "Without --format, the ending of -o tells it, as in flame.svg or cpu.pb.gz.\n"},
     {"query", "SQL", "run one read-only SQL statement", OPTIONS_CSV, 1, 1, command_query,
      "The views are recordings, events, processes, threads, mappings, samples, stacks,\n"
      "frames, counts, losses and gaps. 'PRAGMA table_info(samples)' lists one's columns.\n"},
@@ -52,7 +54,7 @@ static const struct command commands[] = {
      command_resolve,
      LATEST "The programs must still be where they were. With DEBUGINFOD_URLS set, missing debug\n"
             "files are fetched from those servers.\n"},
-    {"delete", "REC", "remove a recording", 0, 1, 1, command_delete, ""},
+    {"delete", "REC...", "remove recordings", 0, 1, INT32_MAX, command_delete, ""},
     {"events", "[PATTERN]", "list events, and whether each opens here", 0, 0, 1, command_events,
      "PATTERN is a part of a name, a glob, or a source such as software or tracepoint.\n"},
     {"doctor", "", "check what works on this machine, and say how to cure the rest", OPTIONS_DOCTOR,
@@ -66,14 +68,14 @@ static void print_help(const struct command *command)
     if (command) {
         printf("Usage: pmcctl %s [OPTION]... %s\n\nTo %s.\n%s\n", command->name, command->operands,
                command->summary, command->details);
-        options_print(command->groups);
+        flags_print(command->groups);
         return;
     }
     puts("Usage: pmcctl [--socket PATH | --db PATH | --clickhouse URL] COMMAND [OPTION]...\n");
     for (command = commands; command->name; command++)
         printf("  %-8s %s\n", command->name, command->summary);
     puts("");
-    options_print(OPTIONS_FLEET);
+    flags_print(OPTIONS_FLEET);
     puts("\nWith no daemon running, it records to ./pmc.db and reads from there.\n"
          "'pmcctl COMMAND --help' tells more. To begin:\n"
          "  pmcctl record -- PROGRAM ARG... && pmcctl report");

@@ -31,6 +31,7 @@ _pmcctl_value() {
     case $1 in
     PATH | FILE) _filedir ;;
     PIDS) _pids ;;
+    USERS) _pmcctl_offer < <(compgen -u) ;;
     FORMAT) _pmcctl_offer < <(sed -nE 's/.*--format FORMAT +//p' <<<"$help" |
         grep -oE '[a-z0-9-]+' | grep -vx or) ;;
     CHOICE) _pmcctl_offer < <(sed -nE "s/^ +$prev CHOICE +([^:]*):.*/\1/p" <<<"$help" |
@@ -76,7 +77,8 @@ _pmcctl() {
         _pmcctl_offer < <(sed -nE 's/^ +(-., )?(--[a-z-]+).*/\2/p' <<<"$help")
     elif [[ ! $command ]]; then
         _pmcctl_offer < <(sed -nE '/^ +-/q; s/^  ([a-z][a-z-]*) .*/\1/p' <<<"$help")
-    elif [[ ${help%%$'\n'*} == *REC* ]] && ((operands < $(grep -om1 REC <<<"$help" | wc -l))); then
+    elif [[ ${help%%$'\n'*} == *REC* ]] &&
+        [[ ${help%%$'\n'*} == *REC... || $operands -lt $(grep -om1 REC <<<"$help" | wc -l) ]]; then
         [[ $command == stop ]] && word='running|paused' || word='[a-z]+'
         _pmcctl_offer < <(_pmcctl_recordings "$word")
         __ltrim_colon_completions "$cur"

@@ -44,6 +44,7 @@ static uint64_t add_frame(struct content *content, uint32_t index)
         return *hash = end_row(content, FRAMES, start, 0);
     rowbinary_add_text(out, language_name(location->language) ?: "");
     buffer_add_value(out, uint8_t, location->is_runtime);
+    buffer_add_value(out, uint32_t, location->start_line);
     /* Any other frame keeps the hash that release 1 gives it, so that all hosts share its stacks.
      */
     bool is_plain = !location->language && !location->is_runtime;

@@ -87,6 +87,19 @@ static int add_event_and_task(struct reading *reading, const struct stream *stre
     return 0;
 }
 
+/* The last columns of a row that has a task. */
+static int add_identity(struct reading *reading, int64_t task_id, struct buffer *out)
+{
+    struct selection *selection = reading->selection;
+    int index = selection_task(selection, task_id);
+    TRY(index);
+    for (enum identity_key key = IDENTITY_SERVICE;
+         key < IDENTITY_KEYS && !reading->shipper->inserter.has_old_tables; key++)
+        rowbinary_add_text(out,
+                           selection_text(selection, selection->tasks.at[index].identity.of[key]));
+    return 0;
+}
+
 static int add_sample(struct reading *reading, const struct stream *stream, struct buffer *out)
 {
     struct entry entry;
@@ -98,7 +111,7 @@ static int add_sample(struct reading *reading, const struct stream *stream, stru
     buffer_add(out, numbers, sizeof(numbers));
     buffer_add_value(out, uint8_t, entry.cut);
     reading->shipment->samples++;
-    return 0;
+    return add_identity(reading, sample->task_id, out);
 }
 
 static int add_row(struct reading *reading, const struct stream *stream)
@@ -115,7 +128,7 @@ static int add_row(struct reading *reading, const struct stream *stream)
         add_integers(out, row, 2, 1);
         buffer_add_value(out, uint8_t, is_null);
         add_integers(out, row, 3 + is_null, 3 - is_null);
-        return 0;
+        return add_identity(reading, sqlite3_column_int64(row, 2), out);
     }
     rowbinary_add_text(out, db_column_text(row, 1));
     if (stream->table == LOSSES) {

@@ -10,6 +10,7 @@
 #define TASK                                                                         \
     "pid Int32, tid Int32, comm String, process String, exe String, cgroup String, " \
     "process_id Int64, thread_id Int64"
+#define IDENTITY "service String, unit String, container String"
 
 /* A row that is sent again has the same key and goes to the same shard, so it replaces itself.
  * Unless `day` is in the key, FINAL on newer servers opens every day. */
@@ -20,16 +21,16 @@ static const struct definition {
     [FRAMES] = {"frames",
                 "day Date, hash UInt64, function String, module String, file String, "
                 "line UInt32, kernel UInt8, inlined UInt8",
-                "hash", "language String, runtime UInt8"},
+                "hash", "language String, runtime UInt8, start_line UInt32"},
     [STACKS] = {"stacks", "day Date, hash UInt64, frames Array(UInt64)", "hash"},
     [SAMPLES] = {"samples",
                  ORIGIN "event String, cpu Int32, " TASK
                         ", weight UInt64, stack UInt64, leaf UInt64, cut UInt8",
-                 "day, event, host, recording, time_ns, cpu"},
+                 "day, event, host, recording, time_ns, cpu", IDENTITY},
     [COUNTS] = {"counts",
                 ORIGIN "event String, cpu Int32, " TASK
                        ", task_id Int64, value Nullable(Int64), enabled_ns Int64, running_ns Int64",
-                "day, event, host, recording, time_ns, cpu, task_id"},
+                "day, event, host, recording, time_ns, cpu, task_id", IDENTITY},
     [LOSSES] = {"losses", ORIGIN "reason String, unit String, count UInt64",
                 "day, host, recording, time_ns, reason"},
     [GAPS] = {"gaps", ORIGIN "reason String, start_ns Int64, end_ns Int64, samples UInt64",
@@ -147,8 +148,8 @@ int tables_are_old(struct clickhouse *server, struct error *error)
 {
     /* By the column that is added last. Tables that are missing altogether are not old. */
     AUTO_FREE char *sql =
-        mem_printf("SELECT toUInt64(count() > 0 AND countIf(name = 'runtime') = 0)"
-                   " FROM system.columns WHERE database = '%s' AND table = 'frames'",
+        mem_printf("SELECT toUInt64(count() > 0 AND countIf(name = 'container') = 0)"
+                   " FROM system.columns WHERE database = '%s' AND table = 'counts'",
                    clickhouse_address(server)->database);
     uint64_t are_old;
     TRY(clickhouse_count(server, sql, &are_old, error));

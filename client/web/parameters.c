@@ -22,6 +22,13 @@ enum parameter {
     CPU,
     COMM,
     CGROUP,
+    SERVICE,
+    UNIT,
+    CONTAINER,
+    EXE,
+    LABEL,
+    FOCUS,
+    NO_KERNEL,
     FRAMES,
     BASE_RECORDING,
     BASE_SINCE,
@@ -34,8 +41,10 @@ enum parameter {
     CALLERS,
     SQL,
     SECONDS,
+    WAITERS,
     PARAMETERS
 };
+_Static_assert(PARAMETERS <= 32, "each needs a bit in `given`");
 
 static const struct {
     const char *name;
@@ -51,6 +60,14 @@ static const struct {
     [CPU] = {"cpu", TAKES_FILTER},
     [COMM] = {"comm", TAKES_FILTER},
     [CGROUP] = {"cgroup", TAKES_FILTER},
+    [SERVICE] = {"service", TAKES_FILTER},
+    [UNIT] = {"unit", TAKES_FILTER},
+    [CONTAINER] = {"container", TAKES_FILTER},
+    [EXE] = {"exe", TAKES_FILTER},
+    [LABEL] = {"label", TAKES_FILTER | TAKES_LABEL},
+    [FOCUS] = {"focus", TAKES_FILTER},
+    [NO_KERNEL] = {"no_kernel", TAKES_FILTER},
+    [WAITERS] = {"waiters", TAKES_WAITERS},
     [FRAMES] = {"frames", TAKES_FILTER},
     [BASE_RECORDING] = {"base_recording", TAKES_BASE},
     [BASE_SINCE] = {"base_since", TAKES_BASE},
@@ -70,17 +87,27 @@ static bool is_number(const char *text)
     return !text[strspn(text, "0123456789.")];
 }
 
-static int set_time(const char *name, const char *text, int64_t *ns, struct error *error)
+static int set_time(const char *name, char *text, struct time_bound *bound, struct error *error)
 {
+    if (*text == ' ') /* which is what a + in a URL stands for */
+        *text = '+';
     if (!is_number(text))
-        return units_parse_bound(name, text, ns, error);
+        return units_parse_bound(name, text, bound, error);
     AUTO_FREE char *span = mem_printf("%sms", text);
-    *ns = 1; /* 0 would be no bound */
-    if (strtod(text, NULL) != 0 && units_parse_duration(name, span, ns, error) < 0)
+    bound->ns = 1; /* 0 would be no bound */
+    if (strtod(text, NULL) != 0 && units_parse_duration(name, span, &bound->ns, error) < 0)
         return fail(error, EINVAL,
                     "a number for %s is Unix milliseconds, and %.40s is none" CURE
                     "write seconds as @%.10s",
                     name, text, text);
+    return 0;
+}
+
+static int add_label(struct call *call, char *text, struct error *error)
+{
+    if (*text == '=' || !strchr(text, '='))
+        return fail(error, EINVAL, "label wants KEY=VALUE, not '%.40s'", text);
+    vec_add(&call->labels, text);
     return 0;
 }
 
@@ -122,10 +149,10 @@ static int apply(struct call *call, enum parameter parameter, char *text, struct
     Pmcd__Filter *filter = &call->filter;
     /* clang-format off */
     switch (parameter) {
-    case SINCE:          return set_time(name, text, &filter->since_ns, error);
-    case UNTIL:          return set_time(name, text, &filter->until_ns, error);
-    case BASE_SINCE:     return set_time(name, text, &call->base_since_ns, error);
-    case BASE_UNTIL:     return set_time(name, text, &call->base_until_ns, error);
+    case SINCE:          return set_time(name, text, &call->since, error);
+    case UNTIL:          return set_time(name, text, &call->until, error);
+    case BASE_SINCE:     return set_time(name, text, &call->base_since, error);
+    case BASE_UNTIL:     return set_time(name, text, &call->base_until, error);
     case PID:            return units_parse_list(name, text, INT32_MAX, &call->pids, error);
     case TID:            return units_parse_list(name, text, INT32_MAX, &call->tids, error);
     case UNDER:          return units_parse_list(name, text, INT32_MAX, &call->under, error);
@@ -136,6 +163,14 @@ static int apply(struct call *call, enum parameter parameter, char *text, struct
     case INVERTED:       return set_switch(name, text, &call->is_inverted, error);
     case THREADS:        return set_switch(name, text, &call->by_thread, error);
     case SECONDS:        return set_seconds(call, text, error);
+    case LABEL:          return add_label(call, text, error);
+    case NO_KERNEL:      return set_switch(name, text, &call->has_no_kernel, error);
+    case WAITERS:        return set_switch(name, text, &call->by_waiter, error);
+    case SERVICE:        filter->service = wire_bytes(text); return 0;
+    case UNIT:           filter->unit = wire_bytes(text); return 0;
+    case CONTAINER:      filter->container = wire_bytes(text); return 0;
+    case EXE:            filter->exe = wire_bytes(text); return 0;
+    case FOCUS:          filter->focus = wire_bytes(text); return 0;
     case RECORDING:      filter->recording = text; return 0;
     case EVENT:          filter->event = text; return 0;
     case COMM:           filter->comm = wire_bytes(text); return 0;
@@ -157,7 +192,7 @@ static int take(struct call *call, const char *name, char *value, struct error *
         buffer_printf(&known, "%s%s", known.len ? ", " : "", parameters[i].name);
         if (strcmp(name, parameters[i].name) != 0)
             continue;
-        if (call->given & 1U << i)
+        if (call->given & 1U << i && i != LABEL)
             return fail(error, EINVAL,
                         "%s is given twice" CURE "give it once, and a list with commas", name);
         call->given |= 1U << i;
@@ -205,6 +240,7 @@ void call_free(struct call *call)
     vec_each(text, &call->texts)
         free(*text);
     vec_free(&call->texts);
+    vec_free(&call->labels);
     vec_free(&call->pids);
     vec_free(&call->tids);
     vec_free(&call->under);
@@ -223,9 +259,13 @@ int call_parse(const struct route *route, const char *query, const char *body, s
         TRY(take_body(made, body, error));
     if ((route->parameters & TAKES_SQL) && !made->sql)
         return fail(error, EINVAL, "give a statement as sql=, or as the body of a POST");
-    if (made->seconds_ns && (made->filter.since_ns || made->filter.until_ns))
+    if (made->seconds_ns && (made->since.ns || made->until.ns))
         return fail(error, EINVAL,
                     "seconds is the time from now on" CURE "give that, or since and until");
+    made->filter.no_kernel = made->has_no_kernel;
+    WIRE_SET_BOUND(made->filter, since, made->since);
+    WIRE_SET_BOUND(made->filter, until, made->until);
+    WIRE_LEND(made->filter, labels, made->labels);
     WIRE_LEND(made->filter, pids, made->pids);
     WIRE_LEND(made->filter, tids, made->tids);
     WIRE_LEND(made->filter, under, made->under);

@@ -67,8 +67,6 @@ static void add_row(struct table *table, const Pmcd__Row *row)
 static json_object *head_of(const Pmcd__Summary *summary)
 {
     json_object *head = json_of_summary(summary);
-    if (summary->step_ns)
-        json_put_integer(head, "step_ns", summary->step_ns);
     if (summary->rows)
         json_put_integer(head, "all_rows", (int64_t)summary->rows);
     if (summary->least_share)

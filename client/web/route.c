@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "db/budget.h"
 #include "format/open.h"
+#include "query/grouping.h"
 #include "query/recordings.h"
 #include "web/metrics.h"
 #include "web/response.h"
@@ -17,38 +18,38 @@ static uint32_t limit_of(const struct call *call, uint32_t usual)
 
 static int serve_recordings(struct call *call, struct response *response)
 {
-    (void)call;
     response->with_time = true;
-    return response_of_table(response, WIRE_REQUEST(LIST, list, WIRE_EMPTY));
+    return response_of_table(response, WIRE_REQUEST(LABELLED, labelled, &call->filter));
 }
 
 static int serve_top(struct call *call, struct response *response)
 {
-    int by = units_choose("by", call->by ?: "function", REPORT_BY, response->query.error);
-    TRY(by);
+    struct grouping by;
+    TRY(grouping_parse("by", call->by ?: "function", &by, response->query.error));
     Pmcd__Report request = PMCD__REPORT__INIT;
     request.filter = &call->filter;
-    request.by = by;
-    request.limit = limit_of(call, USUAL_ROWS);
+    GROUPING_LEND(request, by);
+    request.step_ns = call->step_ns;
+    request.by_waiter = call->by_waiter;
+    request.limit = limit_of(call, grouping_has(&by, PMCD__REPORT__BY__TIME) ? 0 : USUAL_ROWS);
     return response_of_table(response, WIRE_REQUEST(REPORT, report, &request));
 }
 
 static int serve_timeline(struct call *call, struct response *response)
 {
-    int by = call->by ? units_choose("by", call->by, REPORT_BY, response->query.error) : 0;
-    TRY(by);
+    struct grouping by;
+    TRY(grouping_parse("by", call->by ?: "function", &by, response->query.error));
     Pmcd__Timeline request = PMCD__TIMELINE__INIT;
     request.filter = &call->filter;
     request.step_ns = call->step_ns;
-    request.by = by;
+    GROUPING_LEND(request, by);
     request.limit = call->by ? limit_of(call, USUAL_SERIES) ?: UINT32_MAX : 0;
     return response_of_table(response, WIRE_REQUEST(TIMELINE, timeline, &request));
 }
 
 static int serve_counts(struct call *call, struct response *response)
 {
-    int by =
-        units_choose("by", call->by ?: "total", "total|thread|process|cpu", response->query.error);
+    int by = units_choose("by", call->by ?: "total", "total|" COUNTS_BY, response->query.error);
     TRY(by);
     Pmcd__Counts request = PMCD__COUNTS__INIT;
     request.filter = &call->filter;
@@ -70,12 +71,12 @@ static int serve_losses(struct call *call, struct response *response)
 /* Returns NULL if there is nothing to compare with. */
 static Pmcd__Filter *base_of(const struct call *call, Pmcd__Filter *base)
 {
-    bool has_window = call->base_since_ns || call->base_until_ns;
+    bool has_window = call->base_since.ns || call->base_until.ns;
     *base = call->filter;
     base->recording = call->base_recording ?: base->recording;
     if (has_window) {
-        base->since_ns = call->base_since_ns;
-        base->until_ns = call->base_until_ns;
+        WIRE_SET_BOUND(*base, since, call->base_since);
+        WIRE_SET_BOUND(*base, until, call->base_until);
     }
     return has_window || call->base_recording ? base : NULL;
 }
@@ -100,12 +101,13 @@ static int serve_flamegraph(struct call *call, struct response *response)
 
 static int serve_diff(struct call *call, struct response *response)
 {
-    int by = units_choose("by", call->by ?: "function", REPORT_BY, response->query.error);
-    TRY(by);
+    struct grouping by;
+    TRY(grouping_parse("by", call->by ?: "function", &by, response->query.error));
     Pmcd__Filter base;
     Pmcd__Diff request = PMCD__DIFF__INIT;
     request.filter = &call->filter;
-    request.by = by;
+    GROUPING_LEND(request, by);
+    request.by_waiter = call->by_waiter;
     request.limit = limit_of(call, USUAL_ROWS);
     if (!(request.base_filter = base_of(call, &base)))
         return fail(response->query.error, EINVAL,
@@ -157,8 +159,9 @@ static int serve_pprof(struct call *call, struct response *response)
 }
 
 static const struct route routes[] = {
-    {"/api/v1/recordings", ROUTE_JSON, 0, serve_recordings},
-    {"/api/v1/top", ROUTE_JSON, TAKES_FILTER | TAKES_BY | TAKES_LIMIT, serve_top},
+    {"/api/v1/recordings", ROUTE_JSON, TAKES_LABEL, serve_recordings},
+    {"/api/v1/top", ROUTE_JSON, TAKES_FILTER | TAKES_BY | TAKES_LIMIT | TAKES_STEP | TAKES_WAITERS,
+     serve_top},
     {"/api/v1/timeline", ROUTE_JSON, TAKES_FILTER | TAKES_BY | TAKES_LIMIT | TAKES_STEP,
      serve_timeline},
     {"/api/v1/counts", ROUTE_JSON, TAKES_FILTER | TAKES_BY | TAKES_STEP, serve_counts},
@@ -166,7 +169,8 @@ static const struct route routes[] = {
     {"/api/v1/losses", ROUTE_JSON, TAKES_FILTER, serve_losses},
     {"/api/v1/flamegraph", ROUTE_JSON, TAKES_FILTER | TAKES_BASE | TAKES_LIMIT | TAKES_TREE,
      serve_flamegraph},
-    {"/api/v1/diff", ROUTE_JSON, TAKES_FILTER | TAKES_BASE | TAKES_BY | TAKES_LIMIT, serve_diff},
+    {"/api/v1/diff", ROUTE_JSON, TAKES_FILTER | TAKES_BASE | TAKES_BY | TAKES_LIMIT | TAKES_WAITERS,
+     serve_diff},
     {"/api/v1/query", ROUTE_JSON, TAKES_SQL, serve_query},
     {"/debug/pprof/profile", "application/octet-stream", TAKES_FILTER | TAKES_SECONDS, serve_pprof},
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", 0, metrics_serve},
@@ -179,7 +183,7 @@ const struct route *route_nearest(const char *path)
     for (const struct route *route = routes; route < routes + LENGTH(routes); route++)
         if (text_distance(start, route->path) < text_distance(start, nearest->path))
             nearest = route;
-    return nearest;
+    return text_is_near(text_basename(start), text_basename(nearest->path)) ? nearest : NULL;
 }
 
 const struct route *route_find(const char *path)

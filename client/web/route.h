@@ -18,6 +18,8 @@ enum parameter_group {
     TAKES_TREE = 1 << 5,
     TAKES_SQL = 1 << 6,
     TAKES_SECONDS = 1 << 7,
+    TAKES_LABEL = 1 << 8,
+    TAKES_WAITERS = 1 << 9,
 };
 
 struct body;
@@ -37,15 +39,16 @@ struct call {
     Pmcd__Filter filter;
     id_list pids, tids, under, cpus;
     char *base_recording, *by, *callers, *sql;
-    int64_t base_since_ns, base_until_ns;
+    VEC(char *) labels;
+    struct time_bound since, until, base_since, base_until;
     int64_t limit, step_ns; /* -1 and 0 if not given; a step of -1 is "auto" */
     int64_t sleep_ns;       /* the seconds that were asked for, and time for them to be stored */
     int64_t seconds_ns;
-    bool is_inverted, by_thread;
+    bool is_inverted, by_thread, by_waiter, has_no_kernel;
 };
 
+/* These give NULL if there is none. */
 const struct route *route_nearest(const char *path);
-/* NULL if there is none. */
 const struct route *route_find(const char *path);
 void route_write_error(const char *text, struct buffer *body);
 

@@ -132,8 +132,10 @@ void server_handle(struct evhttp_request *request, void *argument)
     enum evhttp_cmd_type method = evhttp_request_get_command(request);
     bool takes_post = route && (route->parameters & TAKES_SQL);
     if (!asset && !route) {
-        AUTO_FREE char *text =
-            mem_printf("there is no such route; the nearest is %s", route_nearest(path)->path);
+        const struct route *nearest = route_nearest(path);
+        AUTO_FREE char *text = mem_printf("there is no such route; %s%s",
+                                          nearest ? "the nearest is " : "'man pmcd-web' lists them",
+                                          nearest ? nearest->path : "");
         server_refuse(request, HTTP_NOTFOUND, text);
     } else if (method != EVHTTP_REQ_GET && !(takes_post && method == EVHTTP_REQ_POST)) {
         add_header(request, "Allow", takes_post ? "GET, POST" : "GET");

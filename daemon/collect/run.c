@@ -20,6 +20,7 @@ static void begin_tracking(struct run *run, struct run_setting setting)
                   .last_thread_id = &setting.ids->thread,
                   .whole_machine = whole_machine,
                   .cgroup = plan->cgroup.path,
+                  .uids = plan_filters_users(plan) ? &plan->uids : NULL,
                   .command_pid = run->command_pid,
                   .wall_offset = setting.wall_offset},
         .context = {.table = &tracker->table,

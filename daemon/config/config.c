@@ -128,6 +128,9 @@ static int apply(struct parsing *parsing, const char *typed, const char *value, 
     for (const struct setting *setting = settings; setting < settings + LENGTH(settings); setting++)
         if (text_distance(key, setting->key) < text_distance(key, nearest->key))
             nearest = setting;
+    if (!text_is_near(key, nearest->key))
+        return fail(error, EINVAL, "there is no setting '%.80s'" CURE "'man pmcd.conf' lists them",
+                    typed);
     if (strcasecmp(key, nearest->key) != 0)
         return fail(error, EINVAL, "there is no setting '%.80s'" CURE "the nearest is '%s'", typed,
                     nearest->key);

@@ -70,7 +70,10 @@ int access_check_start(const struct connection *connection, const Pmcd__Start *r
         return 0;
     bool is_of_tasks = request->target == PMCD__START__TARGET__PROCESSES ||
                        request->target == PMCD__START__TARGET__THREADS ||
-                       request->target == PMCD__START__TARGET__COMMAND;
+                       request->target == PMCD__START__TARGET__COMMAND ||
+                       request->target == PMCD__START__TARGET__UNDER ||
+                       request->target == PMCD__START__TARGET__NAMED ||
+                       request->target == PMCD__START__TARGET__USERS;
     if (!is_of_tasks || request->persist)
         return fail(error, EACCES,
                     "no permission: -a, -C, -G and --persist are for root and the group %s" CURE

@@ -4,7 +4,7 @@
 #include "base/scope.h"
 #include "system/procfs.h"
 
-enum { MOST_LISTED = 32, MAX_GENERATIONS = 64 };
+enum { MAX_GENERATIONS = 64 };
 
 /* Maps each living process to its parent. The profiler's own processes are left out. */
 static void read_parents(int proc, uint32_t client, const id_list *pids, struct map *parents)
@@ -28,37 +28,14 @@ static int generation_of(const struct map *parents, const id_list *targets, uint
     return 0;
 }
 
-static void add_pids(struct buffer *text, const id_list *pids)
+void children_note_unmeasured(struct plan *plan, int proc)
 {
-    vec_each(pid, pids)
-        buffer_printf(text, "%s%u", pid == pids->at ? "" : ",", *pid);
-}
-
-static void add_cure(struct buffer *text, const struct plan *plan, const id_list *missed)
-{
-    if (plan->ids.len + missed->len <= MOST_LISTED) {
-        buffer_add_text(text, "measure all with -p ");
-        add_pids(text, &plan->ids);
-        buffer_add_text(text, ",");
-        add_pids(text, missed);
-    } else if (plan->ids.len == 1) {
-        buffer_printf(text, "add its children with -p %u,$(pgrep -d, -P %u)", plan->ids.at[0],
-                      plan->ids.at[0]);
-    } else {
-        buffer_add_text(text, "add those that 'pgrep -d, -P PIDS' prints to -p");
-    }
-    if (!plan->is_confined)
-        buffer_add_text(text, ", or measure the whole service with -G UNIT");
-}
-
-void children_note_unmeasured(struct plan *plan, int proc, uint32_t client)
-{
-    if (plan->scope != SCOPE_PROCESSES || plan->follow != FOLLOW_ALL)
+    if (plan->scope != SCOPE_PROCESSES || plan->search || plan->follow != FOLLOW_ALL)
         return;
     CLEANUP(id_list_free) id_list pids = {0}, missed = {0};
     AUTO_MAP parents = {0};
     procfs_processes(proc, &pids);
-    read_parents(proc, client, &pids, &parents);
+    read_parents(proc, plan->client_pid, &pids, &parents);
     size_t children = 0;
     vec_each(pid, &pids) {
         int generation = generation_of(&parents, &plan->ids, *pid);
@@ -76,7 +53,11 @@ void children_note_unmeasured(struct plan *plan, int proc, uint32_t client)
         plan->ids.len == 1 ? "it already has" : "they already have", children == 1 ? "is" : "are");
     if (missed.len > children)
         buffer_printf(&text, " (%zu processes with their descendants)", missed.len);
-    buffer_add_text(&text, "; ");
-    add_cure(&text, plan, &missed);
+    if (plan->ids.len == 1)
+        buffer_printf(&text, "; measure all with --under %u", plan->ids.at[0]);
+    else
+        buffer_add_text(&text, "; measure all with --under in place of -p");
+    if (!plan->is_confined)
+        buffer_add_text(&text, ", or the whole service with -G UNIT");
     plan_notice(plan, "%s", text.at);
 }

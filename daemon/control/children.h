@@ -7,4 +7,4 @@
 #include "pmu/plan.h"
 
 /* Adds a notice to the plan if that applies. `client` is the pid that asks, which is no target. */
-void children_note_unmeasured(struct plan *plan, int proc, uint32_t client);
+void children_note_unmeasured(struct plan *plan, int proc);

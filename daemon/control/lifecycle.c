@@ -240,6 +240,8 @@ static void interrupt(struct recording *recording, const char *reason, int exit_
 void lifecycle_stop(struct recording *recording, const char *reason, int exit_code)
 {
     recording->end_reason = recording->end_reason ?: reason;
+    if (exit_code != UNKNOWN)
+        store_set_exit_code(recording->daemon->store, recording->totals.recording_id, exit_code);
     interrupt(recording, reason, exit_code);
 }
 

@@ -225,8 +225,9 @@ static enum read_kind kind_of(const struct connection *connection)
     const Pmcd__Request *request = connection->request;
     if (request->kind_case == PMCD__REQUEST__KIND_QUERY) /* a confined user's is only refused */
         return connection->is_confined ? READ_LIGHT : READ_STATEMENT;
-    return serve_handles(request) && request->kind_case != PMCD__REQUEST__KIND_LIST ? READ_PROFILE
-                                                                                    : READ_LIGHT;
+    bool is_list = request->kind_case == PMCD__REQUEST__KIND_LIST ||
+                   request->kind_case == PMCD__REQUEST__KIND_LABELLED;
+    return serve_handles(request) && !is_list ? READ_PROFILE : READ_LIGHT;
 }
 
 void reading_start(struct connection *connection)

@@ -31,6 +31,7 @@ static int greet(struct connection *connection, struct error *error)
     Pmcd__Hello hello = PMCD__HELLO__INIT;
     hello.protocol = WIRE_PROTOCOL;
     hello.version = PMCD_VERSION;
+    hello.revision = WIRE_REVISION;
     connection_send(connection, WIRE_REPLY(HELLO, hello, &hello));
     return 0;
 }

@@ -5,18 +5,11 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "control/children.h"
+#include "control/target.h"
 #include "pmu/confine.h"
 #include "pmu/trial.h"
-#include "system/procfs.h"
 
-enum {
-    LONGEST_NAME = 128,
-    MAX_LABELS = 64,
-    LONGEST_LABEL = 1024,
-    LONGEST_TARGET = 4096,
-    MAX_EVENT_PARTS = 512,
-    MAX_IDS = 65536
-};
+enum { LONGEST_NAME = 128, MAX_LABELS = 64, LONGEST_LABEL = 1024, MAX_EVENT_PARTS = 512 };
 static const char *const call_graph_names[] = {
     [CALL_GRAPH_DWARF] = "dwarf", [CALL_GRAPH_FP] = "fp", [CALL_GRAPH_NONE] = "none"};
 
@@ -86,48 +79,6 @@ static int check_sampling(struct plan *plan, const Pmcd__Start *request, struct 
     return 0;
 }
 
-static int check_target(struct plan *plan, const Pmcd__Start *request, bool with_arguments,
-                        struct buffer *description, struct error *error)
-{
-    static const struct {
-        const char *word;
-        enum scope scope;
-        bool has_ids;
-    } targets[] = {
-        [PMCD__START__TARGET__SYSTEM] = {"system", SCOPE_CPUS, false},
-        [PMCD__START__TARGET__CPUS] = {"cpu", SCOPE_CPUS, true},
-        [PMCD__START__TARGET__PROCESSES] = {"pid", SCOPE_PROCESSES, true},
-        [PMCD__START__TARGET__THREADS] = {"tid", SCOPE_THREADS, true},
-        [PMCD__START__TARGET__COMMAND] = {"command", SCOPE_COMMAND, false},
-        [PMCD__START__TARGET__CGROUP] = {"cgroup ", SCOPE_CGROUP, false},
-    };
-    unsigned kind = request->target;
-    if (kind >= LENGTH(targets) || targets[kind].has_ids != (request->n_ids > 0) ||
-        request->n_ids > MAX_IDS || (targets[kind].scope == SCOPE_COMMAND && !request->command_pid))
-        return fail(error, EINVAL,
-                    "the target is incomplete: CPUs, processes and threads need ids, "
-                    "a command needs its pid, and no other takes any");
-    plan->scope = targets[kind].scope;
-
-    for (size_t i = 0; i < request->n_ids; i++)
-        vec_add(&plan->ids, request->ids[i]);
-    id_list_sort(&plan->ids);
-
-    buffer_add_text(description, targets[kind].word);
-    if (plan->scope == SCOPE_CGROUP)
-        buffer_add(description, request->cgroup.data, request->cgroup.len);
-    vec_each(id, &plan->ids)
-        buffer_printf(description, "%c%u", id == plan->ids.at ? ' ' : ',', *id);
-    for (size_t i = 0; i < request->n_command && (with_arguments || !i); i++) {
-        buffer_add_text(description, i ? " " : plan->scope == SCOPE_COMMAND ? " " : " during ");
-        buffer_add(description, request->command[i].data, request->command[i].len);
-    }
-    buffer_truncate(description, LONGEST_TARGET);
-    if (plan->scope == SCOPE_COMMAND)
-        vec_add(&plan->ids, request->command_pid);
-    return 0;
-}
-
 static char *copy_bytes(ProtobufCBinaryData bytes)
 {
     return mem_strndup((const char *)bytes.data, bytes.len);
@@ -154,8 +105,7 @@ static int check_following(struct plan *plan, const Pmcd__Start *request, struct
 static int check_counting(struct plan *plan, const Pmcd__Start *request, struct error *error)
 {
     bool by_cpu = request->by == PMCD__COUNTS__BY__CPU;
-    plan->splits_tasks = plan->only || request->by == PMCD__COUNTS__BY__THREAD ||
-                         request->by == PMCD__COUNTS__BY__PROCESS;
+    plan->splits_tasks = plan->only || plan_filters_users(plan) || (request->by && !by_cpu);
     plan->interval_ns = request->interval_ns;
     plan->call_graph = CALL_GRAPH_NONE;
     if (plan->interval_ns &&
@@ -178,7 +128,7 @@ static int check_persistence(const struct recording *recording, struct error *er
         return 0;
     if (!plan_is_per_cpu(&recording->run.plan) || recording->request->command_pid)
         return fail(error, EINVAL,
-                    "--persist is for what outlives a reboot: -a, -C or -G, without a command");
+                    "--persist is for what outlives a reboot: -a, -C, -G or -u, without a command");
     if (recording->daemon->is_private)
         return fail(error, ENOTSUP,
                     "--persist needs a daemon that stays" CURE
@@ -195,6 +145,8 @@ static void apply_settings(struct recording *recording)
     plan->most_hz = config->user_frequency;
     plan->most_threads = config->user_threads;
     plan->reads_runtimes = config->runtime_frames;
+    plan->reads_scripts = config->arguments != ARGUMENTS_NONE;
+    plan->client_pid = recording->client_pid;
     recording->run.arguments = config->arguments;
 }
 
@@ -205,7 +157,7 @@ int start_check(struct recording *recording, struct error *error)
     struct run *run = &recording->run;
     AUTO_BUFFER description = {0};
     TRY(check_texts(request, error));
-    TRY(check_target(&run->plan, request, run->arguments != ARGUMENTS_NONE, &description, error));
+    TRY(target_check(recording, &description, error));
     TRY(check_following(&run->plan, request, error));
     TRY((request->count ? check_counting : check_sampling)(&run->plan, request, error));
     if (run->plan.only)
@@ -227,44 +179,6 @@ int start_check(struct recording *recording, struct error *error)
     struct buffer clean = {0};
     text_add_clean(&clean, description.at, description.len);
     recording->target = clean.at;
-    return 0;
-}
-
-static int add_target(struct run *run, int proc, uint32_t id, bool is_thread, struct error *error)
-{
-    struct proc_stat stat;
-    struct proc_status status;
-    if (id > INT32_MAX || procfs_stat(proc, id, &stat) < 0 || procfs_status(proc, id, &status) < 0)
-        return is_thread ? fail(error, ESRCH,
-                                "there is no thread %u" CURE
-                                "a tid is the number from gettid() or 'ps -T', not a pthread_t",
-                                id)
-                         : fail(error, ESRCH,
-                                "there is no process %u" CURE "find its pid with pgrep or ps", id);
-    if (!is_thread && status.pid != id)
-        return fail(error, EINVAL, "%u is a thread of process %u" CURE "use -t %u or -p %u", id,
-                    status.pid, id, status.pid);
-    if (stat.dead && (is_thread || stat.threads <= 1))
-        return fail(error, ESRCH, "task %u has exited" CURE "name one that is running", id);
-    TRY(confine_check_task(&run->plan, proc, id, error));
-    vec_add(&run->targets, {id, is_thread, stat.start_ticks});
-    return 0;
-}
-
-static int find_targets(struct run *run, int proc, bool is_detached, struct error *error)
-{
-    const struct plan *plan = &run->plan;
-    if (plan_attaches(plan))
-        vec_each(id, &plan->ids)
-            TRY(add_target(run, proc, *id, plan->scope == SCOPE_THREADS, error));
-    if (!run->command_pid)
-        return 0;
-    /* A client that stays tells us of its command's end, with the exit code. */
-    size_t others = run->targets.len;
-    TRY(add_target(run, proc, run->command_pid, false, error));
-    if (is_detached)
-        run->targets.at[0] = *vec_last(&run->targets);
-    run->targets.len = is_detached ? 1 : others;
     return 0;
 }
 
@@ -340,7 +254,7 @@ int start_open(struct recording *recording, struct error *error)
         return fail(error, errno, "cannot open /proc: %m");
     struct run *run = &recording->run;
     TRY(parse_events(&run->plan, request, error));
-    TRY(find_targets(run, proc, request->detach, error));
+    TRY(target_find_listed(run, proc, request->detach, error));
     AUTO_FREE char *cgroup = copy_bytes(request->cgroup);
     if (run->plan.scope == SCOPE_CGROUP)
         TRY(cgroup_open(&run->plan.cgroup, cgroup, error));
@@ -348,9 +262,10 @@ int start_open(struct recording *recording, struct error *error)
     if (plan_samples(&run->plan))
         inspector_warm_up(recording->daemon->inspectors[0]);
     TRY(plan_settle(&run->plan, error));
-    children_note_unmeasured(&run->plan, proc, recording->client_pid);
+    children_note_unmeasured(&run->plan, proc);
     TRY(contexts_open(&run->contexts, &run->plan, error));
     TRY(confine_check_sites(&run->contexts, proc, error));
     run->verified = clock_monotonic();
+    target_add_found(run, proc, request->detach);
     return begin_storing(recording, request, error);
 }

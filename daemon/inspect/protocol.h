@@ -29,7 +29,8 @@ enum inspect_verb {
     /*
      * The string build ID, then for each offset: u64 offset of its function's start (or its own),
      * the string of its module if that is another (a kernel module, "[jit]"), and u8 functions,
-     * innermost first. For each of those: string name, string source file, u32 line.
+     * innermost first. For each of those: string name, string source file, u32 line, u32 the
+     * function's first line.
      */
     INSPECT_NAMES,
     /* Drops what is cached about the module. No reply. */

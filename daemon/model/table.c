@@ -16,9 +16,16 @@ bool table_covers_cgroup(const struct table *table, const char *cgroup)
            strchr("/", cgroup[strlen(table->cgroup)]);
 }
 
+bool table_covers_user(const struct table *table, const struct image *image)
+{
+    return !table->uids || (image->uid != UNKNOWN && id_list_has(table->uids, image->uid));
+}
+
 bool table_is_relevant(const struct table *table, const struct image *image)
 {
-    return image->sampled || image->is_published || table_covers_cgroup(table, image->cgroup);
+    return image->is_published || image->has_tasks ||
+           (table_covers_user(table, image) &&
+            (image->sampled || table_covers_cgroup(table, image->cgroup)));
 }
 
 void table_touch(struct table *table, struct image *image)
@@ -145,6 +152,7 @@ void table_inherit(const struct table *table, struct image *child, struct image 
     inherit_attributes(child, parent);
     replace(&child->exe, parent->exe);
     replace(&child->args, parent->args);
+    replace(&child->script, parent->script);
     child->parent_id = table_is_relevant(table, parent) ? parent->id : 0;
     child->parent_pid = parent->pid;
     child->generation = parent->generation;
@@ -276,6 +284,7 @@ static void free_thread(struct table *table, struct thread *thread)
     TELL_WATCHER(table, note_free, image);
     free(image->exe);
     free(image->args);
+    free(image->script);
     free(image->cgroup);
     free(image->former_cgroup);
     space_free(&image->space);

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/id_list.h"
 #include "base/map.h"
 #include "model/space.h"
 #include "model/task_event.h"
@@ -43,10 +44,10 @@ struct image {
     uint32_t pid, parent_pid;
     enum origin origin;
     char comm[COMM_SIZE];
-    char *exe, *args, *cgroup; /* owned; NULL where unknown */
-    int64_t uid;               /* or UNKNOWN */
-    int exit_code;             /* or UNKNOWN */
-    int64_t born;              /* when the process was forked, which exec does not change */
+    char *exe, *args, *script, *cgroup; /* owned; NULL where unknown */
+    int64_t uid;                        /* or UNKNOWN */
+    int exit_code;                      /* or UNKNOWN */
+    int64_t born; /* when the process was forked, which exec does not change */
     int64_t started, ended, started_ns, ended_ns;
 
     struct space space;
@@ -71,7 +72,7 @@ struct image {
     struct interpreter *interpreter; /* the watcher's */
 
     /* For the publisher. */
-    bool changed, is_published;
+    bool changed, is_published, has_tasks;
     bool publishes_mappings, inheritance_is_published;
 };
 
@@ -87,7 +88,8 @@ struct table_watcher {
 struct table {
     int64_t *last_image_id, *last_thread_id; /* shared by all tables */
     bool whole_machine;
-    const char *cgroup; /* if set, only its processes and the sampled ones are relevant */
+    const char *cgroup;  /* if set, only its processes and the sampled ones are relevant */
+    const id_list *uids; /* if set, only the processes of these users are measured */
     uint32_t command_pid;
     int64_t wall_offset; /* from monotonic to Unix time */
 
@@ -119,6 +121,7 @@ const struct thread_name *thread_name_at(const struct thread *thread, int64_t ti
 uint32_t table_live_tid(const struct table *table, const struct image *image);
 /* `cgroup` may be NULL. */
 bool table_covers_cgroup(const struct table *table, const char *cgroup);
+bool table_covers_user(const struct table *table, const struct image *image);
 /* Whether the image belongs in the recording. Once it has been published, it always does. */
 bool table_is_relevant(const struct table *table, const struct image *image);
 

@@ -142,8 +142,9 @@ static void adopt(struct interpreters *interpreters, struct image *image, struct
     note_free(interpreters, image);
     image->interpreter = NEW(struct interpreter);
     *image->interpreter = (struct interpreter){module, root};
-    /* Of others, only once a sample shows that one of their threads has such a name. */
-    if (text_matches(interpreters->setting.only, image->comm))
+    /* Of others, only once a sample shows that one of their threads is measured. */
+    if (text_matches(interpreters->setting.only, image->comm) &&
+        table_covers_user(interpreters->setting.tracking->table, image))
         begin_walking(interpreters, image);
 }
 

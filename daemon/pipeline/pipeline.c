@@ -71,14 +71,15 @@ void pipeline_count_lost_metadata(struct pipeline *pipeline, enum loss reason, u
     losses_add(&pipeline->batch->losses, reason, count, unix_time(pipeline, time));
 }
 
-bool pipeline_passes_name(const struct pipeline *pipeline, const char *comm)
+bool pipeline_passes(const struct pipeline *pipeline, const struct thread *thread, int64_t time)
 {
-    return text_matches(pipeline->only, comm);
+    return text_matches(pipeline->only, thread_name_at(thread, time)->comm) &&
+           table_covers_user(&pipeline->tracker->table, thread->image);
 }
 
 int64_t pipeline_task(struct pipeline *pipeline, struct thread *thread, int64_t time)
 {
-    if (!pipeline_passes_name(pipeline, thread_name_at(thread, time)->comm))
+    if (!pipeline_passes(pipeline, thread, time))
         return NO_TASK;
     return publisher_task(&pipeline->publisher, thread, time, thread->image->cgroup,
                           pipeline->batch);
@@ -92,11 +93,11 @@ bool pipeline_admits(struct pipeline *pipeline, const struct sample *sample)
         pipeline_count_lost(pipeline, LOSS_NOT_PERMITTED, 1, sample->time, sample->time);
         return false;
     }
-    if (!pipeline->only)
+    if (!pipeline->only && !pipeline->tracker->table.uids)
         return true;
     const struct thread *thread =
         tracker_find(pipeline->tracker, sample->pid, sample->tid, sample->time);
-    return pipeline_passes_name(pipeline, thread_name_at(thread, sample->time)->comm);
+    return pipeline_passes(pipeline, thread, sample->time);
 }
 
 static bool build_trace(struct pipeline *pipeline, const struct sample *sample,

@@ -77,8 +77,8 @@ void pipeline_count_lost(struct pipeline *pipeline, enum loss reason, uint64_t c
 void pipeline_count_lost_metadata(struct pipeline *pipeline, enum loss reason, uint64_t count,
                                   int64_t time);
 
-/* Whether `only` lets a thread of this name through. */
-bool pipeline_passes_name(const struct pipeline *pipeline, const char *comm);
+/* Whether the thread had a name that `only` lets through then, and a user that is measured. */
+bool pipeline_passes(const struct pipeline *pipeline, const struct thread *thread, int64_t time);
 /* For increments_add: the task that a thread was at that time, or NO_TASK if it is filtered out. */
 int64_t pipeline_task(struct pipeline *pipeline, struct thread *thread, int64_t time);
 

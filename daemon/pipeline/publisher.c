@@ -126,8 +126,11 @@ int64_t publisher_task(struct publisher *publisher, struct thread *thread, int64
         *task = (struct task){++*publisher->last_task_id, mem_strdup(cgroup)};
         add_task_row(thread, named, task, 0, batch);
         /* Whatever the task refers to needs a row as well. */
-        if (!thread->image->is_published)
+        thread->image->has_tasks = true;
+        if (!thread->image->is_published) {
+            table_touch(table, thread->image);
             table_touch_thread(table, thread);
+        }
     }
     int64_t time_ns = (time == INT64_MAX ? clock_monotonic() : time) + table->wall_offset;
     if (note_use(&used->use, time_ns, thread->ended_ns))
@@ -188,6 +191,7 @@ static void publish_image(const struct publisher *publisher, struct image *image
         .origin = origins[image->origin],
         .exe = image->exe,
         .args = image->args,
+        .script = image->script,
         .cgroup = image->cgroup,
         .uid = image->uid,
         .exit_code = !image->ended || image->replaced_by_exec ? UNKNOWN : image->exit_code,

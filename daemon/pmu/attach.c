@@ -3,7 +3,8 @@
  * none, and the kernel does not say which. So if any appears, we start over and put each thread's
  * events between two probes, which report context switches. Every new thread runs at least once:
  * if it reports through the second probe it has everything, if through neither it has nothing and
- * we attach to it, and if only through the first we redo its creator.
+ * we attach to it, and if only through the first we redo its creator. The same goes for a new
+ * process, where the target is all that a search finds.
  */
 #include "pmu/attach.h"
 
@@ -12,13 +13,16 @@
 
 #include "base/clock.h"
 #include "base/scope.h"
+#include "pmu/process_search.h"
 #include "pmu/record.h"
 #include "system/procfs.h"
 
 enum { PROBE_RING = 1 << 20, SMALLEST_PROBE_RING = 32 << 10, NAP_US = 200 };
 static const int64_t attach_timeout = 10 * SECOND;
 static const int64_t thread_timeout = 50 * MILLISECOND;
-static const int64_t longest_clone = 500 * MICROSECOND; /* of CPU time */
+/* Of CPU time. A fork copies page tables. */
+static const int64_t longest_clone = 500 * MICROSECOND, longest_fork = 30 * MILLISECOND;
+static const int64_t fork_timeout = 300 * MILLISECOND;
 
 struct root {
     uint32_t tid; /* 0 once it has been dropped */
@@ -32,6 +36,7 @@ struct attach {
     struct error *error;
     int proc;
     uint32_t pid;
+    struct process_search *search; /* in place of that, or NULL */
     VEC(struct root) roots;
     struct map by_tid;      /* -> index in roots + 1 */
     VEC(struct ring) rings; /* none while we go without probes */
@@ -124,6 +129,10 @@ static int add_root(struct attach *attach, uint32_t tid)
     int result = open_probe(attach, root, false);
     result = result ?: contexts_add_thread(attach->contexts, tid, measured, attach->error);
     result = result ?: open_probe(attach, root, true);
+    /* It may have gained privilege, or its id been reused, since it was found. */
+    if (!result && attach->search && plan->is_confined &&
+        procfs_check_owner(attach->proc, tid, plan->owner) < 0)
+        result = -ESRCH;
     if (result == -ESRCH) {
         drop_root(attach, root);
         map_put(&attach->vanished, tid, 0, 1);
@@ -137,13 +146,14 @@ static int add_root(struct attach *attach, uint32_t tid)
 /* A clone that began before we attached inherits nothing, and is not listed until it ends. */
 static int await_clones(struct attach *attach)
 {
-    int64_t deadline = clock_monotonic() + thread_timeout;
+    int64_t deadline = clock_monotonic() + (attach->search ? fork_timeout : thread_timeout),
+            longest = attach->search ? longest_fork : longest_clone;
     vec_each(root, &attach->roots) {
         while (root->tid && !root->settled) {
             char state = 0;
             int64_t used = cpu_time(attach, root->tid, &state);
             root->settled = used < 0 || (state != 'R' && state != 'D') ||
-                            used - root->cpu_time > longest_clone || clock_monotonic() > deadline;
+                            used - root->cpu_time > longest || clock_monotonic() > deadline;
             if (!root->settled)
                 usleep(NAP_US);
             TRY(read_reports(attach));
@@ -185,12 +195,27 @@ static int examine(struct attach *attach, uint32_t tid, int64_t deadline)
     }
 }
 
+static void list_threads(const struct attach *attach, id_list *tids)
+{
+    if (!attach->search) {
+        procfs_threads(attach->proc, attach->pid, tids);
+        return;
+    }
+    process_search_update(attach->search);
+    CLEANUP(id_list_free) id_list own = {0};
+    vec_each(pid, &attach->search->found) {
+        procfs_threads(attach->proc, *pid, &own);
+        vec_each(tid, &own)
+            vec_add(tids, *tid);
+    }
+}
+
 /* Returns 0 if every listed thread was covered already. */
 static int run_round(struct attach *attach, bool is_first)
 {
     CLEANUP(id_list_free) id_list tids = {0};
     TRY(await_clones(attach));
-    procfs_threads(attach->proc, attach->pid, &tids);
+    list_threads(attach, &tids);
     int64_t deadline = clock_monotonic() + thread_timeout / 4;
     int found = 0;
     vec_each(tid, &tids) {
@@ -235,10 +260,11 @@ static int try_attach(struct attach attach, bool with_probes, int64_t deadline)
         quiet = result ? 0 : quiet + 1;
     }
     if (result == 0 && !attach.by_tid.count)
-        result = fail(attach.error, ESRCH,
-                      "process %u exited while pmcd was attaching" CURE
-                      "to measure a short program, launch it: -- COMMAND",
-                      attach.pid);
+        result = attach.search ? process_search_explain(attach.search, attach.error)
+                               : fail(attach.error, ESRCH,
+                                      "process %u exited while pmcd was attaching" CURE
+                                      "to measure a short program, launch it: -- COMMAND",
+                                      attach.pid);
 
     vec_each(root, &attach.roots) {
         close_probes(root);
@@ -262,17 +288,36 @@ static int attach_process(struct attach attach)
     int result = try_attach(attach, false, deadline);
     while (result == -EAGAIN && clock_monotonic() < deadline)
         result = try_attach(attach, true, deadline);
-    if (result == -EAGAIN)
-        return fail(attach.error, EBUSY,
-                    "process %u creates threads faster than pmcd can attach" CURE
-                    "launch it under pmcd, or measure by CPU with -a or -G",
-                    attach.pid);
+    if (result != -EAGAIN)
+        return result;
+    AUTO_FREE char *who = attach.search ? mem_strdup("the target creates tasks")
+                                        : mem_printf("process %u creates threads", attach.pid);
+    return fail(attach.error, EBUSY,
+                "%s faster than pmcd can attach" CURE
+                "launch it under pmcd, or measure by CPU with -a or -G",
+                who);
+}
+
+static int attach_found(struct contexts *contexts, int proc, struct error *error)
+{
+    struct plan *plan = contexts->plan;
+    CLEANUP(process_search_release) struct process_search search = {plan, proc};
+    int result = attach_process(
+        (struct attach){.contexts = contexts, .error = error, .proc = proc, .search = &search});
+    vec_free(&plan->ids);
+    plan->ids = search.found;
+    search.found = (id_list){0};
+    if (search.has_left_out)
+        plan_notice(plan, "descendants that are another user's, or are set-id or not dumpable, are "
+                          "left out");
     return result;
 }
 
 int attach_targets(struct contexts *contexts, struct error *error)
 {
     AUTO_CLOSE int proc = open("/proc", O_PATH | O_CLOEXEC);
+    if (contexts->plan->search)
+        return attach_found(contexts, proc, error);
     AUTO_MAP done = {0};
     vec_each(id, &contexts->plan->ids) {
         struct proc_status status;

@@ -88,6 +88,8 @@ int confine_check_sites(const struct contexts *contexts, int proc, struct error 
                     "so only root and the daemon's group can record" CURE "have it set to 0 or 2");
     vec_each(site, &contexts->sites)
         TRY(confine_check_task(contexts->plan, proc, (*site)->tid, error));
+    if (contexts->plan->search) /* each thread was checked as soon as it had its events */
+        return 0;
     /* Whose a vanished target was cannot be told, and its children may have inherited events. */
     vec_each(id, &contexts->plan->ids)
         if (procfs_check_owner(proc, *id, contexts->plan->owner) == -ESRCH)

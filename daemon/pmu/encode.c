@@ -26,7 +26,7 @@ static void consider(void *context, const struct event_description *event)
 {
     struct suggestion *best = context;
     size_t distance = text_distance(best->typed, event->name);
-    if (distance < best->distance) {
+    if (distance < best->distance && text_is_near(best->typed, event->name)) {
         best->distance = distance;
         text_copy(best->name, sizeof(best->name), event->name);
     }
@@ -36,6 +36,9 @@ static int explain_unknown(const char *name, const char *sysfs, struct error *er
 {
     struct suggestion best = {.typed = name, .distance = SIZE_MAX};
     encode_each_event(sysfs, consider, &best);
+    if (!*best.name)
+        return fail_as(error, ERROR_UNKNOWN_EVENT, EINVAL,
+                       "unknown event '%s'" CURE "'pmcctl events' lists all", name);
     return fail_as(error, ERROR_UNKNOWN_EVENT, EINVAL,
                    "unknown event '%s'" CURE "the nearest is '%s', and 'pmcctl events' lists all",
                    name, best.name);

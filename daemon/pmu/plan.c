@@ -56,6 +56,8 @@ void plan_release(struct plan *plan)
     capture_program_free(TAKE(plan->program));
     cgroup_close(&plan->cgroup);
     free(TAKE(plan->only));
+    free(TAKE(plan->name));
+    vec_free(&plan->uids);
     pmu_event_list_free(&plan->events);
 }
 
@@ -206,7 +208,7 @@ static int choose_event_to_sample(struct plan *plan, struct error *error)
 {
     if (try_event(plan, "cycles", error) == 0)
         return 0;
-    plan_notice(plan, "this machine cannot sample cycles; using cpu-clock");
+    plan_notice(plan, SCHEMA_NO_CYCLES);
     return try_event(plan, "cpu-clock", error);
 }
 

@@ -14,6 +14,8 @@ enum method {
     METHOD_COUNT_TASK_CPUS, /* a counter on each thread for each CPU */
 };
 enum scope { SCOPE_CPUS, SCOPE_CGROUP, SCOPE_PROCESSES, SCOPE_THREADS, SCOPE_COMMAND };
+/* How the processes of SCOPE_PROCESSES are found. Attaching then leaves them in `ids`. */
+enum search { SEARCH_NONE, SEARCH_DESCENDANTS, SEARCH_NAME, SEARCH_USERS };
 enum call_graph { CALL_GRAPH_DWARF, CALL_GRAPH_FP, CALL_GRAPH_NONE };
 enum capture { CAPTURE_PERF, CAPTURE_AUTO, CAPTURE_BPF };
 enum follow { FOLLOW_ALL, FOLLOW_THREADS, FOLLOW_NONE };
@@ -25,6 +27,11 @@ struct plan {
     enum scope scope;
     id_list ids; /* sorted CPUs (none for all), pids or tids; or the command's pid */
     struct cgroup cgroup;
+    enum search search;
+    char *name;          /* for SEARCH_NAME, a glob */
+    id_list uids;        /* sorted; for SEARCH_USERS, or to choose among the tasks of all CPUs */
+    uint32_t client_pid; /* of who asked for it, or 0 */
+    bool reads_scripts;
     enum follow follow;
     char *only;          /* a glob over the names of threads, or NULL */
     bool splits_tasks;   /* threads that are still running need counts of their own */
@@ -121,13 +128,19 @@ static inline bool plan_opens_cpus(const struct plan *plan)
     return plan_is_per_cpu(plan) || plan_reads_at_switches(plan);
 }
 
+static inline bool plan_filters_users(const struct plan *plan)
+{
+    return plan->uids.len && plan_is_per_cpu(plan);
+}
+
 /* Whether its events count more than is wanted, so that their own totals will not do. */
 static inline bool plan_discards(const struct plan *plan)
 {
     vec_each(event, &plan->events)
         if (event->skips_idle)
             return true;
-    return plan->only || plan->off_cpu || plan_opens_cpus(plan) != plan_is_per_cpu(plan);
+    return plan->only || plan->off_cpu || plan_filters_users(plan) ||
+           plan_opens_cpus(plan) != plan_is_per_cpu(plan);
 }
 
 static inline bool plan_covers_cpu(const struct plan *plan, uint32_t cpu)

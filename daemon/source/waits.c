@@ -48,7 +48,7 @@ static struct module *reason_of(struct waits *waits, const struct wait *wait)
     struct module **reason = wait->is_preempted ? &waits->preempted : &waits->sleeping;
     if (!*reason)
         *reason = module_new_named(MODULE_LABEL, "[" SCHEMA_OFF_CPU "]",
-                                   wait->is_preempted ? "[preempted]" : "[sleeping]");
+                                   wait->is_preempted ? SCHEMA_PREEMPTED : SCHEMA_SLEEPING);
     return *reason;
 }
 
@@ -176,7 +176,7 @@ void waits_find_blocked(struct waits *waits, int64_t time, const id_list *only_t
     AUTO_FREE struct trace *trace = NEW(struct trace);
     map_each(slot, &table->threads) {
         const struct thread *thread = slot->pointer;
-        if (thread->ended || !thread->tid || !pipeline_passes_name(waits->pipeline, thread->comm) ||
+        if (thread->ended || !thread->tid || !pipeline_passes(waits->pipeline, thread, INT64_MAX) ||
             !table_is_relevant(table, thread->image) ||
             (only_tids && !id_list_has(only_tids, thread->tid)))
             continue;
@@ -311,7 +311,7 @@ static void check_awake(struct waits *waits, int64_t time, struct trace *trace)
         if (!thread || thread->ended || map_get(&waits->open, slot->a, 0))
             continue;
         bool is_doubtful = waits->missed_some &&
-                           pipeline_passes_name(waits->pipeline, thread->comm) &&
+                           pipeline_passes(waits->pipeline, thread, INT64_MAX) &&
                            !has_left(waits, slot->a);
         struct wait *wait = is_doubtful ? find_blocked(waits, thread, time, NULL, trace) : NULL;
         if (wait)

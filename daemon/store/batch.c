@@ -4,6 +4,7 @@ static void process_row_release(struct process_row *row)
 {
     free(TAKE(row->exe));
     free(TAKE(row->args));
+    free(TAKE(row->script));
     free(TAKE(row->cgroup));
 }
 
@@ -53,6 +54,7 @@ void batch_add_process(struct batch *batch, const struct process_row *row)
     struct process_row copy = *row;
     copy.exe = mem_strdup(row->exe);
     copy.args = mem_strdup(row->args);
+    copy.script = mem_strdup(row->script);
     copy.cgroup = mem_strdup(row->cgroup);
     vec_add(&batch->processes, copy);
 }

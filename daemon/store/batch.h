@@ -21,9 +21,9 @@ struct process_row {
     uint32_t pid;
     const char *origin; /* a constant */
     char comm[COMM_SIZE];
-    char *exe, *args, *cgroup; /* owned; may be NULL */
-    int64_t uid;               /* or UNKNOWN */
-    int exit_code;             /* or UNKNOWN */
+    char *exe, *args, *script, *cgroup; /* owned; may be NULL */
+    int64_t uid;                        /* or UNKNOWN */
+    int exit_code;                      /* or UNKNOWN */
     int64_t started_ns, ended_ns, used_ns;
 };
 

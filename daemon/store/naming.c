@@ -22,7 +22,7 @@ struct answer {
     size_t count;
     struct {
         const char *name, *source;
-        uint32_t line;
+        uint32_t line, start_line;
     } functions[STACK_MAX_INLINED];
 };
 
@@ -43,6 +43,7 @@ static bool read_answer(struct cursor *reply, struct answer *answer)
         answer->functions[i].name = read_name(reply);
         answer->functions[i].source = read_name(reply);
         answer->functions[i].line = cursor_u32(reply);
+        answer->functions[i].start_line = cursor_u32(reply);
     }
     return !reply->failed;
 }
@@ -71,6 +72,7 @@ static void name_frame(struct segment *segment, uint32_t number, const struct an
         frame.function = segment_add_symbol(segment, *name || !by_start ? name : by_start);
         frame.source = segment_add_symbol(segment, answer->functions[i].source);
         frame.line = answer->functions[i].line;
+        frame.start_line = answer->functions[i].start_line;
         uint32_t outer = i ? segment_add_inlined(segment, frame) : 0;
         if (!outer)
             break;

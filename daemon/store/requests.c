@@ -256,6 +256,12 @@ void store_set_tracking(struct store *store, int64_t recording_id, const char *t
     post_update(store, (struct row_update){recording_id, UPDATE_TRACKING, mem_strdup(tracking)});
 }
 
+void store_set_exit_code(struct store *store, int64_t recording_id, int exit_code)
+{
+    post_update(store,
+                (struct row_update){recording_id, UPDATE_EXIT_CODE, mem_printf("%d", exit_code)});
+}
+
 static int check_stopped(struct store *store, long long id, struct error *error)
 {
     store->writer.error.code = 0;

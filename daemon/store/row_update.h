@@ -6,6 +6,7 @@
 enum row_update_kind {
     UPDATE_NOTICE,
     UPDATE_TRACKING,
+    UPDATE_EXIT_CODE,
     UPDATE_PAUSE, /* the text says why a persistent recording is not running */
     UPDATE_END,   /* likewise, for good */
 };

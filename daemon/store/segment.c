@@ -349,7 +349,8 @@ void segment_write(struct segment *segment)
                            db_integer(segment->modules.at[frame->module - 1].id),
                            db_integer((int64_t)frame->address), reference(segment, frame->function),
                            reference(segment, frame->source), db_optional(frame->line, 0),
-                           reference(segment, frame->outer), db_integer(frame->is_outer)));
+                           reference(segment, frame->outer), db_integer(frame->is_outer),
+                           db_optional(frame->start_line, 0)));
     }
     uint32_t number = segment->stacks.count - segment->new_stacks.len;
     vec_each(stack, &segment->new_stacks) {

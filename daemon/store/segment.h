@@ -26,7 +26,7 @@ struct segment_frame {
     int64_t first_ns; /* no sample that has it is much older */
     uint32_t module;
     uint32_t function, source; /* symbols, or 0 */
-    uint32_t line;
+    uint32_t line, start_line;
     uint32_t outer;     /* the frame that this one is inlined into, or 0 */
     int64_t foreign_id; /* if it stands for a row of another segment */
     bool is_outer, is_named, changed;

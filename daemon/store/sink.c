@@ -73,6 +73,7 @@ struct sink *sink_new(struct writer *writer, const struct recording_info *info)
 {
     struct sink *sink = NEW(struct sink);
     *sink = (struct sink){.writer = writer,
+                          .containers.reads_no_files = info->is_confined,
                           .owner_uid = info->owner_uid,
                           .is_confined = info->is_confined,
                           .is_persistent = info->request,
@@ -103,6 +104,7 @@ void sink_free(struct sink *sink)
     vec_free(&sink->gaps);
     losses_release(&sink->tally.losses);
     free(sink->unnamed_path);
+    container_names_release(&sink->containers);
     free(sink);
 }
 

@@ -1,6 +1,7 @@
 /* One recording's rows between their arrival at the writer and their commit. */
 #pragma once
 
+#include "store/container_names.h"
 #include "store/segment.h"
 #include "store/store.h"
 
@@ -26,6 +27,8 @@ struct sink {
     int64_t stored_until;  /* where the latest batch ends, or the gap that it left */
     int64_t pending_since; /* `batches` hold nothing much older */
     char *unnamed_path;    /* a file whose names an earlier segment went without, or NULL */
+
+    struct container_names containers;
 
     uint32_t owner_uid;
     bool is_confined;

@@ -10,15 +10,17 @@ static void write_processes(struct sink *sink, const struct batch *batch)
 {
     AUTO_BULK bulk = {sink->writer, "process"};
     vec_each(row, &batch->processes)
-        bulk_add(&bulk,
-                 DB_VALUES(db_integer(row->id), db_integer(sink->recording_id),
-                           db_integer((int32_t)row->pid), db_optional(row->parent_id, 0),
-                           db_optional(row->previous_id, 0), db_text(row->origin),
-                           bulk_name(&bulk, row->comm), bulk_path(&bulk, row->exe),
-                           bulk_name(&bulk, row->args), db_optional(row->uid, UNKNOWN),
-                           bulk_name(&bulk, row->cgroup), db_optional(row->started_ns, 0),
-                           db_optional(row->ended_ns, 0), db_optional(row->exit_code, UNKNOWN),
-                           db_optional(row->used_ns, 0)));
+        bulk_add(
+            &bulk,
+            DB_VALUES(db_integer(row->id), db_integer(sink->recording_id),
+                      db_integer((int32_t)row->pid), db_optional(row->parent_id, 0),
+                      db_optional(row->previous_id, 0), db_text(row->origin),
+                      bulk_name(&bulk, row->comm), bulk_path(&bulk, row->exe),
+                      bulk_name(&bulk, row->args), db_optional(row->uid, UNKNOWN),
+                      bulk_name(&bulk, row->cgroup), db_optional(row->started_ns, 0),
+                      db_optional(row->ended_ns, 0), db_optional(row->exit_code, UNKNOWN),
+                      db_optional(row->used_ns, 0), bulk_name(&bulk, row->script),
+                      db_text(container_names_find(&sink->containers, row->cgroup, row->id, 0))));
 }
 
 static void write_metadata(struct sink *sink, const struct batch *batch)
@@ -39,7 +41,9 @@ static void write_metadata(struct sink *sink, const struct batch *batch)
         bulk_add(&tasks, DB_VALUES(db_integer(row->id), db_integer(row->process_id),
                                    db_integer(row->thread_id), db_integer((int32_t)row->pid),
                                    db_integer((int32_t)row->tid), bulk_name(&tasks, row->comm),
-                                   db_optional(row->used_ns, 0), bulk_name(&tasks, row->cgroup)));
+                                   db_optional(row->used_ns, 0), bulk_name(&tasks, row->cgroup),
+                                   db_text(container_names_find(&sink->containers, row->cgroup, 0,
+                                                                row->id))));
     vec_each(row, &batch->inheritances)
         bulk_add(&inheritances, DB_VALUES(db_integer(row->process_id), db_integer(row->set_id),
                                           db_integer(row->version)));
@@ -159,6 +163,8 @@ static void tell_of_missing_names(struct sink *sink)
 void sink_write(struct sink *sink)
 {
     uint64_t before = sink->writer->bytes;
+    container_names_retry(&sink->containers, sink->writer, sink->recording_id,
+                          sink_is_ready_to_end(sink));
     vec_each(segment, &sink->segments)
         segment_write(*segment);
     vec_each(batch, &sink->batches) {

@@ -97,6 +97,7 @@ struct inspector *store_names(const struct store *store);
 /* For what comes up after the start. These are kept until they have been written. */
 void store_add_notice(struct store *store, int64_t recording_id, const char *text);
 void store_set_tracking(struct store *store, int64_t recording_id, const char *tracking);
+void store_set_exit_code(struct store *store, int64_t recording_id, int exit_code);
 
 /*
  * Removes a recording that is not running, in steps that let others write, and waits for that. A

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "system/script.h"
 
 enum { LARGEST_FILE = 64 << 20, LONGEST_ARGS = 4096 };
 static const char deleted[] = " (deleted)";
@@ -234,12 +235,30 @@ char *procfs_cgroup(int proc, uint32_t task)
     return cgroup;
 }
 
-char *procfs_args(int proc, uint32_t task)
+static ssize_t read_command_line(int proc, uint32_t task, char *out, size_t size)
 {
-    char path[32], args[LONGEST_ARGS];
+    char path[32];
     snprintf(path, sizeof(path), "%u/cmdline", task);
     AUTO_CLOSE int fd = openat(proc, path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? 0 : read(fd, args, sizeof(args));
+    ssize_t length = fd < 0 ? 0 : read(fd, out, size);
+    return MAX(length, 0);
+}
+
+bool procfs_script(int proc, uint32_t task, const char *exe, char **script)
+{
+    enum { LONGEST_COMMAND_LINE = 128 << 10 }; /* a main class comes after its class path */
+    if (!script_is_interpreter(exe))
+        return true;
+    AUTO_FREE char *words = mem_alloc(LONGEST_COMMAND_LINE);
+    ssize_t length = read_command_line(proc, task, words, LONGEST_COMMAND_LINE);
+    *script = script_find(exe, cursor_over(words, length));
+    return length;
+}
+
+char *procfs_args(int proc, uint32_t task)
+{
+    char args[LONGEST_ARGS];
+    ssize_t length = read_command_line(proc, task, args, sizeof(args));
     while (length > 0 && !args[length - 1])
         length--;
     for (ssize_t i = 0; i < length; i++)

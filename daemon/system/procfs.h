@@ -51,6 +51,8 @@ int procfs_open_memory(int proc, uint32_t task, struct proc_owner *owner);
 char *procfs_exe(int proc, uint32_t task);
 char *procfs_cgroup(int proc, uint32_t task);
 char *procfs_args(int proc, uint32_t task);
+/* Sets `script` as script_find does. False if an interpreter has no arguments to read. */
+bool procfs_script(int proc, uint32_t task, const char *exe, char **script);
 
 /* Where a blocked task left user space; zero if unknown. */
 struct proc_place {

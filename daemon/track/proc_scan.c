@@ -36,6 +36,18 @@ static void check_threads(struct track_context *context, struct image *image, co
     }
 }
 
+static bool read_uid(const struct track_context *context, struct image *image, uint32_t tid)
+{
+    if (image->uid_is_followed && image->uid != UNKNOWN)
+        return true;
+    struct proc_status status;
+    if (procfs_status(context->proc, tid, &status) < 0 || status.pid != image->pid ||
+        !track_may_see(context, tid))
+        return false;
+    image->uid = status.uid;
+    return true;
+}
+
 static struct image *adopt(struct track_context *context, uint32_t pid,
                            const struct proc_stat *stat, int64_t now)
 {
@@ -49,6 +61,8 @@ static struct image *adopt(struct track_context *context, uint32_t pid,
     }
     if (context->table->cgroup) /* its children, who come next, need to know whether it is listed */
         image->cgroup = procfs_cgroup(context->proc, pid);
+    if (context->table->uids) /* likewise, and it may be gone before details are read */
+        read_uid(context, image, pid);
     image->parent_pid = stat->parent_pid;
     image->scanned = now;
     table_want_details(context->table, image);
@@ -106,19 +120,47 @@ struct image *proc_scan_process(struct track_context *context, uint32_t pid, int
     return check(context, pid, since, 0);
 }
 
-static bool read_uid(const struct track_context *context, struct image *image, uint32_t tid)
+static bool is_in_exec(const struct image *image)
 {
-    if (image->uid_is_followed && image->uid != UNKNOWN)
+    return clock_monotonic() - image->started <= exec_timeout;
+}
+
+/* /proc runs ahead of events, and may already tell of the next program or of another user's. */
+static bool still_runs(const struct track_context *context, const struct image *image, uint32_t tid)
+{
+    AUTO_FREE char *exe = procfs_exe(context->proc, tid);
+    return exe && text_equal(exe, image->exe) && track_may_see(context, tid);
+}
+
+/* These return false if exec has not got far enough yet. */
+static bool read_script(const struct track_context *context, struct image *image, uint32_t tid)
+{
+    if (context->arguments == ARGUMENTS_NONE || image->script || image->ended)
         return true;
-    struct proc_status status;
-    if (procfs_status(context->proc, tid, &status) < 0 || status.pid != image->pid ||
-        !track_may_see(context, tid))
-        return false;
-    image->uid = status.uid;
+    if (!image->exe)
+        return !is_in_exec(image);
+    AUTO_FREE char *script = NULL;
+    /* Its arguments are put in place only after its file is mapped. */
+    if (!procfs_script(context->proc, tid, image->exe, &script))
+        return !is_in_exec(image);
+    if (script && still_runs(context, image, tid))
+        image->script = TAKE(script);
     return true;
 }
 
-/* Returns false if exec has not got far enough yet. */
+static bool read_args(const struct track_context *context, struct image *image, uint32_t tid)
+{
+    /* Arguments can hold secrets: as a rule, only those of what the user launched are kept. */
+    bool is_wanted = context->arguments == ARGUMENTS_ALL ||
+                     (context->arguments == ARGUMENTS_OF_COMMANDS && image->of_command);
+    if (!is_wanted || image->args || image->ended)
+        return true;
+    AUTO_FREE char *args = procfs_args(context->proc, tid);
+    if (args && still_runs(context, image, tid))
+        image->args = TAKE(args);
+    return image->args || !is_in_exec(image);
+}
+
 static bool read_details(struct track_context *context, struct image *image)
 {
     uint32_t tid = table_live_tid(context->table, image);
@@ -137,15 +179,8 @@ static bool read_details(struct track_context *context, struct image *image)
             image->exe = TAKE(exe);
     }
 
-    /* Arguments can hold secrets: as a rule, only those of what the user launched are kept. */
-    bool is_wanted = context->arguments == ARGUMENTS_ALL ||
-                     (context->arguments == ARGUMENTS_OF_COMMANDS && image->of_command);
-    if (!is_wanted || image->args || image->ended)
-        return true;
-    AUTO_FREE char *args = procfs_args(context->proc, tid), *exe = procfs_exe(context->proc, tid);
-    if (args && exe && text_equal(exe, image->exe) && track_may_see(context, tid))
-        image->args = TAKE(args);
-    return image->args || clock_monotonic() - image->started > exec_timeout;
+    bool has_script = read_script(context, image, tid);
+    return read_args(context, image, tid) && has_script;
 }
 
 void proc_scan_details(struct track_context *context)

@@ -155,6 +155,22 @@ size_t text_distance(const char *a, const char *b)
     return cost[rows][columns];
 }
 
+static bool has_word_that_starts(const char *text, const char *start)
+{
+    const char *found = strcasestr(text, start);
+    return found && (found == text || !isalpha((unsigned char)found[-1]));
+}
+
+bool text_is_near(const char *typed, const char *name)
+{
+    enum { SHORTEST_PART = 4, LETTERS_PER_SLIP = 3 };
+    size_t length = strlen(typed), shorter = MIN(length, strlen(name));
+    if (shorter >= SHORTEST_PART &&
+        (has_word_that_starts(name, typed) || has_word_that_starts(typed, name)))
+        return true;
+    return text_distance(typed, name) <= MAX(length / LETTERS_PER_SLIP, 1);
+}
+
 void text_copy(char *out, size_t size, const char *text)
 {
     size_t length = strnlen(text, size - 1);

@@ -28,6 +28,9 @@ size_t text_head(const char *text, size_t width);
 const char *text_tail(const char *text, size_t width);
 /* Edits needed to turn one into the other, ignoring case; a swap of neighbours is one edit. */
 size_t text_distance(const char *a, const char *b);
+/* Whether the first could be a slip for the second, or a short or a longer form of it. */
+bool text_is_near(const char *typed, const char *name);
+
 /* Copies as much as fits, and always terminates. */
 void text_copy(char *out, size_t size, const char *text);
 bool text_starts(const char *text, const char *prefix);

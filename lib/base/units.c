@@ -205,17 +205,22 @@ int units_parse_time(const char *what, const char *text, int64_t now, int64_t *n
     else if (!read_unix(text, &value) && !read_iso(text, &value) &&
              !read_time_of_day(text, now, &value))
         return fail(error, EINVAL,
-                    "%s wants a time such as 5m (ago), 03:12, 2030-01-31T03:12:00Z or @1900000000 "
+                    "%s wants a time such as 5m (ago), +10s (from the start), 03:12, "
+                    "2030-01-31T03:12:00Z or @1900000000 "
                     "(Unix seconds), not '%s'",
                     what, text);
     *ns = value;
     return 0;
 }
 
-int units_parse_bound(const char *what, const char *text, int64_t *ns, struct error *error)
+int units_parse_bound(const char *what, const char *text, struct time_bound *bound,
+                      struct error *error)
 {
-    TRY(units_parse_time(what, text, clock_unix(), ns, error));
-    *ns = *ns ?: 1;
+    int64_t ns = 0;
+    bool is_offset = *text == '+' && read_duration(text + 1, true, &ns);
+    if (!is_offset)
+        TRY(units_parse_time(what, text, clock_unix(), &ns, error));
+    *bound = (struct time_bound){ns ?: 1, is_offset};
     return 0;
 }
 

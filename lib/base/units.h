@@ -21,8 +21,14 @@ int units_parse_size(const char *what, const char *text, uint64_t *bytes, struct
 /* A duration before `now`, the latest HH:MM[:SS], ISO 8601, or @UNIX. Local time unless zoned. */
 int units_parse_time(const char *what, const char *text, int64_t now, int64_t *ns,
                      struct error *error);
-/* The same from the present, for a filter, in which 0 would mean no bound. */
-int units_parse_bound(const char *what, const char *text, int64_t *ns, struct error *error);
+/* One end of a window. There is none when it is zeroed. */
+struct time_bound {
+    int64_t ns;
+    bool is_offset; /* from a recording's start */
+};
+/* A time as seen from the present, or +DURATION. */
+int units_parse_bound(const char *what, const char *text, struct time_bound *bound,
+                      struct error *error);
 /* Finds `text` among words with '|' between them, in any letter case, and returns its place. */
 int units_choose(const char *what, const char *text, const char *words, struct error *error);
 /* Adds "0,2-5" to a list, which stays sorted and without repeats. */

@@ -99,7 +99,8 @@ static uint64_t frame_number(struct writer *writer, uint32_t node, bool is_outer
                       db_integer((int64_t)location->address),
                       symbol_id(writer, function_of(writer->profile, location)),
                       symbol_id(writer, location->source), db_optional(location->line, 0),
-                      id_of(writer, outer), db_integer(is_outer)));
+                      id_of(writer, outer), db_integer(is_outer),
+                      db_optional(location->start_line, 0)));
     }
     return map_get(&writer->frames, (uintptr_t)location, key);
 }
@@ -165,7 +166,7 @@ int excerpt_write_samples(sqlite3 *db, const struct profile *profile, struct exc
     static const char *const sql[STATEMENTS] = {
         [ADD_MODULE] = "INSERT INTO module VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
         [ADD_SYMBOL] = "INSERT INTO symbol VALUES (?, ?)",
-        [ADD_FRAME] = "INSERT INTO frame VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        [ADD_FRAME] = "INSERT INTO frame VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [ADD_STACK] = "INSERT INTO stack VALUES (?, ?, ?, ?, ?, ?)",
         [ADD_SAMPLE] = "INSERT INTO sample VALUES (?, ?, ?, ?, ?, ?)",
         [ADD_SEGMENT] = "INSERT INTO segment VALUES (?, ?, ?, ?, ?, 1 << 62, 0, NULL)",

@@ -21,6 +21,9 @@ static const struct format {
     {"svg", svg_write, OF_NAMES},
     {"perf-script", perf_script_write, OF_THREADS | PROFILE_ADDRESSES | PROFILE_CPUS, true},
     {"callgrind", callgrind_write, PROFILE_STACKS | PROFILE_LINES},
+    {"speedscope", speedscope_write, OF_THREADS, true},
+    {"speedscope-timed", speedscope_write_timed, OF_THREADS, true},
+    {"firefox", firefox_write, OF_THREADS, true},
     {"db", excerpt_write},
 };
 
@@ -67,8 +70,8 @@ int export_serve(const struct query *query, const Pmcd__Export *request)
         format++;
     if (format == formats + LENGTH(formats))
         return fail(query->error, EINVAL,
-                    "unknown format '%s'" CURE
-                    "use folded, pprof, svg, perf-script, callgrind or db",
+                    "unknown format '%s'" CURE "use folded, pprof, svg, perf-script, callgrind, "
+                    "speedscope, speedscope-timed, firefox or db",
                     request->format);
     if (request->base_filter && format->write != svg_write)
         return fail(query->error, EINVAL, "only svg can show a difference");

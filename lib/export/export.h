@@ -19,9 +19,12 @@ struct export
 int export_flush(struct export *export);
 
 int callgrind_write(struct export *export);
+int firefox_write(struct export *export);
 int folded_write(struct export *export);
 int perf_script_write(struct export *export);
 int pprof_write(struct export *export);
+int speedscope_write(struct export *export);
+int speedscope_write_timed(struct export *export);
 int svg_write(struct export *export);
 /* This one has no profile: it loads one for each event, and sends the summary itself. */
 int excerpt_write(struct export *export);

@@ -18,7 +18,7 @@ struct pprof {
     struct intern strings;
     struct map string_numbers; /* by the profile's text */
     struct map mappings;       /* a binary's index -> id */
-    struct map functions;      /* (name, file) -> id */
+    struct map functions;      /* (name, file and first line) -> id */
     struct map namesakes;      /* the names of functions in several source files */
     struct map locations;      /* inner_key, and the outermost location -> id */
     struct intern inner_chains;
@@ -111,7 +111,8 @@ static void find_namesakes(struct pprof *pprof)
 static uint64_t function_id(struct pprof *pprof, const struct location *location)
 {
     uint32_t name = location->function, file = location->source;
-    if (!map_get(&pprof->functions, name, file)) {
+    uint64_t place = (uint64_t)location->start_line << 32 | file;
+    if (!map_get(&pprof->functions, name, place)) {
         Pprof__Function function = PPROF__FUNCTION__INIT;
         function.id = pprof->functions.count + 1;
         AUTO_FREE char *full = map_get(&pprof->namesakes, name, 0)
@@ -119,10 +120,11 @@ static uint64_t function_id(struct pprof *pprof, const struct location *location
                                    : NULL;
         function.name = full ? string(pprof, full) : string_of(pprof, name);
         function.file = string_of(pprof, file);
+        function.start_line = location->start_line;
         PUT_ONE(pprof, functions, &function);
-        map_put(&pprof->functions, name, file, function.id);
+        map_put(&pprof->functions, name, place, function.id);
     }
-    return map_get(&pprof->functions, name, file);
+    return map_get(&pprof->functions, name, place);
 }
 
 static uint64_t put_location(struct pprof *pprof, const struct location *const *chain, size_t count,
@@ -185,12 +187,21 @@ static void put_sample(struct pprof *pprof, const struct entry *entry)
     const struct selection *selection = &pprof->profile->selection;
     const struct selected_task *task = &selection->tasks.at[entry->task];
     const struct selected_process *process = &selection->processes.at[task->process];
+    const uint32_t *identity = task->identity.of;
     const struct {
         const char *key;
         uint32_t text;
         int64_t number;
-    } facts[] = {{"thread", task->comm},   {"process", process->comm}, {"host", process->host},
-                 {"cgroup", task->cgroup}, {"pid", 0, process->pid},   {"tid", 0, task->tid}};
+    } facts[] = {{"thread", task->comm},
+                 {"process", process->comm},
+                 {"host", process->host},
+                 {"cgroup", task->cgroup},
+                 {"pid", 0, process->pid},
+                 {"tid", 0, task->tid},
+                 {"exe", identity[IDENTITY_EXE]},
+                 {"service", identity[IDENTITY_SERVICE]},
+                 {"unit", identity[IDENTITY_UNIT]},
+                 {"container", identity[IDENTITY_CONTAINER]}};
     Pprof__Label labels[LENGTH(facts)], *pointers[LENGTH(facts)];
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     for (size_t i = 0; i < LENGTH(facts); i++) {

@@ -25,7 +25,7 @@ struct filling {
     struct map locations; /* by a frame's hash, + 1 */
     struct intern tasks;  /* their columns, as they came */
     double squared_weights;
-    bool lacks_languages; /* the table of frames is as release 1 made it */
+    bool has_old_tables; /* as release 1 made them */
 };
 
 static void filling_release(struct filling *filling)
@@ -51,9 +51,22 @@ enum {
     CGROUP,
     PROCESS,
     EXE,
+    SERVICE,
+    CONTAINER,
     TEXTS,
     TASK_NUMBERS = 2 * sizeof(int32_t) + 3 * sizeof(int64_t)
 };
+
+/* Release 1 ships neither a service nor a container, and then the other columns tell what they can.
+ */
+static struct identity identify(struct selection *selection, const uint32_t texts[TEXTS])
+{
+    struct identity identity = identity_find(
+        &selection->identities, &selection->texts,
+        (struct identity_facts){texts[PROCESS], texts[EXE], 0, texts[CGROUP], texts[CONTAINER]});
+    identity.of[IDENTITY_SERVICE] = texts[SERVICE] ?: identity.of[IDENTITY_SERVICE];
+    return identity;
+}
 
 static void add_task(struct selection *selection, struct cursor in)
 {
@@ -71,7 +84,8 @@ static void add_task(struct selection *selection, struct cursor in)
                                 .process = selection->processes.len - 1,
                                 .tid = tid,
                                 .comm = texts[COMM],
-                                .cgroup = texts[CGROUP]});
+                                .cgroup = texts[CGROUP],
+                                .identity = identify(selection, texts)});
 }
 
 static int take_sum(void *context, struct cursor *row)
@@ -122,29 +136,76 @@ static char *weight_of(const struct selection *selection)
                       MAX(selection->until_ns, 0), MAX(selection->since_ns, 0));
 }
 
+static const char *identity_columns(const struct filling *filling)
+{
+    return filling->has_old_tables ? "cgroup, process, exe"
+                                   : "cgroup, process, exe, service, container";
+}
+
+static int take_identity(void *context, struct cursor *row)
+{
+    struct filling *filling = context;
+    struct selection *selection = &filling->profile->selection;
+    uint64_t hash = cursor_u64(row);
+    uint32_t texts[TEXTS] = {0};
+    for (size_t i = CGROUP; i <= (filling->has_old_tables ? EXE : CONTAINER); i++)
+        texts[i] = fleet_keep(selection, rowbinary_text(row));
+    if (!row->failed &&
+        identity_passes(&selection->identities, &selection->texts, identify(selection, texts)))
+        vec_add(&filling->ids, hash);
+    return 0;
+}
+
+/* The rules are ours, so we try them on each distinct identity, and hand back those that pass. */
+static int where_identities(struct filling *filling, const char *samples, struct buffer *sql)
+{
+    const struct selection *selection = &filling->profile->selection;
+    if (!identity_filter_is_set(&selection->identities))
+        return 0;
+    const char *columns = identity_columns(filling);
+    AUTO_FREE char *distinct = mem_printf("SELECT sipHash64(%s), %s FROM samples %s GROUP BY %s",
+                                          columns, columns, samples, columns);
+    TRY(clickhouse_select(filling->fleet->server,
+                          &(struct clickhouse_select){distinct, take_identity, filling},
+                          selection->query->error));
+    buffer_printf(sql,
+                  filling->ids.len ? " AND sipHash64(%s) GLOBAL IN (SELECT hash FROM wanted)"
+                                   : " AND cpu != cpu",
+                  columns);
+    return 0;
+}
+
 /* What the view does not tell apart is left out of the key, and comes as a blank. */
 static int read_sums(struct filling *filling, const Pmcd__Filter *filter)
 {
     const struct profile *profile = filling->profile;
     const struct selection *selection = &profile->selection;
     unsigned detail = profile->detail, only = detail & PROFILE_ONLY_SOME;
-    bool all = (detail & PROFILE_TASKS) && !only;
+    bool all = (detail & PROFILE_TASKS) && !only,
+         identities = all || (only & PROFILE_ONLY_IDENTITIES);
+    /* A wait is cut at the steps' ends, for which its own time is needed. */
+    AUTO_FREE char *time =
+        profile->step_ns > 1 && !wait_time_applies(selection)
+            ? mem_printf("toInt64(time_ns - time_ns %% %" PRId64 ")", profile->step_ns)
+            : mem_strdup("time_ns");
     const struct {
         const char *column, *blank;
         bool is_wanted;
     } keys[] = {
         {"host", "''", all || (only & PROFILE_ONLY_HOSTS)},
         {"comm", "''", all || (only & PROFILE_ONLY_COMMS)},
-        {"cgroup", "''", all || (only & PROFILE_ONLY_CGROUPS)},
-        {"process", "''", all},
-        {"exe", "''", all},
+        {"cgroup", "''", identities || (only & PROFILE_ONLY_CGROUPS)},
+        {"process", "''", identities},
+        {"exe", "''", identities},
+        {"service", "''", identities && !filling->has_old_tables},
+        {"container", "''", identities && !filling->has_old_tables},
         {"pid", "toInt32(0)", all},
         {"tid", "toInt32(0)", all},
         {"process_id", "toInt64(0)", all},
         {"thread_id", "toInt64(0)", all},
         {"recording", "toUInt64(0)", all},
         {"stack", "toUInt64(0)", detail & PROFILE_STACKS},
-        {"time_ns", "toInt64(0)", profile->step_ns},
+        {time, "toInt64(0)", profile->step_ns},
         {"cpu", "toInt32(0)", detail & PROFILE_CPUS},
     };
     AUTO_BUFFER sql = {0}, groups = {0};
@@ -157,18 +218,21 @@ static int read_sums(struct filling *filling, const Pmcd__Filter *filter)
     }
     const char *event = selection_text(selection, selection->event);
     AUTO_FREE char *weight = weight_of(selection);
-    buffer_printf(
-        &sql,
-        "cut, count(), sum(%s), sum(toFloat64(%s) * %s) FROM samples FINAL WHERE event = ", weight,
-        weight, weight);
-    clickhouse_quote(&sql, event);
-    where_origin(&sql, filling->fleet, filter->recording, event);
-    where_time(&sql, selection->since_ns, horizon_of(selection));
+    AUTO_BUFFER samples = {0};
+    buffer_add_text(&samples, "WHERE event = ");
+    clickhouse_quote(&samples, event);
+    where_origin(&samples, filling->fleet, filter->recording, event);
+    where_time(&samples, selection->since_ns, horizon_of(selection));
+    buffer_printf(&sql, "cut, count(), sum(%s), sum(toFloat64(%s) * %s) FROM samples FINAL %s",
+                  weight, weight, weight, samples.at);
     if (wait_time_applies(selection))
         buffer_printf(&sql, " AND %s > 0", weight);
+    filling->ids.len = 0;
+    TRY(where_identities(filling, samples.at, &sql));
     where_tasks(&sql, selection, &filling->ids);
-    buffer_printf(&sql, " GROUP BY %scut%s", buffer_text(&groups),
-                  profile->step_ns ? " ORDER BY time_ns" : "");
+    buffer_printf(&sql, " GROUP BY %scut", buffer_text(&groups));
+    if (profile->step_ns)
+        buffer_printf(&sql, " ORDER BY %s", time);
     return clickhouse_select(
         filling->fleet->server,
         &(struct clickhouse_select){sql.at, take_sum, filling, filling->ids.at, filling->ids.len},
@@ -195,6 +259,7 @@ static int take_frame(void *context, struct cursor *row)
     location.is_inlined = cursor_u8(row);
     struct cursor language = rowbinary_text(row);
     location.is_runtime = cursor_u8(row);
+    location.start_line = cursor_u32(row);
     if (row->failed)
         return 0;
     location.language = language_find(selection_text(selection, fleet_keep(selection, language)));
@@ -240,8 +305,9 @@ static int read_some_stacks(struct filling *filling, const uint64_t *hashes, siz
         "SELECT hash, any(function), any(module), any(file), any(line), any(kernel), any(inlined),"
         " %s FROM frames WHERE hash GLOBAL IN (SELECT DISTINCT arrayJoin(frames) %s)%s GROUP BY "
         "hash",
-        filling->lacks_languages ? "'', toUInt8(0)" : "any(language), any(runtime)", source,
-        buffer_text(&days));
+        filling->has_old_tables ? "'', toUInt8(0), toUInt32(0)"
+                                : "any(language), any(runtime), max(start_line)",
+        source, buffer_text(&days));
     AUTO_FREE char *of_stacks = mem_printf("SELECT hash, any(frames) %s GROUP BY hash", source);
     struct clickhouse *server = filling->fleet->server;
     TRY(clickhouse_select(
@@ -250,6 +316,12 @@ static int read_some_stacks(struct filling *filling, const uint64_t *hashes, siz
     return clickhouse_select(
         server, &(struct clickhouse_select){of_stacks, take_stack, filling, hashes, count},
         selection->query->error);
+}
+
+/* Whether a statement failed as for an unknown column, and is worth trying without the new ones. */
+static bool finds_old_tables(struct filling *filling, int result)
+{
+    return result == -EPROTO && !filling->has_old_tables && (filling->has_old_tables = true);
 }
 
 /* All at once, unless a proxy limits the size of a request. */
@@ -262,10 +334,8 @@ static int read_stacks(struct filling *filling)
             most = count / 2;
             continue;
         }
-        if (result == -EPROTO && !filling->lacks_languages) { /* as for an unknown column */
-            filling->lacks_languages = true;
+        if (finds_old_tables(filling, result))
             continue;
-        }
         TRY(result);
         done += count;
     }
@@ -281,7 +351,10 @@ int fleet_fill_profile(struct profile *profile, const struct query *query,
                     "the fleet store has no process trees" CURE "use --cgroup in place of --under");
     TRY(selection_take_filter(&profile->selection, query, filter));
     TRY(fleet_recordings_read(profile, filling.fleet, filter));
-    TRY(read_sums(&filling, filter));
+    TRY(profile_choose_step(profile));
+    int result = read_sums(&filling, filter);
+    TRY(!filling.sums.len && finds_old_tables(&filling, result) ? read_sums(&filling, filter)
+                                                                : result);
     if (!filling.sums.len)
         TRY(hint_find(profile, filling.fleet, filter));
     bool has_waits = profile->is_unordered = wait_time_applies(&profile->selection);

@@ -29,7 +29,9 @@ static int take_cgroup(void *context, struct cursor *row)
 int hint_find(struct profile *profile, const struct fleet *fleet, const Pmcd__Filter *filter)
 {
     struct selection *selection = &profile->selection;
-    if (!selection->cgroup)
+    selection->hint = identity_hint(&selection->identities, &selection->texts);
+    profile->summary.hint = selection->hint ?: profile->summary.hint;
+    if (selection->hint || !selection->cgroup)
         return 0;
     const char *event = selection_text(selection, selection->event);
     AUTO_BUFFER sql = {0};

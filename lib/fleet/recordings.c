@@ -266,6 +266,10 @@ int fleet_recordings_read(struct profile *profile, const struct fleet *fleet,
                                   "its recordings table lists them (ids mean nothing across hosts)"
                                 : "%s has no recordings yet" CURE "ship some with pmcd-push",
                     clickhouse_address(fleet->server)->url);
+    int64_t earliest_ns = INT64_MAX;
+    vec_each(member, &chosen.members)
+        earliest_ns = MIN(earliest_ns, member->started_ns);
+    TRY(selection_take_time(selection, filter, earliest_ns));
     pmcd__recording__init(&selection->recording.message);
     TRY(choose_event(&chosen, filter->event));
     describe(&chosen, filter->recording);

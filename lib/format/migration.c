@@ -17,8 +17,10 @@ static const struct migration {
     const char *stand_ins;
 } migrations[] = {
     {"adding the tables of format 2", format_to_2,
-     "task AS NOT MATERIALIZED (SELECT *, NULL AS cgroup FROM main.task),"
-     "recording AS NOT MATERIALIZED (SELECT *, NULL AS capture FROM main.recording),"
+     "task AS NOT MATERIALIZED (SELECT *, NULL AS cgroup, NULL AS container FROM main.task),"
+     "process AS NOT MATERIALIZED (SELECT *, NULL AS script, NULL AS container FROM main.process),"
+     "recording AS NOT MATERIALIZED (SELECT *, NULL AS capture, NULL AS exit_code FROM "
+     "main.recording),"
      "channel AS NOT MATERIALIZED (SELECT *, NULL AS scale, NULL AS scaled_unit, NULL AS "
      "unsupported FROM main.channel),"
      "module AS NOT MATERIALIZED (SELECT *, NULL AS runtime FROM main.module),"
@@ -36,6 +38,13 @@ int format_begin_new(sqlite3 *db, struct error *error)
                    "PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s",
                    SCHEMA_APPLICATION_ID, SCHEMA_VERSION, format_tables, format_views);
     return db_script(db, script, error);
+}
+
+int format_has_start_lines(sqlite3 *db, struct error *error)
+{
+    int64_t version;
+    TRY(db_get_integer(db, "PRAGMA user_version", DB_NO_VALUES, &version, error));
+    return version >= 2;
 }
 
 int format_prepare(sqlite3 *db, const char *select, struct db_values values,

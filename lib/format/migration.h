@@ -23,3 +23,5 @@ typedef void format_progress(void *context, int step, int steps, const char *doi
  */
 int format_migrate(sqlite3 *db, int version, format_progress *tell, void *context,
                    struct error *error);
+/* Whether the table `frame` has that column. Returns 1, 0 or a failure. */
+int format_has_start_lines(sqlite3 *db, struct error *error);

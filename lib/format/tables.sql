@@ -29,7 +29,8 @@ CREATE TABLE recording (
     expired_ns INTEGER,
     request BLOB,                             -- if it is persistent, the Start message
     key INTEGER NOT NULL DEFAULT (random()),  -- tells it from those of other databases
-    capture TEXT                              -- 'bpf'; NULL for perf's own copy, or for counting
+    capture TEXT,                             -- 'bpf'; NULL for perf's own copy, or for counting
+    exit_code INTEGER                         -- of the command that it waited for
 );
 
 -- One event of one recording.
@@ -64,7 +65,9 @@ CREATE TABLE process (
     started_ns INTEGER,
     ended_ns INTEGER,
     exit_code INTEGER,
-    used_ns INTEGER
+    used_ns INTEGER,
+    script TEXT,
+    container TEXT
 );
 CREATE INDEX process_by_recording ON process (recording_id, coalesce(used_ns, ended_ns));
 
@@ -89,7 +92,8 @@ CREATE TABLE task (
     tid INTEGER NOT NULL,
     comm TEXT NOT NULL,
     used_ns INTEGER,
-    cgroup TEXT
+    cgroup TEXT,
+    container TEXT
 );
 CREATE INDEX task_by_process ON task (process_id, thread_id);
 CREATE INDEX task_by_use ON task (process_id, used_ns) WHERE used_ns IS NOT NULL;
@@ -175,7 +179,8 @@ CREATE TABLE frame (
     source_id INTEGER,
     line INTEGER,
     outer_id INTEGER,
-    is_outer INTEGER NOT NULL
+    is_outer INTEGER NOT NULL,
+    start_line INTEGER -- of its function
 );
 
 -- From the outermost frame: the first `shared` frames of stack base_id, then `callers` (frame ids

@@ -1,7 +1,12 @@
 -- From format 1 to 2. No row is rewritten: the old ones read the same in the new tables.
 
 ALTER TABLE task ADD COLUMN cgroup TEXT;
+ALTER TABLE task ADD COLUMN container TEXT;
+ALTER TABLE process ADD COLUMN script TEXT;
+ALTER TABLE process ADD COLUMN container TEXT;
+ALTER TABLE frame ADD COLUMN start_line INTEGER;
 ALTER TABLE recording ADD COLUMN capture TEXT;
+ALTER TABLE recording ADD COLUMN exit_code INTEGER;
 ALTER TABLE channel ADD COLUMN scale REAL;
 ALTER TABLE channel ADD COLUMN scaled_unit TEXT;
 ALTER TABLE channel ADD COLUMN unsupported INTEGER;

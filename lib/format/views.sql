@@ -22,7 +22,8 @@ SELECT id, name, kind, state, target, owner_uid, started_ns, stopped_ns, samples
        (SELECT group_concat(event, ',') FROM channel WHERE recording_id = r.id) AS events,
        call_graph, stack_bytes, tracking, end_reason, labels, notices,
        request IS NOT NULL AS persistent, expired, expired_ns,
-       CASE WHEN kind = 'record' THEN coalesce(capture, 'perf') END AS capture
+       CASE WHEN kind = 'record' THEN coalesce(capture, 'perf') END AS capture,
+       exit_code AS command_exit_code
 FROM recording r WHERE state != 'deleting';
 
 CREATE VIEW events AS
@@ -33,7 +34,8 @@ FROM channel;
 CREATE VIEW processes AS
 SELECT id, pid, (SELECT id FROM process WHERE id = p.parent_id) AS parent_id, comm, exe, uid,
        cgroup, started_ns, ended_ns, exit_code, recording_id,
-       (SELECT id FROM process WHERE id = p.previous_id) AS previous_id, origin, args
+       (SELECT id FROM process WHERE id = p.previous_id) AS previous_id, origin, args, script,
+       container
 FROM process p;
 
 CREATE VIEW threads AS

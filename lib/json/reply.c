@@ -77,6 +77,12 @@ json_object *json_of_summary(const Pmcd__Summary *summary)
     json_put_integer(object, "since_ns", summary->since_ns);
     json_put_integer(object, "until_ns", summary->until_ns);
     json_put_gaps(object, summary);
+    if (summary->step_ns)
+        json_put_integer(object, "step_ns", summary->step_ns);
+    if (summary->unfocused_total)
+        json_put_integer(object, "unfocused_total", (int64_t)summary->unfocused_total);
+    if (summary->recording->command_case)
+        json_put_integer(object, "exit_code", summary->recording->exit_code);
     if (*summary->hint)
         json_put_text(object, "hint", summary->hint);
     json_object_object_add(
@@ -120,6 +126,12 @@ void json_add_value(struct buffer *out, const Pmcd__Value *value)
         CLEANUP(json_object_putp) json_object *object = json_of_value(value);
         buffer_add_text(out, json_text(object));
     }
+}
+
+void json_add_text(struct buffer *out, const char *text)
+{
+    json_add_value(out,
+                   &(Pmcd__Value){.kind_case = PMCD__VALUE__KIND_TEXT, .text = wire_bytes(text)});
 }
 
 int json_check_columns(const Pmcd__Columns *columns, struct error *error)

@@ -31,6 +31,7 @@ void json_add_row(struct buffer *out, const struct json_keys *keys, const Pmcd__
 
 /* Appends a value as JSON. */
 void json_add_value(struct buffer *out, const Pmcd__Value *value);
+void json_add_text(struct buffer *out, const char *text);
 /* Valid until the object changes or goes. */
 const char *json_text(json_object *object);
 

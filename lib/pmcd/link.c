@@ -98,11 +98,19 @@ int link_call(int fd, const Pmcd__Request *request, const struct reply_sink *sin
     }
 }
 
-int link_greet(int fd, struct error *error)
+static int take_revision(void *revision, const Pmcd__Reply *reply)
+{
+    if (reply->kind_case == PMCD__REPLY__KIND_HELLO)
+        *(uint32_t *)revision = reply->hello->revision;
+    return 0;
+}
+
+int link_greet(int fd, uint32_t *revision, struct error *error)
 {
     Pmcd__Hello hello = PMCD__HELLO__INIT;
     hello.protocol = WIRE_PROTOCOL;
     hello.version = PMCD_VERSION;
     hello.pid_namespace = wire_pid_namespace();
-    return link_call(fd, WIRE_REQUEST(HELLO, hello, &hello), NULL, error);
+    return link_call(fd, WIRE_REQUEST(HELLO, hello, &hello),
+                     &(struct reply_sink){take_revision, revision}, error);
 }

@@ -12,7 +12,7 @@ extern int (*link_await)(int fd, struct error *error);
 /* Returns a connected socket, or the negative errno of connect(). */
 int link_connect(const char *path, struct error *error);
 /* Exchanges versions, which must come first. */
-int link_greet(int fd, struct error *error);
+int link_greet(int fd, uint32_t *revision, struct error *error);
 /*
  * Sends a request and passes each reply to `sink`, which may be NULL, until the last one. Replies
  * that come unasked are passed too. After a sink's failure the rest are read and dropped.

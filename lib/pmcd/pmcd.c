@@ -101,7 +101,7 @@ static int start(struct pmcd **recording, enum pmcd_target target, int64_t id, c
     pthread_mutex_init(&made->lock, NULL);
     TRY(made->socket =
             link_connect(wire_socket_from_environment() ?: WIRE_DEFAULT_SOCKET, &last_error));
-    TRY(link_greet(made->socket, &last_error));
+    TRY(link_greet(made->socket, &(uint32_t){0}, &last_error));
     TRY(call(made, WIRE_REQUEST(START, start, &request), take_recording, made));
     *recording = TAKE(made);
     return 0;

@@ -142,7 +142,8 @@ int code_serve(const struct query *query, const Pmcd__Code *request)
     TRY(profile_send_summary(&code.profile));
 
     AUTO_RANKS ranks = {0};
-    ranking_make(&code.profile, PMCD__REPORT__BY__FUNCTION, &ranks);
+    TRY(ranking_make(&code.profile, &(struct grouping){{PMCD__REPORT__BY__FUNCTION}, 1}, &ranks,
+                     NULL));
     if (code.program)
         profile_walk(&code.profile, note_call, NULL, &code);
     TRY(rows_begin(&code.rows, query,

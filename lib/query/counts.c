@@ -57,6 +57,11 @@ static int find_origin(struct summing *summing, int64_t id, int64_t *origin)
     return 0;
 }
 
+static bool is_by_identity(Pmcd__Counts__By by)
+{
+    return by >= PMCD__COUNTS__BY__EXE;
+}
+
 /* Returns 1 with the key of the row's group, or 0 if the filter turns it down. */
 static int classify(struct summing *summing, int64_t task_id, struct group *group, uint64_t *key)
 {
@@ -81,6 +86,8 @@ static int classify(struct summing *summing, int64_t task_id, struct group *grou
     if (by == PMCD__COUNTS__BY__THREAD || by == PMCD__COUNTS__BY__PROCESS)
         *key = by == PMCD__COUNTS__BY__THREAD ? map_get(&summing->threads, origin, task.tid)
                                               : (uint64_t)origin;
+    if (is_by_identity(by))
+        *key = task.identity.of[by - PMCD__COUNTS__BY__EXE] + 1;
     return 1;
 }
 
@@ -250,10 +257,17 @@ static void add_owner(const struct summing *summing, const struct group *group,
     Pmcd__Counts__By by = summing->request->by;
     if (by == PMCD__COUNTS__BY__CPU)
         rows_add_optional(rows, group->cpu != NO_CPU, group->cpu);
-    if (by != PMCD__COUNTS__BY__THREAD && by != PMCD__COUNTS__BY__PROCESS)
+    if (by == PMCD__COUNTS__BY__TOTAL || by == PMCD__COUNTS__BY__CPU)
         return;
     const struct selected_task *task =
         group->task == NO_TASK ? NULL : &selection->tasks.at[group->task];
+    if (is_by_identity(by)) {
+        uint32_t name = task ? task->identity.of[by - PMCD__COUNTS__BY__EXE] : 0;
+        rows_add_text(rows, !task  ? "[unattributed]"
+                            : name ? selection_text(selection, name)
+                                   : "[none]");
+        return;
+    }
     const struct selected_process *process = task ? &selection->processes.at[task->process] : NULL;
     rows_add_text(rows, !task ? "[unattributed]"
                               : selection_text(selection, by == PMCD__COUNTS__BY__THREAD
@@ -268,10 +282,11 @@ static int send_sums(struct summing *summing)
 {
     static const char *const owners[] = {"", "name pid tid ", "name pid ", "cpu "};
     const Pmcd__Counts *request = summing->request;
-    AUTO_FREE char *columns = mem_printf("%s%sevent unit value enabled_ns running_ns%s%s",
-                                         request->by_reading ? "time_ns " : "", owners[request->by],
-                                         summing->has_scales ? " scale scaled_unit" : "",
-                                         summing->has_unsupported ? " supported" : "");
+    AUTO_FREE char *columns = mem_printf(
+        "%s%sevent unit value enabled_ns running_ns%s%s", request->by_reading ? "time_ns " : "",
+        is_by_identity(request->by) ? "name " : owners[request->by],
+        summing->has_scales ? " scale scaled_unit" : "",
+        summing->has_unsupported ? " supported" : "");
     AUTO_ROWS rows;
     TRY(rows_begin(&rows, summing->selection.query, columns));
     vec_each(sum, &summing->sums) {
@@ -319,13 +334,13 @@ static void summing_release(struct summing *summing)
 
 int counts_serve(const struct query *query, const Pmcd__Counts *request)
 {
-    if ((unsigned)request->by > PMCD__COUNTS__BY__CPU)
+    if ((unsigned)request->by > PMCD__COUNTS__BY__CONTAINER)
         return fail(query->error, ENOTSUP,
                     "this version cannot split counts by that" CURE "upgrade it");
     CLEANUP(summing_release) struct summing summing = {.request = request};
     TRY(selection_open(&summing.selection, query, request->filter));
     if ((summing.step_ns = request->by_reading ? request->step_ns : 0))
-        TRY(selection_step(&summing.selection, &summing.step_ns));
+        TRY(selection_step(&summing.selection, SELECTION_STEPS_FOR_CHARTS, &summing.step_ns));
     TRY(scan(&summing));
     Pmcd__Summary summary = PMCD__SUMMARY__INIT;
     TRY(selection_measure_gaps(&summing.selection, &summary.gap_ns));

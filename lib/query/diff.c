@@ -2,148 +2,112 @@
 
 #include <math.h>
 
-#include "query/calltree.h"
 #include "query/matching.h"
+#include "query/noise.h"
 #include "query/ranking.h"
 #include "query/rows.h"
-
-/* The chance that any row at all is flagged, when both sides sample the very same behaviour. */
-static const double false_alarms = 0.001;
-/* With many samples every trifle is certain, such as the interrupts that a busier machine takes. */
-static const double least_change = 0.005;
-/* Fewer, on both sides together, can show nothing, and should not make the others' test harder. */
-enum { FEWEST_SAMPLES = 10 };
+#include "query/wait_time.h"
+#include "query/waiters.h"
 
 struct pair {
     const char *name, *module, *language;
     uint64_t self[SIDES], total[SIDES], samples[SIDES];
-    double change, noise; /* of its share */
-    bool weight_agrees;   /* it moved the same way, and beyond its own noise */
+    uint64_t preempted[SIDES]; /* of `self` */
+    struct change change;
+    double importance;
 };
 
 struct diff {
     struct profile sides[SIDES];
+    struct grouping grouping;
+    bool has_waits;
     struct intern names;
     VEC(struct pair) pairs;
     struct map numbers; /* a name, and an application function's file -> index + 1 */
 };
 
-/* Every wait ends in the scheduler and a mark, so it is put on the user code that was waiting. */
-static void blame_waiters(struct profile *profile)
+static struct pair *find_pair(struct diff *diff, enum side side, const struct rank *rank)
 {
-    vec_each(entry, &profile->entries) {
-        uint32_t node = profile->nodes.at[entry->node].parent;
-        while (node && profile_location(profile, node)->in_kernel)
-            node = profile->nodes.at[node].parent;
-        entry->node = node ?: entry->node;
+    AUTO_FREE char *matched =
+        grouping_is(&diff->grouping, PMCD__REPORT__BY__FUNCTION)
+            ? matching_name(&diff->sides[side], &diff->sides[!side], rank->location)
+            : NULL;
+    const char *language = rank_language(rank);
+    uint32_t name = intern_text(&diff->names, matched ?: rank->name ?: "[unknown]"),
+             file = language ? intern_text(&diff->names, rank->module ?: "") : 0;
+    if (!map_get(&diff->numbers, name, file)) {
+        vec_add(&diff->pairs, {intern_get(&diff->names, name), rank->module, language});
+        map_put(&diff->numbers, name, file, diff->pairs.len);
     }
+    return &diff->pairs.at[map_get(&diff->numbers, name, file) - 1];
 }
 
-static void add_side(struct diff *diff, enum side side, Pmcd__Report__By by)
+static int add_side(struct diff *diff, enum side side, enum waiter waiter)
 {
-    if (strcmp(diff->sides[side].summary.event, SCHEMA_OFF_CPU) == 0)
-        blame_waiters(&diff->sides[side]);
+    struct profile *profile = &diff->sides[side];
+    AUTO_FREE struct wait_cause *causes = diff->has_waits ? waiters_blame(profile, waiter) : NULL;
+    AUTO_FREE uint32_t *numbers = mem_zeroed(profile->entries.len, sizeof(*numbers));
     AUTO_RANKS ranks = {0};
-    ranking_make(&diff->sides[side], by, &ranks);
+    TRY(ranking_make(profile, &diff->grouping, &ranks, numbers));
+    AUTO_FREE uint64_t *preempted = mem_zeroed(ranks.len, sizeof(*preempted));
+    for (size_t i = 0; causes && i < profile->entries.len; i++)
+        preempted[numbers[i]] += causes[i].is_preempted ? profile->entries.at[i].weight : 0;
+
     vec_each(rank, &ranks) {
-        AUTO_FREE char *matched =
-            by == PMCD__REPORT__BY__FUNCTION
-                ? matching_name(&diff->sides[side], &diff->sides[!side], rank->location)
-                : NULL;
-        const char *language = rank_language(rank);
-        uint32_t name = intern_text(&diff->names, matched ?: rank->name ?: "[unknown]"),
-                 file = language ? intern_text(&diff->names, rank->module ?: "") : 0;
-        if (!map_get(&diff->numbers, name, file)) {
-            vec_add(&diff->pairs, {intern_get(&diff->names, name), rank->module, language});
-            map_put(&diff->numbers, name, file, diff->pairs.len);
-        }
-        struct pair *pair = &diff->pairs.at[map_get(&diff->numbers, name, file) - 1];
+        struct pair *pair = find_pair(diff, side, rank);
         pair->self[side] += rank->self;
         pair->samples[side] += rank->samples;
+        pair->preempted[side] += preempted[rank->number];
         /* Copies of one function can call each other, so their totals do not add up. */
         pair->total[side] = MAX(MAX(pair->total[side], rank->total), pair->self[side]);
     }
+    return 0;
 }
 
-/* How many standard errors it takes, so that all the tests together keep to `false_alarms`. */
-static double threshold(size_t tests)
+static uint64_t count_samples(const struct pair *pair)
 {
-    double z = 3;
-    while (erfc(z / M_SQRT2) * (double)tests > false_alarms)
-        z += 0.01;
-    return z;
-}
-
-/* Where weights vary, the heavy samples decide, and there are fewer of those. */
-static double effective_samples(const struct profile *profile)
-{
-    double total = (double)profile->summary.total;
-    return profile->squared_weights
-               ? MIN(total * total / profile->squared_weights, (double)profile->summary.samples)
-               : 0;
-}
-
-static bool is_testable(const struct pair *pair)
-{
-    return pair->samples[SIDE_MAIN] + pair->samples[SIDE_BASE] >= FEWEST_SAMPLES;
-}
-
-static void judge(const struct diff *diff, struct pair *pair, double z)
-{
-    double count[SIDES], share[SIDES], variance = 0;
-    const double scale[SIDES] = {[SIDE_MAIN] = 1,
-                                 [SIDE_BASE] = matching_scale(&diff->sides[SIDE_MAIN].summary,
-                                                              &diff->sides[SIDE_BASE].summary)};
-    for (int side = 0; side < SIDES; side++) {
-        double total = (double)diff->sides[side].summary.total;
-        count[side] = effective_samples(&diff->sides[side]);
-        share[side] = total ? (double)pair->self[side] / total : 0;
-        if (count[side])
-            variance += pow(scale[side], 2) * (double)pair->self[side] * total / count[side];
-    }
-    pair->change = share[SIDE_MAIN] - share[SIDE_BASE];
-    pair->noise = 1;
-    if (!count[SIDE_MAIN] || !count[SIDE_BASE] || !is_testable(pair))
-        return;
-    double pooled = (share[SIDE_MAIN] * count[SIDE_MAIN] + share[SIDE_BASE] * count[SIDE_BASE]) /
-                    (count[SIDE_MAIN] + count[SIDE_BASE]);
-    double spread = 1 / count[SIDE_MAIN] + 1 / count[SIDE_BASE];
-    /* Where one side is much the smaller, the pooled share understates its luck. */
-    double apart = share[SIDE_MAIN] * (1 - share[SIDE_MAIN]) / count[SIDE_MAIN] +
-                   share[SIDE_BASE] * (1 - share[SIDE_BASE]) / count[SIDE_BASE];
-    double error = sqrt(MAX(MAX(pooled * (1 - pooled) * spread, apart), 0));
-    /* The second term allows for whole samples, which matters where there are few. */
-    pair->noise = MAX(z * error + spread, least_change);
-    double growth =
-        (double)pair->self[SIDE_MAIN] - scale[SIDE_BASE] * (double)pair->self[SIDE_BASE];
-    pair->weight_agrees = copysign(1, pair->change) * growth > 2 * sqrt(variance);
-}
-
-static bool is_significant(const struct pair *pair)
-{
-    return fabs(pair->change) > pair->noise;
-}
-
-/* One function's gain is the others' loss of share. Its weight tells which was the cause. */
-static double importance(const struct pair *pair)
-{
-    return fabs(pair->change) * (is_significant(pair) && pair->weight_agrees ? 2 : 1);
+    return pair->samples[SIDE_MAIN] + pair->samples[SIDE_BASE];
 }
 
 static int compare_pairs(const void *a, const void *b)
 {
     const struct pair *first = a, *second = b;
-    int order = COMPARE(is_significant(second), is_significant(first))
-                    ?: COMPARE(importance(second), importance(first));
-    return order ?: COMPARE(second->change, first->change) ?: strcmp(first->name, second->name);
+    int order = COMPARE(second->change.is_significant, first->change.is_significant)
+                    ?: COMPARE(second->importance, first->importance);
+    return order ?: COMPARE(second->change.of_share, first->change.of_share) ?: strcmp(first->name, second->name);
+}
+
+static void judge_pairs(struct diff *diff)
+{
+    size_t kept = 0, tests = 0;
+    vec_each(pair, &diff->pairs) {
+        tests += count_samples(pair) >= NOISE_FEWEST_SAMPLES;
+        if (count_samples(pair))
+            diff->pairs.at[kept++] = *pair;
+    }
+    diff->pairs.len = kept;
+    struct noise_test test = noise_test_of(&diff->sides[SIDE_MAIN], &diff->sides[SIDE_BASE], tests);
+    vec_each(pair, &diff->pairs) {
+        struct change change = pair->change =
+            noise_judge(&test, pair->self, (double)count_samples(pair));
+        /* One function's gain is the others' loss of share. Its weight tells which was the cause.
+         */
+        pair->importance =
+            test.is_measured
+                ? fabs(change.of_weight)
+                : fabs(change.of_share) * (change.is_significant && change.weight_agrees ? 2 : 1);
+    }
+    vec_sort(&diff->pairs, compare_pairs);
 }
 
 static int send_pairs(const struct diff *diff, const struct query *query, size_t count)
 {
     AUTO_ROWS rows;
-    TRY(rows_begin(&rows, query,
-                   "name module self total samples base_self base_total base_samples share_change "
-                   "noise significant language"));
+    AUTO_FREE char *columns =
+        mem_printf("name module self total samples base_self base_total base_samples share_change "
+                   "noise significant language%s",
+                   diff->has_waits ? " preempted base_preempted" : "");
+    TRY(rows_begin(&rows, query, columns));
     for (size_t i = 0; i < count; i++) {
         const struct pair *pair = &diff->pairs.at[i];
         rows_add_text(&rows, pair->name);
@@ -153,10 +117,12 @@ static int send_pairs(const struct diff *diff, const struct query *query, size_t
             rows_add_integer(&rows, (int64_t)pair->total[side]);
             rows_add_integer(&rows, (int64_t)pair->samples[side]);
         }
-        rows_add_real(&rows, pair->change);
-        rows_add_real(&rows, pair->noise);
-        rows_add_integer(&rows, is_significant(pair));
+        rows_add_real(&rows, pair->change.of_share);
+        rows_add_real(&rows, pair->change.noise);
+        rows_add_integer(&rows, pair->change.is_significant);
         rows_add_text(&rows, pair->language);
+        for (int side = 0; diff->has_waits && side < SIDES; side++)
+            rows_add_integer(&rows, (int64_t)pair->preempted[side]);
         TRY(rows_end_row(&rows));
     }
     return rows_end(&rows);
@@ -173,27 +139,21 @@ static void diff_release(struct diff *diff)
 
 int diff_serve(const struct query *query, const Pmcd__Diff *request)
 {
-    int detail = ranking_detail(request->by, query->error);
-    TRY(detail);
     CLEANUP(diff_release) struct diff diff = {0};
+    TRY(GROUPING_OF(request, &diff.grouping, query->error));
+    if (grouping_has(&diff.grouping, PMCD__REPORT__BY__TIME))
+        return fail(query->error, EINVAL,
+                    "two sides have no times in common" CURE "compare two windows, by another key");
     struct profile *profile = &diff.sides[SIDE_MAIN];
     TRY(profile_load_pair(profile, &diff.sides[SIDE_BASE], query, request->filter,
-                          request->base_filter, detail));
+                          request->base_filter, ranking_detail(&diff.grouping)));
     TRY(matching_check(profile, &diff.sides[SIDE_BASE]));
-    add_side(&diff, SIDE_MAIN, request->by);
-    add_side(&diff, SIDE_BASE, request->by);
+    diff.has_waits = wait_time_applies(&profile->selection);
+    for (enum side side = 0; side < SIDES; side++)
+        TRY(add_side(&diff, side, request->by_waiter ? WAITER_CALLER : WAITER_INNERMOST));
+    judge_pairs(&diff);
 
-    size_t kept = 0, tests = 0;
-    vec_each(pair, &diff.pairs) {
-        tests += is_testable(pair);
-        if (pair->samples[SIDE_MAIN] || pair->samples[SIDE_BASE])
-            diff.pairs.at[kept++] = *pair;
-    }
-    profile->summary.rows = diff.pairs.len = kept;
-    double z = threshold(tests);
-    vec_each(pair, &diff.pairs)
-        judge(&diff, pair, z);
-    vec_sort(&diff.pairs, compare_pairs);
+    profile->summary.rows = diff.pairs.len;
     TRY(profile_send_summary(profile));
-    return send_pairs(&diff, query, request->limit ? MIN(request->limit, kept) : kept);
+    return send_pairs(&diff, query, MIN(diff.pairs.len, request->limit ?: SIZE_MAX));
 }

@@ -67,22 +67,12 @@ Pmcd__Filter__Frames frames_choose(const struct profile *profile, const struct p
                : PMCD__FILTER__FRAMES__FRAMES_APP;
 }
 
-static uint32_t add_stand_in(struct profile *profile, uint32_t parent, const char *text)
-{
-    uint32_t name = intern_text(&profile->selection.texts, text);
-    struct location location = {name, name};
-    location.binary = profile_add_binary(profile, &(struct binary){name, name});
-    return profile_add_child(profile, parent, profile_add_location(profile, location));
-}
-
 static void rebuild_tree(struct profile *profile, Pmcd__Filter__Frames frames)
 {
     AUTO_FREE uint8_t *languages = find_languages(profile);
     size_t count = profile->nodes.len;
-    AUTO_FREE struct node *old = TAKE(profile->nodes.at);
+    AUTO_FREE struct node *old = profile_take_nodes(profile);
     AUTO_FREE uint32_t *moved = mem_zeroed(count, sizeof(*moved));
-    profile->nodes.len = profile->nodes.cap = 0;
-    vec_add(&profile->nodes, {0});
     for (size_t node = 1; node < count; node++) {
         const struct location *location = &profile->locations.at[old[node].location];
         bool is_left_out = frames == PMCD__FILTER__FRAMES__FRAMES_NATIVE
@@ -97,8 +87,8 @@ static void rebuild_tree(struct profile *profile, Pmcd__Filter__Frames frames)
             frames == PMCD__FILTER__FRAMES__FRAMES_NATIVE &&
             language_is_compiled(profile->locations.at[old[entry->node].location].language);
         /* Every entry must have a leaf. */
-        entry->node = is_compiled ? add_stand_in(profile, moved[entry->node], "[jit]")
-                                  : moved[entry->node] ?: add_stand_in(profile, 0, "[unknown]");
+        entry->node = is_compiled ? profile_add_stand_in(profile, moved[entry->node], "[jit]")
+                                  : moved[entry->node] ?: profile_add_stand_in(profile, 0, "[unknown]");
     }
     map_free(&profile->children);
 }

@@ -19,8 +19,11 @@ double matching_scale(const Pmcd__Summary *summary, const Pmcd__Summary *base)
 {
     double ours = (double)summary->until_ns - (double)summary->since_ns - (double)summary->gap_ns,
            theirs = (double)base->until_ns - (double)base->since_ns - (double)base->gap_ns;
-    bool is_same = summary->recording->id == base->recording->id &&
-                   text_equal(summary->recording->name, base->recording->name); /* in a fleet */
+    bool is_same =
+        summary->recording->id == base->recording->id &&
+        summary->recording->started_ns == base->recording->started_ns && /* in two files */
+
+        text_equal(summary->recording->name, base->recording->name); /* in a fleet */
     return is_same && ours > 0 && theirs > 0 ? ours / theirs : 1;
 }
 

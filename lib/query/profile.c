@@ -2,6 +2,7 @@
 
 #include "base/name.h"
 #include "query/frames.h"
+#include "query/narrowing.h"
 #include "query/samples.h"
 #include "query/wait_time.h"
 
@@ -12,6 +13,13 @@ void profile_begin(struct profile *profile, unsigned detail)
     profile->detail = detail;
     pmcd__summary__init(&profile->summary);
     vec_add(&profile->nodes, {0});
+}
+
+int profile_choose_step(struct profile *profile)
+{
+    return profile->usual_steps
+               ? selection_step(&profile->selection, profile->usual_steps, &profile->step_ns)
+               : 0;
 }
 
 uint32_t profile_add_binary(struct profile *profile, const struct binary *binary)
@@ -30,8 +38,8 @@ uint32_t profile_add_binary(struct profile *profile, const struct binary *binary
 
 static bool is_same_place(const struct location *a, const struct location *b)
 {
-    return a->source == b->source && a->line == b->line && a->binary == b->binary &&
-           a->address == b->address && a->in_kernel == b->in_kernel &&
+    return a->source == b->source && a->line == b->line && a->start_line == b->start_line &&
+           a->binary == b->binary && a->address == b->address && a->in_kernel == b->in_kernel &&
            a->is_inlined == b->is_inlined && a->language == b->language &&
            a->is_runtime == b->is_runtime;
 }
@@ -39,7 +47,7 @@ static bool is_same_place(const struct location *a, const struct location *b)
 uint32_t profile_add_location(struct profile *profile, struct location location)
 {
     if (!(profile->detail & PROFILE_LINES))
-        location.source = location.line = 0;
+        location.source = location.line = location.start_line = 0;
     if (!(profile->detail & PROFILE_ADDRESSES))
         location.address = location.binary = 0;
     uint64_t code = (uint64_t)location.function << 32 | location.module;
@@ -75,6 +83,22 @@ uint32_t profile_add_child(struct profile *profile, uint32_t parent, uint32_t lo
     return child;
 }
 
+uint32_t profile_add_stand_in(struct profile *profile, uint32_t parent, const char *text)
+{
+    uint32_t name = intern_text(&profile->selection.texts, text);
+    struct location location = {name, name};
+    location.binary = profile_add_binary(profile, &(struct binary){name, name});
+    return profile_add_child(profile, parent, profile_add_location(profile, location));
+}
+
+struct node *profile_take_nodes(struct profile *profile)
+{
+    struct node *old = TAKE(profile->nodes.at);
+    profile->nodes.len = profile->nodes.cap = 0;
+    vec_add(&profile->nodes, {0});
+    return old;
+}
+
 static int check_memory(const struct profile *profile)
 {
     const struct selection *selection = &profile->selection;
@@ -105,7 +129,7 @@ static uint32_t task_of(struct profile *profile, uint32_t task)
 {
     if (!(profile->detail & PROFILE_TASKS))
         return 0;
-    if (!(profile->detail & PROFILE_ONLY_COMMS))
+    if ((profile->detail & PROFILE_ONLY_SOME) != PROFILE_ONLY_COMMS)
         return task;
     uint32_t comm = profile->selection.tasks.at[task].comm,
              number = map_get(&profile->tasks_by_comm, comm, 0);
@@ -240,25 +264,41 @@ static void summarize(struct profile *profile)
 static int fill(struct profile *profile, const struct query *query, const Pmcd__Filter *filter,
                 unsigned detail)
 {
-    if ((detail & PROFILE_ONLY_HOSTS) && !query->caller->fill_profile)
+    if ((detail & PROFILE_NEEDS_FLEET) && !query->caller->fill_profile)
         return fail(query->error, EINVAL,
                     "this is a single host" CURE "--by host goes with --clickhouse");
+    if (narrowing_is_asked(filter))
+        detail &= ~PROFILE_ONLY_LEAVES;
+    if (filter && filter->focus.len) {
+        detail |= PROFILE_STACKS;
+        profile->focus = profile->focus.len ? profile->focus : filter->focus;
+    }
     profile_begin(profile, detail);
     TRY((query->caller->fill_profile ?: samples_fill_profile)(profile, query, filter));
     map_free(&profile->children);
     map_free(&profile->entry_numbers);
     if (profile->step_ns && profile->is_unordered)
         put_in_order(profile);
-    summarize(profile);
     frames_list_languages(profile);
     return 0;
+}
+
+/* Returns as narrowing_apply does. */
+static int finish(struct profile *profile, const Pmcd__Filter *filter, Pmcd__Filter__Frames frames,
+                  bool must_have_focus)
+{
+    frames_apply(profile, frames);
+    int has_focus =
+        profile->detail & PROFILE_STACKS ? narrowing_apply(profile, filter, must_have_focus) : 0;
+    summarize(profile);
+    return has_focus;
 }
 
 int profile_load(struct profile *profile, const struct query *query, const Pmcd__Filter *filter,
                  unsigned detail)
 {
     TRY(fill(profile, query, filter, detail));
-    frames_apply(profile, frames_choose(profile, NULL));
+    TRY(finish(profile, filter, frames_choose(profile, NULL), true));
     return 0;
 }
 
@@ -271,13 +311,15 @@ int profile_send_summary(struct profile *profile)
 int profile_load_pair(struct profile *profile, struct profile *base, const struct query *query,
                       const Pmcd__Filter *filter, const Pmcd__Filter *base_filter, unsigned detail)
 {
-    TRY(fill(base, query, base_filter, detail));
+    base->own_query = *query;
+    base->own_query.db = query->caller->base_db ?: query->db;
+    TRY(fill(base, &base->own_query, base_filter, detail));
     selection_end_reading(&base->selection);
     TRY(fill(profile, query, filter, detail));
     selection_end_reading(&profile->selection);
     Pmcd__Filter__Frames frames = frames_choose(profile, base);
-    frames_apply(base, frames);
-    frames_apply(profile, frames);
+    bool base_has_focus = finish(base, base_filter, frames, false);
+    TRY(finish(profile, filter, frames, !base_has_focus));
     return query_send(query, WIRE_REPLY(BASE_SUMMARY, base_summary, &base->summary));
 }
 

@@ -18,7 +18,10 @@ enum profile_detail {
     PROFILE_ONLY_COMMS = 1 << 6,
     PROFILE_ONLY_CGROUPS = 1 << 7,
     PROFILE_ONLY_HOSTS = 1 << 8,
-    PROFILE_ONLY_SOME = PROFILE_ONLY_COMMS | PROFILE_ONLY_CGROUPS | PROFILE_ONLY_HOSTS,
+    PROFILE_ONLY_IDENTITIES = 1 << 9,
+    PROFILE_ONLY_SOME =
+        PROFILE_ONLY_COMMS | PROFILE_ONLY_CGROUPS | PROFILE_ONLY_HOSTS | PROFILE_ONLY_IDENTITIES,
+    PROFILE_NEEDS_FLEET = 1 << 10,
 };
 
 /* Here and below, texts are numbers in the selection's `texts`, and 0 where there is none. */
@@ -39,6 +42,7 @@ struct location {
     bool in_kernel, is_inlined;
     uint8_t language; /* of an application frame, whose `module` is its source file */
     bool is_runtime;  /* native or generated code of a runtime, or generated code without a name */
+    uint32_t start_line; /* of the function, with PROFILE_LINES */
     uint64_t address;
 };
 
@@ -59,12 +63,14 @@ struct entry {
     uint8_t cut;
 };
 
-/* The caller may set the first two fields, and zeroes the rest. */
+/* The caller may set the first three fields, and zeroes the rest. */
 struct profile {
     int64_t step_ns; /* to keep spans of this length apart, in order; 1 for every sample */
+    int usual_steps; /* if set, that step is checked or chosen as by selection_step */
     ProtobufCBinaryData focus; /* a function, as it was typed, that the view is about */
 
-    bool is_unordered; /* set by whatever fills it, if entries come in any order of time */
+    bool is_unordered;      /* set by whatever fills it, if entries come in any order of time */
+    struct query own_query; /* for a base that is in another file */
     struct selection selection;
     unsigned detail;
     VEC(struct binary) binaries;
@@ -103,9 +109,15 @@ void profile_walk(const struct profile *profile,
 /* For whatever fills a profile. Each returns an index, and leaves out what `detail` does not want.
  */
 void profile_begin(struct profile *profile, unsigned detail);
+/* Once the selection has its time. */
+int profile_choose_step(struct profile *profile);
 uint32_t profile_add_binary(struct profile *profile, const struct binary *binary);
 uint32_t profile_add_location(struct profile *profile, struct location location);
 uint32_t profile_add_child(struct profile *profile, uint32_t parent, uint32_t location);
+/* A child that is no code, such as "[jit]". */
+uint32_t profile_add_stand_in(struct profile *profile, uint32_t parent, const char *text);
+/* For building the tree anew: it is left with only its root, and the caller frees the old nodes. */
+struct node *profile_take_nodes(struct profile *profile);
 /* With steps, entries come in the order of their times, unless `is_unordered`. Fails beyond the
  * caller's memory. */
 int profile_add(struct profile *profile, struct entry entry);

@@ -25,6 +25,7 @@ struct query_caller {
     void *context;
     bool writer_is_gone;               /* so what the file calls running was interrupted */
     struct sample_cache *sample_cache; /* may be NULL */
+    sqlite3 *base_db;                  /* if set, the base of a comparison is read from here */
     /* If set, samples come from here and not from the database. It also sets up the selection. */
     int (*fill_profile)(struct profile *profile, const struct query *query,
                         const Pmcd__Filter *filter);

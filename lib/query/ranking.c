@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/buffer.h"
+
 struct ranking {
     struct profile *profile;
     Pmcd__Report__By by;
@@ -86,10 +88,32 @@ static struct rank *rank_of_task(struct ranking *ranking, const struct entry *en
         return find_rank(ranking, process->host, 0, (struct rank){host});
     case PMCD__REPORT__BY__COMM:
         return find_rank(ranking, task->comm, 0, (struct rank){comm});
-    default:
+    case PMCD__REPORT__BY__CGROUP:
         return find_rank(ranking, task->cgroup, 0,
                          (struct rank){text_or_null(ranking, task->cgroup)});
+    default: {
+        uint32_t name = task->identity.of[ranking->by - PMCD__REPORT__BY__EXE];
+        return find_rank(ranking, name, 0, (struct rank){text_or_null(ranking, name) ?: "[none]"});
     }
+    }
+}
+
+static struct rank *rank_of_time(struct ranking *ranking, const struct entry *entry)
+{
+    struct rank *rank =
+        find_rank(ranking, entry->time_ns, 0, (struct rank){.time_ns = entry->time_ns});
+    rank->name =
+        rank->name
+            ?: intern_keep(&ranking->profile->selection.texts, units_time(entry->time_ns).text);
+    return rank;
+}
+
+/* For any key but those of code. */
+static struct rank *rank_of_entry(struct ranking *ranking, const struct entry *entry)
+{
+    return ranking->by == PMCD__REPORT__BY__CPU    ? rank_of_cpu(ranking, entry)
+           : ranking->by == PMCD__REPORT__BY__TIME ? rank_of_time(ranking, entry)
+                                                   : rank_of_task(ranking, entry);
 }
 
 static void add_self(struct ranking *ranking, struct rank *rank, const struct entry *entry)
@@ -103,8 +127,7 @@ static void add_self(struct ranking *ranking, struct rank *rank, const struct en
 static void add_tasks(struct ranking *ranking)
 {
     vec_each(entry, &ranking->profile->entries) {
-        struct rank *rank = ranking->by == PMCD__REPORT__BY__CPU ? rank_of_cpu(ranking, entry)
-                                                                 : rank_of_task(ranking, entry);
+        struct rank *rank = rank_of_entry(ranking, entry);
         add_self(ranking, rank, entry);
         rank->total = rank->self;
     }
@@ -142,16 +165,95 @@ static void add_code(struct ranking *ranking)
     profile_walk(ranking->profile, enter, leave, ranking);
 }
 
+/* Several keys at once. Each has a ranking of its own, in which nothing is added up. */
+struct combination {
+    struct ranking *whole;
+    size_t count;
+    struct ranking parts[GROUPING_MOST_KEYS];
+    rank_list lists[GROUPING_MOST_KEYS];
+    uint32_t chosen[GROUPING_MOST_KEYS]; /* a rank of each part */
+    struct intern groups;                /* those, but for the code's */
+};
+
+static struct rank *rank_of_chosen(struct combination *keys, uint32_t group, uint32_t code)
+{
+    struct rank *rank = find_rank(keys->whole, group, code, (struct rank){0});
+    if (rank->name)
+        return rank;
+    AUTO_BUFFER name = {0};
+    for (size_t i = 0; i < keys->count; i++) {
+        const struct rank *part = &keys->lists[i].at[keys->chosen[i]];
+        buffer_printf(&name, "%s%s", i ? " / " : "", part->name ?: "[unknown]");
+        rank->keys[i] = part->name;
+        rank->module = part->location ? part->module : rank->module;
+        rank->location = part->location ?: rank->location;
+        rank->pid = part->pid ?: rank->pid;
+        rank->tid = part->tid ?: rank->tid;
+        rank->host = part->host ?: rank->host;
+        rank->time_ns = part->time_ns ?: rank->time_ns;
+    }
+    rank->name = intern_keep(&keys->whole->profile->selection.texts, name.at);
+    return rank;
+}
+
+static void add_to_combination(struct combination *keys, const struct entry *entry)
+{
+    const struct profile *profile = keys->whole->profile;
+    size_t code = keys->count;
+    for (size_t i = 0; i < keys->count; i++) {
+        code = keys->parts[i].by_location ? i : code;
+        keys->chosen[i] = code == i ? 0 : rank_of_entry(&keys->parts[i], entry)->number;
+    }
+    uint32_t group = intern_bytes(&keys->groups, keys->chosen, sizeof(keys->chosen));
+    uint32_t node = code < keys->count ? entry->node : 0, visit = entry - profile->entries.at + 1;
+    for (bool is_leaf = true; is_leaf || node;
+         node = profile->nodes.at[node].parent, is_leaf = false) {
+        uint32_t number = 0;
+        if (code < keys->count)
+            number = keys->chosen[code] = rank_of_node(&keys->parts[code], node)->number;
+        struct rank *rank = rank_of_chosen(keys, group, number);
+        if (is_leaf)
+            add_self(keys->whole, rank, entry);
+        rank->total += rank->depth == visit ? 0 : entry->weight;
+        rank->depth = visit;
+    }
+}
+
+static int add_combinations(struct ranking *whole, const struct grouping *grouping)
+{
+    struct profile *profile = whole->profile;
+    struct combination keys = {whole, grouping->count};
+    for (size_t i = 0; i < keys.count; i++) {
+        keys.parts[i] = (struct ranking){profile, grouping->keys[i], &keys.lists[i]};
+        if (grouping_key_is_code(grouping->keys[i]))
+            keys.parts[i].by_location = mem_zeroed(profile->locations.len, sizeof(uint32_t));
+    }
+    int result = 0;
+    for (size_t i = 0; i < profile->entries.len && result == 0; i++) {
+        add_to_combination(&keys, &profile->entries.at[i]);
+        result =
+            query_check_view(profile->selection.query, whole->ranks->len * sizeof(struct rank) +
+                                                           profile->selection.texts.bytes);
+    }
+    for (size_t i = 0; i < keys.count; i++) {
+        map_free(&keys.parts[i].numbers);
+        free(keys.parts[i].by_location);
+        vec_free(&keys.lists[i]);
+    }
+    intern_free(&keys.groups);
+    return result;
+}
+
 static int compare_ranks(const void *a, const void *b)
 {
     const struct rank *first = a, *second = b;
-    int order = COMPARE(second->self, first->self) ?: COMPARE(second->total, first->total);
+    int order = COMPARE(first->time_ns, second->time_ns) ?: COMPARE(second->self, first->self) ?: COMPARE(second->total, first->total);
     return order ?: strcmp(first->name ?: "", second->name ?: "") ?: COMPARE(first->pid, second->pid);
 }
 
-int ranking_detail(Pmcd__Report__By by, struct error *error)
+unsigned ranking_detail(const struct grouping *grouping)
 {
-    static const int details[] = {
+    static const unsigned details[] = {
         [PMCD__REPORT__BY__FUNCTION] = PROFILE_STACKS,
         [PMCD__REPORT__BY__MODULE] = PROFILE_STACKS,
         [PMCD__REPORT__BY__PROCESS] = PROFILE_TASKS,
@@ -160,29 +262,28 @@ int ranking_detail(Pmcd__Report__By by, struct error *error)
         [PMCD__REPORT__BY__CGROUP] = PROFILE_TASKS | PROFILE_ONLY_CGROUPS,
         [PMCD__REPORT__BY__COMM] = PROFILE_TASKS | PROFILE_ONLY_COMMS,
         [PMCD__REPORT__BY__LINE] = PROFILE_STACKS | PROFILE_LINES,
-        [PMCD__REPORT__BY__HOST] = PROFILE_TASKS | PROFILE_ONLY_HOSTS,
+        [PMCD__REPORT__BY__HOST] = PROFILE_TASKS | PROFILE_ONLY_HOSTS | PROFILE_NEEDS_FLEET,
+        [PMCD__REPORT__BY__EXE... PMCD__REPORT__BY__CONTAINER] =
+            PROFILE_TASKS | PROFILE_ONLY_IDENTITIES,
+        [PMCD__REPORT__BY__TIME] = 0,
     };
-    return (unsigned)by < LENGTH(details)
-               ? details[by]
-               : fail(error, ENOTSUP, "this version cannot report by that" CURE "upgrade it");
+    unsigned detail = 0;
+    for (size_t i = 0; i < grouping->count; i++)
+        detail |= details[grouping->keys[i]];
+    return grouping_has_pid(grouping) ? detail & ~PROFILE_ONLY_SOME : detail;
 }
 
-static void make(struct ranking ranking)
+int ranking_make(struct profile *profile, const struct grouping *grouping, rank_list *ranks,
+                 uint32_t *by_entry)
 {
-    if (ranking.profile->entries.len)
-        (ranking.profile->detail & PROFILE_STACKS ? add_code : add_tasks)(&ranking);
+    struct ranking ranking = {profile, grouping->keys[0], ranks};
+    ranking.by_entry = by_entry;
+    int result = 0;
+    if (grouping->count > 1)
+        result = add_combinations(&ranking, grouping);
+    else if (profile->entries.len)
+        (grouping_has_code(grouping) ? add_code : add_tasks)(&ranking);
     map_free(&ranking.numbers);
-    vec_sort(ranking.ranks, compare_ranks);
-}
-
-void ranking_make(struct profile *profile, Pmcd__Report__By by, rank_list *ranks)
-{
-    make((struct ranking){profile, by, ranks});
-}
-
-uint32_t *ranking_assign(struct profile *profile, Pmcd__Report__By by, rank_list *ranks)
-{
-    uint32_t *by_entry = mem_zeroed(profile->entries.len, sizeof(*by_entry));
-    make((struct ranking){profile, by, ranks, .by_entry = by_entry});
-    return by_entry;
+    vec_sort(ranks, compare_ranks);
+    return result;
 }

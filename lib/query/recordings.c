@@ -12,6 +12,34 @@
     db_integer((caller)->writer_is_gone), db_integer((caller)->uid), \
         db_integer((caller)->is_confined)
 
+/* With the labels' text and their count as the next two. */
+#define LABELLED                                              \
+    "(NOT ?5 OR ?5 = (SELECT count(*) FROM json_each(labels)" \
+    " WHERE instr(?4, char(10) || key || '=' || value || char(10))))"
+
+/* Each stands once, between newlines, which clean text lacks. */
+struct labels {
+    struct buffer text;
+    int64_t count;
+};
+
+static void labels_release(struct labels *labels)
+{
+    buffer_free(&labels->text);
+}
+
+static struct labels labels_of(const Pmcd__Filter *filter)
+{
+    struct labels labels = {0};
+    AUTO_INTERN distinct = {0};
+    for (size_t i = 0; filter && i < filter->n_labels; i++)
+        intern_clean(&distinct, filter->labels[i]);
+    vec_each(label, &distinct.items)
+        buffer_printf(&labels.text, "\n%s\n", label->bytes);
+    labels.count = (int64_t)distinct.items.len;
+    return labels;
+}
+
 static char *keep(struct stored_recording *recording, sqlite3_stmt *row, int column)
 {
     return (char *)intern_get(&recording->texts,
@@ -37,21 +65,53 @@ static int read_lists(sqlite3 *db, struct stored_recording *recording, struct er
     return found;
 }
 
-int recordings_find(sqlite3 *db, const char *reference, const struct query_caller *caller,
-                    struct stored_recording *found, struct error *error)
+static void take_exit_code(Pmcd__Recording *message, sqlite3_stmt *row, int column)
+{
+    message->exit_code = sqlite3_column_int(row, column);
+    if (sqlite3_column_type(row, column) != SQLITE_NULL)
+        message->command_case = PMCD__RECORDING__COMMAND_EXIT_CODE;
+}
+
+/* In format 1, and where no client waited for it, only the command's last image has it. */
+static int find_exit_code(sqlite3 *db, Pmcd__Recording *message, struct error *error)
+{
+    if (message->command_case || !message->stopped_ns || !text_starts(message->target, "command"))
+        return 0;
+    AUTO_STATEMENT *row = NULL;
+    TRY(db_prepare(
+        db,
+        "SELECT exit_code FROM process WHERE recording_id = ?1 AND pid = (SELECT pid FROM"
+        " process WHERE recording_id = ?1 AND parent_id IS NULL ORDER BY id) ORDER BY id DESC",
+        DB_VALUES(db_integer(message->id)), &row, error));
+    TRY(db_step(row, error));
+    take_exit_code(message, row, 0);
+    return 0;
+}
+
+static int find(sqlite3 *db, const char *reference, const struct labels *labels,
+                const struct query_caller *caller, struct stored_recording *found,
+                struct error *error)
 {
     AUTO_STATEMENT *row = NULL;
     TRY(format_prepare(
         db,
         "SELECT id, name, target, " STATE ", started_ns, stopped_ns, samples, lost, truncated,"
         " tracking, end_reason, kind, stack_bytes, request IS NOT NULL, expired_ns, updated_ns,"
-        " " CAPTURE " FROM recording"
-        " WHERE state != 'deleting' AND " VISIBLE " AND (?4 = '' OR id = ?4 OR name = ?4)"
+        " " CAPTURE ", exit_code FROM recording"
+        " WHERE state != 'deleting' AND " VISIBLE " AND " LABELLED
+        " AND (?6 = '' OR id = ?6 OR name = ?6)"
         /* Another user's choice of a name must not hide a trusted one's. */
-        " ORDER BY name IS ?4 DESC, owner_uid = ?2 DESC, is_confined, id DESC LIMIT 1",
-        DB_VALUES(CALLER(caller), db_text(reference)), &row, error));
+        " ORDER BY name IS ?6 DESC, owner_uid = ?2 DESC, is_confined, id DESC LIMIT 1",
+        DB_VALUES(CALLER(caller), db_text(labels->text.at), db_integer(labels->count),
+                  db_text(reference)),
+        &row, error));
     int exists = db_step(row, error);
     TRY(exists);
+    if (!exists && labels->count)
+        return fail(error, ENOENT,
+                    "there is no recording%s%s%s with those labels" CURE
+                    "'pmcctl list' shows them all",
+                    *reference ? " '" : "", reference, *reference ? "'" : "");
     if (!exists && *reference)
         return fail(error, ENOENT, "there is no recording '%s'" CURE "'pmcctl list' shows them all",
                     reference);
@@ -78,7 +138,22 @@ int recordings_find(sqlite3 *db, const char *reference, const struct query_calle
     message->expired_ns = sqlite3_column_int64(row, 14);
     found->updated_ns = sqlite3_column_int64(row, 15);
     message->capture = keep(found, row, 16);
+    take_exit_code(message, row, 17);
+    TRY(find_exit_code(db, message, error));
     return read_lists(db, found, error);
+}
+
+int recordings_find(sqlite3 *db, const char *reference, const struct query_caller *caller,
+                    struct stored_recording *found, struct error *error)
+{
+    return find(db, reference, &(struct labels){0}, caller, found, error);
+}
+
+int recordings_choose(const struct query *query, const Pmcd__Filter *filter,
+                      struct stored_recording *found)
+{
+    CLEANUP(labels_release) struct labels labels = labels_of(filter);
+    return find(query->db, filter->recording, &labels, query->caller, found, query->error);
 }
 
 void stored_recording_release(struct stored_recording *recording)
@@ -88,8 +163,9 @@ void stored_recording_release(struct stored_recording *recording)
     vec_free(&recording->notices);
 }
 
-int recordings_list(const struct query *query)
+int recordings_list(const struct query *query, const Pmcd__Filter *filter)
 {
+    CLEANUP(labels_release) struct labels labels = labels_of(filter);
     AUTO_STATEMENT *rows = NULL;
     TRY(format_prepare(
         query->db,
@@ -97,7 +173,8 @@ int recordings_list(const struct query *query)
         " samples, lost, truncated, tracking, end_reason, labels, persistent, expired, expired_ns,"
         /* An older format's view lacks it. */
         " (SELECT " CAPTURE " FROM recording WHERE id = listed.id) AS capture"
-        " FROM recordings listed WHERE " VISIBLE " ORDER BY id",
-        DB_VALUES(CALLER(query->caller)), &rows, query->error));
+        " FROM recordings listed WHERE " VISIBLE " AND " LABELLED " ORDER BY id",
+        DB_VALUES(CALLER(query->caller), db_text(labels.text.at), db_integer(labels.count)), &rows,
+        query->error));
     return rows_send_statement(query, rows);
 }

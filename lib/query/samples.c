@@ -115,6 +115,8 @@ static int count_lost(struct profile *profile)
 static int check_only_leaves(struct profile *profile)
 {
     const struct selection *selection = &profile->selection;
+    if (wait_time_applies(selection)) /* whose leaves are all marks */
+        profile->detail &= ~PROFILE_ONLY_LEAVES;
     if (!(profile->detail & PROFILE_ONLY_LEAVES) || !(profile->detail & PROFILE_STACKS) ||
         frames_keep_leaves(selection))
         return 0;
@@ -136,6 +138,7 @@ int samples_fill_profile(struct profile *profile, const struct query *query,
 {
     struct selection *selection = &profile->selection;
     TRY(selection_open(selection, query, filter));
+    TRY(profile_choose_step(profile));
     TRY(check_only_leaves(profile));
     TRY(parts_read(profile, filter, scan_samples));
     if (!profile->entries.len)

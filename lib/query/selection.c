@@ -59,8 +59,7 @@ int selection_take_filter(struct selection *selection, const struct query *query
                           const Pmcd__Filter *filter)
 {
     *selection = (struct selection){.query = query,
-                                    .since_ns = filter->since_ns ?: INT64_MIN,
-                                    .until_ns = filter->until_ns ?: INT64_MAX,
+                                    .identities = identity_filter_of(filter),
                                     .comm = copy_glob(filter->comm),
                                     .cgroup = copy_glob(filter->cgroup),
                                     .frames = filter->frames};
@@ -72,6 +71,23 @@ int selection_take_filter(struct selection *selection, const struct query *query
     if ((unsigned)filter->frames > PMCD__FILTER__FRAMES__FRAMES_AUTO)
         return fail(query->error, ENOTSUP,
                     "this version does not know that choice of frames" CURE "upgrade it");
+    return filter->since_is_offset || filter->until_is_offset
+               ? 0
+               : selection_take_time(selection, filter, 0);
+}
+
+static int64_t bound_of(int64_t ns, bool is_offset, int64_t started_ns, int64_t none)
+{
+    return !ns || __builtin_add_overflow(ns, is_offset ? started_ns : 0, &ns) ? none : ns;
+}
+
+int selection_take_time(struct selection *selection, const Pmcd__Filter *filter, int64_t started_ns)
+{
+    const struct query *query = selection->query;
+    selection->since_ns =
+        bound_of(filter->since_ns, filter->since_is_offset, started_ns, INT64_MIN);
+    selection->until_ns =
+        bound_of(filter->until_ns, filter->until_is_offset, started_ns, INT64_MAX);
     if (selection->since_ns > selection->until_ns)
         return fail(query->error, EINVAL,
                     "%s is later than %s" CURE
@@ -90,16 +106,17 @@ int selection_open(struct selection *selection, const struct query *query,
     selection->owns_transaction = sqlite3_get_autocommit(query->db);
     if (selection->owns_transaction)
         TRY(db_script(query->db, "BEGIN", query->error));
-    TRY(recordings_find(query->db, filter->recording, query->caller, &selection->recording,
-                        query->error));
+    TRY(recordings_choose(query, filter, &selection->recording));
+    TRY(selection_take_time(selection, filter, selection->recording.message.started_ns));
     TRY(find_channel(selection, filter->event));
-    TRY(db_prepare(
+    TRY(format_prepare(query->db,
+                       "SELECT pid, comm, exe, cgroup, parent_id, previous_id, script, container "
+                       "FROM process WHERE id = ?",
+                       DB_NO_VALUES, &selection->read_process, query->error));
+    return format_prepare(
         query->db,
-        "SELECT pid, comm, exe, cgroup, parent_id, previous_id FROM process WHERE id = ?",
-        DB_NO_VALUES, &selection->read_process, query->error));
-    return format_prepare(query->db,
-                          "SELECT process_id, thread_id, tid, comm, cgroup FROM task WHERE id = ?",
-                          DB_NO_VALUES, &selection->read_task, query->error);
+        "SELECT process_id, thread_id, tid, comm, cgroup, container FROM task WHERE id = ?",
+        DB_NO_VALUES, &selection->read_task, query->error);
 }
 
 void selection_span(const struct selection *selection, int64_t *since_ns, int64_t *until_ns)
@@ -115,9 +132,9 @@ void selection_span(const struct selection *selection, int64_t *since_ns, int64_
         *since_ns = *until_ns = 0;
 }
 
-int selection_step(const struct selection *selection, int64_t *step_ns)
+int selection_step(const struct selection *selection, int usual_steps, int64_t *step_ns)
 {
-    enum { USUAL_STEPS = 300, MOST_STEPS = 20000 };
+    enum { MOST_STEPS = 20000 };
     static const int64_t round[] = {MILLISECOND,
                                     2 * MILLISECOND,
                                     5 * MILLISECOND,
@@ -146,7 +163,7 @@ int selection_step(const struct selection *selection, int64_t *step_ns)
     selection_span(selection, &since_ns, &until_ns);
     int64_t span = (int64_t)((uint64_t)until_ns - since_ns);
     for (size_t i = 0; *step_ns <= 0; i++)
-        if (i + 1 == LENGTH(round) || span / round[i] <= USUAL_STEPS)
+        if (i + 1 == LENGTH(round) || span / round[i] <= usual_steps)
             *step_ns = round[i];
     if (span / *step_ns > MOST_STEPS)
         return fail(selection->query->error, EINVAL,
@@ -176,7 +193,9 @@ int selection_measure_gaps(const struct selection *selection, int64_t *ns)
 int selection_find_hint(struct selection *selection, char **hint)
 {
     enum { MOST_NAMED = 3 };
-    if (!selection->cgroup)
+    selection->hint = identity_hint(&selection->identities, &selection->texts);
+    *hint = selection->hint ?: *hint;
+    if (selection->hint || !selection->cgroup)
         return 0;
     const struct query *query = selection->query;
     AUTO_STATEMENT *row = NULL;
@@ -225,6 +244,7 @@ void selection_release(struct selection *selection)
     free(selection->comm);
     free(selection->cgroup);
     cgroup_filter_release(&selection->cgroups);
+    identity_filter_release(&selection->identities);
     free(selection->hint);
     intern_free(&selection->texts);
     vec_free(&selection->processes);
@@ -244,10 +264,20 @@ static int read_process(struct selection *selection, int64_t id, int64_t *parent
                                     .pid = sqlite3_column_int(row, 0),
                                     .comm = selection_keep(selection, row, 1),
                                     .exe = selection_keep(selection, row, 2),
-                                    .cgroup = selection_keep(selection, row, 3)});
+                                    .script = selection_keep(selection, row, 6),
+                                    .cgroup = selection_keep(selection, row, 3),
+                                    .container = selection_keep(selection, row, 7)});
     map_put(&selection->process_numbers, id, 0, selection->processes.len);
     *parent_id = sqlite3_column_int64(row, 4);
     return 0;
+}
+
+static struct identity identify(struct selection *selection, const struct selected_process *process,
+                                uint32_t cgroup, uint32_t container)
+{
+    return identity_find(
+        &selection->identities, &selection->texts,
+        (struct identity_facts){process->comm, process->exe, process->script, cgroup, container});
 }
 
 int selection_process(struct selection *selection, int64_t id)
@@ -269,7 +299,9 @@ int selection_process(struct selection *selection, int64_t id)
             (!selection->pids.len || id_list_has(&selection->pids, process->pid));
         process->matches =
             process->has_chosen_pid &&
-            cgroup_filter_passes(&selection->cgroups, selection_text(selection, process->cgroup));
+            cgroup_filter_passes(&selection->cgroups, selection_text(selection, process->cgroup)) &&
+            identity_passes(&selection->identities, &selection->texts,
+                            identify(selection, process, process->cgroup, process->container));
     }
     return (int)map_get(&selection->process_numbers, id, 0) - 1;
 }
@@ -289,12 +321,16 @@ int selection_task(struct selection *selection, int64_t id)
                                  .process = process,
                                  .tid = sqlite3_column_int(row, 2),
                                  .comm = selection_keep(selection, row, 3)};
-    task.cgroup = sqlite3_column_type(row, 4) == SQLITE_NULL
-                      ? selection->processes.at[process].cgroup
+    const struct selected_process *owner = &selection->processes.at[process];
+    bool has_cgroup = sqlite3_column_type(row, 4) != SQLITE_NULL;
+    task.cgroup = !has_cgroup               ? owner->cgroup
                   : *db_column_text(row, 4) ? selection_keep(selection, row, 4)
                                             : 0;
+    task.identity = identify(selection, owner, task.cgroup,
+                             has_cgroup ? selection_keep(selection, row, 5) : owner->container);
     task.matches =
-        selection->processes.at[process].has_chosen_pid &&
+        identity_passes(&selection->identities, &selection->texts, task.identity) &&
+        owner->has_chosen_pid &&
         cgroup_filter_passes(&selection->cgroups, selection_text(selection, task.cgroup)) &&
         (!selection->tids.len || id_list_has(&selection->tids, task.tid)) &&
         text_matches(selection->comm, selection_text(selection, task.comm));

@@ -4,18 +4,19 @@
 #include "base/units.h"
 #include "format/sample_cursor.h"
 #include "query/cgroup_filter.h"
+#include "query/identity.h"
 #include "query/recordings.h"
 
 /* Texts are numbers in the selection's `texts`. */
 struct selected_process {
     int64_t id, previous_id;
     int32_t pid;
-    uint32_t comm, exe;
-    uint32_t cgroup;     /* the last that it was seen in; each task has its own */
-    uint32_t host;       /* in a fleet */
-    bool is_under;       /* it, or an ancestor, is one that the filter's `under` names */
-    bool has_chosen_pid; /* by pid and under */
-    bool matches;        /* by those and its cgroup */
+    uint32_t comm, exe, script;
+    uint32_t cgroup, container; /* the last that it was seen in; each task has its own */
+    uint32_t host;              /* in a fleet */
+    bool is_under;              /* it, or an ancestor, is one that the filter's `under` names */
+    bool has_chosen_pid;        /* by pid and under */
+    bool matches;               /* by those, its cgroup and its identity */
 };
 
 struct selected_task {
@@ -23,6 +24,7 @@ struct selected_task {
     uint32_t process; /* an index */
     int32_t tid;
     uint32_t comm, cgroup;
+    struct identity identity;
     bool matches;
 };
 
@@ -36,6 +38,7 @@ struct selection {
     id_list pids, tids, under, cpus;
     char *comm, *cgroup; /* globs as they were typed, or NULL */
     cgroup_filter cgroups;
+    struct identity_filter identities;
     Pmcd__Filter__Frames frames;
     char *hint;
 
@@ -51,17 +54,21 @@ struct selection {
  * may be NULL. */
 int selection_open(struct selection *selection, const struct query *query,
                    const Pmcd__Filter *filter);
-/* Only the filter's part of that, for samples that come from elsewhere. */
+/* Only the filter's part of that, for samples that come from elsewhere. Both must be called. */
 int selection_take_filter(struct selection *selection, const struct query *query,
                           const Pmcd__Filter *filter);
+int selection_take_time(struct selection *selection, const Pmcd__Filter *filter,
+                        int64_t started_ns);
 /* Ends the transaction. Call it before sending, so that a slow client cannot hold it open. */
 void selection_end_reading(struct selection *selection);
 void selection_release(struct selection *selection);
 
 /* The part of the selected time that the recording covers; both 0 if there is none. */
 void selection_span(const struct selection *selection, int64_t *since_ns, int64_t *until_ns);
-/* Checks a step for that span or, unless it is positive, chooses a round one. */
-int selection_step(const struct selection *selection, int64_t *step_ns);
+enum { SELECTION_STEPS_FOR_CHARTS = 300 };
+/* Checks a step for that span or, unless it is positive, chooses a round one that makes up to
+ * `usual_steps` of it. */
+int selection_step(const struct selection *selection, int usual_steps, int64_t *step_ns);
 /* How much of the selected time the recording did not measure. */
 int selection_measure_gaps(const struct selection *selection, int64_t *ns);
 int selection_measure_gaps_between(const struct selection *selection, int64_t since_ns,
@@ -78,7 +85,7 @@ int selection_task(struct selection *selection, int64_t id);
 static inline bool selection_filters_tasks(const struct selection *selection)
 {
     return selection->pids.len || selection->tids.len || selection->under.len || selection->comm ||
-           selection->cgroup;
+           selection->cgroup || identity_filter_is_set(&selection->identities);
 }
 
 static inline const char *selection_text(const struct selection *selection, uint32_t number)

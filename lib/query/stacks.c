@@ -10,7 +10,7 @@
 struct frame {
     int64_t module_id, function_id, source_id;
     uint64_t address;
-    uint32_t line;
+    uint32_t line, start_line;
 };
 
 /* What each stack needs of a frame, kept apart so that it stays in the CPU's cache. */
@@ -83,10 +83,12 @@ static int keep_frame(void *context, sqlite3_value **columns)
                                                        &names->steps[index].outer) ||
                                 !names->steps[index].outer)))
         return 0;
-    names->frames[index] = (struct frame){
-        sqlite3_value_int64(columns[1]), sqlite3_value_int64(columns[2]),
-        names->has_lines ? sqlite3_value_int64(columns[5]) : 0, sqlite3_value_int64(columns[4]),
-        names->has_lines ? sqlite3_value_int(columns[6]) : 0};
+    names->frames[index] = (struct frame){sqlite3_value_int64(columns[1]),
+                                          sqlite3_value_int64(columns[2]),
+                                          names->has_lines ? sqlite3_value_int64(columns[5]) : 0,
+                                          sqlite3_value_int64(columns[4]),
+                                          names->has_lines ? sqlite3_value_int(columns[6]) : 0,
+                                          names->has_lines ? sqlite3_value_int(columns[7]) : 0};
     return 0;
 }
 
@@ -188,6 +190,7 @@ static int locate(struct stack_reader *reader, struct read_segment *segment, int
                                 binary,
                                 module->is_kernel,
                                 is_inlined,
+                                .start_line = frame->start_line,
                                 .address = frame->address};
     if (module->is_source)
         location.language = module->language;
@@ -250,10 +253,13 @@ int stack_reader_new(struct profile *profile, struct stack_reader **reader)
                                                                                    : STACK_WHOLE,
                                            descend, made};
     TRY(stack_decoder_begin(&made->decoder));
-    TRY(segment_reader_select(&made->segments, SEGMENT_FRAMES,
-                              profile->detail & PROFILE_LINES
-                                  ? "module_id, function_id, outer_id, address, source_id, line"
-                                  : "module_id, function_id, outer_id, address"));
+    int has_start_lines = format_has_start_lines(query->db, query->error);
+    TRY(has_start_lines);
+    AUTO_FREE char *columns = mem_printf("module_id, function_id, outer_id, address%s",
+                                         !(profile->detail & PROFILE_LINES) ? ""
+                                         : has_start_lines ? ", source_id, line, start_line"
+                                                           : ", source_id, line, 0");
+    TRY(segment_reader_select(&made->segments, SEGMENT_FRAMES, columns));
     TRY(segment_reader_select(&made->segments, SEGMENT_SYMBOLS, "name"));
     TRY(format_prepare(
         query->db,

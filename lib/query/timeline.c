@@ -9,6 +9,7 @@ enum { MOST_SERIES = 1000, FILE_IN_LABEL = 32 /* columns */ };
 
 struct timeline {
     struct profile profile;
+    struct grouping grouping;
     rank_list ranks;
     uint32_t *of_entry, *of_rank; /* the number of its rank; by that, its series */
     size_t series;                /* without the last, which is the rest */
@@ -34,17 +35,18 @@ static void add_function(struct buffer *label, const struct rank *rank)
 }
 
 /* Dashboards tell series apart by their labels alone, so no two may be equal. */
-static void label_series(struct timeline *timeline, Pmcd__Report__By by)
+static void label_series(struct timeline *timeline)
 {
+    const struct grouping *by = &timeline->grouping;
     for (size_t i = 0; i <= timeline->series; i++) {
         AUTO_BUFFER label = {0};
-        if (i < timeline->series && by == PMCD__REPORT__BY__FUNCTION)
+        if (i < timeline->series && grouping_has(by, PMCD__REPORT__BY__FUNCTION))
             add_function(&label, &timeline->ranks.at[i]);
         else
             buffer_add_text(&label, name_of(timeline, i));
-        if (i < timeline->series && by == PMCD__REPORT__BY__THREAD)
+        if (i < timeline->series && grouping_has(by, PMCD__REPORT__BY__THREAD))
             buffer_printf(&label, " (%d)", timeline->ranks.at[i].tid);
-        if (i < timeline->series && by == PMCD__REPORT__BY__PROCESS)
+        if (i < timeline->series && grouping_has(by, PMCD__REPORT__BY__PROCESS))
             buffer_printf(&label, " (%d)", timeline->ranks.at[i].pid);
         size_t length = label.len;
         for (int twin = 2; intern_text(&timeline->labels, label.at) != i + 1; twin++) {
@@ -54,15 +56,15 @@ static void label_series(struct timeline *timeline, Pmcd__Report__By by)
     }
 }
 
-static int send_step(struct timeline *timeline, Pmcd__Report__By by, int64_t time_ns)
+static int send_step(struct timeline *timeline, int64_t time_ns)
 {
     struct rows_writer *rows = &timeline->rows;
     for (size_t i = 0; i <= timeline->series; i++) {
         if (!timeline->sums[i].samples && !timeline->sums[i].weight)
             continue;
         const struct rank *rank = i < timeline->series ? &timeline->ranks.at[i] : NULL;
-        bool has_tid = rank && by == PMCD__REPORT__BY__THREAD,
-             has_pid = has_tid || (rank && by == PMCD__REPORT__BY__PROCESS);
+        bool has_tid = rank && grouping_has(&timeline->grouping, PMCD__REPORT__BY__THREAD),
+             has_pid = rank && grouping_has_pid(&timeline->grouping);
         rows_add_integer(rows, time_ns);
         rows_add_integer(rows, (int64_t)i);
         rows_add_text(rows, name_of(timeline, i));
@@ -86,7 +88,7 @@ static int send_steps(struct timeline *timeline, const Pmcd__Timeline *request)
     timeline->of_rank = mem_zeroed(timeline->ranks.len, sizeof(*timeline->of_rank));
     for (size_t i = 0; i < timeline->ranks.len; i++)
         timeline->of_rank[timeline->ranks.at[i].number] = MIN(i, timeline->series);
-    label_series(timeline, request->by);
+    label_series(timeline);
     TRY(rows_begin(&timeline->rows, profile->selection.query,
                    "time_ns series name label pid tid value samples language"));
     vec_each(entry, &profile->entries) {
@@ -96,7 +98,7 @@ static int send_steps(struct timeline *timeline, const Pmcd__Timeline *request)
         timeline->sums[series].weight += entry->weight;
         timeline->sums[series].samples += entry->samples;
         if (entry == vec_last(&profile->entries) || entry[1].time_ns != entry->time_ns)
-            TRY(send_step(timeline, request->by, entry->time_ns));
+            TRY(send_step(timeline, entry->time_ns));
     }
     return rows_end(&timeline->rows);
 }
@@ -112,23 +114,22 @@ static void timeline_release(struct timeline *timeline)
     rows_writer_release(&timeline->rows);
 }
 
-static int choose_step(const struct query *query, const Pmcd__Filter *filter, int64_t *step_ns)
-{
-    CLEANUP(selection_release) struct selection selection = {0};
-    TRY(selection_open(&selection, query, filter));
-    return selection_step(&selection, step_ns);
-}
-
 int timeline_serve(const struct query *query, const Pmcd__Timeline *request)
 {
-    int detail = request->limit ? ranking_detail(request->by, query->error) : 0;
-    TRY(detail);
-    CLEANUP(timeline_release) struct timeline timeline = {.profile.step_ns = request->step_ns};
-    struct profile *profile = &timeline.profile;
-    TRY(choose_step(query, request->filter, &profile->step_ns));
-    TRY(profile_load(profile, query, request->filter, detail | PROFILE_ONLY_LEAVES));
+    CLEANUP(timeline_release)
+    struct timeline timeline = {.profile = {request->step_ns, SELECTION_STEPS_FOR_CHARTS}};
     if (request->limit)
-        timeline.of_entry = ranking_assign(profile, request->by, &timeline.ranks);
+        TRY(GROUPING_OF(request, &timeline.grouping, query->error));
+    if (grouping_has(&timeline.grouping, PMCD__REPORT__BY__TIME))
+        return fail(query->error, EINVAL,
+                    "a timeline is by time already" CURE "name another key, or none");
+    struct profile *profile = &timeline.profile;
+    TRY(profile_load(profile, query, request->filter,
+                     ranking_detail(&timeline.grouping) | PROFILE_ONLY_LEAVES));
+    if (request->limit) {
+        timeline.of_entry = mem_zeroed(profile->entries.len, sizeof(*timeline.of_entry));
+        TRY(ranking_make(profile, &timeline.grouping, &timeline.ranks, timeline.of_entry));
+    }
     profile->summary.step_ns = profile->step_ns;
     profile->summary.rows = timeline.ranks.len;
     TRY(profile_send_summary(profile));
@@ -142,7 +143,7 @@ int timeline_serve_losses(const struct query *query, const Pmcd__Filter *filter)
     Pmcd__Summary summary = PMCD__SUMMARY__INIT;
     summary.recording = &selection.recording.message;
     selection_span(&selection, &summary.since_ns, &summary.until_ns);
-    TRY(selection_step(&selection, &summary.step_ns));
+    TRY(selection_step(&selection, SELECTION_STEPS_FOR_CHARTS, &summary.step_ns));
     TRY(selection_measure_gaps(&selection, &summary.gap_ns));
     selection_end_reading(&selection);
     TRY(query_send(query, WIRE_REPLY(SUMMARY, summary, &summary)));

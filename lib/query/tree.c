@@ -1,6 +1,6 @@
 #include "query/tree.h"
 
-#include "query/calltree.h"
+#include "query/blame.h"
 #include "query/lookup.h"
 #include "query/matching.h"
 #include "query/rows.h"
@@ -12,6 +12,7 @@ struct sending {
     const struct calltree *tree;
     struct rows_writer rows;
     bool has_base;
+    struct verdict *verdicts; /* by call, or NULL */
     /* Where a limit falls among equal shares, as in a chain of calls, only the first few go. */
     double sure_share;
     size_t spare_rows;
@@ -41,6 +42,16 @@ static int send_call(void *context, const struct call_node *call, uint32_t level
     if (sending->tree->folds)
         rows_add_integer(&sending->rows, call->is_recursive);
     rows_add_text(&sending->rows, language_name(label->language));
+    if (sending->verdicts) {
+        const struct calltree *tree = sending->tree;
+        struct verdict verdict = sending->verdicts[call - tree->calls.at];
+        rows_add_integer(&sending->rows, verdict.is_significant);
+        rows_add_integer(&sending->rows, verdict.is_blamed);
+        rows_add_text(&sending->rows,
+                      verdict.grown_callee
+                          ? tree->labels.at[tree->calls.at[verdict.grown_callee].label].name
+                          : NULL);
+    }
     return rows_end_row(&sending->rows);
 }
 
@@ -87,6 +98,8 @@ static int grow(const struct query *query, const Pmcd__Tree *request, struct cal
     } else if (request->inverted) {
         *least_share = MAX(*least_share, least_inverted_share);
         TRY(calltree_invert(tree, &profile, NULL, *least_share));
+    } else if (request->judges && request->base_filter) {
+        sending->verdicts = blame_calls(tree, &profile, &base);
     }
     vec_each(call, &tree->calls)
         profile.summary.rows += calltree_share(tree, call) >= *least_share;
@@ -96,22 +109,26 @@ static int grow(const struct query *query, const Pmcd__Tree *request, struct cal
     return profile_send_summary(&profile);
 }
 
+static void sending_release(struct sending *sending)
+{
+    rows_writer_release(&sending->rows);
+    free(sending->verdicts);
+}
+
 int tree_serve(const struct query *query, const Pmcd__Tree *request)
 {
     double least_share = request->least_share;
     if (!(least_share >= 0 && least_share <= 1))
         return fail(query->error, EINVAL, "the least share must be from 0 to 100%%");
     AUTO_CALLTREE tree = {.folds = request->fold};
-    struct sending sending = {&tree, .has_base = request->base_filter};
+    CLEANUP(sending_release) struct sending sending = {&tree, .has_base = request->base_filter};
     TRY(grow(query, request, &tree, &sending, &least_share));
     AUTO_FREE char *columns =
-        mem_printf("level name module kind self total%s%s language",
-                   sending.has_base ? " base_self base_total" : "", tree.folds ? " recursive" : "");
-    int result = rows_begin(&sending.rows, query, columns);
-    result = result
-                 ?: calltree_walk(&tree, &(struct calltree_walk){least_share, request->by_name,
-                                                                 send_call, &sending});
-    result = result ?: rows_end(&sending.rows);
-    rows_writer_release(&sending.rows);
-    return result;
+        mem_printf("level name module kind self total%s%s language%s",
+                   sending.has_base ? " base_self base_total" : "", tree.folds ? " recursive" : "",
+                   sending.verdicts ? " significant blamed grown_callee" : "");
+    TRY(rows_begin(&sending.rows, query, columns));
+    TRY(calltree_walk(&tree,
+                      &(struct calltree_walk){least_share, request->by_name, send_call, &sending}));
+    return rows_end(&sending.rows);
 }

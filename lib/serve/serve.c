@@ -15,7 +15,8 @@
 /* Each kind of request that is answered from a database, with the call that answers it. */
 /* clang-format off */
 #define VIEWS(X) \
-    X(LIST, recordings_list(query)) \
+    X(LIST, recordings_list(query, NULL)) \
+    X(LABELLED, recordings_list(query, request->labelled)) \
     X(REPORT, report_serve(query, request->report)) \
     X(QUERY, sql_serve(query, request->query->sql)) \
     X(COUNTS, counts_serve(query, request->counts)) \

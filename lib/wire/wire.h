@@ -10,13 +10,16 @@
 #include "pmcd.pb-c.h"
 
 /* The words for Report.By, in its order. */
-#define REPORT_BY "function|module|process|thread|cpu|cgroup|comm|line|host"
-/* Likewise those of Filter.Frames, from 1 on. */
+#define REPORT_BY \
+    "function|module|process|thread|cpu|cgroup|comm|line|host|exe|service|unit|container|time"
+/* Likewise those of Counts.By and of Filter.Frames, from 1 on. */
+#define COUNTS_BY "thread|process|cpu|exe|service|unit|container"
 #define FILTER_FRAMES "app|all|native"
 #define WIRE_DEFAULT_SOCKET "/run/pmcd/pmcd.sock"
 
 enum {
     WIRE_PROTOCOL = 1,
+    WIRE_REVISION = 1,
     WIRE_HEADER = 4,
     WIRE_MAX_REQUEST = 1 << 20,
     WIRE_MAX_REPLY = 16 << 20,
@@ -66,6 +69,9 @@ static inline ProtobufCBinaryData wire_bytes(const char *text)
 /* Makes a VEC a message's repeated field, for as long as that stays as it is. */
 #define WIRE_LEND(message, field, list) \
     ((message).field = (list).at, (message).n_##field = (list).len)
+/* Sets a Filter's `since` or `until` to a struct time_bound. */
+#define WIRE_SET_BOUND(filter, end, bound) \
+    ((filter).end##_ns = (bound).ns, (filter).end##_is_offset = (bound).is_offset)
 #define WIRE_EMPTY (&(Pmcd__Empty)PMCD__EMPTY__INIT)
 
 /* Where the replies to one request go. A negative result ends the request. */

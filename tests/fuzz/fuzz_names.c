@@ -20,6 +20,7 @@ static bool add_answer(struct cursor *in, struct buffer *reply)
         choose_string(in, 12, reply);
         choose_string(in, 4, reply);
         buffer_add_value(reply, uint32_t, choose_number(in, 256));
+        buffer_add_value(reply, uint32_t, choose_number(in, 256));
     }
     return count && count <= STACK_MAX_INLINED && !too_long;
 }

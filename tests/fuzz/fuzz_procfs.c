@@ -1,6 +1,8 @@
 /* The text of /proc: as any bytes at all, and as the kernel writes it around a hostile name. */
+#include "format/service.h"
 #include "fuzz/support.h"
 #include "system/procfs.h"
+#include "system/script.h"
 
 static void parse_as_everything(struct cursor text)
 {
@@ -52,11 +54,27 @@ static void check_name_in_maps(const char *name)
     require(record.inode == 5 && (strcmp(path + 1, name) == 0 || strstr(name, "\\012")));
 }
 
+static void check_script(struct cursor command_line)
+{
+    static const char *const programs[] = {"python3", "ruby", "perl", "php", "node", "sh", "java"};
+    for (size_t i = 0; i < LENGTH(programs); i++) {
+        AUTO_BUFFER words = {0};
+        buffer_add_string(&words, programs[i]);
+        buffer_add(&words, command_line.at, command_line.left);
+        AUTO_FREE char *script = script_find(programs[i], cursor_over(words.at, words.len));
+        require(!script || (*script && !strchr(script, '/') &&
+                            memmem(command_line.at, command_line.left, script, strlen(script))));
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     parse_as_everything(cursor_over(data, size));
     AUTO_FREE char *name = mem_strndup((const char *)data, strnlen((const char *)data, size));
     check_name_in_stat(name);
     check_name_in_maps(name);
+    check_script(cursor_over(data, size));
+    free(service_unit(name));
+    free(service_short_container_id(name));
     return 0;
 }

@@ -94,6 +94,7 @@ class _Segment:
                 frame.line,
                 None,
                 0,
+                None,
             )
         return self.known[frame]
 

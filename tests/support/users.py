@@ -1,5 +1,6 @@
 """Second users as clients. Their ids are in no file of the machine."""
 
+import os
 import socket
 import subprocess
 
@@ -9,6 +10,11 @@ from support.wire import Wire, messages
 ALICE, BOB, GROUP = 61001, 61002, 61100
 CLOSED = f"group = {GROUP}\n"
 OPEN = CLOSED + "allow_users = yes\n"
+
+
+def own_uid(number=0):
+    """One that no other test's processes have."""
+    return 1_000_000 + 2 * os.getpid() + number
 
 
 def client(daemon, who):

@@ -31,7 +31,7 @@ def test_children_that_are_not_measured_are_counted_and_the_cure_works(daemon, m
     assert notice in told and notice in report.stdout
     assert "idle" not in told + report.stderr and "children" in report.stderr
 
-    recording = daemon.detach("-p", re.search(r"-p ([\d,]*\d)", told)[1])
+    recording = daemon.detach(*re.search(r"(--under) (\d+)", told).groups())
     sampled = "SELECT count(DISTINCT pid) FROM samples WHERE recording_id = ? AND comm = 'ratio'"
     wait_for(lambda: daemon.value(sampled, recording) == 3, "samples of all three")
     assert daemon.json("stop")["notices"] == []

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import time
@@ -304,13 +305,23 @@ def test_the_daemon_goes_away(terminal, daemon, bursts):
 def test_without_a_daemon_it_leaves_no_file(terminal, bursts):
     hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /run && exec "$@"', "-"]
     terminal.start(Client(prefix=hide), "--under", bursts.pid, "-F", 49)
-    terminal.shows("^Recording 1: system")
+    terminal.shows(f"^Recording 1: under {bursts.pid}")
     assert list(terminal.directory.glob("pmcctl-*/pmc.db"))
     release(bursts)
     terminal.lists(["bursts"])
     terminal.press("q")
     terminal.has_ended(0)
     assert {path.name for path in terminal.directory.iterdir()} == {"tmux", "before", "after"}
+
+
+@pytest.mark.long
+@pytest.mark.root
+def test_it_finds_a_program_by_its_name(terminal, daemon, spawn, directory):
+    program = shutil.copy(build("ratio.c"), directory / directory.name)
+    spawn(program, -1, "wait").stdin.write("\n")
+    terminal.start(daemon, "-p", program.name)
+    terminal.shows(f"^Recording 1: program {program.name}")
+    terminal.lists([program.name])
 
 
 def test_odd_names_stay_text(terminal, daemon, directory):

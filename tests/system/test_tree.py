@@ -73,20 +73,21 @@ def test_the_text_has_a_header_and_indents_only_at_forks(recorded):
         text,
     )
     lines = table(recorded, "ratio", "--tree", "--min", 15)
-    names = [line[16:] for line in lines]
+    names = [line[25:] for line in lines]
     assert names[0] == "ratio [thread]"
     assert names[names.index("main") :] == ["main", "work", "|- three_parts", "`- one_part"]
     report = recorded.json("report", "ratio")
     row = recorded.rows("ratio")["one_part"]
-    shown = [float(word.rstrip("%")) for word in lines[-1].split()[:2]]
+    shown = [float(word.rstrip("%")) for word in lines[-1].split()[1:3]]
     wanted = [100 * row[key] / report["total"] for key in ("total", "self")]
     assert shown == pytest.approx(wanted, abs=0.06)
+    assert lines[-1].split()[0] == f"{row['total'] / 1e6:.1f}ms"
 
 
 def test_recursion_is_one_row_in_text(recorded):
-    down = [line[16:] for line in table(recorded, "deep", "--tree", "--min", 50)]
+    down = [line[25:] for line in table(recorded, "deep", "--tree", "--min", 50)]
     assert down[-3:] == ["main", "descend [recursive]", "bottom"]
-    up = [line[8:] for line in table(recorded, "deep", "--callers", "bottom", "--min", 50)]
+    up = [line[17:] for line in table(recorded, "deep", "--callers", "bottom", "--min", 50)]
     assert up[:3] == ["bottom", "descend [recursive]", "main"]
 
 
@@ -94,15 +95,15 @@ def test_recursion_through_a_part_that_was_split_off(recorded, directory):
     renames = ["--redefine-sym", "work=main.part.0", "--redefine-sym", "one_part=main"]
     subprocess.run(["objcopy", *renames, build("ratio.c"), directory / "split"], check=True)
     recorded.record("--name", "split", directory / "split", 100)
-    down = [line[16:] for line in table(recorded, "split", "--tree", "--min", 50)]
+    down = [line[25:] for line in table(recorded, "split", "--tree", "--min", 50)]
     assert down[-2:] == ["main [recursive]", "three_parts"] and "main.part.0" not in down
     up = table(recorded, "split", "--callers", "main.part.0", "--min", 50)
     share = recorded.rows("split")["main.part.0"]["total"] / recorded.json("report")["total"]
-    assert up[0].split() == [f"{100 * share:.1f}%", "main.part.0"] and up[1][8:] == "main"
+    assert up[0].split()[1:] == [f"{100 * share:.1f}%", "main.part.0"] and up[1][17:] == "main"
 
 
 def test_cut_stacks_are_kept_apart(recorded):
-    names = [line[16:] for line in table(recorded, "cut", "--tree", "--min", 50)]
+    names = [line[25:] for line in table(recorded, "cut", "--tree", "--min", 50)]
     assert names == ["recursion [thread]", "[truncated]", "descend [recursive]", "bottom"]
 
 
@@ -114,7 +115,7 @@ def test_long_names_and_deep_forks_fit_the_screen(recorded, columns):
         assert any("merge" in line for line in lines)
     lines = table(recorded, "long", "--tree", columns=columns)
     assert sum("split" in line for line in lines) >= 19
-    assert any(re.match(r".{16}\d+ +[|` ]", line) for line in lines), "no columns were left out"
+    assert any(re.match(r".{25}\d+ +[|` ]", line) for line in lines), "no columns were left out"
     whole = next(name for name in recorded.rows("long") if "::merge(" in name)
     assert len(whole) > 400
     assert any(line.endswith(whole) for line in table(recorded, "long", "--tree", "--wide"))

@@ -144,6 +144,7 @@ static void add_answer(struct buffer *reply, const char *name, unsigned count)
         buffer_add_string(reply, i ? "outer" : name);
         buffer_add_string(reply, "app.c");
         buffer_add_value(reply, uint32_t, 7);
+        buffer_add_value(reply, uint32_t, 5);
     }
 }
 

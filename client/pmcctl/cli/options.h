@@ -1,33 +1,15 @@
-/* The command line. One table of commands and one of options drive both parsing and help. */
+/* The command line. */
 #pragma once
 
 #include <stdio.h>
 
 #include "base/units.h"
 #include "fleet/address.h"
-#include "wire/wire.h"
+#include "pmcctl/cli/flags.h"
+#include "query/grouping.h"
 
 enum { EXIT_USAGE = 2 };
-
-/* A command takes the options of the groups that it names. */
-enum option_group {
-    OPTIONS_TARGET = 1 << 0,
-    OPTIONS_SAMPLING = 1 << 1,
-    OPTIONS_FILTER = 1 << 2,
-    OPTIONS_REPORT = 1 << 3,
-    OPTIONS_EXPORT = 1 << 4,
-    OPTIONS_CSV = 1 << 5,
-    OPTIONS_COUNTING = 1 << 6,
-    OPTIONS_ROWS = 1 << 7,
-    OPTIONS_DIFF = 1 << 8,
-    OPTIONS_OUTPUT = 1 << 9,
-    OPTIONS_ANNOTATE = 1 << 10,
-    OPTIONS_TOP = 1 << 11,
-    OPTIONS_FLEET = 1 << 12,
-    OPTIONS_CAPTURE = 1 << 13,
-    OPTIONS_DOCTOR = 1 << 14,
-    OPTIONS_GLOBAL = 1 << 30, /* every command's */
-};
+enum { FAIL_ON_TOTAL = 1 << 0, FAIL_ON_ROWS = 1 << 1 };
 
 struct options;
 
@@ -47,8 +29,7 @@ struct options {
     const char *socket_path, *db_path;
     struct address_flags clickhouse;
     const char *hosts;
-    VEC(char *) fleet_labels;
-    bool json, csv, wants_help, wants_version;
+    bool json, csv, quiet, wants_help, wants_version;
 
     Pmcd__Start start; /* its repeated fields are the lists below */
     const char *target_flag;
@@ -56,31 +37,38 @@ struct options {
     VEC(char *) events;
     VEC(Pmcd__Label *) labels;
 
+    int64_t delay_ns;
     uint64_t repeats, detail; /* 0 if not given */
     const char *separator;
     VEC(char *) metrics;
 
     Pmcd__Filter filter;
     id_list pids, tids, under, cpus;
+    VEC(char *) wanted_labels;
+    struct time_bound since, until, base_since, base_until;
     const char *by;
     int64_t limit; /* -1 if not given */
     const char *format, *output;
     const char *callers, *program;
     double min_percent, fail_above; /* likewise */
-    int64_t base_since_ns, base_until_ns;
-    bool weight, tree, wide, ratios, checks_pmu;
+    unsigned fail_on;
+    int64_t step_ns;
+    bool weight, tree, wide, ratios, checks_pmu, waiters, no_children;
 };
 
 /* `commands` ends with a zeroed entry. Any failure is wrong usage. */
 int options_parse(struct options *options, const struct command *commands, int argc, char **argv,
                   struct error *error);
 void options_release(struct options *options);
-void options_print(unsigned groups);
 
 /* How many rows a table shows; 0 for all. */
 uint32_t options_row_limit(const struct options *options);
+/* What --by says, or else the function. */
+int options_grouping(const struct options *options, struct grouping *grouping, struct error *error);
+/* Scripts go on getting the rows of waits that they always have. */
+static inline bool options_by_waiter(const struct options *options)
+{
+    return options->waiters || !options->json;
+}
 /* units_choose, with a failure being wrong usage. */
 int options_choose(const char *flag, const char *text, const char *words, struct error *error);
-
-/* For mistakes that only a command can see; main() turns it into EXIT_USAGE. */
-#define fail_usage(error, ...) fail_as(error, ERROR_USAGE, EINVAL, __VA_ARGS__)

@@ -13,6 +13,8 @@ int command_status(struct options *options, struct error *error);
 int command_delete(struct options *options, struct error *error);
 int command_report(struct options *options, struct error *error);
 int report_tree(struct options *options, struct error *error); /* with --tree or --callers */
+/* A request with what --min and --limit say. */
+Pmcd__Tree tree_request(const struct options *options);
 /* Whether it has samples of both cycles and instructions. */
 bool report_has_ratios(const Pmcd__Recording *recording);
 int report_ratios(struct source *source, const struct options *options, Pmcd__Report request,
@@ -25,4 +27,5 @@ int command_ps(struct options *options, struct error *error);
 int command_export(struct options *options, struct error *error);
 int command_query(struct options *options, struct error *error);
 
-#define EXPORT_FORMATS "folded|pprof|svg|perf-script|callgrind|gmon|db"
+#define EXPORT_FORMATS \
+    "folded|pprof|svg|speedscope|speedscope-timed|firefox|perf-script|callgrind|gmon|db"

@@ -28,16 +28,16 @@ static int write_reply(void *context, const Pmcd__Reply *reply)
                : 0;
 }
 
-int export_to_output(const struct options *options, Pmcd__Export *request, struct error *error)
+int export_to_output(struct source *source, const struct options *options, Pmcd__Export *request,
+                     struct error *error)
 {
     bool is_database = strcasecmp(request->format, "db") == 0;
-    AUTO_SOURCE source = {0};
     AUTO_OUTPUT(output);
-    TRY(source_open(&source, options, error));
     TRY(output_open(&output, options->output,
                     is_database || strcasecmp(request->format, "pprof") == 0, error));
     struct download download = {&output, &options->filter, is_database};
-    int result = source_call(&source, WIRE_REQUEST(DUMP, dump, request),
+    source->exports_to_file = output.draft;
+    int result = source_call(source, WIRE_REQUEST(DUMP, dump, request),
                              &(struct reply_sink){write_reply, &download}, error);
     TRY(output_check(&output, error) ?: result);
     return output_finish(&output, error);
@@ -47,7 +47,9 @@ int command_export(struct options *options, struct error *error)
 {
     if (!options->format || options->json)
         return fail_usage(error, "export needs --format " EXPORT_FORMATS "%s",
-                          options->json ? ", and has no JSON form" : "");
+                          options->json     ? ", and has no JSON form"
+                          : options->output ? ", since that file's name does not tell"
+                                            : "");
     TRY(options_choose("--format", options->format, EXPORT_FORMATS, error));
     if (strcasecmp(options->format, "gmon") == 0)
         return export_gmon(options, error);
@@ -58,5 +60,7 @@ int command_export(struct options *options, struct error *error)
     request.filter = &options->filter;
     request.format = (char *)options->format;
     request.weight = options->weight;
-    return export_to_output(options, &request, error);
+    AUTO_SOURCE source = {0};
+    TRY(source_open(&source, options, error));
+    return export_to_output(&source, options, &request, error);
 }

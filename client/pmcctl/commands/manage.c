@@ -1,26 +1,52 @@
 /* The commands about the daemon and its recordings as wholes. */
+#include <json-c/json.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "pmcctl/commands/commands.h"
 #include "pmcctl/print/grid.h"
 #include "pmcctl/print/json.h"
 
+/* A new string such as "branch=main,job=7", or NULL if it has none. */
+static char *labels_of(const struct answer *answer, const Pmcd__Row *row)
+{
+    AUTO_FREE char *stored = answer_text(answer, row, "labels");
+    CLEANUP(json_object_putp) json_object *labels = json_tokener_parse(stored);
+    struct buffer text = {0};
+    if (!json_object_is_type(labels, json_type_object))
+        return NULL;
+    json_object_object_foreach(labels, key, value) buffer_printf(
+        &text, "%s%s=%s", text.len ? "," : "", key, json_object_get_string(value) ?: "");
+    return text.at;
+}
+
 int command_list(struct options *options, struct error *error)
 {
     AUTO_SOURCE source = {0};
     AUTO_ANSWER answer = {0};
     TRY(source_open(&source, options, error));
-    TRY(answer_fetch(&answer, &source, WIRE_REQUEST(LIST, list, WIRE_EMPTY), error));
+    TRY(answer_fetch(&answer, &source,
+                     options->filter.n_labels ? WIRE_REQUEST(LABELLED, labelled, &options->filter)
+                                              : WIRE_REQUEST(LIST, list, WIRE_EMPTY),
+                     error));
     if (options->json) {
         json_print_with_rows(json_object_new_object(), &answer);
         return 0;
     }
     if (!answer.rows.len) {
-        log_line("there are no recordings yet; make one with 'pmcctl record'");
+        log_line(options->filter.n_labels
+                     ? "no recording has those labels"
+                     : "there are no recordings yet; make one with 'pmcctl record'");
         return 0;
     }
+    bool has_labels = false;
+    vec_each(row, &answer.rows) {
+        AUTO_FREE char *labels = labels_of(&answer, *row);
+        has_labels |= labels != NULL;
+    }
     AUTO_GRID grid = {0};
-    grid_add_columns(&grid, ">ID NAME KIND STATE STARTED >LENGTH >SAMPLES >LOST EVENTS TARGET");
+    grid_add_columns(&grid, ">ID NAME KIND STATE STARTED >LENGTH >SAMPLES >LOST EVENTS");
+    grid_add_columns(&grid, has_labels ? "LABELS TARGET" : "TARGET");
     vec_each(item, &answer.rows) {
         const Pmcd__Row *row = *item;
         int64_t started = answer_integer(&answer, row, "started_ns"),
@@ -40,6 +66,9 @@ int command_list(struct options *options, struct error *error)
         grid_add(&grid, "%s", units_count(answer_integer(&answer, row, "samples")).text);
         grid_add(&grid, "%s", units_count(answer_integer(&answer, row, "lost")).text);
         grid_take(&grid, answer_text(&answer, row, "events"));
+        AUTO_FREE char *labels = labels_of(&answer, row);
+        if (has_labels)
+            grid_add(&grid, "%s", labels ?: "-");
         grid_take(&grid, answer_text(&answer, row, "target"));
     }
     grid_print(&grid, stdout);
@@ -141,19 +170,33 @@ int command_status(struct options *options, struct error *error)
     return 0;
 }
 
-int command_delete(struct options *options, struct error *error)
+static int delete_one(struct source *source, char *reference, bool as_json, struct error *error)
 {
-    AUTO_SOURCE source = {0};
     AUTO_ANSWER answer = {0};
-    TRY(source_open_for_change(&source, options, error));
     Pmcd__Delete request = PMCD__DELETE__INIT;
-    request.recording = options->operands[0];
-    TRY(answer_fetch(&answer, &source, WIRE_REQUEST(REMOVE, remove, &request), error));
+    request.recording = reference;
+    TRY(answer_fetch(&answer, source, WIRE_REQUEST(REMOVE, remove, &request), error));
     log_line("deleted recording %lld, with %s samples", (long long)answer.recording->id,
              units_count((int64_t)answer.recording->samples).text);
     if (strcmp(answer.recording->state, "deleting") == 0)
         log_line("%s", answer.recording->end_reason);
-    if (options->json)
+    if (as_json)
         json_print(json_of_recording(answer.recording));
     return 0;
+}
+
+int command_delete(struct options *options, struct error *error)
+{
+    AUTO_SOURCE source = {0};
+    TRY(source_open_for_change(&source, options, error));
+    source.doing = "deleting";
+    int status = 0;
+    /* As with rm, one that fails does not keep the others. */
+    for (int i = 0; i < options->operand_count; i++) {
+        if (delete_one(&source, options->operands[i], options->json, error) == 0)
+            continue;
+        log_line("%s", ERROR_TEXT(error));
+        status = EXIT_FAILURE;
+    }
+    return status;
 }

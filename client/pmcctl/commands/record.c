@@ -12,6 +12,10 @@ static void tell_end(const struct options *options, const Pmcd__Recording *recor
                                 : NULL;
     long long id = recording->id;
     struct short_text length = units_duration(recording->stopped_ns - recording->started_ns);
+    if (options->json)
+        json_print(json_of_recording(recording));
+    if (options->quiet)
+        return;
     if (strcmp(recording->kind, "stat") == 0)
         log_line("recording %lld: counted for %s; see 'pmcctl%s report %lld'", id, length.text,
                  where ?: "", id);
@@ -19,8 +23,6 @@ static void tell_end(const struct options *options, const Pmcd__Recording *recor
         log_line("recording %lld: %s sample%s in %s, %s lost; see 'pmcctl%s report %lld'", id,
                  units_count((int64_t)recording->samples).text, recording->samples == 1 ? "" : "s",
                  length.text, units_count((int64_t)recording->lost).text, where ?: "", id);
-    if (options->json)
-        json_print(json_of_recording(recording));
 }
 
 static int show_end(struct session *session, const Pmcd__Recording *recording, struct error *error)
@@ -45,6 +47,7 @@ int command_stop(struct options *options, struct error *error)
         return fail(error, ENOENT,
                     "there is no daemon to ask" CURE
                     "a recording made without one ends with Ctrl-C");
+    source.doing = "storing the last samples";
     Pmcd__Stop request = PMCD__STOP__INIT;
     request.recording = options->filter.recording;
     AUTO_ANSWER answer = {0};

@@ -124,7 +124,9 @@ int command_stat(struct options *options, struct error *error)
     /* The default events would compete with a metric's for the counters. */
     if (options->metrics.len && !options->events.len && !options->detail) {
         bool has_tasks = !options->target_flag || start->target == PMCD__START__TARGET__PROCESSES ||
-                         start->target == PMCD__START__TARGET__THREADS;
+                         start->target == PMCD__START__TARGET__THREADS ||
+                         start->target == PMCD__START__TARGET__UNDER ||
+                         start->target == PMCD__START__TARGET__NAMED;
         vec_add(&options->events, has_tasks ? "task-clock" : "cpu-clock");
         WIRE_LEND(*start, events, options->events);
     }

@@ -6,19 +6,25 @@
 #include "pmcctl/print/json.h"
 #include "pmcctl/print/summary.h"
 
-enum { USUAL_WIDTH = 80 };
+enum { USUAL_WIDTH = 80, TIME_WIDTH = 7 };
 
 static void print_tree(const struct answer *answer, size_t width, bool is_of_callers)
 {
-    puts(is_of_callers ? "\n TOTAL  FUNCTION, AND BELOW IT ITS CALLERS"
-                       : "\n TOTAL    SELF  FUNCTION, AND BELOW IT WHAT IT CALLS");
+    const char *weight = text_equal(answer->summary->unit, "nanoseconds") ? "TIME" : "COUNT";
+    int figures =
+        MAX(TIME_WIDTH,
+            (int)strlen(describe_weight(answer->summary, (int64_t)answer->summary->total).text));
+    printf(is_of_callers ? "\n%*s   TOTAL  FUNCTION, AND BELOW IT ITS CALLERS\n"
+                         : "\n%*s   TOTAL    SELF  FUNCTION, AND BELOW IT WHAT IT CALLS\n",
+           figures, weight);
     AUTO_BRANCHES branches = {0};
     branches_draw(answer, &branches);
     double whole = (double)MAX(answer->summary->total, 1) / 100;
     for (size_t i = 1; i < answer->rows.len; i++) {
         int64_t self = answer_integer(answer, answer->rows.at[i], "self");
-        size_t used = printf("%5.1f%%  ",
-                             (double)answer_integer(answer, answer->rows.at[i], "total") / whole);
+        int64_t total = answer_integer(answer, answer->rows.at[i], "total");
+        size_t used = printf("%*s  %5.1f%%  ", figures,
+                             describe_weight(answer->summary, total).text, (double)total / whole);
         if (!is_of_callers)
             used += printf(self ? "%5.1f%%  " : "        ", (double)self / whole);
         AUTO_FREE char *label = branches_label(answer, &branches, i, width - MIN(width, used));
@@ -26,21 +32,29 @@ static void print_tree(const struct answer *answer, size_t width, bool is_of_cal
     }
 }
 
-int report_tree(struct options *options, struct error *error)
+Pmcd__Tree tree_request(const struct options *options)
 {
-    if (options->by || (options->tree && options->callers) || text_equal(options->callers, ""))
-        return fail_usage(error, "give one of --by WHAT, --tree and --callers FUNCTION");
     double percent = options->min_percent >= 0              ? options->min_percent
                      : options->json || options->limit >= 0 ? 0
                                                             : 1;
     Pmcd__Tree request = PMCD__TREE__INIT;
-    request.filter = &options->filter;
-    request.callers = wire_bytes(options->callers);
-    request.by_thread = true;
     request.fold = !options->json;
     request.least_share = percent / 100;
     request.limit =
         options->limit > 0 ? MIN(options->limit + 1, UINT32_MAX) : 0; /* the root is not shown */
+    return request;
+}
+
+int report_tree(struct options *options, struct error *error)
+{
+    if (options->by || (options->tree && options->callers) || text_equal(options->callers, ""))
+        return fail_usage(error, "give one of --by WHAT, --tree and --callers FUNCTION");
+    Pmcd__Tree request = tree_request(options);
+    request.filter = &options->filter;
+    request.callers = wire_bytes(options->callers);
+    request.by_thread = !options->filter.focus.len;
+    double percent = 100 * request.least_share;
+
     AUTO_SOURCE source = {0};
     AUTO_ANSWER answer = {0};
     TRY(source_open(&source, options, error));

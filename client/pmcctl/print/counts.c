@@ -13,9 +13,7 @@
 
 int counts_parse_by(const struct options *options, struct error *error)
 {
-    int place = options->by
-                    ? options_choose("for counts, --by", options->by, "thread|process|cpu", error)
-                    : 0;
+    int place = options->by ? options_choose("for counts, --by", options->by, COUNTS_BY, error) : 0;
     return place < 0 || !options->by ? place : PMCD__COUNTS__BY__THREAD + place;
 }
 
@@ -95,9 +93,11 @@ static size_t add_values(struct grid *grid, const struct answer *answer, size_t 
 static void fill_table(struct grid *grid, const struct answer *answer, int by,
                        const Pmcd__Filter *filter)
 {
-    static const char *const headings[] = {NULL, ">PID >TID THREAD", ">PID PROCESS", ">CPU"};
+    static const char *const headings[] = {NULL,  ">PID >TID THREAD", ">PID PROCESS", ">CPU",
+                                           "EXE", "SERVICE",          "UNIT",         "CONTAINER"};
     static const char *const columns[][4] = {
-        {NULL}, {"pid", "tid", "name"}, {"pid", "name"}, {"cpu"}};
+        {NULL},  {"pid", "tid", "name"}, {"pid", "name"}, {"cpu"}, {"name"}, {"name"}, {"name"},
+        {"name"}};
     const Pmcd__Recording *recording = answer->summary->recording;
     bool has_time = answer->rows.len && answer_value(answer, answer->rows.at[0], "time_ns");
     if (has_time)
@@ -264,10 +264,10 @@ static int add_tables(struct json_stream *stream, struct source *source,
     return json_stream_finish(stream, error);
 }
 
-static void explain_unattributed(const struct answer *rows, int by)
+static void explain_unattributed(const struct answer *rows)
 {
     vec_each(row, &rows->rows) {
-        if (by != PMCD__COUNTS__BY__CPU && !answer_value(rows, *row, "pid")) {
+        if (answer_has_column(rows, "pid") && !answer_value(rows, *row, "pid")) {
             log_line("[unattributed] is in the total, but could not be put on one task; 'pmcctl "
                      "stat --by' "
                      "keeps it to the first moments of threads that outlive the recording");
@@ -307,6 +307,6 @@ int counts_show(struct source *source, const struct options *options, Pmcd__Filt
         grid_print(&grid, stdout);
     }
     fflush(stdout);
-    explain_unattributed(&rows, by);
+    explain_unattributed(&rows);
     return 0;
 }

@@ -24,7 +24,7 @@ static const char *advice_on_target(const char *target)
                "'ps -eT -o comm'";
     if (text_starts(target, "pid "))
         return "the processes named with -p ran too little themselves; if their children do the "
-               "work, name those too, and otherwise record for longer";
+               "work, use --under, and otherwise record for longer";
     if (text_starts(target, "tid "))
         return "the threads named with -t ran too little themselves; -p measures all threads of "
                "a process";

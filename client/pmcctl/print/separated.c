@@ -31,7 +31,8 @@ static void print_owner(const struct answer *counts, const Pmcd__Row *row, const
         AUTO_FREE char *name = answer_text(counts, row, "name"),
                        *id = answer_text(counts, row,
                                          answer_has_column(counts, "tid") ? "tid" : "pid"),
-                       *both = mem_printf("%s-%s", name, id);
+                       *both =
+                           mem_printf(answer_has_column(counts, "pid") ? "%s-%s" : "%s", name, id);
         print_name(both, separator);
     }
 }

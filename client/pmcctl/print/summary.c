@@ -63,7 +63,8 @@ void summary_print_notices(const Pmcd__Summary *summary)
         print_line("Note: %s of this time was not measured; the gaps view says when and why",
                    units_duration(summary->gap_ns).text);
     for (size_t i = 0; i < recording->n_notices; i++)
-        print_line("Note: %s", recording->notices[i]);
+        if (!text_equal(recording->notices[i], SCHEMA_NO_CYCLES))
+            print_line("Note: %s", recording->notices[i]);
 }
 
 void summary_print(const Pmcd__Summary *summary)
@@ -78,6 +79,12 @@ void summary_print(const Pmcd__Summary *summary)
     AUTO_FREE char *totals = describe_totals(summary);
     print_line("%s (%.1f%%)", totals,
                share(summary, summary->truncated_weight, summary->truncated));
+    if (summary->unfocused_total)
+        print_line("Focus: %.1f%% of %s", percent(summary->total, summary->unfocused_total),
+                   describe_weight(summary, (int64_t)summary->unfocused_total).text);
+    if (percent(summary->unfocused_cut_weight, summary->total) >= 1)
+        print_line("Note: %s more is in truncated stacks, which may have been below the focus too",
+                   describe_weight(summary, (int64_t)summary->unfocused_cut_weight).text);
     summary_print_notices(summary);
 }
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "pmcctl/print/json.h"
+#include "pmcctl/source/progress.h"
 #include "pmcd/link.h"
 
 static int open_source(struct session *session, struct error *error)
@@ -19,8 +20,9 @@ static int open_source(struct session *session, struct error *error)
                     "%s needs a daemon that stays" CURE "start one with 'systemctl start pmcd'",
                     session->options->start.persist ? "--persist" : "--detach");
     TRY(source_start_daemon(source, error));
-    log_line("%srecording to %s with a private pmcd",
-             session->options->db_path ? "" : "no daemon is running; ", source->db_path);
+    if (!session->options->quiet)
+        log_line("%srecording to %s with a private pmcd",
+                 session->options->db_path ? "" : "no daemon is running; ", source->db_path);
     return 0;
 }
 
@@ -28,7 +30,7 @@ int session_show_progress(struct session *session, const Pmcd__Recording *record
                           struct error *error)
 {
     (void)error;
-    if (!isatty(STDERR_FILENO) || tcgetpgrp(STDERR_FILENO) != getpgrp())
+    if (session->options->quiet || !progress_is_seen())
         return 0;
     fprintf(stderr, "\033[Krecording %s: %llds", session->id,
             (long long)((clock_unix() - recording->started_ns) / SECOND));
@@ -45,6 +47,8 @@ int session_show_progress(struct session *session, const Pmcd__Recording *record
 static void tell_notices(struct session *session, const Pmcd__Recording *recording)
 {
     const Pmcd__Start *start = &session->options->start;
+    if (session->options->quiet)
+        return;
     if (session->shows_progress && session->notices_told < recording->n_notices)
         fputs("\033[K", stderr);
     while (
@@ -90,6 +94,7 @@ static int start(struct session *session, struct answer *answer, struct error *e
     request.watch = true;
     if (!options->target_flag)
         request.target = PMCD__START__TARGET__COMMAND;
+    request.is_delayed = options->delay_ns && !options->target_flag;
     TRY(answer_fetch(answer, &session->source, WIRE_REQUEST(START, start, &request), error));
     snprintf(session->id, sizeof(session->id), "%lld", (long long)answer->recording->id);
     return 0;
@@ -115,7 +120,9 @@ static int stop(struct session *session, bool command_ended, struct error *error
         request.exit_code = session->launch.exit_code;
     }
     AUTO_ANSWER answer = {0};
+    session->source.doing = session->options->quiet ? NULL : "storing the last samples";
     int result = answer_fetch(&answer, &session->source, WIRE_REQUEST(STOP, stop, &request), error);
+    session->source.doing = NULL;
     /* It may have ended by itself just before we asked. */
     const Pmcd__Recording *ended =
         session->source.ended ? session->source.ended->ended : answer.recording;
@@ -194,6 +201,16 @@ static int cannot_run(const struct error *error)
     return error->code == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
+/* Returns whether there is still something to measure. */
+static bool wait_for_delay(struct session *session, int signals)
+{
+    for (int64_t end = clock_monotonic() + session->options->delay_ns; clock_monotonic() < end;)
+        if (poll(&(struct pollfd){signals, POLLIN, 0}, 1, clock_timeout_ms(end)) > 0 &&
+            hear_signal(session, signals))
+            return false;
+    return true;
+}
+
 static int run_once(struct session *session, int signals, const sigset_t *mask, struct error *error)
 {
     struct options *options = session->options;
@@ -205,14 +222,26 @@ static int run_once(struct session *session, int signals, const sigset_t *mask, 
         TRY(launch_hold(&session->launch, options->operands, mask,
                         session->command_stdout ?: STDOUT_FILENO, error));
 
+    bool runs_first = program && options->delay_ns;
+    if (runs_first && launch_release(&session->launch, program, error) < 0)
+        return cannot_run(error);
+    if (!wait_for_delay(session, signals)) {
+        log_line("it ended within the delay of -D, so nothing was measured");
+        return session->launch.exit_code ?: EXIT_FAILURE;
+    }
     AUTO_ANSWER started = {0};
-    TRY(start(session, &started, error));
+    int result = start(session, &started, error);
+    if (result < 0 && runs_first) { /* it is not ours to end */
+        session->is_over = true;
+        watch(session, signals, error);
+    }
+    TRY(result);
     if (check_daemon(&options->start, started.recording, error) < 0) {
         discard(session);
         return error->code;
     }
     tell_notices(session, started.recording);
-    if (program && launch_release(&session->launch, program, error) < 0) {
+    if (program && !runs_first && launch_release(&session->launch, program, error) < 0) {
         discard(session);
         return cannot_run(error);
     }
@@ -223,9 +252,9 @@ static int run_once(struct session *session, int signals, const sigset_t *mask, 
             puts(session->id);
         return 0;
     }
-    if (!program && !options->start.duration_ns && isatty(STDERR_FILENO))
+    if (!program && !options->start.duration_ns && !options->quiet && isatty(STDERR_FILENO))
         log_line("recording %s has begun; Ctrl-C ends it", session->id);
-    int result = watch(session, signals, error);
+    result = watch(session, signals, error);
     if (result < 0 && session->launch.exit_code)
         log_line("%s", ERROR_TEXT(error));
     return session->launch.exit_code ?: result;
@@ -267,8 +296,8 @@ static int run(struct session *session, struct error *error)
 int session_run(struct session *session, struct error *error)
 {
     if (!session->options->target_flag && !session->options->operand_count)
-        return fail_usage(error, "name what to measure: -- COMMAND, -p PID, -t TID, -G CGROUP, -C "
-                                 "CPUS, or -a for everything");
+        return fail_usage(error, "name what to measure: -- COMMAND, -p PID or NAME, --under PID, "
+                                 "-t TID, -u USER, -G CGROUP, -C CPUS, or -a for everything");
     int result = run(session, error);
     launch_abandon(&session->launch);
     /* A held command shares our socket until it is gone, and a private daemon waits for that. */

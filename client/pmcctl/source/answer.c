@@ -38,9 +38,9 @@ int answer_keep(void *context, const Pmcd__Reply *reply)
     return 0;
 }
 
-static bool is_complete(const struct answer *answer, Pmcd__Request__KindCase kind)
+static bool is_complete(const struct answer *answer, const Pmcd__Request *request)
 {
-    switch (kind) {
+    switch (request->kind_case) {
     case PMCD__REQUEST__KIND_START:
     case PMCD__REQUEST__KIND_STOP:
     case PMCD__REQUEST__KIND_REMOVE:
@@ -50,11 +50,14 @@ static bool is_complete(const struct answer *answer, Pmcd__Request__KindCase kin
     case PMCD__REQUEST__KIND_STATUS:
         return answer->status;
     case PMCD__REQUEST__KIND_REPORT:
-    case PMCD__REQUEST__KIND_TREE:
     case PMCD__REQUEST__KIND_CODE:
     case PMCD__REQUEST__KIND_PS:
+    case PMCD__REQUEST__KIND_LOSSES:
     case PMCD__REQUEST__KIND_COUNTS:
         return answer->summary && answer->columns;
+    case PMCD__REQUEST__KIND_TREE:
+        return (answer->base_summary || !request->tree->base_filter) && answer->summary &&
+               answer->columns;
     case PMCD__REQUEST__KIND_DIFF:
         return answer->base_summary && answer->summary && answer->columns;
     default:
@@ -64,7 +67,7 @@ static bool is_complete(const struct answer *answer, Pmcd__Request__KindCase kin
 
 int answer_check(const struct answer *answer, const Pmcd__Request *request, struct error *error)
 {
-    if (!is_complete(answer, request->kind_case))
+    if (!is_complete(answer, request))
         return fail(error, EPROTO,
                     "the daemon's answer is incomplete" CURE
                     "check that its version matches pmcctl's");

@@ -8,6 +8,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "format/open.h"
+#include "pmcctl/source/progress.h"
+#include "pmcctl/source/revision.h"
 #include "pmcd/link.h"
 #include "serve/serve.h"
 
@@ -25,9 +27,10 @@ int source_find(struct source *source, const struct options *options, struct err
         return 0;
     }
     TRY(fd);
-    *source = (struct source){
-        .is_connected = true, .socket = fd, .socket_path = named ?: WIRE_DEFAULT_SOCKET};
-    return link_greet(fd, error);
+    source->is_connected = true;
+    source->socket = fd;
+    source->socket_path = named ?: WIRE_DEFAULT_SOCKET;
+    return link_greet(fd, &source->revision, error);
 }
 
 static char *find_daemon(void)
@@ -70,7 +73,7 @@ int source_start_daemon(struct source *source, struct error *error)
     scope_close(&theirs);
     source->socket = take_fd(&ours);
     source->is_connected = true;
-    return link_greet(source->socket, error);
+    return link_greet(source->socket, &source->revision, error);
 }
 
 int source_start_scratch_daemon(struct source *source, struct error *error)
@@ -108,7 +111,8 @@ int source_open_file(struct source *source, struct error *error)
 int source_open(struct source *source, const struct options *options, struct error *error)
 {
     source->fleet =
-        (struct fleet){NULL, options->hosts, options->fleet_labels.at, options->fleet_labels.len};
+        (struct fleet){NULL, options->hosts, options->wanted_labels.at, options->wanted_labels.len};
+    source->doing = "reading";
     if (options->clickhouse.url)
         return clickhouse_open(&options->clickhouse, &source->fleet.server, error);
     TRY(source_find(source, options, error));
@@ -146,6 +150,7 @@ static int relay_reply(void *context, const Pmcd__Reply *reply)
 static int call_daemon(struct source *source, const Pmcd__Request *request,
                        const struct reply_sink *sink, struct error *error)
 {
+    TRY(revision_check(request, source->revision, error));
     struct relay relay = {source, sink};
     int result =
         link_call(source->socket, request, &(struct reply_sink){relay_reply, &relay}, error);
@@ -157,18 +162,50 @@ static int call_daemon(struct source *source, const Pmcd__Request *request,
 int source_call(struct source *source, const Pmcd__Request *request, const struct reply_sink *sink,
                 struct error *error)
 {
+    CLEANUP(progress_end) struct progress progress = {source->doing, sink, source->exports_to_file};
+    struct reply_sink watched = progress_begin(&progress);
     if (source->is_connected)
-        return call_daemon(source, request, sink, error);
-    struct query_caller caller = {.uid = geteuid(), .writer_is_gone = source->writer_is_gone};
+        return call_daemon(source, request, &watched, error);
+    struct query_caller caller = {
+        .uid = geteuid(), .writer_is_gone = source->writer_is_gone, .base_db = source->base_db};
     if (source->fleet.server)
         caller =
             (struct query_caller){.fill_profile = fleet_fill_profile, .context = &source->fleet};
-    return serve_request(source->db, request, &caller, sink, error);
+    return serve_request(source->db, request, &caller, &watched, error);
+}
+
+static int keep_data(void *bytes, const Pmcd__Reply *reply)
+{
+    if (reply->kind_case == PMCD__REPLY__KIND_DATA)
+        buffer_add(bytes, reply->data.data, reply->data.len);
+    return 0;
+}
+
+int source_copy_recording(struct source *source, const Pmcd__Filter *filter, struct error *error)
+{
+    Pmcd__Filter whole = PMCD__FILTER__INIT;
+    whole.recording = filter->recording;
+    whole.labels = filter->labels;
+    whole.n_labels = filter->n_labels;
+    Pmcd__Export request = PMCD__EXPORT__INIT;
+    request.filter = &whole;
+    request.format = "db";
+    AUTO_BUFFER bytes = {0};
+    TRY(source_call(source, WIRE_REQUEST(DUMP, dump, &request),
+                    &(struct reply_sink){keep_data, &bytes}, error));
+    source_close(source);
+    source->copy = TAKE(bytes.at);
+    if (sqlite3_open(":memory:", &source->db) != SQLITE_OK ||
+        sqlite3_deserialize(source->db, "main", source->copy, (int64_t)bytes.len,
+                            (int64_t)bytes.len, SQLITE_DESERIALIZE_READONLY) != SQLITE_OK)
+        return db_fail(source->db, error);
+    return format_check_version(source->db, "the daemon's recording", error);
 }
 
 void source_close(struct source *source)
 {
     sqlite3_close(TAKE(source->db));
+    free(TAKE(source->copy));
     if (source->fleet.server)
         clickhouse_close(TAKE(source->fleet.server));
     wire_free_reply(TAKE(source->ended));

@@ -12,10 +12,15 @@ struct source {
     int socket;
     const char *socket_path; /* NULL unless it is a shared daemon */
     const char *db_path;     /* NULL if it is */
+    uint32_t revision;       /* of the daemon */
     pid_t private_daemon;
     char *scratch; /* a database that goes with the private daemon, and its directory too */
     sqlite3 *db;
+    sqlite3 *base_db; /* borrowed; see struct query_caller */
+    void *copy;       /* the bytes of `db`, if it is in memory */
     bool writer_is_gone;
+    const char *doing; /* for the line that shows a long request; NULL for none */
+    bool exports_to_file;
     struct fleet fleet; /* if it has a server */
     Pmcd__Reply *ended; /* if that came unasked among the replies to a request */
 };
@@ -35,6 +40,8 @@ int source_open(struct source *source, const struct options *options, struct err
 int source_open_for_change(struct source *source, const struct options *options,
                            struct error *error);
 
+/* Trades a daemon for a database in memory, with just the recording that the filter names. */
+int source_copy_recording(struct source *source, const Pmcd__Filter *filter, struct error *error);
 int source_call(struct source *source, const Pmcd__Request *request, const struct reply_sink *sink,
                 struct error *error);
 /* Waits for a private daemon to finish. */

@@ -8,6 +8,10 @@ const DEFAULTS = {
     pid: "",
     tid: "",
     cgroup: "",
+    service: "",
+    unit: "",
+    container: "",
+    exe: "",
     cpu: "",
     group: "comm",
     /** "app", "all" or "native"; or else the server chooses as it does for a text report. */
@@ -38,6 +42,10 @@ export const FILTERS = /** @type {const} */ ([
     ["pid", "process"],
     ["tid", "thread"],
     ["cgroup", "cgroup"],
+    ["service", "service"],
+    ["unit", "unit"],
+    ["container", "container"],
+    ["exe", "program"],
     ["cpu", "CPU"],
 ]);
 export const NO_SELECTION = { since: 0, until: 0 };

@@ -5,7 +5,7 @@ import { isIdle, seriesColours, themed } from "./colours.js";
 import { addTip, byId, fill, make, painterOf, swatch } from "./dom.js";
 import { clock, count, duration, percent, short, sum } from "./format.js";
 import { barAt, highestOf } from "./series.js";
-import { NO_SELECTION, change, state } from "./state.js";
+import { FILTERS, NO_SELECTION, change, state } from "./state.js";
 
 /** @typedef {import("./state.js").Span} Span */
 /** @typedef {import("./api.js").Loss} Loss */
@@ -36,7 +36,7 @@ function narrowingTo(point) {
     if (!point || point.name === "[other]" || point.name === "[unknown]") return null;
     if (state.group === "process") return { pid: String(point.pid), zoom: "" };
     if (state.group === "function") return { search: point.name };
-    const isFilter = ["comm", "cgroup", "cpu"].includes(state.group);
+    const isFilter = point.name !== "[none]" && FILTERS.some(([key]) => key === state.group);
     return isFilter ? { [state.group]: point.name, zoom: "" } : null;
 }
 

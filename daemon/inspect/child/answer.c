@@ -20,9 +20,11 @@ void answer_address(struct buffer *reply, uint64_t start, const char *owner, uns
     buffer_add_value(reply, uint8_t, functions);
 }
 
-void answer_function(struct buffer *reply, const char *name, const char *source, unsigned line)
+void answer_function(struct buffer *reply, const char *name, const char *source, unsigned line,
+                     unsigned start_line)
 {
     add_bounded(reply, name);
     add_bounded(reply, source);
     buffer_add_value(reply, uint32_t, line);
+    buffer_add_value(reply, uint32_t, start_line);
 }

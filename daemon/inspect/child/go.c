@@ -45,12 +45,14 @@ uint64_t go_rule(const struct go_table *table, uint64_t address, struct rule_dra
 }
 
 static struct place place_at(const struct go_table *table, const struct go_function *function,
-                             uint64_t address, const char *name)
+                             uint64_t address, const char *name, uint32_t start_line)
 {
     int32_t file = go_value_at(table, function, function->file_table, address, NULL);
     int32_t line = go_value_at(table, function, function->line_table, address, NULL);
-    return (struct place){
-        .function = name, .file = go_file_name(table, function, file), .line = MAX(line, 0)};
+    return (struct place){.function = name,
+                          .file = go_file_name(table, function, file),
+                          .line = MAX(line, 0),
+                          .start_line = start_line};
 }
 
 size_t go_places(const struct go_table *table, uint64_t address,
@@ -69,9 +71,9 @@ size_t go_places(const struct go_table *table, uint64_t address,
         /* As with DWARF, too deep a chain loses its innermost functions. */
         if (count == STACK_MAX_INLINED - 1)
             memmove(places, places + 1, --count * sizeof(*places));
-        places[count++] = place_at(table, &function, address, call.name);
+        places[count++] = place_at(table, &function, address, call.name, call.start_line);
         address = call.site;
     }
-    places[count++] = place_at(table, &function, address, function.name);
+    places[count++] = place_at(table, &function, address, function.name, function.start_line);
     return count;
 }

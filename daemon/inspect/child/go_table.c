@@ -57,7 +57,8 @@ static bool read_function(const struct go_table *table, uint32_t index,
     function->line_table = cursor_u32(&in);
     uint64_t table_count = cursor_u32(&in);
     function->unit = cursor_u32(&in);
-    cursor_take(&in, table->is_from_1_20 ? 5 : 1); /* its first line, its id */
+    function->start_line = table->is_from_1_20 ? cursor_u32(&in) : 0;
+    cursor_u8(&in); /* its id */
     function->flags = cursor_u8(&in);
     cursor_u8(&in);
     unsigned data_count = cursor_u8(&in);
@@ -124,6 +125,7 @@ bool go_inlined_call(const struct go_table *table, const struct go_function *fun
         from(table->function_data, function->inline_tree + (uint32_t)index * size + name_at);
     uint64_t name = cursor_u32(&in);
     call->site = function->start + cursor_u32(&in);
+    call->start_line = table->is_from_1_20 ? cursor_u32(&in) : 0;
     call->name = string_at(table->names, name);
     /* A name follows another's end, and a caller comes before what is inlined into it. */
     return !in.failed && call->name && name && !call->name[-1] && call->site < function->end &&

@@ -23,12 +23,14 @@ struct go_function {
     uint32_t sp_table, file_table, line_table, inline_table; /* in pc_values; 0 if it has none */
     uint32_t unit;                                           /* its first entry in `units` */
     uint32_t inline_tree;                                    /* in function_data */
+    uint32_t start_line;                                     /* 0 before Go 1.20 */
     uint8_t flags;
 };
 
 struct go_inlined_call {
     const char *name;
-    uint64_t site; /* an address whose line and caller are those of the call */
+    uint32_t start_line; /* 0 before Go 1.20 */
+    uint64_t site;       /* an address whose line and caller are those of the call */
 };
 
 void go_table_find(struct go_table *table, const struct elf_file *file);

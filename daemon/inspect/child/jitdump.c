@@ -197,7 +197,7 @@ void jitdump_answer(const struct jitdump *dump, uint64_t since, uint64_t until,
                                          addresses[i] - code->start, &file)
                              : 0;
         answer_address(reply, addresses[i], name ? "[jit]" : NULL, 1);
-        answer_function(reply, name, file, line);
+        answer_function(reply, name, file, line, 0);
     }
     free(details.name);
     buffer_free(&details.lines);

@@ -106,7 +106,7 @@ int kallsyms_answer(struct kallsyms *table, const struct inspect_request *reques
             found = (struct kernel_symbol){0};
         answer_address(reply, found.address, table->strings.at + found.owner, 1);
         AUTO_FREE char *name = demangle_name(table->strings.at + found.name, NULL); /* for Rust */
-        answer_function(reply, name, NULL, 0);
+        answer_function(reply, name, NULL, 0, 0);
     }
     return 0;
 }

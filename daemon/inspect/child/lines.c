@@ -95,6 +95,17 @@ static const char *name_of(struct lines *lines, Dwarf_Die *die, bool needs_scope
     return (needs_scope ? qualified_name(&lines->names, die) : NULL) ?: die_string(die, DW_AT_name) ?: linkage;
 }
 
+static unsigned find_start_line(const Dwarf_Die *function)
+{
+    Dwarf_Die die = *function;
+    for (unsigned depth = 0; depth < DIE_MAX_NESTING; depth++) {
+        unsigned line = die_number(&die, DW_AT_decl_line, 0);
+        if (line || !die_follow_origin(&die))
+            return line;
+    }
+    return 0;
+}
+
 size_t lines_find(struct lines *lines, uint64_t address, const struct symbol *symbol,
                   struct place places[STACK_MAX_INLINED])
 {
@@ -131,6 +142,7 @@ size_t lines_find(struct lines *lines, uint64_t address, const struct symbol *sy
         place.function =
             match.function ? name_of(lines, scope, !is_outer || !symbol || place.is_folded) : NULL;
         place.is_folded &= place.function != NULL;
+        place.start_line = match.function ? find_start_line(scope) : 0;
         places[i] = place;
     }
     return count;

@@ -25,7 +25,7 @@ struct lines {
 struct place {
     const char *function; /* mangled, if it has such a name */
     const char *directory, *file;
-    unsigned line;
+    unsigned line, start_line; /* the second is where its function begins, or 0 */
     bool is_folded; /* other functions share its code, and the symbol may be one of theirs */
 };
 

@@ -48,7 +48,7 @@ static void answer_place(const struct binary *binary, const struct place *place,
     AUTO_FREE char *joined =
         is_relative ? mem_printf("%s/%s", place->directory, place->file) : NULL;
     AUTO_FREE char *source = path_escape(joined ?: place->file);
-    answer_function(reply, name ?: from_dwarf, source, place->line);
+    answer_function(reply, name ?: from_dwarf, source, place->line, place->start_line);
 }
 
 static void answer_one(struct binary *binary, uint64_t offset, struct buffer *reply)

@@ -214,7 +214,7 @@ void perf_map_answer(const struct perf_map *map, uint64_t certain, uint64_t poss
             name = read_name(&choices[i], map->fd);
         }
         answer_address(reply, addresses[i], name ? "[jit]" : NULL, 1);
-        answer_function(reply, name, NULL, 0);
+        answer_function(reply, name, NULL, 0, 0);
     }
 }
 

@@ -59,9 +59,13 @@ static int start_temporary(struct top *top, struct error *error)
     label.key = "temporary";
     label.value = "top";
     Pmcd__Start start = top->options->start;
-    start.target = filter->n_pids ? PMCD__START__TARGET__PROCESSES : PMCD__START__TARGET__SYSTEM;
-    start.ids = filter->pids;
-    start.n_ids = filter->n_pids;
+    if (!top->options->target_flag && filter->n_pids) {
+        start.target = PMCD__START__TARGET__PROCESSES;
+        WIRE_LEND(start, ids, top->options->pids);
+    } else if (!top->options->target_flag && filter->n_under) {
+        start.target = PMCD__START__TARGET__UNDER;
+        WIRE_LEND(start, ids, top->options->under);
+    }
     start.events = &filter->event;
     start.n_events = *filter->event != '\0';
     start.frequency = start.frequency ?: USUAL_HZ;
@@ -70,7 +74,7 @@ static int start_temporary(struct top *top, struct error *error)
     start.n_labels = 1;
     AUTO_ANSWER answer = {0};
     int result = answer_fetch(&answer, &top->source, WIRE_REQUEST(START, start, &start), error);
-    if (result == -EACCES && !filter->n_pids)
+    if (result == -EACCES && start.target == PMCD__START__TARGET__SYSTEM)
         return error_add_cure(error, "'pmcctl top --pid PID' shows one of your own");
     TRY(result);
     snprintf(top->id, sizeof(top->id), "%lld", (long long)answer.recording->id);
@@ -82,11 +86,15 @@ static int choose_recording(struct top *top, struct error *error)
 {
     const struct options *options = top->options;
     TRY(source_find(&top->source, options, error));
-    if (options->operand_count || options->db_path)
+    bool is_named = options->operand_count || options->db_path || options->filter.n_labels;
+    if (is_named && options->target_flag)
+        return fail_usage(error, "with a name or a user, top makes a recording of its own" CURE
+                                 "in another, use --comm or --service");
+    if (is_named)
         return top->source.is_connected ? 0 : source_open_file(&top->source, error);
     if (!top->source.is_connected)
         TRY(source_start_scratch_daemon(&top->source, error));
-    else if (!options->start.frequency && !options->start.capture &&
+    else if (!options->target_flag && !options->start.frequency && !options->start.capture &&
              !options->start.no_runtime_frames)
         TRY(find_running(top, error));
     return *top->id ? 0 : start_temporary(top, error);
@@ -130,7 +138,7 @@ static void fetch(struct top *top)
 {
     Pmcd__Filter filter = top->options->filter;
     filter.recording = *top->id ? top->id : filter.recording;
-    if (top->state.is_paused)
+    if (top->state.is_paused && !filter.until_is_offset)
         filter.until_ns = MIN(filter.until_ns ?: INT64_MAX, top->until_ns);
     if (top->state.window_ns)
         filter.since_ns = MIN(filter.until_ns ?: clock_unix(), top->stopped_ns ?: INT64_MAX) -

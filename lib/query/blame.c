@@ -1,0 +1,113 @@
+#include "query/blame.h"
+
+#include <math.h>
+
+#include "query/noise.h"
+
+/* When one function gets faster, all the others gain share without having changed. */
+static const double least_growth = 0.05;
+static const double least_share_elsewhere = 0.005;
+
+struct blame {
+    const struct calltree *tree;
+    struct noise_test test;
+    struct {
+        double growth, growth_of_callees; /* both count only calls that grew beyond noise */
+    } * calls;
+    uint64_t (*labels)[SIDES]; /* the total of each, under all callers */
+};
+
+static double count_samples(const struct noise_test *test, const uint64_t weight[SIDES])
+{
+    double samples = 0;
+    for (int side = 0; side < SIDES; side++)
+        samples += (double)weight[side] * test->samples[side] / MAX(test->total[side], 1);
+    return samples;
+}
+
+/* 1 for twice as much. */
+static double relative_growth(const struct blame *blame, const uint64_t weight[SIDES])
+{
+    return weight[SIDE_BASE]
+               ? (double)weight[SIDE_MAIN] / (blame->test.scale * (double)weight[SIDE_BASE]) - 1
+               : INFINITY;
+}
+
+static bool is_unchanged_elsewhere(const struct blame *blame, const struct call_node *call)
+{
+    uint64_t elsewhere[SIDES];
+    for (int side = 0; side < SIDES; side++)
+        elsewhere[side] = blame->labels[call->label][side] - call->total[side];
+    return (double)elsewhere[SIDE_BASE] > least_share_elsewhere * blame->test.total[SIDE_BASE] &&
+           relative_growth(blame, elsewhere) < relative_growth(blame, call->total) / 2;
+}
+
+/* Then the caller does more of everything. */
+static bool has_grown_like_rest_of_caller(const struct blame *blame, const struct call_node *call)
+{
+    const struct call_node *caller = &blame->tree->calls.at[call->parent];
+    uint64_t rest[SIDES];
+    for (int side = 0; side < SIDES; side++)
+        rest[side] = caller->total[side] - call->total[side];
+    return blame->calls[call->parent].growth && rest[SIDE_MAIN] > caller->total[SIDE_MAIN] / 10 &&
+           relative_growth(blame, rest) >= relative_growth(blame, call->total) / 2;
+}
+
+static uint32_t find_culprit(const struct blame *blame, uint32_t number)
+{
+    for (;;) {
+        const struct call_node *call = &blame->tree->calls.at[number];
+        const struct call_label *label = &blame->tree->labels.at[call->label];
+        bool is_code = label->kind == CALL_USER && *label->name != '[';
+        if (!call->parent || (is_code && !is_unchanged_elsewhere(blame, call) &&
+                              !has_grown_like_rest_of_caller(blame, call)))
+            return number;
+        number = call->parent;
+    }
+}
+
+static void judge_calls(struct blame *blame, struct verdict *verdicts)
+{
+    const struct calltree *tree = blame->tree;
+    for (size_t number = 1; number < tree->calls.len; number++) {
+        const struct call_node *call = &tree->calls.at[number];
+        struct change change =
+            noise_judge(&blame->test, call->total, count_samples(&blame->test, call->total));
+        verdicts[number].is_significant = change.is_significant;
+        if (change.is_significant && change.weight_agrees &&
+            relative_growth(blame, call->total) > least_growth) {
+            blame->calls[number].growth = change.of_weight;
+            blame->calls[call->parent].growth_of_callees += change.of_weight;
+        }
+        for (int side = 0; side < SIDES; side++)
+            blame->labels[call->label][side] += call->total[side];
+    }
+}
+
+struct verdict *blame_calls(const struct calltree *tree, const struct profile *profile,
+                            const struct profile *base)
+{
+    struct blame blame = {tree, noise_test_of(profile, base, 0),
+                          mem_zeroed(tree->calls.len, sizeof(*blame.calls)),
+                          mem_zeroed(tree->labels.len, sizeof(*blame.labels))};
+    size_t tests = 0;
+    vec_each(call, &tree->calls)
+        tests += count_samples(&blame.test, call->total) >= NOISE_FEWEST_SAMPLES;
+    blame.test = noise_test_of(profile, base, tests);
+    struct verdict *verdicts = mem_zeroed(tree->calls.len, sizeof(*verdicts));
+    judge_calls(&blame, verdicts);
+
+    for (uint32_t number = 1; number < tree->calls.len; number++) {
+        double growth = blame.calls[number].growth;
+        if (!growth || blame.calls[number].growth_of_callees >= growth / 2)
+            continue;
+        uint32_t culprit = find_culprit(&blame, number);
+        struct verdict *verdict = &verdicts[culprit];
+        if (culprit != number && growth > blame.calls[verdict->grown_callee].growth)
+            verdict->grown_callee = number;
+        verdict->is_blamed = true;
+    }
+    free(blame.calls);
+    free(blame.labels);
+    return verdicts;
+}
