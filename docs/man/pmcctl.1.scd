@@ -20,7 +20,8 @@ its id or its name; left out, it is your latest.
 # COMMANDS
 
 *record* [*--* _PROGRAM_ _ARG_...]
-	Sample a program, processes (*-p*), threads (*-t*), a cgroup or unit (*-G*),
+	Sample a program, processes by pid or name (*-p*), a process with all its
+	descendants (*--under*), a user's (*-u*), threads (*-t*), a cgroup or unit (*-G*),
 	CPUs (*-C*) or the whole machine (*-a*). With *--detach* it returns at once.
 	With *--persist* the recording also outlasts restarts and reboots.
 	*--off-cpu* adds the time that threads wait.
@@ -34,7 +35,7 @@ its id or its name; left out, it is your latest.
 	End a recording, and wait until all of it is stored.
 
 *list*
-	List the recordings.
+	List the recordings, or those with a *--label*.
 
 *status*
 	Show the daemon, what it costs and what it is recording.
@@ -44,8 +45,10 @@ its id or its name; left out, it is your latest.
 	the hardware counters against loops whose counts are known.
 
 *report* [_REC_]
-	Show where the time went. *--since* and *--until* take _5m_ (ago), _03:12_,
-	ISO 8601 or _@UNIX_. *--tree* shows the call tree, and *--callers* _FUNCTION_
+	Show where the time went. *--since* and *--until* take _5m_ (ago), _+10s_
+	(after its start), _03:12_, ISO 8601 or _@UNIX_. *--by* takes several keys, such as
+	_service,function_, or _time_. *--focus* _FUNCTION_ keeps what lies below that.
+	*--tree* shows the call tree, and *--callers* _FUNCTION_
 	the paths that lead to one function. *--ratios* shows instructions a cycle.
 
 *top* [_REC_]
@@ -59,16 +62,18 @@ its id or its name; left out, it is your latest.
 	has only lines, and can be named with its file: _'price (shop/cart.py)'_.
 
 *diff* [_BASE_] [_REC_]
-	Compare two recordings or, with *--base-since* and *--base-until*, two windows
+	Compare two recordings, two files or, with *--base-since* and *--base-until*, two windows
 	of one. With *--fail-above* _PERCENT_ it exits with 1 if something grew by
-	more.
+	more, or a command crashed; *--fail-on* _total_|_rows_ narrows that. *--tree* names
+	the caller to blame, and *-o* _FILE.md_ writes a summary in Markdown.
 
 *ps* [_REC_]
 	Show the process tree, with each one's share.
 
 *export* [_REC_]
 	Write a profile for another tool. *--format* takes _folded_, _pprof_, _svg_,
-	_perf-script_, _callgrind_, _gmon_ or _db_.
+	_firefox_, _speedscope_, _speedscope-timed_, _perf-script_, _callgrind_, _gmon_ or
+	_db_. Left out, it follows from the name that *-o* gives.
 
 *query* _SQL_
 	Run one read-only SQL statement.
@@ -76,8 +81,8 @@ its id or its name; left out, it is your latest.
 *resolve* [_REC_]
 	Name a recording again, once debug files are installed.
 
-*delete* _REC_
-	Remove a recording.
+*delete* _REC_...
+	Remove recordings.
 
 *events* [_PATTERN_]
 	List events, and whether each opens here.
@@ -111,7 +116,13 @@ its id or its name; left out, it is your latest.
 *--credentials* _FILE_, *--ca-file* _FILE_
 	For that server, as in *pmcd-push*(8).
 
-*--host* _GLOB_, *--label* _KEY_=_VALUE_
+*--service*, *--unit*, *--container*, *--exe* _GLOB_
+	For reading commands: keep only the samples of those.
+
+*--label* _KEY_=_VALUE_
+	For *record* and *stat*: store it. For others: only recordings that have it.
+
+*--host* _GLOB_
 	Select the fleet's recordings. *--by host* tells hosts apart.
 
 *--socket* _PATH_

@@ -46,7 +46,8 @@ Each is shown with its default.
 
 *store_arguments* = commands
 	Whose command lines are stored: those of the *commands* that *pmcctl*
-	launched and their descendants, *all* or *none*.
+	launched and their descendants, *all* or *none*. Every script's or main
+	class's name is stored too, except with *none*.
 
 *runtime_frames* = yes
 	Whether the memory of Python, Ruby, PHP, Java and Node.js processes is read, for the names,

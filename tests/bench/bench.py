@@ -7,6 +7,7 @@ import sys
 
 import compiled
 import counting
+import daily
 import flame
 import fleet
 import large
@@ -50,6 +51,8 @@ BENCHMARKS = {
     "json": streaming.json_tree,
     "push": fleet.catch_up,
     "offcpu": switches.cost,
+    "servers": daily.attach,
+    "gate": daily.verdicts,
     "flame": flame.draw,
     "inherit": storage.inherited_mappings,
     "migrate": storage.migration,
