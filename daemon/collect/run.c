@@ -22,6 +22,8 @@ static void begin_tracking(struct run *run, struct run_setting setting)
                   .cgroup = plan->cgroup.path,
                   .uids = plan_filters_users(plan) ? &plan->uids : NULL,
                   .command_pid = run->command_pid,
+                  .command_has_begun = plan->search == SEARCH_DESCENDANTS &&
+                                       id_list_has(&plan->ids, run->command_pid),
                   .wall_offset = setting.wall_offset},
         .context = {.table = &tracker->table,
                     .proc = setting.proc,

@@ -55,6 +55,7 @@ struct image {
     struct thread *threads;   /* the live ones */
     size_t thread_count;      /* with those that ended and are still remembered */
     bool replaced_by_exec;
+    int64_t uid_read;
     bool of_command; /* the launched command, or a descendant */
     bool sampled;
 
@@ -91,7 +92,8 @@ struct table {
     const char *cgroup;  /* if set, only its processes and the sampled ones are relevant */
     const id_list *uids; /* if set, only the processes of these users are measured */
     uint32_t command_pid;
-    int64_t wall_offset; /* from monotonic to Unix time */
+    bool command_has_begun; /* before the recording did, so its exec will not be seen */
+    int64_t wall_offset;    /* from monotonic to Unix time */
 
     const struct table_watcher *watcher; /* or NULL */
     void *watcher_context;

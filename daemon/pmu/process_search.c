@@ -15,6 +15,9 @@ static bool has_name(struct process_search *search, uint32_t pid, const char *co
     AUTO_FREE char *script = NULL;
     if (plan->reads_scripts)
         procfs_script(search->proc, pid, exe, &script);
+    /* It may have gained privilege meanwhile. */
+    if (plan->is_confined && procfs_check_owner(search->proc, pid, plan->owner) < 0)
+        return false;
     const char *names[] = {comm, exe ? text_basename(exe) : NULL, script};
     for (size_t i = 0; i < LENGTH(names); i++) {
         if (names[i] && text_matches(plan->name, names[i]))

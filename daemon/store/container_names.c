@@ -7,10 +7,17 @@
 
 enum { MAX_KNOWN = 4096 };
 static const int64_t patience = 20 * SECOND, retry_interval = 2 * SECOND;
+/* In each such interval, since all recordings' commits wait meanwhile. */
+static const int64_t most_time = 100 * MILLISECOND;
 
-static bool look_up(struct known_container *container, const char *cgroup)
+static bool look_up(struct container_names *names, struct known_container *container,
+                    const char *cgroup)
 {
+    if (container->name && names->time_spent > most_time)
+        return false;
+    int64_t began = clock_monotonic();
     AUTO_FREE char *name = containers_find_name(cgroup);
+    names->time_spent += clock_monotonic() - began;
     if (name) {
         free(container->name);
         container->name = text_clean(name);
@@ -22,8 +29,8 @@ static struct known_container *add(struct container_names *names, const char *cg
 {
     struct known_container container = {service_short_container_id(cgroup),
                                         .first_process = INT64_MAX, .first_task = INT64_MAX};
-    if (!names->reads_no_files && containers_may_know(cgroup) && !look_up(&container, cgroup) &&
-        container.name)
+    if (!names->reads_no_files && containers_may_know(cgroup) &&
+        !look_up(names, &container, cgroup) && container.name)
         container.wanted_until = clock_monotonic() + patience;
     vec_add(&names->known, container);
     return vec_last(&names->known);
@@ -66,9 +73,10 @@ void container_names_retry(struct container_names *names, struct writer *writer,
     if (now < names->next_retry && !is_last)
         return;
     names->next_retry = now + retry_interval;
+    names->time_spent = 0;
     vec_each(container, &names->known) {
         const char *cgroup = intern_get(&names->cgroups, container - names->known.at + 1);
-        if (container->wanted_until && look_up(container, cgroup))
+        if (container->wanted_until && look_up(names, container, cgroup))
             name_earlier_rows(container, cgroup, writer, recording_id);
         if (container->is_from_runtime || now > container->wanted_until)
             container->wanted_until = 0;

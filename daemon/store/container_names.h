@@ -20,7 +20,7 @@ struct container_names {
     bool reads_no_files; /* its owner may not see them */
     struct intern cgroups;
     VEC(struct known_container) known; /* by the cgroup's number - 1 */
-    int64_t next_retry;
+    int64_t next_retry, time_spent;
 };
 
 /* For a row that is about to be written; one of the ids is 0. `cgroup` and the result may be NULL.

@@ -14,12 +14,13 @@ static const struct syntax {
     const char *switches, *takes_value, *takes_joined_value, *names_script;
     /* Whole words. A longer option that has no = and is not listed leaves doubt. */
     const char *word_switches, *word_takes_value, *word_names_script, *word_has_code;
+    const char *takes_digits; /* letters after whose number more can follow, as in -0777ne */
 } syntaxes[] = {
     {" python pypy ", " .py ", "bBdEiIOPqRsSuvx", "WX", "", "m", "", " --check-hash-based-pycs ",
      "", ""},
-    {" ruby ", " .rb .ru ", "acdlnpsSUvwy", "CEIr", "0FiKTWx", "", " --jit --yjit --disable-gems ",
-     " --enable --disable --encoding ", "", ""},
-    {" perl ", " .pl ", "acfnpsStTuUwWX", "I", "0CdDFilmMx", "", "", "", "", ""},
+    {" ruby ", " .rb .ru ", "acdlnpsSUvwy", "CEIr", "Fix", "", " --jit --yjit --disable-gems ",
+     " --enable --disable --encoding ", "", "", "0TW"},
+    {" perl ", " .pl ", "acfnpsStTuUwWX", "I", "CDFimMx", "", "", "", "", "", "0l"},
     {" php ", " .php .phar ", "CenqH", "cdz", "", "f", "", " --define --php-ini --zend-extension ",
      " --file ", " --run --server --process-begin --process-code --process-end "},
     {" node nodejs ", " .js .mjs .cjs .ts ", "", "rC", "", "",
@@ -82,6 +83,10 @@ static enum meaning read_word(const struct syntax *syntax, const char *word)
 static enum meaning read_letters(const struct syntax *syntax, const char *word, const char **joined)
 {
     const char *at = word + 1 + strspn(word + 1, syntax->switches);
+    while (*at && strchr(syntax->takes_digits ?: "", *at)) {
+        at += 1 + strspn(at + 1, "0123456789");
+        at += strspn(at, syntax->switches);
+    }
     if (!*at || strchr(syntax->takes_joined_value, *at))
         return at == word + 1 && !*at ? NO_SCRIPT : NOTHING_FOLLOWS;
     if (strchr(syntax->takes_value, *at))

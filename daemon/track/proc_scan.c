@@ -7,6 +7,7 @@
 
 enum { MAX_ANCESTORS = 64 };
 /* /proc rounds start times down, so a later one by this much is another process. */
+static const int64_t uid_pause = 500 * MILLISECOND;
 static const int64_t birth_slack = 5 * MILLISECOND;
 static const int64_t exec_timeout = 100 * MILLISECOND;
 
@@ -48,6 +49,16 @@ static bool read_uid(const struct track_context *context, struct image *image, u
     return true;
 }
 
+void proc_scan_follow_uid(struct track_context *context, struct image *image, int64_t time)
+{
+    int64_t before = image->uid;
+    if (!context->table->uids || image->ended || !image->pid || time < image->uid_read + uid_pause)
+        return;
+    image->uid_read = clock_monotonic();
+    if (read_uid(context, image, table_live_tid(context->table, image)) && image->uid != before)
+        table_touch(context->table, image);
+}
+
 static struct image *adopt(struct track_context *context, uint32_t pid,
                            const struct proc_stat *stat, int64_t now)
 {
@@ -59,6 +70,7 @@ static struct image *adopt(struct track_context *context, uint32_t pid,
         image->parent_id = table_is_relevant(context->table, parent) ? parent->id : 0;
         image->of_command = parent->of_command;
     }
+    image->of_command |= context->table->command_has_begun && pid == context->table->command_pid;
     if (context->table->cgroup) /* its children, who come next, need to know whether it is listed */
         image->cgroup = procfs_cgroup(context->proc, pid);
     if (context->table->uids) /* likewise, and it may be gone before details are read */
@@ -89,6 +101,8 @@ static struct image *check(struct track_context *context, uint32_t pid, int64_t 
         space_forget(&image->space, since); /* it is too late to learn what it mapped */
     if (image)
         image->generation = context->table->generation;
+    if (image && context->table->uids) /* a change may have been among what was lost */
+        image->uid_is_followed = false;
     if (image && !lives)
         table_end_image(context->table, image, now);
     if (!lives || (same && image->ended)) {

@@ -355,6 +355,7 @@ struct thread *tracker_find(struct tracker *tracker, uint32_t pid, uint32_t tid,
 {
     struct thread *thread = tracker_find_sampled(tracker, pid, tid, time);
     cgroups_follow(&tracker->context, thread->image, time);
+    proc_scan_follow_uid(&tracker->context, thread->image, time);
     return thread;
 }
 

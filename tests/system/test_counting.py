@@ -220,7 +220,7 @@ def test_intervals_add_up_and_are_printed_as_they_pass(daemon):
 
     result = stat(daemon, "-e", "task-clock", "-I", 50, "--by", "thread", "--", build("ratio.c"))
     assert len(result["intervals"]) >= 4
-    assert sum(row["value"] for row in result["intervals"]) == totals(result)["task-clock"]
+    assert sum(row["value"] or 0 for row in result["intervals"]) == totals(result)["task-clock"]
     assert result["derived"]["cpus_used"] == pytest.approx(
         totals(result)["task-clock"] / result["elapsed_ns"]
     )

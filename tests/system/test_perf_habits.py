@@ -39,6 +39,7 @@ def test_a_delay_leaves_out_the_start(daemon, directory):
         record.communicate()
     assert record.returncode == 7
     assert "three_parts" in daemon.rows() and "bottom" not in daemon.rows()
+    assert daemon.value("SELECT args FROM processes WHERE comm = 'sh' LIMIT 1").endswith("exit 7")
     assert "within the delay" in daemon.run("record", "-D", "1m", "true", status=1).stderr
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from support import servers
 
-pytestmark = [pytest.mark.root, pytest.mark.long]
+pytestmark = [pytest.mark.root, pytest.mark.long, pytest.mark.alone]
 
 
 @pytest.mark.parametrize(
@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.root, pytest.mark.long]
 def test_every_busy_process_is_sampled(daemon, start, function):
     with start() as server:
         for target in server.targets:
-            recording, used, sampled = servers.attach(daemon, server, target, 1)
+            recording, used, sampled = servers.attach(daemon, server, target, 0.5)
             busy = {pid for pid in used if used[pid] > 30e6}
             assert busy and busy <= set(sampled) <= set(used)
             assert 0.6 < sum(sampled.values()) / sum(used.values()) < 1.2

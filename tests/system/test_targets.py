@@ -27,6 +27,7 @@ def release(process):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 @pytest.mark.parametrize(
     "command, target",
     [*itertools.product(("stat", "record"), ("--under", "-p", "-u")), ("stat", "confined -u")],
@@ -127,6 +128,16 @@ def test_a_users_future_processes_are_measured_and_nobody_elses(daemon, spawn):
         release(process)
     assert sampled_pids(daemon, recording, 2) == {present.pid, future.pid}
     assert daemon.sql("SELECT DISTINCT uid FROM processes") == [(own_uid(),)]
+
+
+def test_a_process_that_becomes_the_users_is_taken_without_the_connector(spawn):
+    script = f"import os; print(flush=True); input(); os.setuid({own_uid()})\nwhile True: pass"
+    process = spawn("/usr/bin/python3", "-c", script)
+    with Daemon(prefix=["unshare", "--net"]) as daemon:
+        recording = daemon.detach("-u", own_uid(), "--no-runtime-frames")
+        process.stdin.write("\n")
+        assert sampled_pids(daemon, recording, 1) == {process.pid}
+        assert daemon.value("SELECT tracking FROM recordings") == "perf"
 
 
 def test_a_confined_user_finds_and_hears_of_only_their_own(spawn):

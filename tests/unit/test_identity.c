@@ -23,6 +23,7 @@ TEST(the_script_is_found_among_its_interpreters_options)
     assert_script("python3 -Bmvenv x", "venv");
     assert_script("python3 /usr/bin/gunicorn app:app", "gunicorn");
     assert_script("ruby -I lib -rjson -W0 bin/rails server", "rails");
+    assert_script("perl -wl012 -Mstrict report.pl secret", "report.pl");
     assert_script("php8.2 -d a=b -f cron.php -- secret", "cron.php");
     assert_script("node --require ./trace.js --max-old-space-size=9 dist/api.js", "api.js");
     assert_script("java -Xmx1g -Dkey=secret -cp a.jar:b.jar com.shop.Main secret", "com.shop.Main");
@@ -37,6 +38,11 @@ TEST(no_other_argument_is_taken_for_a_script)
                                            "python3",
                                            "ruby -e secret other.rb",
                                            "perl -ne secret",
+                                           "perl -wle secret",
+                                           "perl -0777ne secret",
+                                           "perl -de secret",
+                                           "ruby -W0e secret",
+                                           "ruby -Kue secret",
                                            "php -r secret",
                                            "php -- secret",
                                            "node -e secret",

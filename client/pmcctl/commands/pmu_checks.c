@@ -73,12 +73,9 @@ static int start(struct source *source, const struct check *check, struct answer
 static int measure(struct source *source, const struct check *check, int64_t recording,
                    struct measurement *found, struct error *error)
 {
-    struct timespec before, after;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before);
+    int64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
     check->loop();
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
-    found->cpu_ns =
-        1e9 * (double)(after.tv_sec - before.tv_sec) + (double)(after.tv_nsec - before.tv_nsec);
+    found->cpu_ns = (double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - before);
 
     AUTO_FREE char *id = mem_printf("%lld", (long long)recording);
     Pmcd__Stop stop = PMCD__STOP__INIT;
