@@ -85,7 +85,7 @@ $(BUILD)/obj/daemon/%.o: INCLUDES := -Idaemon
 $(BUILD)/obj/client/%.o: INCLUDES := -Iclient
 $(BUILD)/obj/lib/format/migration.o: $(wildcard lib/format/*.sql)
 $(BUILD)/obj/lib/export/svg.o: lib/export/svg.js
-$(BUILD)/obj/client/web/assets.o: $(wildcard client/web/page/*)
+$(BUILD)/obj/client/web/assets.o $(BUILD)/obj/client/web/server.o: $(wildcard client/web/page/*)
 
 $(BUILD)/obj/daemon/bpf/program.o: $(BPF_OBJECT)
 $(BUILD)/obj/daemon/bpf/program.o: INCLUDES := -Idaemon -DBPF_OBJECT='"$(BPF_OBJECT)"'

@@ -31,6 +31,9 @@ static const struct command commands[] = {
      OPTIONS_TOP | OPTIONS_CAPTURE | OPTIONS_FILTER, 0, 1, command_top,
      "It shows REC, or else a running recording of -p PIDS or of the whole machine. If\n"
      "there is none it makes one, and removes it at the end. Keys are on the screen.\n"},
+    {"view", "[REC]", "open a recording in a browser", 0, 0, 1, command_view,
+     LATEST "It serves the page to you alone, on loopback, until Ctrl-C. It runs $BROWSER, or\n"
+            "xdg-open if there is a display, and prints the address.\n"},
     {"annotate", "FUNCTION [REC]", "show a function's source lines and instructions, with shares",
      OPTIONS_ANNOTATE | OPTIONS_FILTER, 1, 2, command_annotate,
      LATEST "FUNCTION is a name, with or without its namespaces and parameters, or a glob.\n"

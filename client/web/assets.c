@@ -5,8 +5,9 @@
 
 /* clang-format off */
 #define MODULES(_) \
-    _(api) _(axis) _(colours) _(controls) _(counters) _(dom) _(flame) _(format) _(lanes) _(main) \
-    _(recordings) _(series) _(state) _(summary) _(table) _(timeline) _(tree)
+    _(api) _(axis) _(colours) _(controls) _(counters) _(curve) _(details) _(dom) _(flame) \
+    _(format) _(header) _(lanes) _(legend) _(main) _(names) _(range) _(recordings) _(series) \
+    _(state) _(status) _(summary) _(table) _(timeline) _(times) _(tree) _(views)
 /* clang-format on */
 #define EMBED_MODULE(name) EMBED(page_##name, "client/web/page/" #name ".js");
 #define LIST_MODULE(name) {"/" #name ".js", "text/javascript; charset=utf-8", page_##name},

@@ -85,6 +85,17 @@ static int open_listener(const struct settings *settings, struct error *error)
     return take_fd(&fd);
 }
 
+static int adopt_listener(int fd, struct error *error)
+{
+    struct sockaddr_storage address = {0};
+    if (getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}) < 0 ||
+        (address.ss_family != AF_INET && address.ss_family != AF_INET6) ||
+        !is_loopback((struct sockaddr *)&address) || evutil_make_socket_nonblocking(fd) < 0)
+        return fail(error, EINVAL,
+                    "--listen-fd wants a socket that listens on loopback" CURE "use --listen");
+    return fd;
+}
+
 static void announce(const struct server *server, int fd)
 {
     struct sockaddr_storage address = {0};
@@ -133,7 +144,8 @@ static int run(struct server *server, int fd, struct error *error)
                                evsignal_new(base, SIGINT, on_signal, base)};
     for (size_t i = 0; i < LENGTH(signals); i++)
         event_add(signals[i], NULL);
-    announce(server, fd);
+    if (!server->settings->listen_fd)
+        announce(server, fd);
     event_base_dispatch(base);
 
     jobs_cancel_all(server);
@@ -151,7 +163,9 @@ static int run(struct server *server, int fd, struct error *error)
 static int serve(struct server *server, struct error *error)
 {
     const struct settings *settings = server->settings;
-    AUTO_CLOSE int fd = open_listener(settings, error);
+    pid_t parent = getppid();
+    AUTO_CLOSE int fd = settings->listen_fd ? adopt_listener((int)settings->listen_fd, error)
+                                            : open_listener(settings, error);
     TRY(fd);
     TRY(token_load(&server->token, settings->token_path, settings->creates_token, error));
     TRY(load_tls(server, error));
@@ -161,6 +175,9 @@ static int serve(struct server *server, struct error *error)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     TRY(db_become_reader(settings->db_path, error));
+    /* Only now, since a change of user undoes it. */
+    if (settings->listen_fd && (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent))
+        return 0;
     if (access(settings->db_path, R_OK) < 0)
         log_line("cannot read %s (%m); requests fail until it is there and readable",
                  settings->db_path);

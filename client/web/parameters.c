@@ -42,9 +42,12 @@ enum parameter {
     SQL,
     SECONDS,
     WAITERS,
+    EXACT,
+    OVERLAP,
+    FORMS,
     PARAMETERS
 };
-_Static_assert(PARAMETERS <= 32, "each needs a bit in `given`");
+_Static_assert(PARAMETERS <= 64, "each needs a bit in `given`");
 
 static const struct {
     const char *name;
@@ -68,6 +71,9 @@ static const struct {
     [FOCUS] = {"focus", TAKES_FILTER},
     [NO_KERNEL] = {"no_kernel", TAKES_FILTER},
     [WAITERS] = {"waiters", TAKES_WAITERS},
+    [EXACT] = {"exact", TAKES_FILTER},
+    [OVERLAP] = {"overlap", TAKES_OVERLAP},
+    [FORMS] = {"forms", TAKES_LIMIT},
     [FRAMES] = {"frames", TAKES_FILTER},
     [BASE_RECORDING] = {"base_recording", TAKES_BASE},
     [BASE_SINCE] = {"base_since", TAKES_BASE},
@@ -134,6 +140,19 @@ static int set_frames(Pmcd__Filter *filter, const char *text, struct error *erro
     return MIN(place, 0);
 }
 
+static int set_exact(struct call *call, char *text, struct error *error)
+{
+    static const Pmcd__Report__By keys[] = {PMCD__REPORT__BY__COMM,      PMCD__REPORT__BY__CGROUP,
+                                            PMCD__REPORT__BY__SERVICE,   PMCD__REPORT__BY__UNIT,
+                                            PMCD__REPORT__BY__CONTAINER, PMCD__REPORT__BY__EXE};
+    for (const char *word; (word = strsep(&text, ","));) {
+        int place = units_choose("exact", word, "comm|cgroup|service|unit|container|exe", error);
+        TRY(place);
+        vec_add(&call->exact, keys[place]);
+    }
+    return 0;
+}
+
 static int set_seconds(struct call *call, const char *text, struct error *error)
 {
     uint64_t seconds;
@@ -166,6 +185,9 @@ static int apply(struct call *call, enum parameter parameter, char *text, struct
     case LABEL:          return add_label(call, text, error);
     case NO_KERNEL:      return set_switch(name, text, &call->has_no_kernel, error);
     case WAITERS:        return set_switch(name, text, &call->by_waiter, error);
+    case EXACT:          return set_exact(call, text, error);
+    case OVERLAP:        return set_switch(name, text, &call->overlap, error);
+    case FORMS:          return set_switch(name, text, &call->with_forms, error);
     case SERVICE:        filter->service = wire_bytes(text); return 0;
     case UNIT:           filter->unit = wire_bytes(text); return 0;
     case CONTAINER:      filter->container = wire_bytes(text); return 0;
@@ -192,10 +214,10 @@ static int take(struct call *call, const char *name, char *value, struct error *
         buffer_printf(&known, "%s%s", known.len ? ", " : "", parameters[i].name);
         if (strcmp(name, parameters[i].name) != 0)
             continue;
-        if (call->given & 1U << i && i != LABEL)
+        if (call->given & UINT64_C(1) << i && i != LABEL)
             return fail(error, EINVAL,
                         "%s is given twice" CURE "give it once, and a list with commas", name);
-        call->given |= 1U << i;
+        call->given |= UINT64_C(1) << i;
         /* A dashboard sends its unset variables as empty. */
         return *value ? apply(call, i, value, error) : 0;
     }
@@ -241,6 +263,7 @@ void call_free(struct call *call)
         free(*text);
     vec_free(&call->texts);
     vec_free(&call->labels);
+    vec_free(&call->exact);
     vec_free(&call->pids);
     vec_free(&call->tids);
     vec_free(&call->under);
@@ -266,6 +289,7 @@ int call_parse(const struct route *route, const char *query, const char *body, s
     WIRE_SET_BOUND(made->filter, since, made->since);
     WIRE_SET_BOUND(made->filter, until, made->until);
     WIRE_LEND(made->filter, labels, made->labels);
+    WIRE_LEND(made->filter, exact, made->exact);
     WIRE_LEND(made->filter, pids, made->pids);
     WIRE_LEND(made->filter, tids, made->tids);
     WIRE_LEND(made->filter, under, made->under);

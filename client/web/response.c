@@ -1,12 +1,15 @@
 #include "web/response.h"
 
 #include "base/clock.h"
+#include "base/intern.h"
+#include "base/name.h"
 #include "base/text.h"
 #include "serve/serve.h"
 #include "web/route.h"
 
 struct column {
     char *key, *twin; /* as JSON, with the colon; `twin` may be NULL */
+    bool is_name;
 };
 
 struct table {
@@ -14,8 +17,19 @@ struct table {
     json_object *head, *base;
     VEC(struct column) columns;
     uint64_t rows;
+    struct intern names; /* with `with_forms` */
     struct error refusal;
 };
+
+static bool is_moment(const char *column)
+{
+    static const char *const moments[] = {"time_ns",    "begin_ns", "end_ns",     "started_ns",
+                                          "stopped_ns", "ended_ns", "expired_ns", "updated_ns"};
+    for (size_t i = 0; i < LENGTH(moments); i++)
+        if (text_equal(column, moments[i]))
+            return true;
+    return false;
+}
 
 static void begin_rows(struct table *table, const Pmcd__Columns *columns)
 {
@@ -36,14 +50,19 @@ static void begin_rows(struct table *table, const Pmcd__Columns *columns)
         for (const char *const *pair = response->renamed; pair && *pair; pair += 2)
             name = strcmp(pair[0], columns->names[i]) == 0 ? pair[1] : name;
         /* JavaScript's numbers cannot hold the nanoseconds, and dashboards want milliseconds. */
-        bool is_time = !response->with_columns &&
-                       (text_equal(name, "time_ns") || text_equal(name, "end_ns") ||
-                        text_equal(name, "started_ns") || text_equal(name, "stopped_ns") ||
-                        text_equal(name, "ended_ns") || text_equal(name, "expired_ns"));
+        bool is_time = !response->with_columns && is_moment(name);
         vec_add(&table->columns,
                 {json_key(name),
-                 is_time ? mem_printf("\"%.*sms\":", (int)strlen(name) - 2, name) : NULL});
+                 is_time ? mem_printf("\"%.*sms\":", (int)strlen(name) - 2, name) : NULL,
+                 text_equal(columns->names[i], "name")});
     }
+}
+
+/* Not through a double, which would put a step's start or a recording's end on the wrong side. */
+static void add_twin(struct buffer *body, const struct column *column, int64_t ns)
+{
+    buffer_printf(body, ns % MILLISECOND ? ",%s%lld.%06lld" : ",%s%lld", column->twin,
+                  (long long)(ns / MILLISECOND), llabs(ns % MILLISECOND));
 }
 
 static void add_row(struct table *table, const Pmcd__Row *row)
@@ -56,8 +75,11 @@ static void add_row(struct table *table, const Pmcd__Row *row)
         buffer_add_text(body, i ? "," : "");
         buffer_add_text(body, column->key);
         json_add_value(body, value);
+        if (column->is_name && table->response->with_forms &&
+            value->kind_case == PMCD__VALUE__KIND_TEXT)
+            intern_bytes(&table->names, value->text.data, value->text.len);
         if (column->twin && value->kind_case == PMCD__VALUE__KIND_INTEGER)
-            buffer_printf(body, ",%s%.15g", column->twin, (double)value->integer / MILLISECOND);
+            add_twin(body, column, value->integer);
         else if (column->twin)
             buffer_printf(body, ",%snull", column->twin);
     }
@@ -69,6 +91,8 @@ static json_object *head_of(const Pmcd__Summary *summary)
     json_object *head = json_of_summary(summary);
     if (summary->rows)
         json_put_integer(head, "all_rows", (int64_t)summary->rows);
+    if (summary->counted_ns)
+        json_put_integer(head, "counted_ns", summary->counted_ns);
     if (summary->least_share)
         json_object_object_add(head, "least_share", json_object_new_double(summary->least_share));
     return head;
@@ -101,12 +125,45 @@ static int take_reply(void *context, const Pmcd__Reply *reply)
     return body_flush(response->body);
 }
 
-int response_of_data(struct response *response, const Pmcd__Request *request)
+/* They only help to show the rows, so those for which there is no room are left out. */
+static int add_forms(const struct table *table)
+{
+    struct body *body = table->response->body;
+    const char *comma = "";
+    buffer_add_text(&body->pending, ",\"forms\":[");
+    vec_each(name, &table->names.items) {
+        bool has_room = body->passed + body->pending.len < ROUTE_LARGEST_BODY - (1 << 20);
+        AUTO_FREE char *forms = has_room ? name_forms(name->bytes) : NULL;
+        if (!forms)
+            continue;
+        AUTO_FREE char *lines = mem_printf("%s\n%s", name->bytes, forms);
+        buffer_printf(&body->pending, "%s\n", comma);
+        json_add_text(&body->pending, lines);
+        comma = ",";
+        TRY(body_flush(body));
+    }
+    buffer_add_text(&body->pending, "]");
+    return 0;
+}
+
+static int end_table(const struct table *table)
+{
+    struct buffer *out = &table->response->body->pending;
+    buffer_add_text(out, "\n]");
+    if (table->response->with_forms)
+        TRY(add_forms(table));
+    buffer_add_text(out, "}\n");
+    return 0;
+}
+
+static int respond(struct response *response, const Pmcd__Request *request, bool is_table)
 {
     const struct query *query = &response->query;
     struct table table = {response};
     int result = serve_request(query->db, request, query->caller,
                                &(struct reply_sink){take_reply, &table}, query->error);
+    if (result == 0 && is_table)
+        result = end_table(&table);
     if (table.refusal.code)
         *query->error = table.refusal;
     json_object_put(table.head);
@@ -116,12 +173,16 @@ int response_of_data(struct response *response, const Pmcd__Request *request)
         free(column->twin);
     }
     vec_free(&table.columns);
+    intern_free(&table.names);
     return result;
+}
+
+int response_of_data(struct response *response, const Pmcd__Request *request)
+{
+    return respond(response, request, false);
 }
 
 int response_of_table(struct response *response, const Pmcd__Request *request)
 {
-    TRY(response_of_data(response, request));
-    buffer_add_text(&response->body->pending, "\n]}\n");
-    return 0;
+    return respond(response, request, true);
 }

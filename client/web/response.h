@@ -11,6 +11,7 @@ struct response {
     struct body *body;
     struct query query; /* without a sink */
     bool with_columns, with_time;
+    bool with_forms;            /* after the rows, what name_forms makes of their names */
     const char *const *renamed; /* pairs of a column's name and its key, ending in NULL */
 };
 

@@ -35,6 +35,19 @@ static int serve_top(struct call *call, struct response *response)
     return response_of_table(response, WIRE_REQUEST(REPORT, report, &request));
 }
 
+/* Returns NULL if there is nothing to compare with. */
+static Pmcd__Filter *base_of(const struct call *call, Pmcd__Filter *base)
+{
+    bool has_window = call->base_since.ns || call->base_until.ns;
+    *base = call->filter;
+    base->recording = call->base_recording ?: base->recording;
+    if (has_window) {
+        WIRE_SET_BOUND(*base, since, call->base_since);
+        WIRE_SET_BOUND(*base, until, call->base_until);
+    }
+    return has_window || call->base_recording ? base : NULL;
+}
+
 static int serve_timeline(struct call *call, struct response *response)
 {
     struct grouping by;
@@ -42,6 +55,8 @@ static int serve_timeline(struct call *call, struct response *response)
     Pmcd__Timeline request = PMCD__TIMELINE__INIT;
     request.filter = &call->filter;
     request.step_ns = call->step_ns;
+    Pmcd__Filter base;
+    request.base_filter = base_of(call, &base);
     GROUPING_LEND(request, by);
     request.limit = call->by ? limit_of(call, USUAL_SERIES) ?: UINT32_MAX : 0;
     return response_of_table(response, WIRE_REQUEST(TIMELINE, timeline, &request));
@@ -54,6 +69,7 @@ static int serve_counts(struct call *call, struct response *response)
     Pmcd__Counts request = PMCD__COUNTS__INIT;
     request.filter = &call->filter;
     request.by = by;
+    request.overlap = call->overlap;
     request.by_reading = request.step_ns = call->step_ns;
     return response_of_table(response, WIRE_REQUEST(COUNTS, counts, &request));
 }
@@ -66,19 +82,6 @@ static int serve_processes(struct call *call, struct response *response)
 static int serve_losses(struct call *call, struct response *response)
 {
     return response_of_table(response, WIRE_REQUEST(LOSSES, losses, &call->filter));
-}
-
-/* Returns NULL if there is nothing to compare with. */
-static Pmcd__Filter *base_of(const struct call *call, Pmcd__Filter *base)
-{
-    bool has_window = call->base_since.ns || call->base_until.ns;
-    *base = call->filter;
-    base->recording = call->base_recording ?: base->recording;
-    if (has_window) {
-        WIRE_SET_BOUND(*base, since, call->base_since);
-        WIRE_SET_BOUND(*base, until, call->base_until);
-    }
-    return has_window || call->base_recording ? base : NULL;
 }
 
 static int serve_flamegraph(struct call *call, struct response *response)
@@ -162,9 +165,10 @@ static const struct route routes[] = {
     {"/api/v1/recordings", ROUTE_JSON, TAKES_LABEL, serve_recordings},
     {"/api/v1/top", ROUTE_JSON, TAKES_FILTER | TAKES_BY | TAKES_LIMIT | TAKES_STEP | TAKES_WAITERS,
      serve_top},
-    {"/api/v1/timeline", ROUTE_JSON, TAKES_FILTER | TAKES_BY | TAKES_LIMIT | TAKES_STEP,
-     serve_timeline},
-    {"/api/v1/counts", ROUTE_JSON, TAKES_FILTER | TAKES_BY | TAKES_STEP, serve_counts},
+    {"/api/v1/timeline", ROUTE_JSON,
+     TAKES_FILTER | TAKES_BASE | TAKES_BY | TAKES_LIMIT | TAKES_STEP, serve_timeline},
+    {"/api/v1/counts", ROUTE_JSON, TAKES_FILTER | TAKES_BY | TAKES_STEP | TAKES_OVERLAP,
+     serve_counts},
     {"/api/v1/processes", ROUTE_JSON, TAKES_FILTER, serve_processes},
     {"/api/v1/losses", ROUTE_JSON, TAKES_FILTER, serve_losses},
     {"/api/v1/flamegraph", ROUTE_JSON, TAKES_FILTER | TAKES_BASE | TAKES_LIMIT | TAKES_TREE,
@@ -228,7 +232,10 @@ int call_run(struct call *call, const struct settings *settings, struct sample_c
     int status = format_open_file(settings->db_path, &db, &caller.writer_is_gone, &error) < 0
                      ? 503
                      : status_of(call->route->serve(
-                           call, &(struct response){settings, body, {db, &caller, NULL, &error}}));
+                           call, &(struct response){settings,
+                                                    body,
+                                                    {db, &caller, NULL, &error},
+                                                    .with_forms = call->with_forms}));
     if (status != 200) {
         body_restart(body);
         route_write_error(ERROR_TEXT(&error), &body->pending);

@@ -20,6 +20,7 @@ enum parameter_group {
     TAKES_SECONDS = 1 << 7,
     TAKES_LABEL = 1 << 8,
     TAKES_WAITERS = 1 << 9,
+    TAKES_OVERLAP = 1 << 10,
 };
 
 struct body;
@@ -35,16 +36,17 @@ struct route {
 struct call {
     const struct route *route;
     VEC(char *) texts; /* that the rest point into */
-    uint32_t given;    /* a bit for each parameter */
+    uint64_t given;    /* a bit for each parameter */
     Pmcd__Filter filter;
     id_list pids, tids, under, cpus;
     char *base_recording, *by, *callers, *sql;
     VEC(char *) labels;
+    VEC(Pmcd__Report__By) exact;
     struct time_bound since, until, base_since, base_until;
     int64_t limit, step_ns; /* -1 and 0 if not given; a step of -1 is "auto" */
     int64_t sleep_ns;       /* the seconds that were asked for, and time for them to be stored */
     int64_t seconds_ns;
-    bool is_inverted, by_thread, by_waiter, has_no_kernel;
+    bool is_inverted, by_thread, by_waiter, has_no_kernel, overlap, with_forms;
 };
 
 /* These give NULL if there is none. */

@@ -4,10 +4,13 @@
 #include <event2/buffer.h>
 #include <strings.h>
 
+#include "base/embed.h"
 #include "base/text.h"
 #include "web/assets.h"
 #include "web/clients.h"
 #include "web/jobs.h"
+
+EMBED(page_sign_in, "client/web/page/sign-in.html");
 
 enum { HTTP_UNAUTHORIZED = 401, HTTP_FORBIDDEN = 403, HTTP_URL_TOO_LONG = 414 };
 
@@ -91,6 +94,11 @@ static bool admit(struct server *server, struct evhttp_request *request, const c
         return true;
     add_header(request, "WWW-Authenticate",
                "Basic realm=\"pmcd-web: any name, and the token as the password\"");
+    if (strstr(header_of(request, "Accept") ?: "", "text/html")) {
+        add_header(request, "Connection", "close");
+        send_text(request, HTTP_UNAUTHORIZED, "text/html; charset=utf-8", page_sign_in);
+        return false;
+    }
     server_refuse(request, HTTP_UNAUTHORIZED,
                   "the token is missing or wrong; send it as 'Authorization: Bearer TOKEN', or as "
                   "the Basic password");

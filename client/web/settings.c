@@ -18,6 +18,7 @@ static const char usage[] =
     "\n"
     "  --db PATH             the database (" SCHEMA_DEFAULT_PATH ")\n"
     "  --listen ADDR:PORT    where to listen (127.0.0.1:7117); [::1]:7117 for IPv6\n"
+    "  --listen-fd FD        or use this listening socket, and end with the parent process\n"
     "  --token-file FILE     holds the token\n"
     "  --create-token        put a random one there, if there is no such file\n"
     "  --tls-cert FILE       serve HTTPS with this PEM certificate chain\n"
@@ -55,6 +56,7 @@ static int apply(void *context, int option, struct error *error)
     switch (option) {
     case 'd': settings->db_path = optarg; return 0;
     case 'l': settings->listen = optarg; return 0;
+    case 'f': return units_parse_number("--listen-fd", optarg, 3, INT32_MAX, &settings->listen_fd, error);
     case 't': settings->token_path = optarg; return 0;
     case 'n': settings->creates_token = true; return 0;
     case 'c': settings->certificate_path = optarg; return 0;
@@ -78,6 +80,7 @@ int settings_parse(struct settings *settings, int argc, char **argv, struct erro
     static const struct option known[] = {
         {"db", 1, NULL, 'd'},
         {"listen", 1, NULL, 'l'},
+        {"listen-fd", 1, NULL, 'f'},
         {"token-file", 1, NULL, 't'},
         {"create-token", 0, NULL, 'n'},
         {"tls-cert", 1, NULL, 'c'},

@@ -9,6 +9,7 @@ struct settings {
     VEC(const char *) origins;
     int64_t query_ns;
     uint64_t query_bytes, cache_bytes, most_connections, most_rows, workers;
+    uint64_t listen_fd; /* or 0 */
     bool creates_token, allows_plain_http;
 };
 

@@ -77,6 +77,7 @@ struct count_row {
 struct gap_row {
     const char *reason; /* a constant; NULL for no gap */
     int64_t start_ns, end_ns;
+    const char *cause; /* a constant, or NULL */
 };
 
 struct batch {

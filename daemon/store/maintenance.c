@@ -20,7 +20,7 @@ void store_mark_interrupted(struct store *store)
     writer_run(&store->writer,
                "UPDATE recording SET lost = max(lost, taken - samples), state = iif(request IS "
                "NULL, 'interrupted', 'paused'), "
-               "end_reason = 'the daemon died',"
+               "end_reason = '" SCHEMA_DAEMON_DIED "',"
                " stopped_ns = iif(request IS NULL, updated_ns, NULL) WHERE state = 'running'",
                DB_NO_VALUES);
     store->has_interrupted_recordings = writer_commit(&store->writer) < 0;

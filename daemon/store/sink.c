@@ -39,6 +39,9 @@ static void resume_recording(struct sink *sink, const struct recording_info *inf
                   db_text(info->capture), db_optional(info->stack_bytes, 0));
     sink->paused_ns =
         writer_get(sink->writer, "SELECT updated_ns FROM recording WHERE id = ?", values);
+    sink->follows_crash = writer_get(
+        sink->writer, "SELECT end_reason IS '" SCHEMA_DAEMON_DIED "' FROM recording WHERE id = ?",
+        values);
     trim_close_lives(sink->writer, sink->recording_id, sink->paused_ns);
     writer_run(sink->writer,
                "UPDATE recording SET state = 'running', end_reason = NULL, tracking = ?2, notices "
@@ -143,7 +146,8 @@ static void note_times(struct sink *sink, struct batch *batch)
 {
     static const char not_stored[] = "not-stored";
     if (batch->started_ns && sink->paused_ns)
-        add_gap(sink, (struct gap_row){"paused", sink->paused_ns, batch->started_ns});
+        add_gap(sink, (struct gap_row){"paused", sink->paused_ns, batch->started_ns,
+                                       sink->follows_crash ? "daemon-died" : NULL});
     else if (batch->started_ns)
         sink->tally.started_ns = batch->started_ns;
     int64_t until = batch->is_shed ? MAX(batch->complete_ns, sink->stored_until) : batch->closed_ns;

@@ -23,7 +23,8 @@ struct sink {
     struct batch tally; /* only its counters */
     VEC(struct gap_row) gaps;
     size_t bytes;
-    int64_t paused_ns;     /* if it was resumed, when it had left off */
+    int64_t paused_ns; /* if it was resumed, when it had left off */
+    bool follows_crash;
     int64_t stored_until;  /* where the latest batch ends, or the gap that it left */
     int64_t pending_since; /* `batches` hold nothing much older */
     char *unnamed_path;    /* a file whose names an earlier segment went without, or NULL */

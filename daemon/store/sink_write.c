@@ -129,9 +129,9 @@ static void write_totals(struct sink *sink, uint64_t bytes)
     vec_each(row, &sink->tally.losses.rows)
         writer_add_loss(sink->writer, sink->recording_id, *row);
     vec_each(gap, &sink->gaps)
-        writer_run(sink->writer, "REPLACE INTO gap VALUES (?, ?, ?, ?)",
+        writer_run(sink->writer, "REPLACE INTO gap VALUES (?, ?, ?, ?, ?)",
                    DB_VALUES(id, db_integer(gap->start_ns), db_text(gap->reason),
-                             db_integer(gap->end_ns)));
+                             db_integer(gap->end_ns), db_text(gap->cause)));
     revision_note_commit(sink->writer, id.integer, oldest_change(sink), now.integer);
     struct sink_pending pending = sink_count_pending(sink);
     writer_run(sink->writer,

@@ -56,6 +56,10 @@ its id or its name; left out, it is your latest.
 	recording of the whole machine is running, it makes one and removes it at the
 	end.
 
+*view* [_REC_]
+	Open a recording in a browser. It runs *pmcd-web*(8) on loopback, for you alone,
+	until Ctrl-C.
+
 *annotate* _FUNCTION_ [_REC_]
 	Show a function's source lines and instructions, each with its share. It
 	refuses a binary that is not the one that ran. An application's function
@@ -132,7 +136,7 @@ its id or its name; left out, it is your latest.
 	Use this file, with no daemon.
 
 *--json*
-	Print JSON, for all commands but *export* and *top*.
+	Print JSON, for all commands but *export*, *top* and *view*.
 
 *--help*, *--version*
 	Print that and exit.
@@ -141,6 +145,9 @@ its id or its name; left out, it is your latest.
 
 *PMCD_SOCKET*
 	The default for *--socket*.
+
+*BROWSER*
+	The program that *view* runs; otherwise *xdg-open*, if there is a display.
 
 *TMPDIR*
 	Where output waits while its reader has stopped; _/tmp_ by default.

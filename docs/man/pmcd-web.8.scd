@@ -30,6 +30,10 @@ the database's group, or failing that the database's owner.
 	A numeric address, such as _[::1]:7117_. The default is _127.0.0.1:7117_.
 	Port 0 takes a free one, which is logged.
 
+*--listen-fd* _FD_
+	Use this socket, which listens on loopback, and end with the parent process. It
+	is for *pmcctl view*.
+
 *--token-file* _FILE_
 	Holds the token, one word of ASCII. It is read at the start.
 

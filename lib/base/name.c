@@ -127,7 +127,14 @@ static char *without_arguments(const char *call)
     return bare;
 }
 
-static char *shorten(const char *name, size_t width)
+static char *bare_name(const char *name)
+{
+    AUTO_FREE char *call = without_parameters(name);
+    return without_arguments(call);
+}
+
+/* NULL if it does not fit even without all the parts that can go. */
+static char *without_parts(const char *name, size_t width)
 {
     if (text_width(name) <= width)
         return mem_strdup(name);
@@ -137,14 +144,22 @@ static char *shorten(const char *name, size_t width)
     AUTO_FREE char *folded = fold(shorter, '<', '>', ellipsis);
     if (text_width(folded) <= width)
         return TAKE(folded);
-    AUTO_FREE char *call = without_parameters(name), *bare = without_arguments(call);
+    AUTO_FREE char *bare = bare_name(name);
     if (text_width(bare) <= width)
         return TAKE(bare);
     /* The end says more than the namespaces do. */
     size_t room = width - MIN(width, strlen(ellipsis));
     const char *scope = strstr(text_tail(bare, room + strlen("::")), "::");
-    if (scope && scope[2])
-        return mem_printf("%s%s", ellipsis, scope + 2);
+    return scope && scope[2] ? mem_printf("%s%s", ellipsis, scope + 2) : NULL;
+}
+
+static char *shorten(const char *name, size_t width)
+{
+    char *shorter = without_parts(name, width);
+    if (shorter)
+        return shorter;
+    AUTO_FREE char *bare = bare_name(name);
+    size_t room = width - MIN(width, strlen(ellipsis));
     return mem_printf("%.*s%.*s%s", (int)text_head(bare, room / 3), bare, (int)(width - room),
                       ellipsis, text_tail(bare, room - room / 3));
 }
@@ -163,6 +178,23 @@ char *name_shorten_distinct(const char *name, size_t width)
 char *name_shorten(const char *name, size_t width)
 {
     return find_tag(name) ? name_shorten_distinct(name, width) : shorten(name, width);
+}
+
+char *name_forms(const char *name)
+{
+    enum { MOST_FORMS = 16 };
+    AUTO_FREE char *untagged = without_tag(name), *bare = bare_name(untagged), *tag = tag_of(name);
+    if (strcmp(bare, name) == 0 && !strstr(name, "::"))
+        return NULL;
+    struct buffer forms = {0};
+    buffer_printf(&forms, "%s\n%s", tag, bare);
+    for (size_t width = text_width(name), count = 0; width && count < MOST_FORMS; count++) {
+        AUTO_FREE char *form = without_parts(untagged, width - 1);
+        width = form ? MIN(text_width(form), width - 1) : 0;
+        if (form)
+            buffer_printf(&forms, "\n%s", form);
+    }
+    return forms.at;
 }
 
 static bool is_inside_character(char byte)

@@ -25,6 +25,12 @@ char *name_abridge(const char *name, const char *whole);
 char *name_shorten(const char *name, size_t width);
 /* The same, but any name that loses a part gets a tag, if there is room. */
 char *name_shorten_distinct(const char *name, size_t width);
+/*
+ * For a script that shortens it to a width that we do not know. A new string of lines: its tag, the
+ * name from which the middle goes as a last resort, and then what name_shorten makes of it before
+ * that, from the longest. NULL if it has no part that could go.
+ */
+char *name_forms(const char *name);
 /* A new string without what a compiler adds to one build's copy, such as ".constprop.0". */
 char *name_without_clone(const char *name);
 

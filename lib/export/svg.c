@@ -23,11 +23,13 @@ enum {
     LANGUAGE_LIGHTNESS = 75,
 };
 static const double least_share = 0.0001;
+static const double least_spread = 0.03, fullest_growth = 0.35;
 
 struct flame {
     struct export *export;
     struct calltree tree;
-    VEC(double) next_x; /* by level */
+    VEC(double) next_x;    /* by level */
+    struct map with_forms; /* labels */
     uint32_t deepest;
     unsigned languages; /* a bit for each that has a box */
 };
@@ -35,7 +37,7 @@ struct flame {
 static void add_escaped(struct buffer *out, const char *text)
 {
     for (; *text; text++) {
-        if (strchr("<>&\"'", *text))
+        if (strchr("<>&\"'\n", *text))
             buffer_printf(out, "&#%d;", *text);
         else
             buffer_add(out, text, 1);
@@ -78,9 +80,13 @@ static void add_colour(const struct flame *flame, const struct call_node *call, 
     const struct call_label *label = &flame->tree.labels.at[call->label];
     if (flame->export->base) {
         double before = share_of(flame, call, SIDE_BASE), after = share_of(flame, call, SIDE_MAIN);
-        double strength = sqrt(fabs(after - before) / MAX(MAX(after, before), 0.01));
+        /* By its growth against the rest, so that 30% looks the same in a wide box as in a thin
+         * one. */
+        double mean = (before + after) / 2,
+               strength = MIN(
+                   fabs(after - before) / MAX(mean * (1 - mean), least_spread) / fullest_growth, 1);
         buffer_printf(out, "hsl(%d,%.0f%%,%.0f%%)", after > before ? 4 : 214,
-                      90 * MIN(2 * strength, 1), 90 - 26 * strength);
+                      90 * MIN(2 * strength, 1), 90 - 24 * strength);
         return;
     }
     unsigned shade = 0; /* the same for a name in every graph */
@@ -116,9 +122,18 @@ static int draw_box(void *context, const struct call_node *call, uint32_t level)
     flame->next_x.at[level + 1] = x;
 
     /* An inner svg clips its label, however wide the window is. */
-    buffer_printf(out,
-                  "<svg class=\"box\" x=\"%.6f%%\" width=\"%.6f%%\" y=\"%u\" height=\"%d\"><title>",
+    buffer_printf(out, "<svg class=\"box\" x=\"%.6f%%\" width=\"%.6f%%\" y=\"%u\" height=\"%d\"",
                   100 * x, 100 * width, TOP + level * ROW, ROW - 1);
+    /* The script needs them once for each name. */
+    AUTO_FREE char *forms =
+        map_get(&flame->with_forms, call->label, 0) ? NULL : name_forms(label->name);
+    map_put(&flame->with_forms, call->label, 0, 1);
+    if (forms) {
+        buffer_add_text(out, " data-forms=\"");
+        add_escaped(out, forms);
+        buffer_add_text(out, "\"");
+    }
+    buffer_add_text(out, "><title>");
     AUTO_FREE char *name = name_shorten_distinct(label->name, LONGEST_NAME);
     add_escaped(out, name);
     buffer_add_text(out, "\n");
@@ -235,6 +250,7 @@ int svg_write(struct export *export)
                   "<script><![CDATA[\n%s]]></script>\n</svg>\n",
                   TOP + (flame.deepest + 2) * ROW, 100 * walk.least_share, svg_script);
     vec_free(&flame.next_x);
+    map_free(&flame.with_forms);
     calltree_release(&flame.tree);
     return result;
 }

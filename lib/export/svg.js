@@ -28,6 +28,24 @@ const input = /** @type {HTMLInputElement} */ (document.getElementById("search")
 const output = /** @type {HTMLElement} */ (document.getElementById("status"));
 let zoomed = boxes[0];
 
+/** @type {Map<string, string[]>} for a name: its tag, its bare form, and its shorter forms */
+const forms = new Map();
+for (const { element, name } of boxes) {
+    const lines = element.getAttribute("data-forms");
+    if (lines) forms.set(name, lines.split("\n"));
+}
+
+/**
+ * @param {string} name
+ * @param {number} room
+ */
+function shorten(name, room) {
+    const [, bare = name, ...shorter] = forms.get(name) ?? [];
+    const head = Math.floor((room - 2) / 3);
+    const cut = `${bare.slice(0, head)}..${bare.slice(head + 2 - room)}`;
+    return [name, ...shorter].find((form) => form.length <= room) ?? cut;
+}
+
 /** @param {Box} target */
 function zoom(target) {
     zoomed = target;
@@ -48,8 +66,7 @@ function zoom(target) {
         );
         box.element.setAttribute("width", `${width}%`);
         const room = Math.floor(((width * pixels) / 100 - 3) / LETTER_WIDTH);
-        box.label.textContent =
-            room < 3 ? "" : box.name.length <= room ? box.name : `${box.name.slice(0, room - 1)}…`;
+        box.label.textContent = room < 4 ? "" : shorten(box.name, room);
     }
 }
 
@@ -58,8 +75,11 @@ function search() {
     let share = 0;
     let reached = 0;
     for (const box of boxes) {
+        const texts = [box.name, ...(forms.get(box.name)?.slice(1) ?? [])];
         const isFound =
-            wanted !== "" && box !== boxes[0] && box.name.toLowerCase().includes(wanted);
+            wanted !== "" &&
+            box !== boxes[0] &&
+            texts.some((text) => text.toLowerCase().includes(wanted));
         box.element.classList.toggle("found", isFound);
         // What is below a match has been counted with it.
         if (isFound && box.x > reached - SLACK) {

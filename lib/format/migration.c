@@ -23,6 +23,7 @@ static const struct migration {
      "main.recording),"
      "channel AS NOT MATERIALIZED (SELECT *, NULL AS scale, NULL AS scaled_unit, NULL AS "
      "unsupported FROM main.channel),"
+     "gap AS NOT MATERIALIZED (SELECT *, NULL AS cause FROM main.gap),"
      "module AS NOT MATERIALIZED (SELECT *, NULL AS runtime FROM main.module),"
      "mapping_set (id, recording_id, segment_id) AS (SELECT 0, 0, 0 WHERE 0),"
      "set_mapping (set_id, start_addr, since_version, until_version, size, file_offset, module_id)"

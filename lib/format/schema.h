@@ -19,3 +19,6 @@ enum {
     SCHEMA_APPLICATION_ID = 0x706d6364, /* "pmcd" */
     SCHEMA_VERSION = 2,
 };
+
+/* The `end_reason` of a recording that was left running. */
+#define SCHEMA_DAEMON_DIED "the daemon died"

@@ -232,6 +232,7 @@ CREATE TABLE gap (
     start_ns INTEGER NOT NULL,
     reason TEXT NOT NULL,
     end_ns INTEGER NOT NULL,
+    cause TEXT,
     PRIMARY KEY (recording_id, start_ns, reason)
 ) WITHOUT ROWID;
 

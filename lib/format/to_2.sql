@@ -7,6 +7,7 @@ ALTER TABLE process ADD COLUMN container TEXT;
 ALTER TABLE frame ADD COLUMN start_line INTEGER;
 ALTER TABLE recording ADD COLUMN capture TEXT;
 ALTER TABLE recording ADD COLUMN exit_code INTEGER;
+ALTER TABLE gap ADD COLUMN cause TEXT;
 ALTER TABLE channel ADD COLUMN scale REAL;
 ALTER TABLE channel ADD COLUMN scaled_unit TEXT;
 ALTER TABLE channel ADD COLUMN unsupported INTEGER;

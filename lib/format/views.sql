@@ -117,4 +117,4 @@ CREATE VIEW losses AS
 SELECT recording_id, time_ns, reason, count, unit FROM loss;
 
 CREATE VIEW gaps AS
-SELECT recording_id, start_ns, end_ns, reason FROM gap;
+SELECT recording_id, start_ns, end_ns, reason, cause FROM gap;

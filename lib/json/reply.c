@@ -81,6 +81,10 @@ json_object *json_of_summary(const Pmcd__Summary *summary)
         json_put_integer(object, "step_ns", summary->step_ns);
     if (summary->unfocused_total)
         json_put_integer(object, "unfocused_total", (int64_t)summary->unfocused_total);
+    if (summary->lost_around)
+        json_put_integer(object, "lost_around", (int64_t)summary->lost_around);
+    if (summary->base_scale)
+        json_object_object_add(object, "base_scale", json_object_new_double(summary->base_scale));
     if (summary->recording->command_case)
         json_put_integer(object, "exit_code", summary->recording->exit_code);
     if (*summary->hint)

@@ -86,6 +86,10 @@ static uint32_t place_entry(struct merge *work, const struct entry *entry)
     uint32_t top = 0, node = entry->node;
     if (profile->detail & PROFILE_TASKS) {
         const char *comm = profile_text(profile, profile->selection.tasks.at[entry->task].comm);
+        uint32_t paired = tree->thread_pairs.count
+                              ? map_get(&tree->thread_pairs, intern_text(&tree->texts, comm), 0)
+                              : 0;
+        comm = paired ? intern_get(&tree->texts, paired) : comm;
         top = find_call(
             tree, top,
             add_label(tree, (struct call_label){*comm ? comm : "[unnamed]", NULL, CALL_THREAD},
@@ -144,6 +148,8 @@ int calltree_build(struct calltree *tree, const struct profile *profile, const s
 {
     vec_add(&tree->calls,
             {.label = add_label(tree, (struct call_label){"total", NULL, CALL_MARK}, true)});
+    if (base && (profile->detail & PROFILE_TASKS))
+        matching_pair_threads(profile, base, &tree->texts, &tree->thread_pairs);
     TRY(merge_profile(tree, profile, base, SIDE_MAIN));
     if (base)
         TRY(merge_profile(tree, base, profile, SIDE_BASE));
@@ -334,5 +340,6 @@ void calltree_release(struct calltree *tree)
     vec_free(&tree->labels);
     intern_free(&tree->texts);
     map_free(&tree->label_numbers);
+    map_free(&tree->thread_pairs);
     map_free(&tree->children);
 }

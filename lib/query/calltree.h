@@ -30,7 +30,7 @@ struct calltree {
     VEC(struct call_node) calls;
     VEC(struct call_label) labels;
     struct intern texts;
-    struct map label_numbers, children;
+    struct map label_numbers, children, thread_pairs;
 };
 
 #define AUTO_CALLTREE CLEANUP(calltree_release) struct calltree

@@ -41,10 +41,12 @@ static char *quoted(const char *text)
     return out.at;
 }
 
-cgroup_filter cgroup_filter_of(const char *typed)
+cgroup_filter cgroup_filter_of(const char *typed, bool is_exact)
 {
     cgroup_filter filter = {0};
-    if (!typed)
+    if (typed && is_exact)
+        vec_add(&filter, quoted(typed));
+    if (!typed || is_exact)
         return filter;
     AUTO_FREE char *glob = mem_strdup(without_mount_point(typed));
     for (size_t length = strlen(glob); length && glob[length - 1] == '/';)

@@ -11,7 +11,8 @@ struct group {
     int64_t time_ns;
     int cpu, task; /* the latest task stands for it */
     int64_t task_id, process_id;
-    int64_t rank; /* its count of the first event */
+    int64_t first_ns, last_ns; /* of its readings */
+    int64_t rank;              /* its count of the first event */
 };
 
 struct sum {
@@ -40,6 +41,7 @@ struct summing {
     struct map origins;            /* image id -> the id of the first image of its process */
     struct map processes, threads; /* that counts came from */
     bool has_scales, has_unsupported;
+    VEC(int64_t) beginnings; /* in order: the times from which a reading can count */
 };
 
 /* exec starts a new image, but people count one process. */
@@ -94,7 +96,8 @@ static int classify(struct summing *summing, int64_t task_id, struct group *grou
 static int add_increment(struct summing *summing, struct increment row)
 {
     struct sum blank = summing->blank;
-    struct group group = {summing->request->by_reading ? row.time_ns : 0, row.cpu, NO_TASK};
+    struct group group = {summing->request->by_reading ? row.time_ns : 0, row.cpu, NO_TASK,
+                          .first_ns = row.time_ns};
     group.time_ns -= summing->step_ns ? group.time_ns % summing->step_ns : 0;
     uint64_t key;
     int wanted = classify(summing, row.task_id, &group, &key);
@@ -112,6 +115,8 @@ static int add_increment(struct summing *summing, struct increment row)
     struct sum *sum =
         &summing->sums.at[map_get(&summing->sum_numbers, blank.group_number, blank.channel) - 1];
     struct group *known = &summing->groups.at[blank.group_number];
+    known->first_ns = MIN(known->first_ns, row.time_ns);
+    known->last_ns = MAX(known->last_ns, row.time_ns);
     /* Tasks get their ids as they are met, which on two CPUs need not be in the order of execs. */
     if ((COMPARE(group.process_id, known->process_id) ?: COMPARE(group.task_id, known->task_id)) >
         0) {
@@ -233,6 +238,47 @@ static int measure_readings(const struct selection *selection, int64_t *ns)
     return 0;
 }
 
+/* The reading after the window holds the window's last part. */
+static int take_in_next_reading(struct selection *selection)
+{
+    int64_t next = 0;
+    TRY(db_get_integer(
+        selection->query->db,
+        "SELECT min(time_ns) FROM increment WHERE channel_id = ? AND time_ns >= ?",
+        DB_VALUES(db_integer(selection->channel_id), db_integer(selection->until_ns)), &next,
+        selection->query->error));
+    if (next && selection->until_ns > selection->recording.message.started_ns)
+        selection->until_ns = next + (next < INT64_MAX);
+    return 0;
+}
+
+static bool tells_spans(const struct summing *summing)
+{
+    return summing->request->overlap && summing->request->by_reading &&
+           has_counts(&summing->selection);
+}
+
+static int list_beginnings(struct summing *summing)
+{
+    const struct selection *selection = &summing->selection;
+    const Pmcd__Recording *recording = &selection->recording.message;
+    int64_t first = 0;
+    TRY(find_reading_before(selection, selection->since_ns, &first));
+    AUTO_STATEMENT *row = NULL;
+    TRY(db_prepare(selection->query->db,
+                   "SELECT ?3 UNION SELECT end_ns FROM gap WHERE recording_id = ?1 AND end_ns > ?3"
+                   " UNION SELECT time_ns FROM increment WHERE channel_id = ?2 AND time_ns > ?3"
+                   " AND time_ns < ?4 ORDER BY 1",
+                   DB_VALUES(db_integer(recording->id), db_integer(selection->channel_id),
+                             db_integer(first ?: MAX(recording->started_ns, recording->expired_ns)),
+                             db_integer(selection->until_ns)),
+                   &row, selection->query->error));
+    int found;
+    while ((found = db_step(row, selection->query->error)) > 0)
+        vec_add(&summing->beginnings, sqlite3_column_int64(row, 0));
+    return found;
+}
+
 static int find_hint(struct selection *selection, bool has_readings, char **hint)
 {
     if (!has_readings)
@@ -283,12 +329,14 @@ static int send_sums(struct summing *summing)
     static const char *const owners[] = {"", "name pid tid ", "name pid ", "cpu "};
     const Pmcd__Counts *request = summing->request;
     AUTO_FREE char *columns = mem_printf(
-        "%s%sevent unit value enabled_ns running_ns%s%s", request->by_reading ? "time_ns " : "",
+        "%s%s%sevent unit value enabled_ns running_ns%s%s", request->by_reading ? "time_ns " : "",
+        tells_spans(summing) ? "begin_ns end_ns " : "",
         is_by_identity(request->by) ? "name " : owners[request->by],
         summing->has_scales ? " scale scaled_unit" : "",
         summing->has_unsupported ? " supported" : "");
     AUTO_ROWS rows;
     TRY(rows_begin(&rows, summing->selection.query, columns));
+    const int64_t *beginning = summing->beginnings.at;
     vec_each(sum, &summing->sums) {
         bool has_run = sum->value || sum->running_ns;
         bool is_ownerless = request->by == PMCD__COUNTS__BY__CPU
@@ -298,6 +346,15 @@ static int send_sums(struct summing *summing)
             continue;
         if (request->by_reading)
             rows_add_integer(&rows, sum->group->time_ns);
+        if (tells_spans(summing)) {
+            while (beginning > summing->beginnings.at && *beginning >= sum->group->first_ns)
+                beginning--;
+            while (beginning < vec_last(&summing->beginnings) &&
+                   beginning[1] < sum->group->first_ns)
+                beginning++;
+            rows_add_integer(&rows, *beginning);
+            rows_add_integer(&rows, sum->group->last_ns);
+        }
         add_owner(summing, sum->group, &rows);
         rows_add_text(&rows, selection_text(&summing->selection, sum->event));
         rows_add_text(&rows, selection_text(&summing->selection, sum->unit));
@@ -324,6 +381,7 @@ static void summing_release(struct summing *summing)
 {
     selection_release(&summing->selection);
     vec_free(&summing->groups);
+    vec_free(&summing->beginnings);
     vec_free(&summing->sums);
     map_free(&summing->group_numbers);
     map_free(&summing->sum_numbers);
@@ -341,6 +399,10 @@ int counts_serve(const struct query *query, const Pmcd__Counts *request)
     TRY(selection_open(&summing.selection, query, request->filter));
     if ((summing.step_ns = request->by_reading ? request->step_ns : 0))
         TRY(selection_step(&summing.selection, SELECTION_STEPS_FOR_CHARTS, &summing.step_ns));
+    if (request->overlap)
+        TRY(take_in_next_reading(&summing.selection));
+    if (tells_spans(&summing))
+        TRY(list_beginnings(&summing));
     TRY(scan(&summing));
     Pmcd__Summary summary = PMCD__SUMMARY__INIT;
     TRY(selection_measure_gaps(&summing.selection, &summary.gap_ns));

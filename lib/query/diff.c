@@ -105,7 +105,7 @@ static int send_pairs(const struct diff *diff, const struct query *query, size_t
     AUTO_ROWS rows;
     AUTO_FREE char *columns =
         mem_printf("name module self total samples base_self base_total base_samples share_change "
-                   "noise significant language%s",
+                   "noise significant language weight_change%s",
                    diff->has_waits ? " preempted base_preempted" : "");
     TRY(rows_begin(&rows, query, columns));
     for (size_t i = 0; i < count; i++) {
@@ -121,6 +121,7 @@ static int send_pairs(const struct diff *diff, const struct query *query, size_t
         rows_add_real(&rows, pair->change.noise);
         rows_add_integer(&rows, pair->change.is_significant);
         rows_add_text(&rows, pair->language);
+        rows_add_integer(&rows, llround(pair->change.of_weight));
         for (int side = 0; diff->has_waits && side < SIDES; side++)
             rows_add_integer(&rows, (int64_t)pair->preempted[side]);
         TRY(rows_end_row(&rows));
@@ -154,6 +155,7 @@ int diff_serve(const struct query *query, const Pmcd__Diff *request)
     judge_pairs(&diff);
 
     profile->summary.rows = diff.pairs.len;
+    profile->summary.base_scale = matching_scale(&profile->summary, &diff.sides[SIDE_BASE].summary);
     TRY(profile_send_summary(profile));
     return send_pairs(&diff, query, MIN(diff.pairs.len, request->limit ?: SIZE_MAX));
 }

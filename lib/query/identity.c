@@ -15,6 +15,7 @@ struct identity_filter identity_filter_of(const Pmcd__Filter *filter)
         if (typed[key].len)
             text_add_clean(&clean, typed[key].data, typed[key].len);
         made.globs[key] = clean.at;
+        made.is_exact[key] = wire_is_exact(filter, PMCD__REPORT__BY__EXE + key);
     }
     return made;
 }
@@ -77,7 +78,8 @@ bool identity_passes(struct identity_filter *filter, const struct intern *texts,
     bool passes = true;
     for (enum identity_key key = 0; key < IDENTITY_KEYS; key++) {
         uint32_t name = identity.of[key];
-        if (!filter->globs[key] || (name && fits(filter->globs[key], intern_get(texts, name)))) {
+        if (!filter->globs[key] || (name && (filter->is_exact[key] ? text_equal : fits)(
+                                                filter->globs[key], intern_get(texts, name)))) {
             filter->has_fitted[key] = true;
         } else {
             note_refusal(filter, key, name);

@@ -24,7 +24,8 @@ struct identity_facts {
 
 struct identity_filter {
     char *globs[IDENTITY_KEYS]; /* clean text, or NULL */
-    struct map of_cgroups;      /* the unit's text, above the container's + 1 */
+    bool is_exact[IDENTITY_KEYS];
+    struct map of_cgroups; /* the unit's text, above the container's + 1 */
     /* For the hint: whether any name fitted each glob, and some of those that did not. */
     bool has_fitted[IDENTITY_KEYS];
     uint32_t refused[IDENTITY_KEYS][3];

@@ -17,3 +17,11 @@ double matching_scale(const Pmcd__Summary *summary, const Pmcd__Summary *base);
  */
 char *matching_name(const struct profile *profile, const struct profile *other,
                     const struct location *location);
+
+/*
+ * Two builds often differ in their program's name, and so in their threads'. Among those that only
+ * one of two recordings has, this pairs the heaviest of each side, and names that are near. It maps
+ * both of a pair to one text, "OLD → NEW", by their numbers in `names`. Both need PROFILE_TASKS.
+ */
+void matching_pair_threads(const struct profile *profile, const struct profile *base,
+                           struct intern *names, struct map *pairs);

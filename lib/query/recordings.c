@@ -40,6 +40,16 @@ static struct labels labels_of(const Pmcd__Filter *filter)
     return labels;
 }
 
+/* They are searched for each label of each recording, in steps that no time limit can end. */
+static int check_labels(const struct labels *labels, struct error *error)
+{
+    enum { MOST_BYTES = 8 << 10 };
+    return labels->text.len > MOST_BYTES
+               ? fail(error, EINVAL,
+                      "the labels to look for are longer than 8 KiB" CURE "name fewer")
+               : 0;
+}
+
 static char *keep(struct stored_recording *recording, sqlite3_stmt *row, int column)
 {
     return (char *)intern_get(&recording->texts,
@@ -153,6 +163,7 @@ int recordings_choose(const struct query *query, const Pmcd__Filter *filter,
                       struct stored_recording *found)
 {
     CLEANUP(labels_release) struct labels labels = labels_of(filter);
+    TRY(check_labels(&labels, query->error));
     return find(query->db, filter->recording, &labels, query->caller, found, query->error);
 }
 
@@ -166,13 +177,15 @@ void stored_recording_release(struct stored_recording *recording)
 int recordings_list(const struct query *query, const Pmcd__Filter *filter)
 {
     CLEANUP(labels_release) struct labels labels = labels_of(filter);
+    TRY(check_labels(&labels, query->error));
     AUTO_STATEMENT *rows = NULL;
     TRY(format_prepare(
         query->db,
         "SELECT id, name, kind, " STATE ", target, events, owner_uid, started_ns, stopped_ns,"
         " samples, lost, truncated, tracking, end_reason, labels, persistent, expired, expired_ns,"
         /* An older format's view lacks it. */
-        " (SELECT " CAPTURE " FROM recording WHERE id = listed.id) AS capture"
+        " (SELECT " CAPTURE " FROM recording WHERE id = listed.id) AS capture,"
+        " (SELECT updated_ns FROM recording WHERE id = listed.id) AS updated_ns"
         " FROM recordings listed WHERE " VISIBLE " AND " LABELLED " ORDER BY id",
         DB_VALUES(CALLER(query->caller), db_text(labels.text.at), db_integer(labels.count)), &rows,
         query->error));

@@ -111,6 +111,27 @@ static int count_lost(struct profile *profile)
     return found;
 }
 
+/* A loss is dated only roughly, so a short window can lie between the rows of one. */
+static int count_lost_around(struct profile *profile)
+{
+    struct selection *selection = &profile->selection;
+    int64_t lost = 0;
+    TRY(db_get_integer(selection->query->db,
+                       "SELECT sum(count) FROM loss WHERE recording_id = ?1 AND unit = 'samples'"
+                       " AND time_ns >= coalesce((SELECT max(time_ns) FROM sample WHERE channel_id "
+                       "= ?2 AND time_ns < ?3), 0)"
+                       " AND time_ns <= coalesce((SELECT min(time_ns) FROM sample WHERE channel_id "
+                       "= ?2 AND time_ns >= ?3), time_ns)"
+                       " AND NOT EXISTS (SELECT 1 FROM sample WHERE channel_id = ?2 AND time_ns >= "
+                       "?3 AND time_ns < ?4)",
+                       DB_VALUES(db_integer(selection->recording.message.id),
+                                 db_integer(selection->channel_id), db_integer(selection->since_ns),
+                                 db_integer(selection->until_ns)),
+                       &lost, selection->query->error));
+    profile->summary.lost_around = lost;
+    return 0;
+}
+
 /* Where frames may be left out, only the whole stack tells which is its leaf. */
 static int check_only_leaves(struct profile *profile)
 {
@@ -144,5 +165,7 @@ int samples_fill_profile(struct profile *profile, const struct query *query,
     if (!profile->entries.len)
         TRY(selection_find_hint(selection, &profile->summary.hint));
     TRY(count_lost(profile));
+    if (!profile->entries.len)
+        TRY(count_lost_around(profile));
     return selection_measure_gaps(selection, &profile->summary.gap_ns);
 }

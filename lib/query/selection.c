@@ -61,9 +61,11 @@ int selection_take_filter(struct selection *selection, const struct query *query
     *selection = (struct selection){.query = query,
                                     .identities = identity_filter_of(filter),
                                     .comm = copy_glob(filter->comm),
+                                    .has_exact_comm = wire_is_exact(filter, PMCD__REPORT__BY__COMM),
                                     .cgroup = copy_glob(filter->cgroup),
                                     .frames = filter->frames};
-    selection->cgroups = cgroup_filter_of(selection->cgroup);
+    selection->cgroups =
+        cgroup_filter_of(selection->cgroup, wire_is_exact(filter, PMCD__REPORT__BY__CGROUP));
     copy_ids(&selection->pids, filter->pids, filter->n_pids);
     copy_ids(&selection->tids, filter->tids, filter->n_tids);
     copy_ids(&selection->under, filter->under, filter->n_under);
@@ -306,6 +308,12 @@ int selection_process(struct selection *selection, int64_t id)
     return (int)map_get(&selection->process_numbers, id, 0) - 1;
 }
 
+static bool has_chosen_name(const struct selection *selection, const char *comm)
+{
+    return selection->comm && selection->has_exact_comm ? text_equal(selection->comm, comm)
+                                                        : text_matches(selection->comm, comm);
+}
+
 int selection_task(struct selection *selection, int64_t id)
 {
     size_t known = map_get(&selection->task_numbers, id, 0);
@@ -333,7 +341,7 @@ int selection_task(struct selection *selection, int64_t id)
         owner->has_chosen_pid &&
         cgroup_filter_passes(&selection->cgroups, selection_text(selection, task.cgroup)) &&
         (!selection->tids.len || id_list_has(&selection->tids, task.tid)) &&
-        text_matches(selection->comm, selection_text(selection, task.comm));
+        has_chosen_name(selection, selection_text(selection, task.comm));
     vec_add(&selection->tasks, task);
     map_put(&selection->task_numbers, id, 0, selection->tasks.len);
     return (int)selection->tasks.len - 1;

@@ -37,6 +37,7 @@ struct selection {
     int64_t since_ns, until_ns;
     id_list pids, tids, under, cpus;
     char *comm, *cgroup; /* globs as they were typed, or NULL */
+    bool has_exact_comm;
     cgroup_filter cgroups;
     struct identity_filter identities;
     Pmcd__Filter__Frames frames;

@@ -1,6 +1,7 @@
 /* Framing for the control socket: a 4-byte big-endian length, then one protobuf message. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/un.h>
@@ -83,4 +84,12 @@ struct reply_sink {
 static inline int reply_send(const struct reply_sink *sink, const Pmcd__Reply *reply)
 {
     return sink->send(sink->context, reply);
+}
+
+static inline bool wire_is_exact(const Pmcd__Filter *filter, Pmcd__Report__By key)
+{
+    for (size_t i = 0; i < filter->n_exact; i++)
+        if (filter->exact[i] == key)
+            return true;
+    return false;
 }

@@ -1,8 +1,9 @@
 """Works the page of pmcd-web as a person would, for the tests, the benchmark and the picture."""
 
+import re
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from support import harness
+from support import browser, harness
 
 SETTLE = """
     const [done] = arguments;
@@ -17,6 +18,23 @@ SETTLE = """
 """
 AXIS_WIDTH = 40  # LEFT in axis.js
 ROW_HEIGHT = 20  # ROW in flame.js
+SIZE = (1280, 1000)
+NAMES = "#legend .name"
+STATUS = "#flame-status b"
+VIEW_MESSAGE = "#view-card .message"
+
+
+def number(text):
+    return float(re.search(r"[\d.]+", text.replace(",", ""))[0])
+
+
+def selection(page):
+    return int(page.state["since"]), int(page.state["until"])
+
+
+def forgive_failed_requests(page):
+    errors = browser.console_errors(page.driver)
+    assert errors and all("Failed to load resource" in error for error in errors)
 
 
 class Page:
@@ -25,7 +43,7 @@ class Page:
     def __init__(self, driver, web):
         self.driver = driver
         driver.set_script_timeout(harness.TIMEOUT)
-        self.url = web.url.replace("://", f"://anyone:{web.token}@") + "/"
+        self.url = web and web.url.replace("://", f"://anyone:{web.token}@") + "/"
 
     def open(self, **state):
         self.driver.get("about:blank")
@@ -127,3 +145,24 @@ class Page:
 
     def pixels(self, selector):
         return self.run("return arguments[0].toDataURL()", self.find(selector))
+
+    def colour_at(self, along, level):
+        """Of a box of the flame graph: its red, green and blue."""
+        return self.run(
+            """const canvas = document.getElementById("flame");
+            const pen = new OffscreenCanvas(1, 1).getContext("2d");
+            pen.drawImage(canvas, -arguments[0] * canvas.width, -arguments[1] * 20 - 2);
+            return [...pen.getImageData(0, 0, 1, 1).data].slice(0, 3)""",
+            along,
+            level,
+        )
+
+    def type(self, selector, text):
+        """In place of what a box holds."""
+        self.run("arguments[0].select()", self.find(selector))
+        self.find(selector).send_keys(text + "\n")
+        self.settle()
+
+    def legend(self):
+        """Each series' share."""
+        return dict(zip(self.texts(NAMES), self.texts("#legend button .soft")))

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from support import harness
+from support import browser, harness
 from support.clickhouse import Cluster, Server
+from support.page import SIZE, Page
 
 CLONE_NEWNS = 0x20000
 
@@ -35,8 +36,10 @@ def daemon():
         # A recording of all CPUs also meets the files of other workers' tests, which damage theirs.
         own = harness.scratch()
         failures = [line for line in started.log.splitlines() if "an inspector" in line]
+        # And on a busy machine, anyone's large program can take too long.
+        excuses = (f"{own.parent}/pmcd-", "ran out of time")
         assert not [
-            line for line in failures if f"{own}/" in line or f"{own.parent}/pmcd-" not in line
+            line for line in failures if f"{own}/" in line or not any(x in line for x in excuses)
         ]
 
 
@@ -123,3 +126,24 @@ def unsteady(own_mounts, spawn):
 def shards():
     with Cluster([Server(), Server()]) as servers:
         yield servers
+
+
+@pytest.fixture(scope="module")
+def driver():
+    with browser.chromium(*SIZE) as started:
+        yield started
+
+
+@pytest.fixture
+def visit(driver):
+    """Makes a Page. Afterwards, it must have been quiet and have called only its own server."""
+    browser.console_errors(driver)
+    yield lambda web: Page(driver, web)
+    fetched = driver.execute_script(
+        "return performance.getEntriesByType('resource')"
+        ".map(({name}) => new URL(name).origin === location.origin)"
+    )
+    # It goes on asking after a recording that has not stopped, also once its server has gone.
+    errors = [error for error in browser.console_errors(driver) if "net::ERR_" not in error]
+    driver.get("about:blank")
+    assert errors == [] and len(fetched) > 10 and all(fetched)

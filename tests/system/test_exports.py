@@ -481,6 +481,11 @@ def test_svg_zooms_and_searches_in_chromium(recorded):
         ActionChains(driver).send_keys(Keys.ESCAPE).perform()
         assert width("three_parts") > 0
 
+        recorded.record("--name", "long", build("long_names.cc"))
+        open_graph("long")
+        labels = [text for text in texts(".box:not(.hidden) text") if len(text) > 12]
+        assert len(labels) > 10 and all("split" in text for text in labels[-10:])
+
         open_graph("odd")
         shown = FUNCTIONS["spin_named"][1]
         box(shown).click()

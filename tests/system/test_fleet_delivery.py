@@ -214,7 +214,7 @@ def test_rows_of_every_table_survive_being_split(shards, store):
         "UPDATE increment SET value = NULL WHERE channel_id = 3;"
         "INSERT INTO loss (recording_id, time_ns, reason, unit, count)"
         " SELECT 1, time_ns, 'ring-full', 'samples', 2 FROM sample LIMIT 3;"
-        "INSERT INTO gap SELECT 1, time_ns, 'suspend', time_ns + 1 FROM sample LIMIT 3",
+        "INSERT INTO gap SELECT 1, time_ns, 'suspend', time_ns + 1, NULL FROM sample LIMIT 3",
     )
     tables = {"frames", "stacks", "samples", "counts", "losses", "gaps"}
     unrefused = set(tables)

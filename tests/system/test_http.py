@@ -186,7 +186,8 @@ def with_losses(stored, directory):
     copy = directory / "copy.db"
     start = stored.value("SELECT started_ns FROM recordings WHERE id = 3")
     script = f"""INSERT INTO loss VALUES (3, {start + 1}, 'ring', 'samples', 7);
-        INSERT INTO gap VALUES (3, {start + 50 * MILLISECOND}, 'down', {start + 60 * MILLISECOND});
+        INSERT INTO gap VALUES (3, {start + 50 * MILLISECOND}, 'down', {start + 60 * MILLISECOND},
+                                NULL);
         UPDATE recording SET lost = 7, expired_lost = 2 WHERE id = 3"""
     subprocess.run(["sqlite3", stored.db, f"VACUUM INTO '{copy}'"], check=True)
     subprocess.run(["sqlite3", copy, script], check=True)

@@ -77,7 +77,10 @@ def test_it_follows_every_way_in_which_stored_samples_change(running):
         for second, note in (
             (17, ""),  # not yet settled
             (5, "INSERT INTO revision VALUES (NULL, 3, {since}, {until})"),
-            (6, "INSERT INTO gap VALUES (3, {since}, 'down', {until})"),
+            (
+                6,
+                "INSERT INTO gap VALUES (3, {since}, 'down', {until}, NULL)",
+            ),
             (1, "DELETE FROM sample WHERE time_ns < {until}; " + expire),
             (7, "UPDATE recording SET key = key + 1"),
         ):

@@ -1,7 +1,6 @@
 """The page of pmcd-web, in Chromium."""
 
 import os
-import re
 import signal
 import statistics
 import subprocess
@@ -13,7 +12,15 @@ from support import browser
 from support.fleet import change
 from support.harness import Daemon, build, wait_for
 from support.made_stacks import CART, SHOP, TAX, deep, recordings_of, without_application
-from support.page import Page
+from support.page import (
+    NAMES,
+    SIZE,
+    STATUS,
+    VIEW_MESSAGE,
+    forgive_failed_requests,
+    number,
+    selection,
+)
 from support.store import gaps, persist
 from support.web import Web
 
@@ -21,16 +28,6 @@ from support.web import Web
 pytestmark = [pytest.mark.long, pytest.mark.xdist_group("page")]
 
 MARKUP = "<img src=x>&lt;"
-SIZE = (1280, 1000)
-NAMES = "#legend .name"
-STATUS = "#flame-status b"
-VIEW_MESSAGE = "#view-card .message"
-
-
-@pytest.fixture(scope="module")
-def driver():
-    with browser.chromium(*SIZE) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
@@ -69,40 +66,13 @@ def site():
 
 
 @pytest.fixture
-def visit(driver):
-    """Makes a Page. Afterwards, it must have been quiet and have called only its own server."""
-    browser.console_errors(driver)
-    yield lambda web: Page(driver, web)
-    fetched = driver.execute_script(
-        "return performance.getEntriesByType('resource')"
-        ".map(({name}) => new URL(name).origin === location.origin)"
-    )
-    errors = browser.console_errors(driver)
-    driver.get("about:blank")
-    assert errors == [] and len(fetched) > 10 and all(fetched)
-
-
-@pytest.fixture
 def page(visit, site):
     return visit(site.web)
-
-
-def number(text):
-    return float(re.search(r"[\d.]+", text.replace(",", ""))[0])
-
-
-def selection(page):
-    return int(page.state["since"]), int(page.state["until"])
 
 
 def level_of(page, site, label, **parameters):
     rows = site.web.rows("flamegraph", recording=page.state["recording"], **parameters)
     return max((row for row in rows if row["label"] == label), key=lambda r: r["value"])["level"]
-
-
-def forgive_failed_requests(page):
-    errors = browser.console_errors(page.driver)
-    assert errors and all("Failed to load resource" in error for error in errors)
 
 
 def test_select_a_phase_zoom_search_and_reload(page, site):
@@ -157,7 +127,7 @@ def test_a_thread_named_with_html_stays_text(page, site):
     check(STATUS)
     page.click("[data-tab=lanes]")
     check(".lane")
-    page.click("#legend li:nth-child(2) button")
+    page.click("#legend button")
     check("#filters button")
     page.open(recording=MARKUP)
     check("#page-message")
@@ -214,7 +184,7 @@ def test_the_inverted_graph_starts_from_what_ran(page):
     assert page.box_at(0.78, 1) == "second_phase"
 
 
-def test_the_table_sorts_and_leads_to_the_graph(page):
+def test_the_table_sorts_and_leads_to_a_functions_details(page):
     page.open(recording="phases", tab="table")
     for title, key in (("Self", None), ("Total", "total"), ("Samples", "samples")):
         if key:
@@ -229,7 +199,7 @@ def test_the_table_sorts_and_leads_to_the_graph(page):
     assert page.column("Function") == ["first_phase", "second_phase"]
     total = page.column("Total")[1]
     page.click("[name=second_phase]")
-    assert page.text("#matches") == f"{total} matches"
+    assert f", {total} with what it calls" in page.text("h2")
 
 
 def test_each_thread_has_a_lane(page, site):
@@ -279,14 +249,7 @@ def test_comparing_two_ranges_and_two_recordings(page, site):
         return dict(zip(page.column("Function"), page.column("Change")))
 
     def colour_at(along, level):
-        red, _, blue, _ = page.run(
-            """const canvas = document.getElementById("flame");
-            const pen = new OffscreenCanvas(1, 1).getContext("2d");
-            pen.drawImage(canvas, -arguments[0] * canvas.width, -arguments[1] * 20 - 2);
-            return [...pen.getImageData(0, 0, 1, 1).data]""",
-            along,
-            level,
-        )
+        red, _, blue = page.colour_at(along, level)
         return "red" if red > blue else "blue"
 
     page.open(recording="phases")
@@ -394,8 +357,8 @@ def test_no_recordings_then_one_then_failures(visit):
         page.click("[data-tab=flame]")
         assert str(daemon.db) in page.text("#view-card .error") and not page.figure("Samples")
         away.rename(daemon.db)
-        page.click("#view-card .error button")
-        assert not page.text(".error") and page.text(STATUS) == "total"
+        wait_for(lambda: not page.text(".error"), "the errors to go by themselves")
+        assert page.settle().text(STATUS) == "total"
     page.choose("group", "process")
     assert "cannot be reached" in page.text("#time-card .error")
     forgive_failed_requests(page)
@@ -415,6 +378,7 @@ def test_live_mode_follows_a_running_recording(visit, daemon, spawn):
         total = daemon.json("stop", recording)["samples"]
         wait_for(lambda: "live" not in page.state, "live mode to end with the recording")
         assert number(page.settle().figure("Samples")) == total
+        assert page.text("#status").startswith("Stopped at 2")
         assert "late" in page.texts(NAMES) and not page.find("#live").is_enabled()
 
 
@@ -423,7 +387,7 @@ def test_a_recording_whose_daemon_died_ends_where_it_did(visit, daemon, spawn):
     daemon.kill()
     with Web(daemon.db) as web:
         page = visit(web).open()
-        assert page.text("#recording").endswith("interrupted")
+        assert page.text("#recording").startswith(f"{recording}: interrupted")
         page.press("t", "LEFT")
         assert (
             0
@@ -505,5 +469,6 @@ def test_the_deepest_stack_can_be_followed_to_its_end(visit):
         page = visit(web).open(frames="all")
         assert page.text("#boxes") == "8,194 boxes"
         page.press("/", "bottom", "ENTER", "ENTER")
+        assert len(page.run("return location.hash")) < 400
         page.reload()
         assert page.text(STATUS) == "bottom" and page.box_at(0.5, 10) != ""

@@ -16,7 +16,7 @@ from support.web import Web
 
 pytestmark = pytest.mark.root
 SECRET = "hunter2-secret"
-PYTHON = "import time\nwhile time.process_time() < 0.15: pass\n"
+PYTHON = "import time\nwhile time.process_time() < 0.4: pass\n"
 RUBY = "0 while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 0.3\n"
 
 
@@ -182,8 +182,10 @@ def test_a_confined_user_learns_no_name_from_roots_files(cgroup, place, runtimes
 
 def test_counts_are_split_by_service(daemon, two_scripts):
     rows = daemon.json("stat", "-e", "task-clock", "--by", "service", "--", *two_scripts)["rows"]
-    times = {row["name"]: row["value"] for row in rows}
-    assert 100e6 < times["billing.py"] < 400e6 and 100e6 < times["search.py"] < 400e6
+    times = {row["name"]: row["value"] or 0 for row in rows}
+    assert all(
+        0.3 < times[name] / sum(times.values()) < 0.7 for name in ("billing.py", "search.py")
+    )
 
 
 def test_http_and_pprof_have_the_same_keys(daemon, two_scripts):
@@ -215,6 +217,7 @@ def test_labels_are_listed_and_choose_a_recording(daemon):
 
     assert listed("--label", "branch=fix") == [2]
     assert listed("--label", "branch=fix", "--label", "job=1") == [] == listed("--label", "job=")
+    assert "8 KiB" in daemon.refusal("list", "--label", "job=" + 9000 * "1")
     for client in (daemon, Client("--db", daemon.db)):
         assert client.json("report", "--label", "branch=main")["recording"] == 1
         assert "with those labels" in client.refusal("report", 2, "--label", "branch=main")

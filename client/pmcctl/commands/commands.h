@@ -25,6 +25,7 @@ int command_diff(struct options *options, struct error *error);
 int command_resolve(struct options *options, struct error *error);
 int command_ps(struct options *options, struct error *error);
 int command_export(struct options *options, struct error *error);
+int command_view(struct options *options, struct error *error);
 int command_query(struct options *options, struct error *error);
 
 #define EXPORT_FORMATS \

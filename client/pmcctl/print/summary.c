@@ -204,6 +204,9 @@ void summary_advise(const Pmcd__Summary *summary)
                  (long long)recording->id,
                  units_time(MAX(recording->started_ns, recording->expired_ns)).text,
                  recording->stopped_ns ? units_time(recording->stopped_ns).text : "now");
+    else if (summary->lost_around && summary->recording->samples)
+        log_line("the chosen time lies in a stretch without samples, in which %s were lost",
+                 units_count((int64_t)summary->lost_around).text);
     else if (!summary->samples && summary->gap_ns >= summary->until_ns - summary->since_ns)
         log_line("recording %lld measured nothing in the chosen time; the gaps view says why",
                  (long long)recording->id);

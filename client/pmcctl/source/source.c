@@ -33,12 +33,12 @@ int source_find(struct source *source, const struct options *options, struct err
     return link_greet(fd, &source->revision, error);
 }
 
-static char *find_daemon(void)
+char *source_find_program(const char *name)
 {
     AUTO_FREE char *self = file_read_link(AT_FDCWD, "/proc/self/exe");
     AUTO_FREE char *beside =
-        self ? mem_printf("%.*spmcd", (int)(text_basename(self) - self), self) : NULL;
-    return beside && access(beside, X_OK) == 0 ? TAKE(beside) : mem_strdup("pmcd");
+        self ? mem_printf("%.*s%s", (int)(text_basename(self) - self), self, name) : NULL;
+    return beside && access(beside, X_OK) == 0 ? TAKE(beside) : mem_strdup(name);
 }
 
 int source_start_daemon(struct source *source, struct error *error)
@@ -58,7 +58,7 @@ int source_start_daemon(struct source *source, struct error *error)
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
 
-    AUTO_FREE char *program = find_daemon(), *fd = mem_printf("%d", DAEMON_FD);
+    AUTO_FREE char *program = source_find_program("pmcd"), *fd = mem_printf("%d", DAEMON_FD);
     char *arguments[] = {program, "--db", (char *)source->db_path, "--client-fd", fd, NULL};
     int result =
         posix_spawnp(&source->private_daemon, program, &actions, &attributes, arguments, environ);

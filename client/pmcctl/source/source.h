@@ -46,3 +46,6 @@ int source_call(struct source *source, const Pmcd__Request *request, const struc
                 struct error *error);
 /* Waits for a private daemon to finish. */
 void source_close(struct source *source);
+
+/* Another of our programs, as a new string: the one beside pmcctl, or else its name for PATH. */
+char *source_find_program(const char *name);

@@ -1,5 +1,7 @@
 // The server's routes. docs/http.md describes what they return.
 
+import { learnForms } from "./names.js";
+
 /**
  * @typedef {object} Summary
  * @property {number} recording
@@ -14,6 +16,9 @@
  * @property {number} gap_ns
  * @property {number} since_ns
  * @property {number} until_ns
+ * @property {number} [lost_around]
+ * @property {number} [base_scale]
+ * @property {number} [counted_ns]
  * @property {number} [step_ns]
  * @property {number} [all_rows]
  * @property {number} [least_share]
@@ -37,7 +42,8 @@
  * @property {number} started_ms
  * @property {number | null} stopped_ms
  * @property {number | null} expired_ms
- * @property {number} [halted_ms] when it last measured, if it neither runs nor was stopped
+ * @property {number} updated_ms when it last stored anything
+ * @property {string | null} end_reason
  */
 
 /**
@@ -48,7 +54,11 @@
  * @property {string} label
  * @property {number | null} pid
  * @property {number | null} tid
+ * @property {string | null} module
+ * @property {string | null} language
  * @property {number} value
+ * @property {number} total of its series
+ * @property {number} [base_total]
  */
 
 /**
@@ -56,11 +66,23 @@
  * @property {number} time_ms
  * @property {number} end_ms
  * @property {string} reason
+ * @property {string | null} cause
  * @property {number | null} count
  * @property {string} unit
  */
 
-/** @typedef {{time_ms: number, event: string, unit: string, value: number | null}} Reading */
+/**
+ * @typedef {object} Reading
+ * @property {number} begin_ms
+ * @property {number} end_ms
+ * @property {string} event
+ * @property {string} unit
+ * @property {number | null} value
+ * @property {number} [supported]
+ * @property {number | null} [scale]
+ * @property {string | null} [scaled_unit]
+ */
+
 /** @typedef {Record<string, string | number | boolean>} Parameters */
 
 /**
@@ -76,6 +98,42 @@ export function urlOf(path, parameters) {
     return url;
 }
 
+/** One that may well be over when the server answers again. */
+export class Outage extends Error {}
+
+let pending = 0;
+/** When the last answer came, or the first request after it went out. */
+let heard = 0;
+
+/** For how many milliseconds the server has owed an answer and given none. */
+export const silence = () => (pending ? performance.now() - heard : 0);
+
+/**
+ * @template T
+ * @param {URL} url
+ * @param {(response: Response) => Promise<T>} read
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<T>}
+ */
+async function request(url, read, signal) {
+    if (!pending++) heard = performance.now();
+    const response = await fetch(url, { signal }).catch(() => null);
+    pending--;
+    if (response) heard = performance.now();
+    const body =
+        response && (await (response.ok ? read(response) : response.json()).catch(() => null));
+    // Only now: an answer that is no longer wanted must never be shown.
+    signal?.throwIfAborted();
+    if (!response) throw new Outage("The server cannot be reached.");
+    if (!body)
+        throw new Outage(`The server's answer (${response.status}) is cut short or not JSON.`);
+    if (response.ok) return body;
+    const text = String(body.error);
+    throw new (response.status === 503 ? Outage : Error)(
+        `${text[0].toUpperCase()}${text.slice(1)}.`,
+    );
+}
+
 /**
  * @param {string} route
  * @param {Parameters} parameters
@@ -83,15 +141,11 @@ export function urlOf(path, parameters) {
  * @returns {Promise<Answer<any>>}
  */
 export async function get(route, parameters, signal) {
-    const response = await fetch(urlOf(`api/v1/${route}`, parameters), { signal }).catch(
-        () => null,
-    );
-    const body = await response?.json().catch(() => null);
-    // Only now: an answer that is no longer wanted must never be shown.
-    signal?.throwIfAborted();
-    if (!response) throw new Error("The server cannot be reached.");
-    if (!body)
-        throw new Error(`The server's answer (${response.status}) is cut short or not JSON.`);
-    if (body.error) throw new Error(`${body.error[0].toUpperCase()}${body.error.slice(1)}.`);
-    return body;
+    const url = urlOf(`api/v1/${route}`, parameters);
+    const answer = await request(url, (response) => response.json(), signal);
+    learnForms(answer.forms ?? []);
+    return answer;
 }
+
+/** @param {URL} url */
+export const fetchFile = (url) => request(url, (response) => response.blob());

@@ -1,7 +1,8 @@
 // The frame that charts over time share.
 
 import { themed } from "./colours.js";
-import { clock, day, short } from "./format.js";
+import { short } from "./format.js";
+import { clock, day, offsetAt } from "./times.js";
 
 /** @typedef {import("./state.js").Span} Span */
 /** @typedef {import("./dom.js").Painter} Painter */
@@ -25,7 +26,7 @@ export function drawTimes({ pen, width }, span, left, y) {
     const length = span.to - span.from;
     const step =
         STEPS.find((each) => (each / length) * (width - left) >= 110) ?? Math.max(length / 4, 1);
-    const zone = new Date(span.from).getTimezoneOffset() * 60e3;
+    const zone = -offsetAt(span.from);
     pen.fillStyle = themed("soft");
     pen.textAlign = "left";
     for (

@@ -11,6 +11,8 @@ const SERIES = [
     "#b98a62",
     "#d6c23c",
 ];
+const LEAST_SPREAD = 0.03;
+const FULLEST_GROWTH = 0.35;
 const QUIET = "#98a2b3";
 /** @type {Record<string, [number, number, number]>} least hue, its range, and saturation */
 const KINDS = {
@@ -89,13 +91,16 @@ export function boxColour({ label, module, kind, language }) {
 }
 
 /**
- * Red where the share has grown, and blue where it has shrunk.
+ * Red where the share has grown, and blue where it has shrunk. The strength goes by its growth
+ * against the rest, so that 30% looks the same in a wide box as in a thin one.
  * @param {number} before
  * @param {number} after
  */
 export function changeColour(before, after) {
-    const strength = Math.abs(after - before) / Math.max(after, before, 0.01);
-    const lightness = (isDark() ? 72 : 86) - (isDark() ? 8 : 14) * strength;
+    const mean = (before + after) / 2;
+    const growth = Math.abs(after - before) / Math.max(mean * (1 - mean), LEAST_SPREAD);
+    const strength = Math.min(growth / FULLEST_GROWTH, 1);
+    const lightness = (isDark() ? 74 : 88) - (isDark() ? 14 : 22) * strength;
     const saturation = (isDark() ? 75 : 90) * Math.min(2 * strength, 1);
     return `hsl(${after > before ? 4 : 214} ${saturation}% ${lightness}%)`;
 }

@@ -1,112 +1,106 @@
 // A chart for each event, of this recording and of the counting ones that ran beside it.
 
 import { get } from "./api.js";
-import { drawFrame, timeAt } from "./axis.js";
-import { themed } from "./colours.js";
-import { addTip, byId, make, painterOf } from "./dom.js";
-import { clock, short, weight } from "./format.js";
+import { Curve } from "./curve.js";
+import { byId, make } from "./dom.js";
+import { count, duration, short, weight } from "./format.js";
 import { chosenOf, eventsOf, filterOf, recordings, wholeOf } from "./recordings.js";
-import { barAt, chartOfReadings, chartOfSamples, highestOf, readingStep } from "./series.js";
+import { chartOfReadings, chartOfSamples } from "./series.js";
 import { FILTERS, state } from "./state.js";
 
 /** @typedef {import("./api.js").Recording} Recording */
+/** @typedef {import("./api.js").Reading} Reading */
 /** @typedef {import("./state.js").Span} Span */
-/** @typedef {import("./series.js").Chart & {title: string, note: string, span: Span}} Counter */
+/** @typedef {{curves: Curve[], leftOut: number}} Counters */
 
-const MOST_RECORDINGS = 4;
+const MOST_RECORDINGS = 16;
 const panel = byId("counters-panel", HTMLElement);
-/** @type {{counter: Counter, canvas: HTMLCanvasElement}[]} */
+/** @type {Curve[]} */
 let shown = [];
 
 /**
  * @param {Recording} recording
  * @param {Span} span
  * @param {AbortSignal} signal
- * @returns {Promise<Counter[]>}
  */
 async function loadSampled(recording, span, signal) {
-    const counters = [];
+    const curves = [];
     for (const event of eventsOf(recording)) {
         const answer = await get("timeline", { ...filterOf(recording, span), event }, signal);
         const note = `${weight(answer.total, answer.unit)}, from samples`;
-        if (answer.samples) counters.push({ ...chartOfSamples(answer), title: event, note, span });
+        if (answer.samples) curves.push(new Curve(chartOfSamples(answer), span, event, note));
     }
-    return counters;
+    return curves;
 }
+
+/** @param {Reading} total */
+function describe({ value, unit, supported, scale, scaled_unit: scaledUnit }) {
+    if (value === null) return supported === 0 ? "not supported" : "not counted";
+    return scale ? `${short(value * scale)} ${scaledUnit ?? ""}` : weight(value, unit);
+}
+
+/**
+ * A reading cannot be divided, so each that overlaps the time counts whole.
+ * @param {import("./api.js").Parameters} filter
+ * @param {AbortSignal} signal
+ * @returns {Promise<import("./api.js").Answer<Reading>>}
+ */
+export const getReadings = (filter, signal) =>
+    get("counts", { ...filter, overlap: true, step: "auto" }, signal);
 
 /**
  * @param {Recording} recording
  * @param {Span} span
  * @param {boolean} isOther so that the filters, which name what another one saw, do not apply
  * @param {AbortSignal} signal
- * @returns {Promise<Counter[]>}
  */
 async function loadCounted(recording, span, isOther, signal) {
-    const { id, target, name, started_ms: started } = recording;
+    const { id, target, name } = recording;
+    /** @type {import("./api.js").Parameters} */
     const filter = isOther
         ? { recording: id, since: span.from, until: span.to }
-        : filterOf(recording, span);
-    /** @type {import("./api.js").Answer<import("./api.js").Reading>} */
-    const { rows } = await get("counts", { ...filter, event: "", step: readingStep(span) }, signal);
+        : { ...filterOf(recording, span), event: "" };
+    const [totals, { rows }] = await Promise.all([
+        get("counts", { ...filter, overlap: true }, signal),
+        getReadings(filter, signal),
+    ]);
     const caveat = FILTERS.some(([key]) => state[key]) ? ", unfiltered" : "";
     const source = isOther ? `, from recording ${name ?? `${id} of ${target}`}${caveat}` : "";
-    return [...new Set(rows.map((row) => row.event))].map((event) => {
-        const own = rows.filter((row) => row.event === event);
-        const chart = chartOfReadings(own, span, started);
-        const note = weight(chart.series[0].total, own[0].unit) + source;
-        return { ...chart, title: event, note, span };
+    const time = ` in ${duration((totals.counted_ns ?? 0) / 1e6)}`;
+    return (rows.length ? totals.rows : []).map((total) => {
+        const note = describe(total) + (total.value === null ? "" : time) + source;
+        return new Curve(chartOfReadings(rows, total), span, total.event, note);
     });
 }
 
 /**
  * @param {Recording} recording
  * @param {AbortSignal} signal
+ * @returns {Promise<Counters | null>}
  */
 export async function loadCounters(recording, signal) {
     const span = chosenOf(recording);
-    if (recording.kind === "stat") return loadCounted(recording, span, false, signal);
+    const isCounted = recording.kind === "stat";
     const beside = recordings.filter((other) => {
         const { from, to } = wholeOf(other);
-        return other.kind === "stat" && from < span.to && to > span.from;
+        return !isCounted && other.kind === "stat" && from < span.to && to > span.from;
     });
-    const counted = beside
-        .slice(-MOST_RECORDINGS)
-        .map((other) => loadCounted(other, span, true, signal));
-    return (await Promise.all([loadSampled(recording, span, signal), ...counted])).flat();
+    const curves = await (isCounted
+        ? loadCounted(recording, span, false, signal)
+        : loadSampled(recording, span, signal));
+    for (const other of beside.slice(-MOST_RECORDINGS))
+        curves.push(...(await loadCounted(other, span, true, signal)));
+    return curves.length ? { curves, leftOut: beside.length - MOST_RECORDINGS } : null;
 }
 
-export function drawCounters() {
-    const colour = themed("accent");
-    for (const { counter, canvas } of shown) {
-        const painter = painterOf(canvas);
-        const { pen } = painter;
-        const { x, y, floor } = drawFrame(painter, counter.span, highestOf(counter), counter.unit);
-        pen.beginPath();
-        counter.bars.forEach(({ from, to, rates: [rate] }, at) => {
-            if (counter.bars[at - 1]?.to !== from) pen.moveTo(x(from), floor);
-            pen.lineTo(x(from), y(rate));
-            pen.lineTo(x(to), y(rate));
-            if (counter.bars[at + 1]?.from !== to) pen.lineTo(x(to), floor);
-        });
-        Object.assign(pen, { fillStyle: `${colour}30`, strokeStyle: colour, lineWidth: 1.25 });
-        pen.fill();
-        pen.stroke();
-    }
-}
+export const drawCounters = () => shown.forEach((curve) => curve.draw());
 
-/** @param {Counter[] | null} counters */
+/** @param {Counters | null} counters */
 export function showCounters(counters) {
-    shown = (counters ?? []).map((counter) => ({ counter, canvas: make("canvas", {}) }));
-    const figures = shown.map(({ counter, canvas }) => {
-        addTip(canvas, (event) => {
-            const bar = barAt(counter, timeAt(event, canvas, counter.span));
-            if (!bar) return [];
-            const time = make("b", {}, clock(bar.from, bar.to - bar.from));
-            return [time, `\n${short(bar.rates[0])} ${counter.unit}`];
-        });
-        const note = make("span", { className: "soft" }, counter.note);
-        return make("figure", {}, make("figcaption", {}, counter.title, " ", note), canvas);
-    });
-    panel.replaceChildren(...figures);
+    const leftOut = counters?.leftOut ?? 0;
+    shown = counters?.curves ?? [];
+    const note = `${count(leftOut)} earlier stat recordings are left out; select a shorter time.`;
+    const notes = leftOut > 0 ? [make("p", { className: "soft" }, note)] : [];
+    panel.replaceChildren(...shown.map((curve) => curve.element), ...notes);
     drawCounters();
 }

@@ -1,5 +1,8 @@
 // Small helpers for the document. Text only ever goes in as text: names are untrusted.
 
+import { Outage } from "./api.js";
+import { themed } from "./colours.js";
+
 /**
  * @template {HTMLElement} T
  * @param {string} id
@@ -11,6 +14,16 @@ export function byId(id, type) {
     if (found instanceof type) return found;
     throw new Error(`the page has no ${id}`);
 }
+
+/** @param {string} id */
+export const button = (id) => byId(id, HTMLButtonElement);
+/** @param {string} id */
+export const select = (id) => byId(id, HTMLSelectElement);
+/** @param {string} id */
+export const input = (id) => byId(id, HTMLInputElement);
+/** @param {string} attribute */
+export const buttonsWith = (attribute) =>
+    [...document.querySelectorAll("button")].filter((each) => each.hasAttribute(attribute));
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -41,6 +54,13 @@ export function painterOf(canvas) {
 
 /** @typedef {ReturnType<typeof painterOf>} Painter */
 
+/** In pixels, in the font that names have. */
+export function letterWidth() {
+    const pen = /** @type {CanvasRenderingContext2D} */ (make("canvas", {}).getContext("2d"));
+    pen.font = `12px ${themed("mono")}`;
+    return pen.measureText("m").width;
+}
+
 /** @type {WeakMap<Element, string>} */
 const filledFor = new WeakMap();
 
@@ -60,6 +80,25 @@ export function fill(element, things, children) {
     element.replaceChildren(...children());
     const controls = name ? [...element.querySelectorAll("button")] : [];
     controls.find((control) => control.name === name)?.focus({ preventScroll: true });
+}
+
+/**
+ * @param {string} id of a menu
+ * @param {string[][]} options a value and a text each
+ * @param {string} value
+ */
+export function offer(id, options, value) {
+    fill(select(id), options, () => options.map(([each, text]) => new Option(text, each)));
+    if (select(id).value !== value) select(id).value = value;
+}
+
+/**
+ * Only when the value changes, so that what is being typed stays.
+ * @param {string} id of a box
+ * @param {string} value
+ */
+export function showValue(id, value) {
+    if (input(id).defaultValue !== value) input(id).value = input(id).defaultValue = value;
 }
 
 /** @param {string} colour */
@@ -102,6 +141,9 @@ export class Card {
         this.message = /** @type {HTMLElement} */ (this.element.querySelector(".message"));
         this.key = "";
         this.loading = new AbortController();
+        /** Whether it failed in a way that can pass. */
+        this.awaitsServer = false;
+        this.retry = () => {};
     }
 
     get isBusy() {
@@ -126,6 +168,11 @@ export class Card {
         if (key === this.key) return;
         if (!this.key) this.say("Loading…");
         this.key = key;
+        this.awaitsServer = false;
+        this.retry = () => {
+            this.key = "failed";
+            this.load(things, work, onFailure);
+        };
         this.loading.abort();
         const { signal } = (this.loading = new AbortController());
         this.element.setAttribute("aria-busy", "true");
@@ -133,14 +180,11 @@ export class Card {
             this.say(await work(signal));
         } catch (error) {
             if (signal.aborted) return;
-            const retry = () => {
-                this.key = "";
-                this.load(things, work, onFailure);
-            };
             onFailure();
+            this.awaitsServer = error instanceof Outage;
             this.say(textOf(error));
             this.message.classList.add("error");
-            this.message.append(make("button", { onclick: retry }, "Try again"));
+            this.message.append(make("button", { onclick: this.retry }, "Try again"));
         }
         this.element.setAttribute("aria-busy", "false");
     }

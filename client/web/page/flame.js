@@ -1,8 +1,9 @@
 // The flame graph. Only what is in sight and wide enough is drawn, so its size hardly matters.
 
 import { boxColour, changeColour, themed, titleOfLanguage } from "./colours.js";
-import { addTip, byId, fill, make, painterOf, swatch } from "./dom.js";
+import { addTip, button, byId, fill, letterWidth, make, painterOf, swatch } from "./dom.js";
 import { count, percent, weight } from "./format.js";
+import { referenceTo, shorten } from "./names.js";
 import { change, state } from "./state.js";
 import { Tree } from "./tree.js";
 
@@ -10,6 +11,7 @@ const ROW = 20;
 /** Boxes are light in both themes. */
 const INK = "#15181e";
 const LEAST_HEIGHT = 18 * ROW;
+const WIDEST_TIP = 300;
 const canvas = byId("flame", HTMLCanvasElement);
 const scroller = byId("flame-scroll", HTMLElement);
 
@@ -51,9 +53,8 @@ function paint() {
             pen.strokeRect(left + 1, top + 1, Math.max(width - 2, 1), ROW - 3);
         const room = Math.floor((width - 7) / letter);
         if (room < 4) return;
-        const text = row.label.length <= room ? row.label : `${row.label.slice(0, room - 1)}…`;
         pen.fillStyle = isFaint ? faintInk : INK;
-        pen.fillText(text, left + 4, top + ROW / 2, width - 7);
+        pen.fillText(shorten(row.label, room), left + 4, top + ROW / 2, width - 7);
     });
 }
 
@@ -83,6 +84,18 @@ function showKey() {
     byId("flame-key", HTMLElement).replaceChildren(...(tree.rows.length ? items : []));
 }
 
+function showFocused() {
+    const [status, row] = [byId("flame-status", HTMLElement), tree.rows[focused]];
+    button("details").hidden = !row;
+    button("details").disabled = row?.kind !== "user" && row?.kind !== "kernel";
+    const figures = row ? ` ${figuresOf(focused)}` : "";
+    const letters = Math.floor(status.clientWidth / letterWidth()) - 2;
+    const room = Math.max(letters - figures.length, letters >> 1, 20);
+    const texts = row ? [shorten(row.label, room), figures] : [];
+    // Only on a change, since a screen reader reads it out.
+    fill(status, texts, () => texts.map((text, at) => make(at ? "span" : "b", {}, text)));
+}
+
 /** Brings it in line with the state's zoom and search, and with the window. */
 export function drawFlame() {
     const isShown = tree.rows.length > 0;
@@ -91,11 +104,7 @@ export function drawFlame() {
     if (matches.text !== state.search) matches = tree.search(state.search);
     byId("matches", HTMLOutputElement).value =
         isShown && matches.text ? `${percent(matches.share)} matches` : "";
-    // Only on a change, since a screen reader reads it out.
-    const texts = isShown ? [tree.rows[focused].label, ` ${figuresOf(focused)}`] : [];
-    fill(byId("flame-status", HTMLElement), texts, () =>
-        texts.map((text, at) => make(at ? "span" : "b", {}, text)),
-    );
+    showFocused();
     showKey();
 
     let levels = isShown ? tree.rows[focused].level + 1 : 0;
@@ -172,20 +181,38 @@ function moveTo(box) {
     );
 }
 
-/** The widest match may be far below what is in sight. */
-export function goToMatch() {
+/**
+ * 0 if there is none.
+ * @param {number} top
+ */
+function widestMatch(top) {
     let widest = 0;
-    for (let box = zoomed; box < tree.end[zoomed]; box++) {
+    for (let box = top; box < tree.end[top]; box++) {
         if (matches.found[box] && (!widest || tree.width[box] > tree.width[widest])) widest = box;
     }
-    canvas.focus();
-    if (widest) moveTo(widest);
+    return widest;
 }
 
+/** It may be far below what is in sight, outside the zoom, or too thin to see. */
+export function goToMatch() {
+    const [inside, box] = [widestMatch(zoomed), widestMatch(zoomed) || widestMatch(0)];
+    canvas.focus();
+    if (!box) return;
+    const pixels = (canvas.clientWidth * tree.width[box]) / tree.width[inside ? zoomed : 0];
+    if (pixels < 2) zoomTo(box);
+    else if (!inside) zoomTo(0);
+    moveTo(box);
+}
+
+button("details").onclick = () => {
+    const row = tree.rows[focused];
+    change({ tab: "details", function: referenceTo({ ...row, name: row.label }) });
+};
 addTip(canvas, (event) => {
     hover(boxAt(event));
     if (hovered < 0) return [];
-    return [make("b", {}, tree.rows[hovered].label), `\n${figuresOf(hovered)}`];
+    const name = shorten(tree.rows[hovered].label, WIDEST_TIP);
+    return [make("b", {}, name), `\n${figuresOf(hovered)}`];
 });
 canvas.addEventListener("pointerleave", () => hover(-1));
 canvas.addEventListener("click", (event) => boxAt(event) >= 0 && zoomTo(boxAt(event)));

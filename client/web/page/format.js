@@ -29,35 +29,5 @@ export function duration(ms) {
 export const weight = (value, unit) =>
     unit === "nanoseconds" ? duration(value / 1e6) : count(value);
 
-/**
- * @param {number} value
- * @param {number} [width]
- */
-const padded = (value, width = 2) => String(value).padStart(width, "0");
-
-/** @param {number} ms */
-export function day(ms) {
-    const date = new Date(ms);
-    return `${date.getFullYear()}-${padded(date.getMonth() + 1)}-${padded(date.getDate())}`;
-}
-
-/**
- * Local time, as exact as it takes to tell steps of that length apart.
- * @param {number} ms
- * @param {number} [stepMs]
- */
-export function clock(ms, stepMs = 1000) {
-    const date = new Date(ms);
-    const seconds = stepMs < 60e3 ? `:${padded(date.getSeconds())}` : "";
-    const fraction = stepMs < 1000 ? `.${padded(date.getMilliseconds(), 3)}` : "";
-    return `${padded(date.getHours())}:${padded(date.getMinutes())}${seconds}${fraction}`;
-}
-
-/**
- * @param {number} ms
- * @param {number} [stepMs]
- */
-export const moment = (ms, stepMs) => `${day(ms)} ${clock(ms, stepMs)}`;
-
 /** @param {number[]} values */
 export const sum = (values) => values.reduce((a, b) => a + b, 0);

@@ -3,9 +3,11 @@
 import { drawTimes, timeAt } from "./axis.js";
 import { colourOfName, themed } from "./colours.js";
 import { addTip, byId, fill, make, painterOf } from "./dom.js";
-import { clock, count, percent, short } from "./format.js";
+import { count, percent, short } from "./format.js";
+import { matcherOf } from "./names.js";
 import { barAt, chartOfSamples } from "./series.js";
 import { change, state } from "./state.js";
+import { clock } from "./times.js";
 
 /** @typedef {import("./api.js").Answer<import("./api.js").Point>} Answer */
 /** @typedef {import("./state.js").Span} Span */
@@ -21,7 +23,7 @@ let version = 0;
  * @param {number} series
  */
 function makeLane(lanes, series) {
-    const { label, total, point } = lanes.series[series];
+    const { label, share, point } = lanes.series[series];
     const onclick = () => change({ tid: String(point?.tid), tab: "flame", zoom: "", search: "" });
     const disabled = point?.tid === null;
     const link = make(
@@ -36,15 +38,14 @@ function makeLane(lanes, series) {
         const rate = barAt(lanes, time)?.rates[series] ?? 0;
         return [make("b", {}, label), `\n${clock(time, 1)}  ${short(rate)} ${lanes.unit}`];
     });
-    const share = make("span", {}, percent(total / lanes.answer.total));
-    return make("div", { className: "lane" }, link, share, canvas);
+    return make("div", { className: "lane" }, link, make("span", {}, percent(share)), canvas);
 }
 
 /** @param {Lanes} lanes */
 function makeLanes(lanes) {
-    const wanted = state.search.toLowerCase();
+    const matches = matcherOf(state.search);
     const rows = lanes.series.flatMap(({ label }, series) =>
-        label.toLowerCase().includes(wanted) ? [makeLane(lanes, series)] : [],
+        !state.search || matches(label) ? [makeLane(lanes, series)] : [],
     );
     if (!rows.length)
         return [make("p", { className: "message" }, "No thread shown has that in its name.")];

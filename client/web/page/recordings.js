@@ -14,16 +14,19 @@ export let recordings = [];
 /** The server's time, since the browser's may differ. 0 until the list is loaded. */
 export let now = 0;
 
-/** @param {boolean} [keepsTime] so that what is shown of a running recording stays as it is */
-export async function loadRecordings(keepsTime) {
+/** Where the browser's steady clock stood at the server's time 0. */
+let origin = 0;
+
+export async function loadRecordings() {
     const answer = await get("recordings", {});
-    for (const recording of answer.rows) {
-        if (recording.stopped_ms !== null || recording.state === "running") continue;
-        const { until_ns: until } = await get("losses", { recording: recording.id });
-        recording.halted_ms = until / 1e6;
-    }
     recordings = answer.rows;
-    if (!keepsTime || !now) now = answer.now_ms ?? Date.now();
+    now = answer.now_ms ?? Date.now();
+    origin = performance.now() - now;
+}
+
+/** Brings `now` up to date without asking. */
+export function advance() {
+    now = Math.floor(performance.now() - origin);
 }
 
 export function current() {
@@ -42,14 +45,12 @@ export function likeliest() {
 export const eventsOf = ({ events }) => events?.match(/(?:[^,/]|\/[^/]*\/)+/g) ?? [];
 
 /** @param {Recording} recording */
-export function wholeOf({
-    started_ms: started,
-    expired_ms: expired,
-    stopped_ms: stopped,
-    halted_ms: halted,
-}) {
+export function wholeOf(recording) {
+    const { started_ms: started, expired_ms: expired, stopped_ms: stopped } = recording;
     const from = Math.floor(Math.max(started, expired ?? 0));
-    return { from, to: Math.max(Math.ceil(stopped ?? halted ?? now), from + 1) };
+    const last = stopped ?? (recording.state === "running" ? now : recording.updated_ms);
+    // An end is excluded, and the last reading of a counter is at the very last moment.
+    return { from, to: Math.max(Math.floor(last), from) + 1 };
 }
 
 /**
@@ -78,8 +79,8 @@ export const chosenOf = (recording) =>
  */
 export function filterOf({ id }, { from, to }) {
     const narrowed = Object.fromEntries(FILTERS.map(([key]) => [key, state[key]]));
-    const frames = state.frames || "auto";
-    return { recording: id, event: state.event, since: from, until: to, frames, ...narrowed };
+    const [{ event, exact }, frames] = [state, state.frames || "auto"];
+    return { recording: id, event, since: from, until: to, frames, exact, ...narrowed };
 }
 
 /**
@@ -94,6 +95,9 @@ export function baseOf({ id, kind }) {
         : null;
 }
 
+export const comparesRecordings = () =>
+    state.base_until > 0 && ![String(current()?.id), ""].includes(state.base_recording);
+
 /**
  * The `last` with which a recording opens.
  * @param {Recording} recording
@@ -105,6 +109,7 @@ export function lastOf(recording) {
 
 /** @param {Recording} recording */
 export function open(recording) {
+    advance();
     const event = eventsOf(recording).includes(state.event) ? state.event : "";
     const view = { from: 0, to: 0, last: lastOf(recording), pid: "", tid: "", zoom: "" };
     change({ ...NO_SELECTION, ...view, recording: String(recording.id), event });

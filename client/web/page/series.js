@@ -4,15 +4,15 @@ import { sum } from "./format.js";
 
 /** @typedef {import("./api.js").Point} Point */
 /** @typedef {import("./api.js").Reading} Reading */
+/** @typedef {import("./api.js").Answer<Point>} Timeline */
 /** @typedef {import("./state.js").Span} Span */
 /** @typedef {Span & {rates: number[]}} Bar with a rate for each series */
-/** @typedef {{label: string, total: number, point?: Point}} Series */
-/** @typedef {{unit: string, series: Series[], bars: Bar[]}} Chart */
+/** @typedef {{label: string, share: number, point?: Point}} Series */
+/** @typedef {{unit: string, series: Series[], bars: Bar[], isOfSelection?: boolean}} Chart */
 
 /** With less in a bar, its height says more about when samples fell than about the load. */
 const LEAST_PERIODS = 5;
 const FEWEST_BARS = 12;
-const MOST_COUNTER_BARS = 120;
 
 /**
  * For time, that is how many CPUs are busy.
@@ -27,24 +27,35 @@ const rate = (value, ms, unit) => (unit === "nanoseconds" ? value / 1e6 : 1000 *
  * @param {string} unit
  */
 function rateUnit(event, unit) {
-    if (event === "off-cpu") return "seconds of waits that ended, a second";
+    if (event === "off-cpu") return "threads waiting";
     return unit === "nanoseconds" ? "CPUs busy" : `${event} a second`;
 }
 
 /**
- * @param {import("./api.js").Answer<Point>} answer
+ * How long a bar is, in milliseconds: a multiple of the answer's step.
+ * @param {Timeline} answer
+ * @param {number} periods that it should hold
+ */
+function barLength({ unit, total, samples, step_ns: step = 1e9, ...answer }, periods) {
+    const period = unit === "nanoseconds" && samples ? total / samples : 0;
+    const wanted = Math.min(periods * period, (answer.until_ns - answer.since_ns) / FEWEST_BARS);
+    return (step * Math.max(Math.round(wanted / step), 1)) / 1e6;
+}
+
+/**
+ * With a base, which is then the selection, the shares are of that.
+ * @param {Timeline} answer
+ * @param {number} [step] of the bars
  * @returns {Chart}
  */
-export function chartOfSamples({ rows, event, unit, total, samples, ...answer }) {
+export function chartOfSamples(answer, step = barLength(answer, LEAST_PERIODS)) {
+    const { rows, event, unit, base } = answer;
     const [since, until] = [answer.since_ns / 1e6, answer.until_ns / 1e6];
-    const given = (answer.step_ns ?? 1e9) / 1e6;
-    const period = unit === "nanoseconds" && samples ? total / samples / 1e6 : 0;
-    const wanted = Math.min(LEAST_PERIODS * period, (until - since) / FEWEST_BARS);
-    const step = given * Math.max(Math.round(wanted / given), 1);
     /** @type {Series[]} */
     const series = [];
     for (const point of rows) {
-        (series[point.series] ??= { label: point.label, total: 0, point }).total += point.value;
+        const share = (point.base_total ?? point.total) / ((base ?? answer).total || 1);
+        series[point.series] ??= { label: point.label, share, point };
     }
     /** @type {Map<number, Bar>} */
     const bars = new Map();
@@ -56,48 +67,38 @@ export function chartOfSamples({ rows, event, unit, total, samples, ...answer })
         bar.rates[point.series] += rate(point.value, Math.max(covered, step / 2), unit);
         bars.set(from, bar);
     }
-    return { unit: rateUnit(event, unit), series, bars: [...bars.values()] };
+    return { unit: rateUnit(event, unit), series, bars: [...bars.values()], isOfSelection: !!base };
 }
 
 /**
- * The step at which to ask for readings: fine enough that each keeps about its own time.
- * @param {Span} span
- */
-export const readingStep = ({ from, to }) => Math.ceil((to - from) / 4000);
-
-/**
- * A reading holds what was counted since the one before, and none is stored while nothing runs.
- * @param {Reading[]} rows of one event, of which there is at least one
- * @param {Span} span
- * @param {number} started when the recording did
+ * @param {Timeline} part
+ * @param {Timeline} whole of the same time
  * @returns {Chart}
  */
-export function chartOfReadings(rows, span, started) {
-    const [{ event, unit }] = rows;
-    const step = readingStep(span);
-    const waits = rows.slice(1).map((row, at) => row.time_ms - rows[at].time_ms);
-    const usual = waits.sort((a, b) => a - b)[waits.length >> 1] ?? 1000;
-    /** @type {(Span & {value: number})[]} */
-    const parts = [];
-    for (const { time_ms: time, value } of rows) {
-        const [last, to] = [parts.at(-1), time + step];
-        const follows = last && to - last.to < 2.5 * usual;
-        if (follows && last.to - last.from < (span.to - span.from) / MOST_COUNTER_BARS) {
-            Object.assign(last, { to, value: last.value + (value ?? 0) });
-        } else {
-            const from = follows ? last.to : Math.min(Math.max(to - usual, started), time);
-            parts.push({ from, to, value: value ?? 0 });
-        }
-    }
-    return {
-        unit: rateUnit(event, unit),
-        series: [{ label: event, total: sum(parts.map((part) => part.value)) }],
-        bars: parts.map(({ from, to, value }) => ({
-            from,
-            to,
-            rates: [rate(value, to - from, unit)],
-        })),
-    };
+export function chartOfShare(part, whole) {
+    const step = barLength(whole, 10 * LEAST_PERIODS);
+    const own = new Map(chartOfSamples(part, step).bars.map((bar) => [bar.from, bar.rates[0]]));
+    const bars = chartOfSamples(whole, step).bars.map(({ from, to, rates: [all] }) => ({
+        from,
+        to,
+        rates: [(100 * (own.get(from) ?? 0)) / (all || 1)],
+    }));
+    return { unit: "% of all", series: [], bars };
+}
+
+/**
+ * Where an event was not counted there is no bar.
+ * @param {Reading[]} rows of several events
+ * @param {{event: string, unit: string}} chosen
+ * @returns {Chart}
+ */
+export function chartOfReadings(rows, { event, unit }) {
+    const bars = rows.flatMap(({ begin_ms: from, end_ms: to, value, ...row }) =>
+        row.event === event && value !== null && to > from
+            ? [{ from, to, rates: [rate(value, to - from, unit)] }]
+            : [],
+    );
+    return { unit: rateUnit(event, unit), series: [{ label: event, share: 1 }], bars };
 }
 
 /**

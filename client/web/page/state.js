@@ -13,6 +13,8 @@ const DEFAULTS = {
     container: "",
     exe: "",
     cpu: "",
+    /** Those of the filters that are a whole name and no glob, with commas. */
+    exact: "",
     group: "comm",
     /** "app", "all" or "native"; or else the server chooses as it does for a text report. */
     frames: "",
@@ -27,13 +29,17 @@ const DEFAULTS = {
     base_since: 0,
     base_until: 0,
     tab: "flame",
-    /** The path from the root to the box that fills the width, a box to a line. */
+    /** What the tab "details" is about, as pmcctl would take it. */
+    function: "",
+    /** The box that fills the width, as Tree.pathOf names it. */
     zoom: "",
     search: "",
     sort: "",
     inverted: false,
     live: false,
     theme: "",
+    /** The name of a time zone; or else it is the browser's. */
+    zone: "",
 };
 
 /** The parts of the state that narrow every request, with what people call them. */
@@ -54,14 +60,16 @@ export const NO_BASE = { base_recording: "", base_since: 0, base_until: 0 };
 /** @typedef {typeof DEFAULTS} State */
 /** @typedef {{from: number, to: number}} Span */
 
+/** Later ones do not fit the server's nanoseconds. */
+const LATEST_TIME = 9e12;
+
 /** @returns {State} */
 function read() {
     const given = new URLSearchParams(location.hash.slice(1));
     const entries = Object.entries(DEFAULTS).map(([key, usual]) => {
         const text = given.get(key);
         if (text === null) return [key, usual];
-        if (typeof usual === "number")
-            return [key, Number.isFinite(Number(text)) ? Number(text) : 0];
+        if (typeof usual === "number") return [key, Math.abs(+text) < LATEST_TIME ? +text : 0];
         return [key, typeof usual === "boolean" ? text === "true" : text];
     });
     return /** @type {State} */ (Object.fromEntries(entries));
@@ -92,4 +100,16 @@ export function change(changes, isSmall = false) {
     const hash = `#${new URLSearchParams(entries.map(([key, value]) => [key, String(value)]))}`;
     if (hash !== location.hash) history[isSmall ? "replaceState" : "pushState"](null, "", hash);
     listener();
+}
+
+/**
+ * The changes that set one filter, or with an empty value remove it.
+ * @param {typeof FILTERS[number][0]} key
+ * @param {string} value
+ * @param {boolean} [isExact]
+ * @returns {Partial<State>}
+ */
+export function filterBy(key, value, isExact) {
+    const others = state.exact.split(",").filter((each) => each && each !== key);
+    return { [key]: value, exact: [...others, ...(isExact ? [key] : [])].join(), zoom: "" };
 }

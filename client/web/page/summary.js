@@ -1,8 +1,9 @@
 // What the selection holds, and above all what it lacks.
 
 import { byId, make } from "./dom.js";
-import { count, duration, moment, percent, weight } from "./format.js";
-import { state } from "./state.js";
+import { count, duration, percent, weight } from "./format.js";
+import { FILTERS, state } from "./state.js";
+import { moment } from "./times.js";
 
 /** @typedef {import("./api.js").Summary} Summary */
 
@@ -55,8 +56,12 @@ function figuresOf(summary) {
             ),
             figure(
                 "Lost",
-                both((side) => count(side.lost)),
-                sides.some((side) => side.lost) ? "bad" : "",
+                both(({ lost, lost_around: around = 0 }) =>
+                    around > lost
+                        ? `${lost ? count(lost) : "some"} of ${count(around)}`
+                        : count(lost),
+                ),
+                sides.some((side) => side.lost || side.lost_around) ? "bad" : "",
             ),
             figure(
                 "Truncated stacks",
@@ -82,6 +87,8 @@ export function showSummary(summary) {
     const notes = (summary?.notices ?? []).map((notice) => `Note: ${notice}`);
     if (summary?.base && summary.frames === "native" && !state.frames)
         notes.push("Only one side has application frames, so native ones are compared.");
+    if (summary?.base && !summary.base.samples && FILTERS.some(([key]) => state[key]))
+        notes.push("Nothing in “before” passes the filter.");
     if (summary?.expired_ns)
         notes.push(`What it held from before ${moment(summary.expired_ns / 1e6)} has expired.`);
     byId("summary", HTMLElement).replaceChildren(...(summary ? figuresOf(summary) : []));

@@ -1,8 +1,9 @@
-// The table of functions, or of their changes.
+// The table of functions or of their changes, and that of the changes of threads.
 
-import { byId, fill, make } from "./dom.js";
-import { count, percent, weight } from "./format.js";
-import { change, state } from "./state.js";
+import { byId, fill, letterWidth, make } from "./dom.js";
+import { count, percent, short, weight } from "./format.js";
+import { matcherOf, referenceTo, shortenAll } from "./names.js";
+import { change, filterBy, state } from "./state.js";
 
 /**
  * @typedef {object} Row
@@ -14,6 +15,7 @@ import { change, state } from "./state.js";
  * @property {number} samples
  * @property {number} [base_self]
  * @property {number} [share_change]
+ * @property {number} [weight_change]
  * @property {number} [significant]
  */
 
@@ -26,11 +28,17 @@ import { change, state } from "./state.js";
  * @property {(row: Row) => HTMLElement} cell
  */
 
+/**
+ * @typedef {object} Subject
+ * @property {string} title
+ * @property {boolean} hasModules
+ * @property {(row: Row) => Partial<import("./state.js").State> | null} pick what a click changes
+ */
+
 const MOST_SHOWN = 300;
-const panel = byId("table-panel", HTMLElement);
-/** @type {import("./api.js").Answer<Row> | null} */
-let shown = null;
-let version = 0;
+const CELL_PADDING = 20;
+/** Columns for which a phone has no room. */
+const MINOR = ["before", "weight", "samples"];
 
 /**
  * @param {string} key
@@ -49,12 +57,13 @@ function numbers(key, title, value, text, rows = []) {
             { className: most ? "number share" : "number" },
             text(value(row), row),
         );
+        element.classList.toggle("minor", MINOR.includes(key));
         if (most) element.style.setProperty("--share", `${(100 * value(row)) / most}%`);
         if (key === "change")
             element.classList.add(!row.significant ? "soft" : value(row) > 0 ? "bad" : "good");
         return element;
     };
-    return { key, title, look: "number", value, cell };
+    return { key, title, look: MINOR.includes(key) ? "number minor" : "number", value, cell };
 }
 
 /**
@@ -71,7 +80,7 @@ function moduleCell({ module, language }) {
  * @param {import("./api.js").Answer<Row>} answer
  * @returns {Column[]}
  */
-function columnsOf({ total, unit, base, rows }) {
+function figureColumns({ total, unit, base, rows }) {
     /** @param {number} value */
     const sign = (value) => (value < 0 ? "−" : "+");
     const self = numbers(
@@ -81,7 +90,7 @@ function columnsOf({ total, unit, base, rows }) {
         percent,
         rows,
     );
-    const figures = base
+    return base
         ? [
               numbers(
                   "before",
@@ -101,7 +110,7 @@ function columnsOf({ total, unit, base, rows }) {
               numbers(
                   "weight",
                   "Difference",
-                  (row) => row.self - (row.base_self ?? 0),
+                  (row) => row.weight_change ?? 0,
                   (value) => sign(value) + weight(Math.abs(value), unit),
               ),
           ]
@@ -116,25 +125,22 @@ function columnsOf({ total, unit, base, rows }) {
               ),
               numbers("samples", "Samples", (row) => row.samples, count),
           ];
+}
+
+/**
+ * @param {Subject} subject
+ * @returns {Column[]}
+ */
+function nameColumns({ title, hasModules, pick }) {
     /** @param {Row} row */
-    const link = ({ name }) =>
-        make(
-            "td",
-            {},
-            make(
-                "button",
-                {
-                    className: "link",
-                    name,
-                    title: name,
-                    onclick: () => change({ tab: "flame", search: name, zoom: "" }),
-                },
-                name,
-            ),
-        );
-    return [
-        ...figures,
-        { key: "name", title: "Function", look: "", value: (row) => row.name, cell: link },
+    const cell = (row) => {
+        const onclick = () => change(pick(row) ?? {});
+        const link = { className: "link", name: row.name, title: row.name, onclick };
+        return make("td", {}, make("button", { ...link, disabled: !pick(row) }));
+    };
+    /** @type {Column[]} */
+    const columns = [
+        { key: "name", title, look: "", value: (row) => row.name, cell },
         {
             key: "module",
             title: "Module",
@@ -143,6 +149,7 @@ function columnsOf({ total, unit, base, rows }) {
             cell: moduleCell,
         },
     ];
+    return columns.slice(0, hasModules ? 2 : 1);
 }
 
 /**
@@ -150,7 +157,7 @@ function columnsOf({ total, unit, base, rows }) {
  * @param {string} sort a key, with a minus for descending
  */
 function heading({ key, title, look }, sort) {
-    const first = look === "number" ? `-${key}` : key;
+    const first = look.startsWith("number") ? `-${key}` : key;
     const next = sort !== first ? first : first === key ? `-${key}` : key;
     const onclick = () => change({ sort: next }, true);
     const button = make("button", { name: `sort-${key}`, onclick }, title);
@@ -160,15 +167,17 @@ function heading({ key, title, look }, sort) {
     return element;
 }
 
-/** @param {import("./api.js").Answer<Row>} answer */
-function makeTable(answer) {
-    const columns = columnsOf(answer);
-    const wanted = state.search.toLowerCase();
-    const rows = answer.rows.filter(({ name, module }) =>
-        `${name} ${module ?? ""}`.toLowerCase().includes(wanted),
+/**
+ * @param {import("./api.js").Answer<Row>} answer
+ * @param {Subject} subject
+ */
+function makeTable(answer, subject) {
+    const columns = [...figureColumns(answer), ...nameColumns(subject)];
+    const matches = matcherOf(state.search);
+    const rows = answer.rows.filter(
+        ({ name, module }) => !state.search || matches(name, module) || matches(module ?? ""),
     );
-    if (!rows.length)
-        return [make("p", { className: "message" }, "No function has that in its name.")];
+    if (!rows.length) return [make("p", { className: "message" }, "No row has that in its name.")];
     // Changes come with those that matter first.
     const sort = state.sort || (answer.base ? "" : "-self");
     const by = columns.find((column) => column.key === sort.replace("-", ""));
@@ -187,7 +196,11 @@ function makeTable(answer) {
         rows.length - MOST_SHOWN,
         (answer.all_rows ?? 0) - answer.rows.length,
     ];
+    const scale = answer.base_scale ?? 1;
     const notes = [
+        Math.abs(scale - 1) >= 0.005
+            ? `For the differences, “before” is scaled by ${short(scale)} to an equal time.`
+            : "",
         unseen > 0 ? `${count(unseen)} more; search or sort to see them.` : "",
         unsent > 0 ? `The lightest ${count(unsent)} are left out.` : "",
         answer.base ? "~ marks a change that is within sampling noise." : "",
@@ -198,14 +211,55 @@ function makeTable(answer) {
     ];
 }
 
-/** Brings it in line with the state's sort and search. */
-export function drawTable() {
-    fill(panel, [version, state.sort, state.search], () => (shown ? makeTable(shown) : []));
+/**
+ * Only once the table is laid out is it known how much room they have.
+ * @param {HTMLElement} panel
+ */
+function showNames(panel) {
+    const links = [...panel.querySelectorAll("td")].flatMap(
+        (cell) => cell.querySelector("button") ?? [],
+    );
+    if (!links.length || links[0].textContent) return;
+    const pixels = (links[0].parentElement?.clientWidth ?? 0) - CELL_PADDING;
+    const names = links.map((link) => link.name);
+    shortenAll(names, Math.floor(pixels / letterWidth())).forEach((text, at) => {
+        links[at].textContent = text;
+    });
 }
 
-/** @param {import("./api.js").Answer<Row> | null} answer */
-export function showTable(answer) {
-    shown = answer;
-    version++;
-    drawTable();
+/**
+ * @param {string} id of its panel
+ * @param {Subject} subject
+ */
+function tableIn(id, subject) {
+    const panel = byId(id, HTMLElement);
+    /** @type {import("./api.js").Answer<Row> | null} */
+    let shown = null;
+    let version = 0;
+    const draw = () => {
+        const things = [id, version, state.sort, state.search, panel.clientWidth];
+        fill(panel, things, () => (shown ? makeTable(shown, subject) : []));
+        showNames(panel);
+    };
+    /** @param {typeof shown} answer */
+    const show = (answer) => {
+        shown = answer;
+        version++;
+        draw();
+    };
+    return { show, draw };
 }
+
+export const functionTable = tableIn("table-panel", {
+    title: "Function",
+    hasModules: true,
+    pick: (row) => (row.total ? { tab: "details", function: referenceTo(row) } : null),
+});
+
+/** By name, since ids differ between the sides. */
+export const threadTable = tableIn("lanes-panel", {
+    title: "Thread name",
+    hasModules: false,
+    pick: ({ name, self, base_self: before }) =>
+        self && before ? { ...filterBy("comm", name, true), tab: "flame", search: "" } : null,
+});

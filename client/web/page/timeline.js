@@ -2,10 +2,13 @@
 
 import { drawFrame, timeAt } from "./axis.js";
 import { isIdle, seriesColours, themed } from "./colours.js";
-import { addTip, byId, fill, make, painterOf, swatch } from "./dom.js";
-import { clock, count, duration, percent, short, sum } from "./format.js";
+import { addTip, byId, make, painterOf, swatch } from "./dom.js";
+import { duration, short } from "./format.js";
+import { colourOfLoss, shortLabel, showLegend, textOfLoss } from "./legend.js";
+import { comparesRecordings } from "./recordings.js";
 import { barAt, highestOf } from "./series.js";
-import { FILTERS, NO_SELECTION, change, state } from "./state.js";
+import { NO_SELECTION, change, state } from "./state.js";
+import { clock } from "./times.js";
 
 /** @typedef {import("./state.js").Span} Span */
 /** @typedef {import("./api.js").Loss} Loss */
@@ -20,6 +23,8 @@ const GRIP = 5;
 let chart = NOTHING;
 /** @type {string[]} */
 let colours = [];
+/** @type {number[]} of the series, the heaviest first */
+let order = [];
 /** @type {Loss[]} */
 let losses = [];
 /** @type {Span | null} */
@@ -28,85 +33,18 @@ let span = null;
 let drag = null;
 
 /**
- * What shows one series alone.
- * @param {import("./api.js").Point | undefined} point
- * @returns {Partial<import("./state.js").State> | null}
- */
-function narrowingTo(point) {
-    if (!point || point.name === "[other]" || point.name === "[unknown]") return null;
-    if (state.group === "process") return { pid: String(point.pid), zoom: "" };
-    if (state.group === "function") return { search: point.name };
-    const isFilter = point.name !== "[none]" && FILTERS.some(([key]) => key === state.group);
-    return isFilter ? { [state.group]: point.name, zoom: "" } : null;
-}
-
-/** @param {Loss} loss */
-const colourOfLoss = ({ unit }) => (unit === "samples" ? "bad" : "warn");
-
-/** What follows the unit, for reasons that are not about lost samples and yet change a profile. */
-const EXPLANATIONS = new Map([
-    ["bpf-skipped", " without a sample, as the kernel skipped the BPF program"],
-    ["code-unreadable", " with a function that was gone before its name was read"],
-    ["runtime-unknown", " with only native frames, from before their runtime was recognised"],
-]);
-
-/** @param {Loss} loss */
-function textOfLoss({ count: amount, unit, reason }) {
-    if (amount === null) return `not measured: ${reason}`;
-    const meaning = unit === "samples" ? " lost" : (EXPLANATIONS.get(reason) ?? "");
-    return `${reason}: ${count(amount)} ${unit}${meaning}`;
-}
-
-/** One for each reason. */
-function summedLosses() {
-    /** @type {Map<string, Loss>} */
-    const sums = new Map();
-    for (const loss of losses) {
-        const earlier = sums.get(loss.reason)?.count ?? 0;
-        sums.set(loss.reason, {
-            ...loss,
-            count: loss.count === null ? null : earlier + loss.count,
-        });
-    }
-    return [...sums.values()];
-}
-
-function showLegend() {
-    const total = sum(chart.series.map((each) => each.total));
-    const seriesItems = chart.series.map(({ label, point, total: own }, at) => {
-        const changes = narrowingTo(point);
-        const onclick = () => changes && change(changes);
-        const share = make("span", { className: "soft" }, percent(own / (total || 1)));
-        const parts = [swatch(colours[at]), make("span", { className: "name" }, label), share];
-        return make(
-            "li",
-            {},
-            make("button", { name: label, title: label, disabled: !changes, onclick }, ...parts),
-        );
-    });
-    const lossItems = summedLosses().map((loss) =>
-        make(
-            "li",
-            { className: `loss ${colourOfLoss(loss)}` },
-            swatch("currentColor"),
-            textOfLoss(loss),
-        ),
-    );
-    fill(byId("legend", HTMLElement), [chart.series, losses, state.group], () => [
-        ...seriesItems,
-        ...lossItems,
-    ]);
-}
-
-/**
  * @param {Chart | null} newChart
  * @param {Loss[]} newLosses
  * @param {Span} newSpan
  */
 export function showTimeline(newChart, newLosses, newSpan) {
     [chart, losses, span] = [newChart ?? NOTHING, newLosses, newSpan];
-    colours = seriesColours(chart.series.map((each) => each.label));
-    showLegend();
+    // The series come in the order of the selection, which must not recolour or restack them.
+    const totalOf = (/** @type {number} */ at) => chart.series[at].point?.total ?? 0;
+    order = [...chart.series.keys()].sort((a, b) => totalOf(b) - totalOf(a));
+    const given = seriesColours(order.map((at) => chart.series[at].label));
+    colours = chart.series.map((_, at) => given[order.indexOf(at)]);
+    showLegend(chart, colours, losses);
     drawTimeline();
 }
 
@@ -116,13 +54,13 @@ export function showTimeline(newChart, newLosses, newSpan) {
  */
 function drawBars(pen, { x, y }) {
     // Idle time goes on top, so that the rest stands on the axis.
-    const idle = chart.series.map(({ label }) => Number(isIdle(label)));
-    const order = [...idle.keys()].sort((a, b) => idle[a] - idle[b]);
+    const layer = chart.series.map(({ label }) => (isIdle(label) ? 2 : +(label === "[other]")));
+    const stacked = [...order].sort((a, b) => layer[a] - layer[b]);
     for (const { from, to, rates } of chart.bars) {
         const left = Math.round(x(from));
         const width = Math.max(Math.round(x(to)) - left, 1);
         let below = 0;
-        for (const series of order) {
+        for (const series of stacked) {
             const [bottom, top] = [Math.round(y(below)), Math.round(y((below += rates[series])))];
             pen.fillStyle = colours[series];
             pen.fillRect(left, top, width - (width > 11 ? 1 : 0), bottom - top);
@@ -147,7 +85,7 @@ export function drawTimeline() {
     const [since, until] = drag
         ? [drag.start, drag.end].sort((a, b) => a - b)
         : [state.since, state.until];
-    const hasBase = state.base_until && [state.recording, ""].includes(state.base_recording);
+    const hasBase = state.base_until && !comparesRecordings();
     const ranges = [[since, until], hasBase ? [state.base_since, state.base_until] : [0, 0]]
         .filter(([from, to]) => to > shown.from && from < shown.to)
         .sort(([a], [b]) => a - b);
@@ -183,7 +121,11 @@ function describe(time) {
     const bar = barAt(chart, time);
     const parts = (bar?.rates ?? []).flatMap((value, at) =>
         value
-            ? ["\n", swatch(colours[at]), `${short(value).padEnd(7)} ${chart.series[at].label}`]
+            ? [
+                  "\n",
+                  swatch(colours[at]),
+                  `${short(value).padEnd(7)} ${shortLabel(chart.series[at])}`,
+              ]
             : [],
     );
     const near = span ? (2 * (span.to - span.from)) / canvas.clientWidth : 0;
@@ -207,7 +149,9 @@ function describe(time) {
  */
 function select(a, b, isSmall) {
     const since = Math.floor(Math.min(a, b));
-    change({ since, until: Math.max(Math.ceil(Math.max(a, b)), since + 1) }, isSmall);
+    const until = Math.max(Math.ceil(Math.max(a, b)), since + 1);
+    // Live, it would soon slide out of sight.
+    change({ since, until, live: false }, isSmall);
 }
 
 /**

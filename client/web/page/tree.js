@@ -1,5 +1,7 @@
 // A call tree laid out for drawing. A box is the number of its row; rows come depth first.
 
+import { matcherOf } from "./names.js";
+
 /**
  * @typedef {object} Row
  * @property {number} level
@@ -11,6 +13,21 @@
  * @property {number} self
  * @property {number} [base_value]
  */
+
+const LONGEST_PATH = 400;
+/** No label has one. */
+const HASH_MARK = "\t";
+
+/**
+ * FNV-1a.
+ * @param {string} text
+ * @param {number} hash of what came before
+ */
+function hashOn(text, hash) {
+    let sum = hash;
+    for (let at = 0; at < text.length; at++) sum = Math.imul(sum ^ text.charCodeAt(at), 0x1000193);
+    return sum >>> 0;
+}
 
 export class Tree {
     /** @param {import("./api.js").Answer<Row> | null} answer */
@@ -26,6 +43,10 @@ export class Tree {
         /** The weight that is in boxes too small to have been sent. */
         this.leftOut = rows.reduce((rest, row) => rest - row.self, answer?.total ?? 0);
         this.languages = [...new Set(rows.flatMap(({ language }) => language ?? []))].sort();
+        /** @type {Map<string, number> | null} boxes by their paths' hashes, once it is needed */
+        this.byHash = null;
+        /** @type {string[]} */
+        this.hashes = [];
         /** @type {number[]} */
         const path = [];
         const nextX = [0];
@@ -61,16 +82,32 @@ export class Tree {
     /**
      * Names a box in a way that holds in the tree of another range too: a label to a line, with
      * the module after a tab where an earlier sibling has the same label, or it is a source file.
+     * A long path is replaced by the hashes of itself and of some of its beginnings.
      * @param {number} box
      */
     pathOf(box) {
-        const steps = [];
+        const [steps, boxes] = [/** @type {string[]} */ ([]), /** @type {number[]} */ ([])];
         for (let at = box; at > 0; at = this.parent[at]) {
             const { label, module, language } = this.rows[at];
             const isPlain = !language && this.follow(this.parent[at], label) === at;
             steps.push(isPlain ? label : `${label}\t${module}`);
+            // Itself, and 1, 2, 4 and so on above it.
+            if (((steps.length - 1) & (steps.length - 2)) === 0) boxes.push(at);
         }
-        return steps.reverse().join("\n");
+        const path = steps.reverse().join("\n");
+        if (path.length <= LONGEST_PATH) return path;
+        this.hashPaths();
+        return HASH_MARK + boxes.map((at) => this.hashes[at]).join(".");
+    }
+
+    hashPaths() {
+        if (this.byHash) return this.byHash;
+        const sums = new Uint32Array(this.rows.length);
+        this.hashes = this.rows.map(({ label, module, level }, box) => {
+            sums[box] = hashOn(`${label}\t${module}\n`, sums[this.parent[box]] ?? 0x811c9dc5);
+            return `${level}-${sums[box].toString(36)}`;
+        });
+        return (this.byHash = new Map(this.hashes.map((hash, box) => [hash, box])));
     }
 
     /**
@@ -89,6 +126,10 @@ export class Tree {
      * @param {string} path
      */
     find(path) {
+        if (path.startsWith(HASH_MARK)) {
+            const [boxes, hashes] = [this.hashPaths(), path.slice(1).split(".")];
+            return hashes.map((hash) => boxes.get(hash)).find(Boolean) ?? 0;
+        }
         let box = 0;
         for (const step of path.split("\n")) {
             const child = this.follow(box, step);
@@ -104,11 +145,16 @@ export class Tree {
      * @param {string} text
      */
     search(text) {
-        const wanted = text.toLowerCase();
+        const matches = matcherOf(text);
+        /** @type {Map<string, boolean>} most labels come many times */
+        const verdicts = new Map();
         const found = new Uint8Array(this.rows.length);
         let share = 0;
-        for (let box = 1, counted = 0; wanted && box < found.length; box++) {
-            found[box] = Number(this.rows[box].label.toLowerCase().includes(wanted));
+        for (let box = 1, counted = 0; text.trim() && box < found.length; box++) {
+            const { label, module, language } = this.rows[box];
+            const key = language ? `${label}\t${module}` : label;
+            if (!verdicts.has(key)) verdicts.set(key, matches(label, language && module));
+            found[box] = Number(verdicts.get(key));
             if (!found[box] || box < counted) continue;
             share += this.shares(box)[1];
             counted = this.end[box];
