@@ -27,14 +27,14 @@ struct plan {
     enum scope scope;
     id_list ids; /* sorted CPUs (none for all), pids or tids; or the command's pid */
     struct cgroup cgroup;
+    char *name;   /* for SEARCH_NAME, a glob */
+    id_list uids; /* sorted; for SEARCH_USERS, or to choose among the tasks of all CPUs */
     enum search search;
-    char *name;          /* for SEARCH_NAME, a glob */
-    id_list uids;        /* sorted; for SEARCH_USERS, or to choose among the tasks of all CPUs */
     uint32_t client_pid; /* of who asked for it, or 0 */
-    bool reads_scripts;
     enum follow follow;
-    char *only;          /* a glob over the names of threads, or NULL */
+    bool reads_scripts;
     bool splits_tasks;   /* threads that are still running need counts of their own */
+    char *only;          /* a glob over the names of threads, or NULL */
     int64_t interval_ns; /* between readings; 0 if nobody cares */
     pmu_event_list events;
     event_names optional_events; /* lists of more, to follow those or the default; borrowed */

@@ -22,8 +22,8 @@ void row_updates_write(const row_update_list *list, struct writer *writer)
         [UPDATE_TRACKING] = "UPDATE recording SET tracking = ?2 WHERE id = ?1",
         [UPDATE_EXIT_CODE] = "UPDATE recording SET exit_code = ?2 WHERE id = ?1",
         [UPDATE_PAUSE] = "UPDATE recording SET end_reason = ?2 WHERE id = ?1",
-        [UPDATE_END] = "UPDATE recording SET end_reason = ?2, state = 'stopped',"
-                       " stopped_ns = updated_ns WHERE id = ?1 AND state != 'deleting'",
+        [UPDATE_END] = ("UPDATE recording SET end_reason = ?2, state = 'stopped',"
+                        " stopped_ns = updated_ns WHERE id = ?1 AND state != 'deleting'"),
     };
     vec_each(update, list) {
         if (update->kind == UPDATE_NOTICE)

@@ -91,8 +91,8 @@ struct verdict *blame_calls(const struct calltree *tree, const struct profile *p
                           mem_zeroed(tree->calls.len, sizeof(*blame.calls)),
                           mem_zeroed(tree->labels.len, sizeof(*blame.labels))};
     size_t tests = 0;
-    vec_each(call, &tree->calls)
-        tests += count_samples(&blame.test, call->total) >= NOISE_FEWEST_SAMPLES;
+    for (size_t i = 0; i < tree->calls.len; i++)
+        tests += count_samples(&blame.test, tree->calls.at[i].total) >= NOISE_FEWEST_SAMPLES;
     blame.test = noise_test_of(profile, base, tests);
     struct verdict *verdicts = mem_zeroed(tree->calls.len, sizeof(*verdicts));
     judge_calls(&blame, verdicts);

@@ -18,7 +18,7 @@ static struct move *rebuild_tree(struct profile *profile, const struct map *focu
         const struct location *location = &profile->locations.at[old[node].location];
         struct move *move = &moves[node];
         *move = moves[old[node].parent];
-        move->is_selected = move->is_selected || lookup_has(focus, location);
+        move->is_selected = !focus || move->is_selected || lookup_has(focus, location);
         if (move->is_selected && !(no_kernel && location->in_kernel))
             move->node = profile_add_child(profile, move->node, old[node].location);
     }

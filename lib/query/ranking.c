@@ -192,7 +192,7 @@ static struct rank *rank_of_chosen(struct combination *keys, uint32_t group, uin
         rank->host = part->host ?: rank->host;
         rank->time_ns = part->time_ns ?: rank->time_ns;
     }
-    rank->name = intern_keep(&keys->whole->profile->selection.texts, name.at);
+    rank->name = intern_keep(&keys->whole->profile->selection.texts, buffer_text(&name));
     return rank;
 }
 

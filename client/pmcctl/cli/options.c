@@ -185,6 +185,63 @@ static int set_percent(const char *flag, const char *text, double most, double *
     return 0;
 }
 
+/* Those that take any text, or none. */
+static void apply_plain(struct options *options, int id, char *text)
+{
+    Pmcd__Start *start = &options->start;
+    Pmcd__Filter *filter = &options->filter;
+    /* clang-format off */
+    switch (id) {
+    case 'd':        options->detail++; break;
+    case 'M':        vec_add(&options->metrics, text); break;
+    case 'x':        options->separator = strcmp(text, "\\t") == 0 ? "\t" : text; break;
+    case SKIP_UNSUPPORTED: start->skip_unsupported = true; break;
+    case RATIOS:     options->ratios = true; break;
+    case PMU:        options->checks_pmu = true; break;
+    case PROGRAM:    options->program = text; break;
+    case OFF_CPU:    start->off_cpu = true; break;
+    case NO_RUNTIME_FRAMES: start->no_runtime_frames = true; break;
+    case TREE:       options->tree = true; break;
+    case CALLERS:    options->callers = text; break;
+    case WIDE:       options->wide = true; break;
+    case 'e':        vec_add(&options->events, text); break;
+    case NO_IDLE:    start->skip_idle = true; break;
+    case ONLY:       start->only = wire_bytes(text); break;
+    case NAME:       start->name = text; break;
+    case DETACH:     start->detach = true; break;
+    case PERSIST:    start->persist = start->detach = true; break;
+    case EVENT:      filter->event = text; break;
+    case COMM:       filter->comm = wire_bytes(text); break;
+    case CGROUP:     filter->cgroup = wire_bytes(text); break;
+    case BY:         options->by = text; break;
+    case FORMAT:     options->format = text; break;
+    case 'o':        options->output = text; break;
+    case WEIGHT:     options->weight = true; break;
+    case CSV:        options->csv = true; break;
+    case JSON:       options->json = true; break;
+    case CLICKHOUSE: options->clickhouse.url = text; break;
+    case CREDENTIALS:options->clickhouse.credentials_path = text; break;
+    case CA_FILE:    options->clickhouse.ca_path = text; break;
+    case HOST:       options->hosts = text; break;
+    case SERVICE:    filter->service = wire_bytes(text); break;
+    case UNIT:       filter->unit = wire_bytes(text); break;
+    case CONTAINER:  filter->container = wire_bytes(text); break;
+    case EXE:        filter->exe = wire_bytes(text); break;
+    case FOCUS:      filter->focus = wire_bytes(text); break;
+    case NO_KERNEL:  filter->no_kernel = true; break;
+    case WAITERS:    options->waiters = true; break;
+    case NO_CHILDREN:options->no_children = true; break;
+    case NO_INHERIT: start->follow = PMCD__START__FOLLOW__FOLLOW_NONE; break;
+    case 'q':        options->quiet = true; break;
+    case SOCKET:     options->socket_path = text; break;
+    case DB:         options->db_path = text; break;
+    case 'h':        options->wants_help = true; break;
+    case 'V':        options->wants_version = true; break;
+    default:         break;
+    }
+    /* clang-format on */
+}
+
 static int apply(struct options *options, int id, char *text, struct error *error)
 {
     Pmcd__Start *start = &options->start;
@@ -224,56 +281,10 @@ static int apply(struct options *options, int id, char *text, struct error *erro
     case MIN_SHARE:  return set_percent("--min", text, 100, &options->min_percent, error);
     case FAIL_ABOVE: return set_percent("--fail-above", text, 1e6, &options->fail_above, error);
     case 'r':        return units_parse_number("-r", text, 1, 10000, &options->repeats, error);
-    case 'd':        options->detail++; break;
-    case 'M':        vec_add(&options->metrics, text); break;
-    case 'x':        options->separator = strcmp(text, "\\t") == 0 ? "\t" : text; break;
-    case SKIP_UNSUPPORTED: start->skip_unsupported = true; break;
-    case RATIOS:     options->ratios = true; break;
-    case PMU:        options->checks_pmu = true; break;
-    case PROGRAM:    options->program = text; break;
-    case OFF_CPU:    start->off_cpu = true; break;
-    case NO_RUNTIME_FRAMES: start->no_runtime_frames = true; break;
-    case TREE:       options->tree = true; break;
-    case CALLERS:    options->callers = text; break;
-    case WIDE:       options->wide = true; break;
-    case 'e':        vec_add(&options->events, text); break;
-    case NO_IDLE:    start->skip_idle = true; break;
-    case ONLY:       start->only = wire_bytes(text); break;
-    case NAME:       start->name = text; break;
-    case DETACH:     start->detach = true; break;
-    case PERSIST:    start->persist = start->detach = true; break;
-    case EVENT:      filter->event = text; break;
-    case COMM:       filter->comm = wire_bytes(text); break;
-    case CGROUP:     filter->cgroup = wire_bytes(text); break;
-    case BY:         options->by = text; break;
-    case FORMAT:     options->format = text; break;
-    case 'o':        options->output = text; break;
-    case WEIGHT:     options->weight = true; break;
-    case CSV:        options->csv = true; break;
-    case JSON:       options->json = true; break;
-    case CLICKHOUSE: options->clickhouse.url = text; break;
-    case CREDENTIALS:options->clickhouse.credentials_path = text; break;
-    case CA_FILE:    options->clickhouse.ca_path = text; break;
-    case HOST:       options->hosts = text; break;
     case HAS_LABEL:  vec_add(&options->wanted_labels, text); return check_label(text, error);
-    case SERVICE:    filter->service = wire_bytes(text); break;
-    case UNIT:       filter->unit = wire_bytes(text); break;
-    case CONTAINER:  filter->container = wire_bytes(text); break;
-    case EXE:        filter->exe = wire_bytes(text); break;
-    case FOCUS:      filter->focus = wire_bytes(text); break;
-    case NO_KERNEL:  filter->no_kernel = true; break;
-    case WAITERS:    options->waiters = true; break;
-    case NO_CHILDREN:options->no_children = true; break;
-    case NO_INHERIT: start->follow = PMCD__START__FOLLOW__FOLLOW_NONE; break;
-    case 'q':        options->quiet = true; break;
-    case SOCKET:     options->socket_path = text; break;
-    case DB:         options->db_path = text; break;
-    case 'h':        options->wants_help = true; break;
-    case 'V':        options->wants_version = true; break;
-    default:         break;
+    default:         apply_plain(options, id, text); return 0;
     }
     /* clang-format on */
-    return 0;
 }
 
 /* Leaves the operands in `options`. With `in_order`, the first operand ends the options. */

@@ -7,8 +7,8 @@
 #include "pmcctl/cli/option_groups.h"
 
 struct perf_option {
-    char letter;      /* or 0 */
     const char *name; /* or NULL */
+    char letter;      /* or 0 */
     bool takes_value;
     unsigned groups;
     int id;             /* of ours that does the same */

@@ -1,7 +1,8 @@
 #include "pmcctl/commands/pmu_checks.h"
 
 #include <math.h>
-#include <time.h>
+
+#include "base/clock.h"
 
 #define DISTRUST \
     "do not rely on this event here; a hypervisor, firmware or an erratum can be the cause"

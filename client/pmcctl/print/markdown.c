@@ -22,7 +22,7 @@ void markdown_print_code(FILE *stream, const char *text, bool is_in_table)
 void markdown_print_grid(FILE *stream, const struct grid *grid)
 {
     size_t width = grid->columns.len;
-    for (size_t i = 0; i < grid->cells.len; i++) {
+    for (size_t i = 0; width && i < grid->cells.len; i++) {
         fputs("| ", stream);
         if (i < width || grid->columns.at[i % width].to_right) {
             /* Two of them would strike through what lies between. */
