@@ -53,14 +53,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     jitdump_answer(&dump, since, since + choose(&in, 4), addresses, ADDRESSES, &bytes);
     struct cursor reply = cursor_over(bytes.at, bytes.len);
     cursor_string(&reply); /* build ID */
-    for (size_t i = 0; i < ADDRESSES; i++) {
-        require(cursor_u64(&reply) == addresses[i]);
-        cursor_string(&reply); /* owner */
-        require(cursor_u8(&reply) == 1);
-        require(!*cursor_string(&reply) || !dump.is_damaged);
-        cursor_string(&reply); /* source */
-        cursor_u32(&reply);
-    }
+    for (size_t i = 0; i < ADDRESSES; i++)
+        require(!*read_answer(&reply, addresses[i]) || !dump.is_damaged);
     require(!reply.failed && !reply.left);
     return 0;
 }

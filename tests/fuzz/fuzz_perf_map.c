@@ -76,14 +76,9 @@ static void check_answers(struct cursor *in, const struct perf_map *map, const l
     struct cursor reply = cursor_over(bytes.at, bytes.len);
     cursor_string(&reply); /* build ID */
     for (size_t i = 0; i < ADDRESSES; i++) {
-        require(cursor_u64(&reply) == addresses[i]);
-        cursor_string(&reply); /* owner */
-        require(cursor_u8(&reply) == 1);
-        const char *name = cursor_string(&reply);
+        const char *name = read_answer(&reply, addresses[i]);
         require(strlen(name) <= INSPECT_MAX_NAME);
         require(!lines || strcmp(name, expected_name(lines, addresses[i], certain, possible)) == 0);
-        cursor_string(&reply); /* source */
-        cursor_u32(&reply);
     }
     require(!reply.failed && !reply.left);
 }

@@ -48,7 +48,9 @@ static void add_words(struct cursor *in, const char *field, struct buffer *out)
     } vocabulary[] = {
         {"recording", {"seed", "1", "2", "other", "-1", "99999999999999999999"}},
         {"name", {"other", "12", "-x"}},
-        {"format", {"folded", "pprof", "speedscope", "svg"}},
+        {"format", {"folded", "pprof", "speedscope", "speedscope-timed", "firefox", "svg"}},
+        {"focus", {"record_seed", "clock_read", "*", "main"}},
+        {"labels", {"a", "=", "b"}},
         {"callers", {"record_seed", "clock_read", "*", "main", "::", "..", "(", "<", "operator"}},
         {"function", {"record_seed", "clock_read", "*", "main", "::", "..", "(", "<", "operator"}},
         {"program", {"fuzz_request", "libc.so.6", "/", "[vdso]"}},

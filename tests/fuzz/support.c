@@ -38,3 +38,14 @@ bool lies_within(const void *part, size_t size, struct cursor whole)
     uintptr_t offset = (uintptr_t)part - (uintptr_t)whole.at;
     return !size || (offset <= whole.left && size <= whole.left - offset);
 }
+
+const char *read_answer(struct cursor *reply, uint64_t address)
+{
+    require(cursor_u64(reply) == address);
+    cursor_string(reply); /* owner */
+    require(cursor_u8(reply) == 1);
+    const char *name = cursor_string(reply);
+    cursor_string(reply); /* source */
+    cursor_u64(reply);    /* its line, and the function's first */
+    return name;
+}

@@ -42,3 +42,5 @@ bool damage(struct cursor *in, struct buffer *message);
 /* A copy with nothing after it, so that ASan sees a read of one byte too many. */
 void *exact_copy(const struct buffer *buffer);
 bool lies_within(const void *part, size_t size, struct cursor whole);
+/* Reads the part of an inspector's reply that gives one function for this address. */
+const char *read_answer(struct cursor *reply, uint64_t address);
