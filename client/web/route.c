@@ -57,6 +57,7 @@ static int serve_timeline(struct call *call, struct response *response)
     request.step_ns = call->step_ns;
     Pmcd__Filter base;
     request.base_filter = base_of(call, &base);
+    request.by_waiter = call->by_waiter;
     GROUPING_LEND(request, by);
     request.limit = call->by ? limit_of(call, USUAL_SERIES) ?: UINT32_MAX : 0;
     return response_of_table(response, WIRE_REQUEST(TIMELINE, timeline, &request));
@@ -166,7 +167,8 @@ static const struct route routes[] = {
     {"/api/v1/top", ROUTE_JSON, TAKES_FILTER | TAKES_BY | TAKES_LIMIT | TAKES_STEP | TAKES_WAITERS,
      serve_top},
     {"/api/v1/timeline", ROUTE_JSON,
-     TAKES_FILTER | TAKES_BASE | TAKES_BY | TAKES_LIMIT | TAKES_STEP, serve_timeline},
+     TAKES_FILTER | TAKES_BASE | TAKES_BY | TAKES_LIMIT | TAKES_STEP | TAKES_WAITERS,
+     serve_timeline},
     {"/api/v1/counts", ROUTE_JSON, TAKES_FILTER | TAKES_BY | TAKES_STEP | TAKES_OVERLAP,
      serve_counts},
     {"/api/v1/processes", ROUTE_JSON, TAKES_FILTER, serve_processes},

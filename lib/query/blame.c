@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "base/text.h"
 #include "query/noise.h"
+#include "query/waiters.h"
 
 /* When one function gets faster, all the others gain share without having changed. */
 static const double least_growth = 0.05;
@@ -53,14 +55,22 @@ static bool has_grown_like_rest_of_caller(const struct blame *blame, const struc
            relative_growth(blame, rest) >= relative_growth(blame, call->total) / 2;
 }
 
+static bool is_own_code(const struct blame *blame, uint32_t number)
+{
+    const struct call_label *label = &blame->tree->labels.at[blame->tree->calls.at[number].label];
+    return label->kind == CALL_USER && *label->name != '[' &&
+           !(blame->test.is_measured && !label->language &&
+             waiters_is_standard_library(label->name, label->module ?: ""));
+}
+
 static uint32_t find_culprit(const struct blame *blame, uint32_t number)
 {
     for (;;) {
         const struct call_node *call = &blame->tree->calls.at[number];
-        const struct call_label *label = &blame->tree->labels.at[call->label];
-        bool is_code = label->kind == CALL_USER && *label->name != '[';
-        if (!call->parent || (is_code && !is_unchanged_elsewhere(blame, call) &&
-                              !has_grown_like_rest_of_caller(blame, call)))
+        bool is_called_more =
+            !blame->test.is_measured &&
+            (is_unchanged_elsewhere(blame, call) || has_grown_like_rest_of_caller(blame, call));
+        if (!call->parent || (is_own_code(blame, number) && !is_called_more))
             return number;
         number = call->parent;
     }
@@ -99,11 +109,15 @@ struct verdict *blame_calls(const struct calltree *tree, const struct profile *p
 
     for (uint32_t number = 1; number < tree->calls.len; number++) {
         double growth = blame.calls[number].growth;
+        /* Waiting for a CPU is the machine's doing. */
+        if (text_equal(tree->labels.at[tree->calls.at[number].label].name, SCHEMA_PREEMPTED))
+            continue;
         if (!growth || blame.calls[number].growth_of_callees >= growth / 2)
             continue;
         uint32_t culprit = find_culprit(&blame, number);
         struct verdict *verdict = &verdicts[culprit];
-        if (culprit != number && growth > blame.calls[verdict->grown_callee].growth)
+        if (culprit != number && is_own_code(&blame, number) &&
+            growth > blame.calls[verdict->grown_callee].growth)
             verdict->grown_callee = number;
         verdict->is_blamed = true;
     }

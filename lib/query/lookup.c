@@ -78,13 +78,16 @@ int lookup_functions(const struct profile *profile, ProtobufCBinaryData typed, s
     }
     AUTO_FREE char *missing = name_shorten(wanted.at, WIDEST_QUOTED),
                    *offered = name_shorten_distinct(nearest, WIDEST_QUOTED);
+    const char *events = profile->selection.recording.message.n_events > 1
+                             ? "; or choose another event with --event"
+                             : "";
     if (!text_is_near(missing, offered))
         return fail(profile->selection.query->error, ENOENT,
                     "no selected sample has the function '%s' in its stack" CURE
-                    "'pmcctl report' lists those that they have",
-                    missing);
+                    "'pmcctl report' lists those that they have%s",
+                    missing, events);
     return fail(profile->selection.query->error, ENOENT,
                 "no selected sample has the function '%s' in its stack" CURE
-                "the nearest is '%s', and 'pmcctl report' lists them",
-                missing, offered);
+                "the nearest is '%s', and 'pmcctl report' lists them%s",
+                missing, offered, events);
 }

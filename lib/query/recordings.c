@@ -123,8 +123,9 @@ static int find(sqlite3 *db, const char *reference, const struct labels *labels,
                     "'pmcctl list' shows them all",
                     *reference ? " '" : "", reference, *reference ? "'" : "");
     if (!exists && *reference)
-        return fail(error, ENOENT, "there is no recording '%s'" CURE "'pmcctl list' shows them all",
-                    reference);
+        return fail(error, ENOENT, "there is no recording '%s'" CURE "%s", reference,
+                    text_ends(reference, ".db") ? "name a file with --db"
+                                                : "'pmcctl list' shows them all");
     if (!exists)
         return fail(error, ENOENT,
                     "there are no recordings yet" CURE "make one with 'pmcctl record'");

@@ -5,6 +5,8 @@
 #include "format/migration.h"
 #include "query/ranking.h"
 #include "query/rows.h"
+#include "query/wait_time.h"
+#include "query/waiters.h"
 
 enum { MOST_SERIES = 1000, FILE_IN_LABEL = 32 /* columns */ };
 
@@ -186,6 +188,11 @@ int timeline_serve(const struct query *query, const Pmcd__Timeline *request)
     TRY(timeline.has_base ? profile_load_pair(profile, &timeline.base, query, request->filter,
                                               request->base_filter, detail)
                           : profile_load(profile, query, request->filter, detail));
+    if (request->by_waiter && grouping_has_code(&timeline.grouping) &&
+        wait_time_applies(&profile->selection)) {
+        free(waiters_blame(profile, WAITER_CALLER));
+        free(waiters_blame(&timeline.base, WAITER_CALLER));
+    }
     if (request->limit) {
         timeline.of_entry = mem_zeroed(profile->entries.len, sizeof(*timeline.of_entry));
         TRY(ranking_make(profile, &timeline.grouping, &timeline.ranks, timeline.of_entry));

@@ -2,16 +2,22 @@
 
 #include "base/text.h"
 
-static bool is_standard_library(const struct profile *profile, const struct location *location)
+bool waiters_is_standard_library(const char *function, const char *module)
 {
     static const char *const modules[] = {"libc.so",   "libc-2.",   "libpthread", "ld-musl-",
                                           "libc.musl", "libstdc++", "libc++",     "[vdso]"};
     for (size_t i = 0; i < LENGTH(modules); i++)
-        if (text_starts(profile_text(profile, location->module), modules[i]))
+        if (text_starts(module, modules[i]))
             return true;
     /* Parts of it are compiled into the program. */
-    const char *function = profile_text(profile, location->function);
-    return !location->language && (text_starts(function, "std::") || text_starts(function, "__"));
+    return text_starts(function, "std::") || text_starts(function, "__");
+}
+
+static bool is_standard_library(const struct profile *profile, const struct location *location)
+{
+    return !location->language &&
+           waiters_is_standard_library(profile_text(profile, location->function),
+                                       profile_text(profile, location->module));
 }
 
 static struct wait_cause blame(const struct profile *profile, struct entry *entry,

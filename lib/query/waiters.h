@@ -14,5 +14,7 @@ struct wait_cause {
     bool is_preempted;
 };
 
+/* Of native code. */
+bool waiters_is_standard_library(const char *function, const char *module);
 /* Moves each entry to its waiter's node. Returns a new array with the cause of each. */
 struct wait_cause *waiters_blame(struct profile *profile, enum waiter waiter);

@@ -64,6 +64,8 @@ def test_one_wait_is_no_noise(recorded):
     rows = recorded.json("diff", "base", "sleep", "--event", "off-cpu", "--waiters")["rows"]
     assert (rows[0]["name"], rows[0]["significant"]) == ("retry", 1)
     assert rows[0]["samples"] < 5
+    text = recorded.run("diff", "base", "sleep", "--event", "off-cpu", "--tree").stdout
+    assert re.search(r"^Blame:  retry grew by 1\.\d+s$", text, re.M), text
 
 
 def test_a_side_can_be_a_file(recorded, directory):
@@ -78,6 +80,8 @@ def test_a_side_can_be_a_file(recorded, directory):
     assert alone.run("diff", "base.db", "slower.db", "--format", "svg").stdout.endswith("</svg>\n")
     assert not gate.judge(alone, "base.db", "slower.db")[0]
     assert gate.judge(alone, "slower.db", "base.db")[0]
+    assert "is a database" in alone.refusal("diff", "base.db", "slower.db", "-o", "base.db")
+    assert "--db" in recorded.refusal("report", "base.db")
     assert "nope.db" in alone.refusal("diff", "base.db", "nope.db")
     assert sorted(path.name for path in directory.iterdir()) == ["base.db", "slower.db"]
 

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from support.harness import Client, Daemon, build
+from support.web import Web
 
 SECOND = 10**9
 
@@ -84,5 +85,8 @@ def test_waits_are_led_by_the_function_that_waited(daemon):
     assert flush["self"] >= 400e6 and flush["waits_in"] == "usleep"
     first = daemon.run("report").stdout.split("FUNCTION\n")[1].split("\n")[0]
     assert first.split()[-1] == rows[0]["name"] not in ("_start", "schedule", "[sleeping]")
+    with Web(daemon.db) as web:
+        series = web.rows("timeline", by="function", waiters=1)
+        assert {row["total"] for row in series if row["name"] == "flush"} == {flush["self"]}
     # Scripts still get the rows that they did.
     assert daemon.rows()["[sleeping]"]["self"] >= 400e6

@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include "base/file.h"
+#include "format/open.h"
 #include "pmcctl/commands/commands.h"
 #include "pmcctl/print/output.h"
 #include "pmcctl/print/summary.h"
@@ -28,10 +30,24 @@ static int write_reply(void *context, const Pmcd__Reply *reply)
                : 0;
 }
 
+static int check_is_no_database(const char *path, struct error *error)
+{
+    struct stat status;
+    struct error ignored;
+    AUTO_CLOSE int fd = path ? file_open_regular(path, &status) : -1;
+    return fd >= 0 && format_check_header(fd, path, &ignored) > 0
+               ? fail(error, EEXIST,
+                      "%s is a database, with recordings in it" CURE "name another file with -o",
+                      path)
+               : 0;
+}
+
 int export_to_output(struct source *source, const struct options *options, Pmcd__Export *request,
                      struct error *error)
 {
     bool is_database = strcasecmp(request->format, "db") == 0;
+    if (!is_database)
+        TRY(check_is_no_database(options->output, error));
     AUTO_OUTPUT(output);
     TRY(output_open(&output, options->output,
                     is_database || strcasecmp(request->format, "pprof") == 0, error));

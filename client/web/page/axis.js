@@ -37,7 +37,9 @@ export function drawTimes({ pen, width }, span, left, y) {
         const x = Math.round(left + ((time - span.from) / length) * (width - left));
         const text = (time - zone) % 86400e3 ? clock(time, step) : day(time);
         pen.fillRect(x, y, 1, 5);
-        if (x + 4 + pen.measureText(text).width < width) pen.fillText(text, x + 4, y + 10);
+        const room = pen.measureText(text).width + 4;
+        if (x + room < width) pen.fillText(text, x + 4, y + 10);
+        else if (time - step < span.from) pen.fillText(text, x - room, y + 10); // the only one
     }
 }
 

@@ -111,7 +111,8 @@ function makeGraph(tree, side, whole) {
 /** @param {Details} details */
 function makeLines({ lines, callees }) {
     const caption = make("figcaption", {}, "Its hottest lines");
-    const cure = "It has no line information. Build it with -g, or install its debug files.";
+    const cure =
+        "It has no lines. Outside the kernel, build it with -g, or install its debug files.";
     if (!lines.length) return make("figure", {}, caption, make("p", { className: "soft" }, cure));
     /** @type {(tag: "th" | "td", texts: string[], title?: string) => HTMLElement} */
     const makeRow = (tag, texts, title = "") =>

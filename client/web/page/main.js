@@ -44,7 +44,7 @@ function loadTimeline(recording) {
     const grouping = { by: state.group, limit: MOST_SERIES, frames: state.frames || "app" };
     const parameters = isCounted
         ? { ...filter, event: state.event || eventsOf(recording)[0] }
-        : { ...filter, ...grouping, forms: true, ...(state.until ? selection : {}) };
+        : { ...filter, ...grouping, forms: true, waiters: true, ...(state.until ? selection : {}) };
     /** @param {AbortSignal} signal */
     const loadChart = async (signal) => {
         if (!isCounted) return chartOfSamples(await get("timeline", parameters, signal));

@@ -102,7 +102,7 @@ static void list_blamed(struct comparison *comparison)
         findings_add(
             &comparison->blamed, name, *callee ? callee : NULL, "grew by %s%s",
             describe_weight(comparison->summary, llround(gain_of(comparison, rows.at[i]))).text,
-            *callee ? ", with more calls to" : "");
+            *callee ? ", in its calls to" : "");
     }
     vec_free(&rows);
 }

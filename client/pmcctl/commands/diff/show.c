@@ -185,6 +185,9 @@ static void print_markdown(FILE *stream, const struct comparison *comparison)
     }
     fputs("\n", stream);
     markdown_print_grid(stream, &comparison->grid);
+    if (!has_counts(comparison) && comparison->answer.rows.len > comparison->rows)
+        fprintf(stream, "\n%zu more rows are left out.\n",
+                comparison->answer.rows.len - comparison->rows);
     if (!has_counts(comparison))
         fprintf(stream, "\n%s\n", legend_of(comparison, &comparison->answer));
 }
