@@ -116,6 +116,4 @@ def test_go_optimises_with_our_profile(daemon, directory, flags):
     assert "inlining call to weigh" not in go_build("-gcflags=-m")
     daemon.record(directory / "shapes")
     daemon.run("export", "-o", directory / "cpu.pprof")
-    # For this package alone: -pgo would compile the standard library again for each profile.
-    said = go_build(f"-gcflags=-m -pgoprofile={directory}/cpu.pprof")
-    assert "inlining call to weigh" in said
+    assert "inlining call to weigh" in go_build("-gcflags=-m", "-pgo=cpu.pprof")
