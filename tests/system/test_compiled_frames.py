@@ -112,6 +112,24 @@ def test_code_that_went_with_its_worker_is_known_to_be_gone(daemon, spawn, direc
     assert runtime.version == 18 or not [each for each in callers if each.module == "[anon]"]
 
 
+@for_each("java")
+@pytest.mark.long
+def test_frames_that_are_being_deoptimised_are_not_guessed(daemon, runtime):
+    flags = ["-XX:-OmitStackTraceInFastThrow", "-XX:-TieredCompilation"]
+    daemon.record(*RATE, "--", *runtime.command("traps", 3, flags=flags))
+
+    def within(function):
+        return [each for each in taken if any(function in one.function for one in each.frames)]
+
+    taken = interpreters.samples(daemon)
+    rebuilding = within("unpack_to_stack")
+    assert len(rebuilding) > 10
+    assert all(each.truncation and not app_frames(each) for each in rebuilding)
+    # Until then the compiled frame is there, and says which method it is that traps.
+    trapping = within("Deoptimization::uncommon_trap")
+    assert sum("inner" in names(each) for each in trapping) > 0.8 * len(trapping) > 10
+
+
 @for_each()
 def test_attached_with_threads(daemon, spawn, runtime):
     workload = spawn(*runtime.command("points", 3, POINTS, EVERY // 5, "threads"))

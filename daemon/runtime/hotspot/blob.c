@@ -104,6 +104,16 @@ static void follow_interpreter(const struct blob *blob, struct follower *followe
     follower_finish(follower, inside, blob->code);
 }
 
+static void note_interpreter(const struct blob *blob)
+{
+    const struct hotspot_structures *at = blob->at;
+    uint64_t queue = memory_u64(blob->memory, at->interpreter),
+             start = memory_u64(blob->memory, queue + at->queue_start);
+    blob->code->header.details[HOTSPOT_INTERPRETER_START] = start;
+    blob->code->header.details[HOTSPOT_INTERPRETER_END] =
+        start + memory_u32(blob->memory, queue + at->queue_size);
+}
+
 /* Its frame has one size, but at its entries and after `add rsp, SIZE; pop rbp`. */
 static void follow_method(const struct blob *blob, struct follower *follower, int32_t size)
 {
@@ -185,6 +195,9 @@ enum app_code_result hotspot_read_blob(struct memory *memory, const struct inter
         int32_t barrier = blob.layout->return_barrier;
         header->details[HOTSPOT_RETURN_BARRIER] =
             barrier ? memory_u64(memory, place->root + barrier) : 0;
+        if (text_equal(name.text, "DeoptimizationBlob") ||
+            text_equal(name.text, "UncommonTrapBlob"))
+            note_interpreter(&blob);
         follow_stubs(&follower, code);
     }
     return APP_CODE_NAMED;

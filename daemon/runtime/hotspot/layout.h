@@ -23,7 +23,8 @@ enum { HOTSPOT_FIELD_ADDRESS = 40, HOTSPOT_TYPE_SIZE = 40, HOTSPOT_TYPE_BYTES = 
 enum hotspot_code_kind { HOTSPOT_STUB, HOTSPOT_INTERPRETER, HOTSPOT_METHOD };
 /* The details of a method's code, and of a stub's. */
 enum { HOTSPOT_DEOPTIMISER, HOTSPOT_HANDLE_DEOPTIMISER, HOTSPOT_ORIGINAL_PC, HOTSPOT_STUBS };
-enum { HOTSPOT_RETURN_BARRIER };
+/* The interpreter's bounds are given only for the stubs that deoptimise. */
+enum { HOTSPOT_RETURN_BARRIER, HOTSPOT_INTERPRETER_START, HOTSPOT_INTERPRETER_END };
 
 /* A method's line table has its lines by bytecode index, from 1. This is no place in it. */
 enum { HOTSPOT_NO_POSITION };

@@ -58,6 +58,20 @@ static enum cut leave_method(struct step *step, const struct compiled_code *code
     return step_by_frame_rule(step, rule);
 }
 
+/* Such a stub drops a compiled frame, lays out empty interpreted ones, and has them filled in.
+ * Until it ends, they hold whatever was on the stack, which may be another method. */
+static enum cut leave_deoptimiser(struct step *step, const uint64_t *details,
+                                  struct frame_rule rule)
+{
+    if (step->is_interrupted)
+        return CUT_APP_FRAMES;
+    enum cut cut = step_by_frame_rule(step, rule);
+    uint64_t caller = step->registers[ARCH_PC];
+    bool is_rebuilding =
+        caller >= details[HOTSPOT_INTERPRETER_START] && caller < details[HOTSPOT_INTERPRETER_END];
+    return !cut && is_rebuilding ? CUT_APP_FRAMES : cut;
+}
+
 enum cut hotspot_unwind(struct step *step)
 {
     const struct compiled_code *code = step_find_code(step, NULL);
@@ -69,6 +83,8 @@ enum cut hotspot_unwind(struct step *step)
     step_name_native(step, buffer_text(&code->name));
     if (code->header.kind == HOTSPOT_INTERPRETER)
         return leave_interpreter(step, rule);
+    if (code->header.details[HOTSPOT_INTERPRETER_END])
+        return leave_deoptimiser(step, code->header.details, rule);
     /* The rest of a virtual thread's frames are in the heap, until it returns to them. */
     if (step->registers[ARCH_PC] == code->header.details[HOTSPOT_RETURN_BARRIER])
         return CUT_APP_FRAMES;
