@@ -151,6 +151,10 @@ def lacks_v8_line(sample):
     return any(each.language == "javascript" and each.file and not each.line for each in callers)
 
 
+def is_cut_at(sample, function):
+    return sample.truncation and [each.function for each in sample.frames[:1]] == [function]
+
+
 def compare(client, output, share=0.9):
     """Checks each sample that was taken at a point. Returns the points that have some, with them,
     which must be at least that share of all."""
@@ -172,6 +176,8 @@ def compare(client, output, share=0.9):
         ]
         # These say that they lack frames: one was being linked, or the daemon was held up.
         sure = [each for each in within if each.truncation not in ("app-frames", "ring-full")]
+        # HotSpot's stub for safepoints has no return address until it has saved the registers.
+        sure = [each for each in sure if not is_cut_at(each, "SafepointBlob")]
         # V8's closures that were gone by the time that they were read.
         sure = [each for each in sure if not (MARKS & set(names(each)) and is_in_v8(each))]
         # So may its optimised code be, whose frame then has no line and no inlined functions.
