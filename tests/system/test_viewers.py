@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 
-import jsonschema
 import pytest
 
 from support.harness import ROOT, WORKLOADS, Daemon, build, environment, new_directory
@@ -38,6 +37,8 @@ def own_weights(client, event):
 
 def speedscope(client, form, event):
     """Pairs of a thread's id and its profile, and the names of the frames."""
+    import jsonschema  # only the long tests install it
+
     file = json.loads(client.run("export", "--format", form, "--event", event).stdout)
     schema = VIEWERS / "speedscope/dist/release/file-format-schema.json"
     jsonschema.validate(file, json.loads(schema.read_text()))
