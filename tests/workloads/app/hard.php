@@ -18,8 +18,10 @@ function spin(float $seconds)
 function lines()
 {
     for ($end = used() + 0.5; used() < $end;) {
-        for ($i = 0; $i < 90000; $i++); // three parts
-        for ($i = 0; $i < 30000; $i++); // one part
+        $part = mt_rand(15000, 45000); // or the rounds could fall in with the samples
+        $thrice = 3 * $part;
+        for ($i = 0; $i < $thrice; $i++); // three parts
+        for ($i = 0; $i < $part; $i++); // one part
     }
 }
 

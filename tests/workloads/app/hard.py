@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import random
 import sys
 import time
 
@@ -16,8 +17,9 @@ def spin(seconds):
 def lines():
     end = time.thread_time() + 0.5
     while time.thread_time() < end:
-        sum(range(30000))  # three parts
-        sum(range(10000))  # one part
+        part = random.randrange(5000, 15000)  # or the rounds could fall in with the samples
+        sum(range(3 * part))  # three parts
+        sum(range(part))  # one part
 
 
 def garbage():

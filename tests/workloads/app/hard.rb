@@ -10,8 +10,10 @@ end
 def lines
   finish = used + 0.5
   while used < finish
-    i = 0; i += 1 while i < 30000 # three parts
-    i = 0; i += 1 while i < 10000 # one part
+    part = rand(5000..15000) # or the rounds could fall in with the samples
+    thrice = 3 * part
+    i = 0; i += 1 while i < thrice # three parts
+    i = 0; i += 1 while i < part # one part
   end
 end
 
