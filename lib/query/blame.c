@@ -116,7 +116,9 @@ struct verdict *blame_calls(const struct calltree *tree, const struct profile *p
             continue;
         uint32_t culprit = find_culprit(&blame, number);
         struct verdict *verdict = &verdicts[culprit];
+        /* Where all that it does has grown, a callee with a small part of that explains nothing. */
         if (culprit != number && is_own_code(&blame, number) &&
+            growth >= blame.calls[culprit].growth / 4 &&
             growth > blame.calls[verdict->grown_callee].growth)
             verdict->grown_callee = number;
         verdict->is_blamed = true;
