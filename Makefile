@@ -54,7 +54,8 @@ BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -Ilib -Idaemon \
 sources = $(filter-out %_$(OTHER_ARCH).c %.bpf.c,$(sort $(shell find $(1) -name '*.c')))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 PROTOS := $(patsubst %.proto,$(BUILD)/%.pb-c,$(wildcard proto/*.proto))
-LIB_OBJECTS := $(call objects,$(call sources,lib)) $(PROTOS:=.o)
+HEAP_SOURCES := $(call sources,lib/heap)
+LIB_OBJECTS := $(call objects,$(filter-out $(HEAP_SOURCES),$(call sources,lib))) $(PROTOS:=.o)
 DAEMON_OBJECTS := $(call objects,$(filter-out daemon/main.c,$(call sources,daemon)))
 PMCCTL_OBJECTS := $(call objects,$(call sources,client/pmcctl))
 WEB_OBJECTS := $(call objects,$(call sources,client/web))
@@ -70,6 +71,7 @@ PROGRAMS := $(BUILD)/pmcd $(BUILD)/pmcctl $(BUILD)/pmcd-web $(BUILD)/pmcd-push
 VERSION := $(shell sed -n 's/.*PMCD_VERSION "\(.*\)"/\1/p' lib/base/version.h)
 SONAME := libpmcd.so.1
 LIBRARY := $(BUILD)/$(SONAME) $(BUILD)/libpmcd.so $(BUILD)/pmcd.h $(BUILD)/pmcd.pc
+HEAP_LIBRARIES := $(BUILD)/libpmcd-heap.so $(BUILD)/libpmcd-heap-launched.so
 write_pc = sed 's|@LIBDIR@|$(1)|; s|@INCLUDEDIR@|$(2)|; s|@VERSION@|$(VERSION)|' lib/pmcd/pmcd.pc.in
 MAN_PAGES := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
 UNITS := $(wildcard systemd/*.service systemd/*.socket)
@@ -78,7 +80,7 @@ COMPLETIONS := $(wildcard client/*/*.bash)
 
 .PHONY: all demo install install-service uninstall deb clean
 .DELETE_ON_ERROR:
-all: $(PROGRAMS) $(LIBRARY) $(BUILD)/monitor $(MAN_PAGES)
+all: $(PROGRAMS) $(LIBRARY) $(HEAP_LIBRARIES) $(BUILD)/monitor $(MAN_PAGES)
 
 # Each part sees lib/ and itself only, so the daemon and the clients cannot include each other.
 $(BUILD)/obj/daemon/%.o: INCLUDES := -Idaemon
@@ -134,6 +136,15 @@ $(BUILD)/$(SONAME): $(BUILD)/obj/lib/pmcd/pmcd.o $(BUILD)/obj/lib.a lib/pmcd/pmc
 	@$(LINK) -shared -Wl,-soname,$(SONAME),--version-script,$(filter %.map,$^),-z,defs -o $@ \
 		$(filter-out %.map,$^) $(BASE_LIBS)
 
+# It goes into other programs, so it needs only the C library, and never has a sanitizer. Its own
+# malloc must not be taken for the compiler's. lib/heap/probes.h says why there are two.
+$(HEAP_LIBRARIES): $(HEAP_SOURCES) $(wildcard lib/heap/*.h) Makefile
+	@mkdir -p $(@D)
+	@echo "LINK $@"
+	@$(CC) $(LANGUAGE) $(WARNINGS) $(filter-out -fsanitize% -fno-%,$(HARDENING)) -fPIC -fvisibility=hidden \
+		-fno-builtin -fno-plt $(CPPFLAGS) $(CFLAGS) -O2 -shared -Wl,-z,relro,-z,now,-z,noexecstack,-z,defs \
+		$(LDFLAGS) -o $@ $(HEAP_SOURCES)
+
 $(BUILD)/libpmcd.so: $(BUILD)/$(SONAME)
 	@ln -sf $(SONAME) $@
 
@@ -166,6 +177,7 @@ install: all install-service
 	install -D -m 755 -t $(DESTDIR)$(BINDIR) $(PROGRAMS)
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $(DESTDIR)$(LIBDIR)/libpmcd.so
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/pmcd $(HEAP_LIBRARIES)
 	install -D -m 644 -t $(DESTDIR)$(INCLUDEDIR) lib/pmcd/pmcd.h
 	$(call write_pc,$(LIBDIR),$(INCLUDEDIR)) | \
 		install -D -m 644 /dev/stdin $(DESTDIR)$(LIBDIR)/pkgconfig/pmcd.pc
@@ -199,7 +211,7 @@ uninstall:
 	rm -f $(addprefix $(DESTDIR)$(UNITDIR)/,$(notdir $(UNITS))) $(DESTDIR)$(SYSUSERSDIR)/pmcd.conf
 	rm -f $(foreach page,$(MAN_PAGES),$(call man_place,$(page))) \
 		$(foreach file,$(COMPLETIONS),$(call completion_place,$(file)))
-	rm -rf $(DESTDIR)$(DATADIR)/pmcd $(DESTDIR)$(DATADIR)/doc/pmcd
+	rm -rf $(DESTDIR)$(PREFIX)/lib/pmcd $(DESTDIR)$(DATADIR)/pmcd $(DESTDIR)$(DATADIR)/doc/pmcd
 
 # From a copy, since dpkg writes into the tree and beside it. The objects have Debian's flags, so
 # they are kept apart from the others; the copy keeps its times, so they serve the next package too.

@@ -9,15 +9,18 @@
 
 static const struct command commands[] = {
     {"record", "[-- COMMAND ARG...]", "sample a command, processes, threads, CPUs or everything",
-     OPTIONS_TARGET | OPTIONS_SAMPLING | OPTIONS_CAPTURE, 0, -1, command_record,
+     OPTIONS_TASKS | OPTIONS_TARGET | OPTIONS_SAMPLING | OPTIONS_CAPTURE, 0, -1, command_record,
      "It runs until COMMAND, the targets or the duration end, or Ctrl-C, and exits with\n"
      "COMMAND's status. Beside a target option, COMMAND only sets how long to measure.\n"
      "The default event is cycles, or cpu-clock where there is no PMU.\n"},
     {"stat", "[-- COMMAND ARG...]", "count events in a command, tasks, CPUs or a cgroup",
-     OPTIONS_TARGET | OPTIONS_COUNTING | OPTIONS_OUTPUT, 0, -1, command_stat,
+     OPTIONS_TASKS | OPTIONS_TARGET | OPTIONS_COUNTING | OPTIONS_OUTPUT, 0, -1, command_stat,
      "It ends as record does. 'pmcctl report' shows the counts again, also of a running\n"
      "recording. The default events are a clock, context switches, migrations, page\n"
      "faults and, with a PMU, cycles, instructions, branches and branch misses.\n"},
+    {"stacks", "[PID]", "show where every thread is now", OPTIONS_TASKS | OPTIONS_STACKS, 0, 1,
+     command_stacks,
+     "No thread is stopped or traced. Equal stacks are shown once, the commonest first.\n"},
     {"stop", "[REC]", "end a recording, and wait until all of it is stored", 0, 0, 1, command_stop,
      "REC is an id or a name; left out, it is the only running recording.\n"},
     {"list", "", "list the recordings", OPTIONS_LABEL, 0, 0, command_list, ""},
@@ -25,7 +28,9 @@ static const struct command commands[] = {
     {"report", "[REC]", "show where the time went",
      OPTIONS_ROWS | OPTIONS_REPORT | OPTIONS_TREE | OPTIONS_FILTER | OPTIONS_FLEET, 0, 1,
      command_report,
-     LATEST "--by takes one or several of\n  " REPORT_BY "\n"
+     LATEST "--by takes one or several of\n  function, module, line, process, thread, comm, cpu, "
+            "cgroup, exe, service, unit,\n"
+            "  container, host, time, syscall and field:NAME\n"
             "SELF is the share spent in a function itself, and TOTAL adds what it called.\n"},
     {"top", "[REC]", "watch where the time goes, live",
      OPTIONS_TOP | OPTIONS_CAPTURE | OPTIONS_FILTER, 0, 1, command_top,
@@ -52,7 +57,8 @@ static const struct command commands[] = {
      LATEST "Without --format, the ending of -o tells it, as in flame.svg or cpu.pb.gz.\n"},
     {"query", "SQL", "run one read-only SQL statement", OPTIONS_CSV, 1, 1, command_query,
      "The views are recordings, events, processes, threads, mappings, samples, stacks,\n"
-     "frames, counts, losses and gaps. 'PRAGMA table_info(samples)' lists one's columns.\n"},
+     "frames, frees, counts, losses and gaps.\n'PRAGMA table_info(samples)' lists one's "
+     "columns.\n"},
     {"resolve", "[REC]", "name a recording again, once debug files are installed", 0, 0, 1,
      command_resolve,
      LATEST "The programs must still be where they were. With DEBUGINFOD_URLS set, missing debug\n"

@@ -1,4 +1,4 @@
-/* The few fields of the kernel's structures that the program reads. libbpf finds their offsets. */
+/* The few fields of the kernel's structures that the programs read. libbpf finds their offsets. */
 #pragma once
 
 #include <linux/bpf.h>
@@ -9,6 +9,8 @@
 
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
+
+#include "bpf/registers.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -40,9 +42,32 @@ struct thread_struct {
 #endif
 };
 
+struct cfs_rq {
+    int throttle_count;
+    uint64_t throttled_clock_pelt_time;
+};
+
+struct sched_entity {
+    struct cfs_rq *cfs_rq;
+};
+
+struct pt_regs {
+#ifdef TARGET_X86_64
+    long orig_ax;
+#else
+    int syscallno;
+#endif
+};
+
 struct task_struct {
     unsigned flags;
-    int tgid;
+    unsigned __state; /* NOLINT(bugprone-reserved-identifier) */
+    int on_cpu;
+    bool throttled;
+    struct sched_entity se;
+    unsigned long nvcsw, nivcsw;
+    char comm[16];
+    int pid, tgid;
     struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
     struct mm_struct *mm;
@@ -81,40 +106,30 @@ struct bpf_perf_event_data_kern {
     struct perf_event *event;
 };
 
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+};
+
 #pragma clang attribute pop
 
-enum { PF_FORKNOEXEC = 0x40 };     /* among a task's flags */
-enum { PERF_EV_CAP_SOFTWARE = 1 }; /* among an event's caps */
-
-/* The registers as perf has them, which is part of the kernel's stable interface. */
 #ifdef TARGET_X86_64
-struct registers {
-    uint64_t r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax;
-    uint64_t pc, cs, flags, sp, ss;
-};
-#define REGISTERS_ARE_USERS(registers) ((registers)->cs & 3)
 #define THREAD_POINTER(task) BPF_CORE_READ(task, thread.fsbase)
-#define FRAME_POINTER(registers) ((registers)->bp)
-#define FIRST_ARGUMENT(registers) ((registers)->di)
-#define GOROUTINE(registers) ((registers)->r14)
-/* The same as the thread has it, also while C uses that register. */
-#define GOROUTINE_OF_THREAD(walk) \
-    ((walk)->thread_pointer ? memory_u64(NULL, (walk)->thread_pointer - 8) : 0)
-enum { RED_ZONE = 128 }; /* below the stack pointer, which a function may use without moving it */
+#define SYSTEM_CALL(regs) BPF_CORE_READ(regs, orig_ax)
+enum { FUTEX_CALL = 202 };
 #else
-struct registers {
-    uint64_t x[31], sp, pc, pstate;
-};
-#define REGISTERS_ARE_USERS(registers) (!((registers)->pstate & 0xf))
 #define THREAD_POINTER(task) BPF_CORE_READ(task, thread.uw.tp_value)
-#define FRAME_POINTER(registers) ((registers)->x[29])
-#define FIRST_ARGUMENT(registers) ((registers)->x[0])
-#define GOROUTINE(registers) ((registers)->x[28])
-#define GOROUTINE_OF_THREAD(walk)                                           \
-    ((walk)->thread_pointer ? memory_u64(NULL, (walk)->thread_pointer + 16) \
-                            : GOROUTINE(&(walk)->registers))
-enum { RED_ZONE = 0 };
+#define SYSTEM_CALL(regs) BPF_CORE_READ(regs, syscallno)
+enum { FUTEX_CALL = 98 };
 #endif
+
+enum { PF_EXITING = 0x4, PF_FORKNOEXEC = 0x40 }; /* among a task's flags */
+enum { TASK_RUNNING = 0, TASK_WAKING = 0x200 };  /* among its states */
+enum { PERF_EV_CAP_SOFTWARE = 1 };               /* among an event's caps */
 
 /* The same as the program sees it. The verifier translates. */
 struct bpf_perf_event_data {

@@ -1,18 +1,24 @@
 /* The program's maps, and how a sample's bytes get into its CPU's ring. */
 #pragma once
 
+#include "bpf/kernel.bpf.h"
 #include "bpf/walk.bpf.h"
 
 enum { PAGE = 4096, HINTS = 256, SEEN_CODE = 1 << 15, WATCHED_EVENTS = 128 };
 /* What perf puts around a piece: registers, and a chain of the usual length. */
 enum { RECORD_OVERHEAD = 768 };
 
-/* One CPU's working memory. The kernel never runs two such programs on a CPU at once. */
+/*
+ * The working memory for one sample. An event's program has its CPU's first, since the kernel never
+ * runs two of those at once. Tracing programs can be interrupted and preempted, and take the
+ * others.
+ */
 struct scratch {
     struct capture_piece piece;
     /* Twice the size, since the verifier adds the largest offset to the largest length. */
     uint8_t bytes[2 * CAPTURE_PIECE_BYTES];
 
+    uint64_t is_taken;
     bool has_failed;   /* a piece found no room */
     bool has_new_code; /* whose names should be read at once */
     uint64_t woken;    /* when the daemon last was */
@@ -44,7 +50,7 @@ struct seen_code {
     uint32_t hashes[SEEN_CODE];
 };
 
-/* The daemon gives the first three an entry for each CPU. */
+/* The daemon sizes the first three by the CPUs. */
 ARRAY(scratches, struct scratch, 0);
 ARRAY(cpus, struct capture_cpu, BPF_F_MMAPABLE);
 struct {
@@ -83,27 +89,47 @@ static __always_inline void wake_daemon(void)
 
 static __always_inline uint64_t output_room(const struct capture_cpu *cpu)
 {
-    uint64_t used = cpu->written - cpu->consumed;
+    uint64_t consumed = cpu->consumed, used = cpu->written - consumed;
+    used = (int64_t)used < 0 ? 0 : used; /* a program was preempted before it could add its own */
     return cpu->capacity > used ? cpu->capacity - used : 0;
+}
+
+/* The piece's `size` bytes follow it. Returns whether it found room. */
+static __always_inline bool output_write(void *context, struct capture_cpu *cpu,
+                                         struct capture_piece *piece, uint64_t size)
+{
+    enum { NO_SPACE = -28 };
+    piece->written = cpu->written + size + RECORD_OVERHEAD;
+    long result =
+        bpf_perf_event_output(context, &rings, BPF_F_CURRENT_CPU, piece, sizeof(*piece) + size);
+    if (result == 0)
+        __sync_fetch_and_add(&cpu->written, size + RECORD_OVERHEAD);
+    else if (result != NO_SPACE)
+        cpu->unplugged++;
+    return result == 0;
+}
+
+static __always_inline void output_count_lost(struct capture_cpu *cpu, enum capture_kind kind)
+{
+    if (kind == CAPTURE_SAMPLE || kind == CAPTURE_WAIT || kind == CAPTURE_CALL ||
+        kind == CAPTURE_HIT || kind == CAPTURE_ALLOCATION) {
+        cpu->last_lost_time = bpf_ktime_get_ns();
+        __sync_fetch_and_add(&cpu->lost, 1);
+    } else {
+        __sync_fetch_and_add(&cpu->lost_details, 1);
+    }
+    wake_daemon();
 }
 
 static __always_inline void output_flush(const struct output *output)
 {
-    enum { NO_SPACE = -28 };
     struct scratch *scratch = output->scratch;
     struct capture_piece *piece = &scratch->piece;
     uint64_t size = piece->size;
     KEEP_BOUNDS(size);
     if (scratch->has_failed || size > CAPTURE_PIECE_BYTES)
         return;
-    piece->written = output->cpu->written + size + RECORD_OVERHEAD;
-    long result = bpf_perf_event_output(output->context, &rings, BPF_F_CURRENT_CPU, piece,
-                                        sizeof(*piece) + size);
-    if (result == 0)
-        output->cpu->written = piece->written;
-    else if (result != NO_SPACE)
-        output->cpu->unplugged++;
-    scratch->has_failed = result != 0;
+    scratch->has_failed = !output_write(output->context, output->cpu, piece, size);
     piece->offset += piece->size;
     piece->size = 0;
 }

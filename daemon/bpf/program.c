@@ -18,6 +18,7 @@ struct capture_program {
     size_t cpu_count;
     struct capture_cpu *cpus;
     struct capture_settings *settings;
+    struct tracer tracer;
 };
 
 /* Loading one costs as much as a minute of sampling does, so the last is kept for the next
@@ -28,6 +29,7 @@ static void unload(struct capture_program *program)
 {
     if (!program)
         return;
+    tracer_release(&program->tracer);
     if (program->cpus)
         munmap(program->cpus, program->cpu_count * sizeof(*program->cpus));
     if (program->settings)
@@ -41,8 +43,10 @@ DEFINE_CLEANUP(struct capture_program *, unload)
 
 void capture_program_free(struct capture_program *program)
 {
-    if (!program)
+    if (!program || program->tracer.tracing) {
+        unload(program);
         return;
+    }
     for (uint32_t pid; bpf_map_get_next_key(program->interpreters, NULL, &pid) == 0 &&
                        bpf_map_delete_elem(program->interpreters, &pid) == 0;) {
     }
@@ -71,9 +75,15 @@ static int ignore_record(void *context, void *bytes, size_t size)
     return 0;
 }
 
-static int load(struct capture_program *program)
+static uint32_t levels_of(const struct capture_program *program)
 {
-    static const char *const per_cpu[] = {"scratches", "cpus", "rings"};
+    return program->tracer.tracing & ~(TRACE_LISTING | TRACE_COUNTS) ? CAPTURE_LEVELS : 1;
+}
+
+static int load(struct capture_program *program, struct capture_needs needs)
+{
+    program->tracer.tracing = needs.tracing;
+    static const char *const per_cpu[] = {"cpus", "rings"};
     int cpus = libbpf_num_possible_cpus();
     TRY(cpus);
     program->cpu_count = cpus;
@@ -84,13 +94,19 @@ static int load(struct capture_program *program)
     for (size_t i = 0; i < LENGTH(per_cpu); i++)
         TRY(bpf_map__set_max_entries(find_map(program, per_cpu[i]), cpus));
     TRY(bpf_map__set_max_entries(find_map(program, "alarm"), sysconf(_SC_PAGESIZE)));
+    TRY(bpf_map__set_max_entries(find_map(program, "scratches"), cpus * levels_of(program)));
+    struct bpf_program *capture = bpf_object__find_program_by_name(program->object, "pmcd_capture");
+    TRY(bpf_program__set_autoload(capture, needs.samples_events));
+    program->tracer.object = program->object;
+    TRY(tracer_prepare(&program->tracer));
     TRY(bpf_object__load(program->object));
 
-    program->fd = bpf_program__fd(bpf_object__next_program(program->object, NULL));
+    program->fd = bpf_program__fd(capture);
     program->rings = bpf_map__fd(find_map(program, "rings"));
     program->interpreters = bpf_map__fd(find_map(program, "interpreters"));
     program->cpus = share(program, "cpus", cpus * sizeof(*program->cpus));
     program->settings = share(program, "settings", sizeof(*program->settings));
+    program->tracer.settings = program->settings;
     program->alarm = ring_buffer__new(capture_program_alarm(program), ignore_record, NULL, NULL);
     return program->cpus && program->settings && program->alarm ? 0 : negative_errno();
 }
@@ -102,11 +118,14 @@ __attribute__((constructor)) static void silence_libbpf(void)
         libbpf_set_print(NULL);
 }
 
-static int load_if_safe(struct capture_program **program, struct error *error)
+static int load_if_safe(struct capture_needs needs, struct capture_program **program,
+                        struct error *error)
 {
     struct utsname system = {0};
     uname(&system);
     TRY(kernel_version_check(&system, error));
+    if (needs.tracing)
+        TRY(kernel_version_check_tracing(&system, needs.tracing & TRACE_BY_UPROBES, error));
     if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
         return fail(error, ENOTSUP,
                     "it needs /sys/kernel/btf/vmlinux (%m)" CURE
@@ -114,7 +133,7 @@ static int load_if_safe(struct capture_program **program, struct error *error)
     /* A small map tells that at once, before the kernel's types have been read. */
     AUTO_CLOSE int trial = bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, 4, 4, 1, NULL);
     CLEANUP(unloadp) struct capture_program *made = NEW(struct capture_program);
-    int result = trial < 0 ? trial : load(made);
+    int result = trial < 0 ? trial : load(made, needs);
     if (result == -EPERM)
         return fail(error, EPERM,
                     "the kernel does not permit it" CURE
@@ -128,14 +147,21 @@ static int load_if_safe(struct capture_program **program, struct error *error)
     return 0;
 }
 
-int capture_program_load(uint32_t stack_bytes, struct capture_program **program,
+int capture_program_load(struct capture_needs needs, struct capture_program **program,
                          struct error *error)
 {
-    *program = atomic_exchange(&spare, NULL);
-    int result = *program ? 0 : load_if_safe(program, error);
-    if (*program && (*program)->settings)
-        (*program)->settings->stack_bytes = stack_bytes;
+    *program = needs.tracing ? NULL : atomic_exchange(&spare, NULL);
+    int result = *program ? 0 : load_if_safe(needs, program, error);
+    if (*program && (*program)->settings) {
+        (*program)->settings->stack_bytes = needs.stack_bytes;
+        (*program)->settings->levels = levels_of(*program);
+    }
     return result;
+}
+
+struct tracer *capture_program_tracer(struct capture_program *program)
+{
+    return &program->tracer;
 }
 
 int capture_program_fd(const struct capture_program *program)

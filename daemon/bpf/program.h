@@ -5,17 +5,24 @@
 
 #include "base/error.h"
 #include "base/scope.h"
-#include "bpf/abi.h"
+#include "bpf/tracer.h"
 
 struct capture_program;
 
-/* It copies at most `stack_bytes` of a stack. An error's cause speaks of BPF as "it". */
-int capture_program_load(uint32_t stack_bytes, struct capture_program **program,
+struct capture_needs {
+    uint32_t stack_bytes; /* the most that it copies of a stack */
+    bool samples_events;  /* of perf's; must be set unless it traces */
+    unsigned tracing;     /* bits of enum tracing */
+};
+
+/* An error's cause speaks of BPF as "it". */
+int capture_program_load(struct capture_needs needs, struct capture_program **program,
                          struct error *error);
 /* Takes NULL. All events that it was attached to must be closed. */
 void capture_program_free(struct capture_program *program);
 DEFINE_CLEANUP(struct capture_program *, capture_program_free)
 
+struct tracer *capture_program_tracer(struct capture_program *program);
 /* For PERF_EVENT_IOC_SET_BPF. */
 int capture_program_fd(const struct capture_program *program);
 /* From now on it writes to this event's ring on that CPU. */

@@ -1,34 +1,8 @@
-/* Finding the part of a thread's stack that is in use, and copying it. */
+/* Copying the part of a thread's stack that is in use. */
 #pragma once
 
 #include "bpf/output.bpf.h"
-
-/* A stack pointer further below the start of the first thread's stack is on some other. */
-enum { LARGEST_FIRST_STACK = 64 << 20 };
-
-/* Go keeps the running goroutine in a register, and that begins with its stack's bounds. */
-static __always_inline uint64_t top_of_goroutine(const struct registers *registers)
-{
-    uint64_t bounds[2], goroutine = GOROUTINE(registers), sp = registers->sp;
-    if ((goroutine ^ sp) >> 36 || bpf_probe_read_user(bounds, sizeof(bounds), (void *)goroutine))
-        return 0;
-    uint64_t size = bounds[1] - bounds[0];
-    bool is_stack = size >= 2048 && !(size & (size - 1)) && !(bounds[0] % 2048);
-    return is_stack && sp - bounds[0] < size ? bounds[1] : 0;
-}
-
-/* 0 if it is unknown, as it is for a fiber. The first thread's stops short of the environment. */
-static __always_inline uint64_t stack_find_top(const struct walk *walk, uint64_t start_stack)
-{
-    uint64_t sp = walk->registers.sp;
-    if (start_stack - sp < LARGEST_FIRST_STACK)
-        return start_stack;
-    uint64_t top = top_of_goroutine(&walk->registers);
-    /* A C library puts a new thread's own data at the top of its stack. */
-    if (!top && !walk->is_leader && walk->thread_pointer - sp <= CAPTURE_LARGEST_STACK)
-        top = walk->thread_pointer;
-    return top;
-}
+#include "bpf/stack_bounds.h"
 
 /* Copies all that fits in the piece or, once that has failed, one page. For bpf_loop. */
 static long stack_copy_step(uint32_t index, void *argument)
@@ -96,35 +70,16 @@ static __always_inline void stack_copy_top(const struct output *output)
     scratch->piece.size += CAPTURE_TOP_BYTES;
 }
 
-/*
- * Go runs C, and parts of its runtime, on the thread's own stack. The goroutine that it has left
- * for that is found by way of the thread's state, where its place differs between versions.
- */
-static __always_inline uint64_t find_left_goroutine(const struct walk *walk)
-{
-    enum { THREAD_IN_GOROUTINE = 48, FIRST_PLACE = 184, LAST_PLACE = 192 };
-    uint64_t own = GOROUTINE_OF_THREAD(walk);
-    uint64_t thread = own >> 16 && !(own >> 48) ? memory_u64(NULL, own + THREAD_IN_GOROUTINE) : 0;
-    if (!(thread >> 16) || thread >> 48 || memory_u64(NULL, thread) != own)
-        return 0;
-    for (uint64_t place = FIRST_PLACE; place <= LAST_PLACE; place += 8) {
-        uint64_t goroutine = memory_u64(NULL, thread + place);
-        if (goroutine && memory_u64(NULL, goroutine + THREAD_IN_GOROUTINE) == thread)
-            return goroutine;
-    }
-    return 0;
-}
-
 /* Adds at most so many bytes of its stack. Returns how many, or 0 if there is no such goroutine. */
 static __always_inline uint64_t stack_copy_left_goroutine(struct output *output, uint64_t most)
 {
-    enum { TOP = 8, SAVED_SP = 56, SAVED_PC = 64 };
     struct scratch *scratch = output->scratch;
     struct capture_piece *piece = &scratch->piece;
     uint64_t goroutine = find_left_goroutine(&scratch->walk);
     if (!goroutine)
         return 0;
-    uint64_t sp = memory_u64(NULL, goroutine + SAVED_SP), top = memory_u64(NULL, goroutine + TOP);
+    uint64_t sp = memory_u64(NULL, goroutine + GOROUTINE_SP),
+             top = memory_u64(NULL, goroutine + GOROUTINE_TOP);
     if (!sp || sp >= top)
         return 0;
     uint8_t flags = piece->flags;
@@ -133,6 +88,6 @@ static __always_inline uint64_t stack_copy_left_goroutine(struct output *output,
     scratch->top = top - sp < most ? top : sp + most;
     bpf_loop(CAPTURE_LARGEST_STACK / PAGE + 4, stack_copy_step, output, 0);
     piece->flags |= flags | (scratch->from < top ? CAPTURE_RESUME_IS_FULL : 0);
-    piece->resume_pc = memory_u64(NULL, goroutine + SAVED_PC);
+    piece->resume_pc = memory_u64(NULL, goroutine + GOROUTINE_PC);
     return piece->top_size = scratch->from - sp;
 }

@@ -6,12 +6,11 @@
  *
  * A step takes one thread or one frame. It adds at most WALK_FRAMES_IN_STEP, of which only the
  * first may be APP_CODE. A loop of its own, or a value that it keeps outside `walk`, makes the
- * kernel much slower to verify it.
+ * kernel much slower to verify it. An inspector runs the same function on a blocked thread.
  */
 #pragma once
 
 #include "bpf/abi.h"
-#include "bpf/kernel.bpf.h"
 #include "runtime/memory.h"
 
 enum { WALK_GOES_ON, WALK_ENDED, WALK_FAILED };
@@ -83,7 +82,7 @@ SHARED_INLINE bool walk_is_own_thread(const struct walk *walk, uint64_t pthread)
  */
 SHARED_INLINE bool walk_may_be_main_thread(const struct walk *walk)
 {
-#ifdef TARGET_X86_64
+#ifdef REGISTERS_OF_X86_64
     (void)walk;
     return false;
 #else

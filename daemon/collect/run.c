@@ -54,6 +54,8 @@ void run_begin(struct run *run, struct run_setting setting)
     begin_tracking(run, setting);
     run->pipeline = (struct pipeline){setting.shared, &run->tracker, run->plan.only,
                                       run->plan.kernel_is_hidden};
+    for (size_t i = 0; i < run->plan.events.len; i++)
+        run->pipeline.details |= (uint32_t)pmu_event_is_detail(&run->plan.events.at[i]) << i;
     pipeline_open(&run->pipeline, &setting.ids->task);
     if (plan_samples(&run->plan))
         interpreters_open(
@@ -63,7 +65,7 @@ void run_begin(struct run *run, struct run_setting setting)
                                           capture_why_no_interpreted_frames(&run->plan),
                                           run->plan.only, run->notifier});
     run->drained = clock_monotonic();
-    run->sources = sources_open(&run->contexts, &run->pipeline);
+    run->sources = sources_open(&run->contexts, &run->pipeline, run->notifier);
     run->task_rings = (struct task_rings){&run->contexts, &run->pipeline, &run->sources,
                                           .last_event = run->drained};
     run->command_exit_code = UNKNOWN;
@@ -215,6 +217,8 @@ bool run_drain(struct run *run, int64_t cutoff)
     run->is_scanning = tracker_scan(&run->tracker, clock_monotonic() + scan_slice);
     if (is_last)
         end_measuring(run);
+    else if (sources_are_done(&run->sources))
+        run_stop(run, "it had all that it needed");
     else if (run->phase == RUN_SCANNING && (!run->is_scanning || run->tracker.gap_since))
         begin_measuring(run);
     return had_task_events;

@@ -91,12 +91,14 @@ static inline int64_t run_next_pass(const struct run *run)
     int64_t for_names = run->phase == RUN_MEASURING
                             ? interpreters_next_pass(&run->pipeline.interpreters, run->marked)
                             : 0;
-    return clock_earlier(clock_earlier(run->deadline, run->next_reading), for_names);
+    int64_t for_sources = run->phase == RUN_MEASURING ? sources_next_pass(&run->sources) : 0;
+    return clock_earlier(clock_earlier(run->deadline, run->next_reading),
+                         clock_earlier(for_names, for_sources));
 }
 
 static inline bool run_is_done(const struct run *run)
 {
-    return run->phase == RUN_UNWINDING && !run->pipeline.parked.len;
+    return run->phase == RUN_UNWINDING && !run->pipeline.parked.len && !run->pipeline.awaited;
 }
 
 /* Hands the rest to the store. The collector must not touch the run afterwards. */

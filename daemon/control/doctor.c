@@ -86,7 +86,8 @@ static void check_capture(struct doctor *doctor)
 {
     CLEANUP(capture_program_freep) struct capture_program *program = NULL;
     struct error finding;
-    if (capture_program_load(CAPTURE_LARGEST_STACK, &program, &finding) < 0) {
+    if (capture_program_load((struct capture_needs){CAPTURE_LARGEST_STACK, true}, &program,
+                             &finding) < 0) {
         error_prefix(&finding, CAPTURE_MISSING);
         report(doctor, "BPF", "warn", &finding);
     } else if (!doctor->config->runtime_frames) {

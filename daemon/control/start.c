@@ -75,7 +75,12 @@ static int check_sampling(struct plan *plan, const Pmcd__Start *request, struct 
     if (plan->call_graph == CALL_GRAPH_DWARF)
         plan->stack_bytes = roundup(request->stack_bytes, 8);
     plan->skip_idle = request->skip_idle;
-    plan->adds_off_cpu = request->off_cpu;
+    if (request->least_wait_ns < 0 || request->least_wait_ns > SECOND)
+        return fail(error, EINVAL, "--min-wait is out of range" CURE "the longest is 1s");
+    plan->adds_off_cpu = request->off_cpu || request->least_wait_ns;
+    plan->least_wait = request->least_wait_ns;
+    plan->omits_wakers = request->no_wakers;
+    plan->heap_library = *request->heap_library ? request->heap_library : NULL;
     return 0;
 }
 
@@ -208,7 +213,8 @@ static int begin_storing(struct recording *recording, const Pmcd__Start *request
         vec_add(&info.channels,
                 {event->name, pmu_event_unit(event), attr->freq ? attr->sample_freq : 0,
                  plan_period(event), event->scale.factor, event->scale.unit});
-        vec_add(&recording->event_names, event->name);
+        if (!pmu_event_is_detail(event))
+            vec_add(&recording->event_names, event->name);
     }
     for (size_t i = 0; request->count && i < plan->unsupported.len; i++) {
         vec_add(&info.channels, {plan->unsupported.at[i], "count", .is_unsupported = true});
@@ -229,16 +235,13 @@ static int begin_storing(struct recording *recording, const Pmcd__Start *request
 static int parse_events(struct plan *plan, const Pmcd__Start *request, struct error *error)
 {
     plan->names_events = request->n_events;
+    plan->filter = *request->filter ? request->filter : NULL;
+    for (size_t i = 0; i < request->n_fields && plan_samples(plan); i++)
+        vec_add(&plan->fields, request->fields[i]);
     for (size_t i = 0; i < request->n_optional_events; i++)
         vec_add(&plan->optional_events, request->optional_events[i]);
     for (size_t i = 0; i < request->n_events; i++) {
-        int result =
-            pmu_event_parse_optional(request->events[i], SYSFS_PMUS, &plan->events,
-                                     request->skip_unsupported ? &plan->unsupported : NULL, error);
-        /* The nearest name could be that of a probe, and tell what root is looking into. */
-        if (result < 0 && plan->is_confined && error->id == ERROR_UNKNOWN_EVENT)
-            return fail(error, EINVAL, "unknown event in '%.200s'" CURE "'pmcctl events' lists all",
-                        request->events[i]);
+        int result = plan_parse_events(plan, request->events[i], request->skip_unsupported, error);
         if (result == -ENOTSUP)
             return error_add_cure(error, TRIAL_SKIP_CURE);
         TRY(result);
@@ -264,6 +267,8 @@ int start_open(struct recording *recording, struct error *error)
     TRY(plan_settle(&run->plan, error));
     children_note_unmeasured(&run->plan, proc);
     TRY(contexts_open(&run->contexts, &run->plan, error));
+    if (plan_traces(&run->plan, TRACE_BY_UPROBES))
+        TRY(probe_set_open(&run->plan, &run->contexts.probes, error));
     TRY(confine_check_sites(&run->contexts, proc, error));
     run->verified = clock_monotonic();
     target_add_found(run, proc, request->detach);

@@ -54,9 +54,8 @@ static void answer(void *argument)
 {
     struct memory_question *question = argument;
     struct memory_inspector *inspector = question->inspector;
-    size_t size =
-        offsetof(struct inspect_app_code, frames) + question->frames * sizeof(struct app_frame);
-    struct inspect_request request = {.verb = INSPECT_APP_CODE, .count = size / sizeof(uint64_t)};
+    struct inspect_request request = {.verb = question->verb,
+                                      .count = howmany(question->size, sizeof(uint64_t))};
     question->result = child_link_call(&inspector->link, request, (uint64_t *)&question->asked,
                                        question->fd, clock_monotonic() + timeout, &question->reply);
     scope_close(&question->fd);

@@ -20,8 +20,12 @@ struct memory_inspectors {
 struct memory_question {
     int fd; /* from procfs_open_memory; it is closed once it has been used */
     struct proc_owner owner;
-    struct inspect_app_code asked;
-    size_t frames;
+    enum inspect_verb verb;
+    union {
+        struct inspect_app_code code;
+        struct inspect_thread thread;
+    } asked;
+    size_t size;        /* of that */
     mailbox_call *done; /* is given the question, on the same thread */
 
     int result; /* as from child_link_call */

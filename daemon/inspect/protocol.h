@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "bpf/abi.h"
 #include "model/module.h"
 
 #define INSPECT_ARGUMENT "--inspector"
@@ -47,6 +48,31 @@ enum inspect_verb {
      * so many struct app_line.
      */
     INSPECT_APP_CODE,
+    /*
+     * The descriptor is a process's memory, and in place of offsets comes a struct inspect_thread.
+     * The reply is one whole struct capture_piece and its bytes, as the BPF program would make it.
+     */
+    INSPECT_THREAD,
+    /*
+     * In place of offsets come two strings: a USDT probe's provider and name, or "" and a function.
+     * A string, and then a struct probe_site for each place. If there is none, the string is the
+     * nearest name, or empty, or INSPECT_INDIRECT.
+     */
+    INSPECT_PROBE,
+};
+
+#define INSPECT_INDIRECT "[indirect]"
+enum { INSPECT_MAX_SITES = 64 };
+/* Offsets in the file. While it is probed, the kernel raises the counter at a `semaphore`. */
+struct probe_site {
+    uint64_t code, semaphore;
+};
+
+struct inspect_thread {
+    struct registers registers;
+    uint64_t thread_pointer, start_stack;
+    uint32_t is_leader, stack_bytes;
+    struct interpreter_place place; /* its number is 0 if it has none */
 };
 
 enum { INSPECT_MAX_APP_FRAMES = 48 }; /* whose largest tables together fit a reply */

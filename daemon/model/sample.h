@@ -4,6 +4,7 @@
 #include "base/cursor.h"
 #include "base/stack.h"
 #include "model/arch.h"
+#include "model/module.h"
 
 enum { MAX_CHANNELS = 32 }; /* events in one recording */
 
@@ -49,6 +50,9 @@ struct sample {
     uint64_t interpreter_root; /* see model/interpreter.h; 0 if no frames were looked for */
     struct cursor app_frames;  /* each a struct app_frame */
     enum cut app_cut;
+
+    bool is_in_own_code;          /* the frames in its leaf's module are pmcd's, and are left out */
+    struct code_address marks[2]; /* its last frames, leaf first, as far as they have a module */
 };
 
 /* Of all that it points to. */

@@ -10,6 +10,7 @@ static const int64_t lately = 10 * SECOND;
 struct question {
     struct memory_question memory;
     struct app_process *process;
+    size_t frames;
     int64_t sent;
 };
 
@@ -145,7 +146,7 @@ static void take_answer(void *argument)
     process->is_asking = false;
     if (!process->is_abandoned)
         app_process_take(
-            process, memory->asked.frames, memory->frames, question->sent,
+            process, memory->asked.code.frames, question->frames, question->sent,
             cursor_over(memory->reply.at, memory->result == 0 ? memory->reply.len : 0));
     buffer_free(&memory->reply);
     /* So that it holds up the other processes of its user only now and then. */
@@ -178,11 +179,17 @@ void app_process_ask(struct app_process *process, struct memory_inspectors *insp
     struct app_cache *cache = &process->cache;
     size_t count = MIN(cache->wanted.len, INSPECT_MAX_APP_FRAMES);
     struct question *question = NEW(struct question);
-    *question =
-        (struct question){{fd, owner, {process->serial, process->place}, count, take_answer},
-                          process,
-                          clock_monotonic()};
-    memcpy(question->memory.asked.frames, cache->wanted.at + cache->wanted.len - count,
+    *question = (struct question){
+        {fd,
+         owner,
+         INSPECT_APP_CODE,
+         {{process->serial, process->place}},
+         offsetof(struct inspect_app_code, frames) + count * sizeof(struct app_frame),
+         take_answer},
+        process,
+        count,
+        clock_monotonic()};
+    memcpy(question->memory.asked.code.frames, cache->wanted.at + cache->wanted.len - count,
            count * sizeof(struct app_frame));
     if (!memory_inspectors_ask(inspectors, &question->memory)) {
         close(fd);

@@ -192,6 +192,27 @@ void interpreters_look_again(struct interpreters *interpreters)
     }
 }
 
+void interpreters_look_at_program(struct interpreters *interpreters, const struct image *image)
+{
+    struct mappings mappings = space_mappings(&image->space);
+    vec_each(mapping, &mappings)
+        if (!interpreters->setting.hindrance && runtime_finder_should_ask(mapping->module) &&
+            text_equal(mapping->module->path, image->exe))
+            runtime_finder_ask(&interpreters->setting.shared->runtimes, interpreters->client,
+                               mapping->module);
+}
+
+bool interpreters_are_known(const struct interpreters *interpreters)
+{
+    const struct runtime_finder *finder = &interpreters->setting.shared->runtimes;
+    return !finder->awaited && !finder->has_found_one;
+}
+
+struct interpreter_place interpreters_place(const struct image *image)
+{
+    return image->interpreter ? place_of(image->interpreter) : (struct interpreter_place){0};
+}
+
 void interpreters_open(struct interpreters *interpreters, struct interpreters_setting setting)
 {
     static const struct table_watcher watcher = {note_mapping, note_fork, note_end, note_free};

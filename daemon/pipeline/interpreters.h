@@ -58,3 +58,10 @@ void interpreters_ask(struct interpreters *interpreters);
 int64_t interpreters_next_pass(const struct interpreters *interpreters, int64_t time);
 /* A file has been found to be an interpreter. */
 void interpreters_look_again(struct interpreters *interpreters);
+
+/* For a thread that is read before any sample of its process: asks what the program is. */
+void interpreters_look_at_program(struct interpreters *interpreters, const struct image *image);
+/* Whether no such question is open. */
+bool interpreters_are_known(const struct interpreters *interpreters);
+/* Its number is 0 if the process has none whose frames are wanted. */
+struct interpreter_place interpreters_place(const struct image *image);

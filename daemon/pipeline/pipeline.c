@@ -15,7 +15,7 @@ static const int64_t exit_grace = 500 * MILLISECOND;  /* a task runs on a little
 static const int64_t source_delay = 10 * MILLISECOND; /* until a source has a sample */
 
 _Static_assert(MAX_CHANNELS <= UINT8_MAX && CUT_KINDS <= UINT8_MAX &&
-                   TRACE_MAX_KERNEL + STACK_MAX_FRAMES < UINT16_MAX,
+                   2 * TRACE_MAX_KERNEL + STACK_MAX_FRAMES < UINT16_MAX,
                "these must fit their fields in a sample_row");
 
 /* A sample on its way. Its Unix time is fixed at once: the clock may be set while it waits. */
@@ -34,11 +34,6 @@ struct parked {
     uint8_t bytes[]; /* all that the sample points to */
 };
 
-static int64_t unix_time(const struct pipeline *pipeline, int64_t time)
-{
-    return time + pipeline->tracker->table.wall_offset;
-}
-
 void pipeline_open(struct pipeline *pipeline, int64_t *last_task_id)
 {
     pipeline->began = pipeline->ended = INT64_MAX;
@@ -53,6 +48,7 @@ void pipeline_release(struct pipeline *pipeline)
     increments_release(&pipeline->increments);
     interpreters_release(&pipeline->interpreters);
     vec_free(&pipeline->parked);
+    marks_release(&pipeline->marks);
 }
 
 void pipeline_count_lost(struct pipeline *pipeline, enum loss reason, uint64_t count, int64_t since,
@@ -62,13 +58,14 @@ void pipeline_count_lost(struct pipeline *pipeline, enum loss reason, uint64_t c
         return;
     pipeline->batch->taken += loss_is_of_samples(reason) ? count : 0;
     losses_spread(&pipeline->batch->losses, reason, count,
-                  unix_time(pipeline, MAX(since, pipeline->began)), unix_time(pipeline, until));
+                  pipeline_unix_time(pipeline, MAX(since, pipeline->began)),
+                  pipeline_unix_time(pipeline, until));
 }
 
 void pipeline_count_lost_metadata(struct pipeline *pipeline, enum loss reason, uint64_t count,
                                   int64_t time)
 {
-    losses_add(&pipeline->batch->losses, reason, count, unix_time(pipeline, time));
+    losses_add(&pipeline->batch->losses, reason, count, pipeline_unix_time(pipeline, time));
 }
 
 bool pipeline_passes(const struct pipeline *pipeline, const struct thread *thread, int64_t time)
@@ -158,6 +155,7 @@ static bool complete(struct pipeline *pipeline, const struct pending *pending, b
                             &pipeline->batch->losses, pending->time_ns);
     jit_maps_date(&pipeline->shared->jit, trace, &thread->image->space, sample->time,
                   pending->time_ns);
+    trace_finish(sample, trace);
     if (pending->receiver.receive) {
         pending->receiver.receive(pending->receiver.context, trace);
         return true;
@@ -188,6 +186,8 @@ static void park(struct pipeline *pipeline, const struct pending *pending)
     parked->pending.sample = &parked->sample;
     parked->pending.is_parked = true;
     sample_move_borrowed(&parked->sample, parked->bytes);
+    for (size_t i = 0; i < LENGTH(sample->marks) && sample->marks[i].module; i++)
+        module_ref(sample->marks[i].module);
     pipeline->shared->parked_bytes += size;
     pipeline->parked_bytes += size;
     vec_add(&pipeline->parked, parked);
@@ -202,7 +202,7 @@ static void park(struct pipeline *pipeline, const struct pending *pending)
 void pipeline_unwind(struct pipeline *pipeline, const struct sample *sample,
                      struct stack_receiver receiver)
 {
-    struct pending pending = {sample, unix_time(pipeline, sample->time), receiver};
+    struct pending pending = {sample, pipeline_unix_time(pipeline, sample->time), receiver};
     if (!complete(pipeline, &pending, has_room_to_park(pipeline)))
         park(pipeline, &pending);
 }
@@ -216,26 +216,44 @@ void pipeline_take(struct pipeline *pipeline, const struct sample *sample)
     pipeline_unwind(pipeline, sample, (struct stack_receiver){0});
 }
 
+void pipeline_add_row(struct pipeline *pipeline, struct sample_row row,
+                      const struct code_address *frames, size_t count)
+{
+    row.is_detail = pipeline->details >> row.channel & 1;
+    pipeline->batch->taken += !row.is_detail;
+    pipeline->weights[row.channel] += row.weight;
+    batch_add_sample(pipeline->batch, row, frames, count);
+}
+
+const struct trace *pipeline_trace_kernel(struct pipeline *pipeline, struct cursor chain,
+                                          int64_t time)
+{
+    struct trace *trace = &pipeline->shared->trace;
+    trace->count = 0;
+    trace_add_kernel_frames(pipeline->shared, pipeline->kernel_is_hidden,
+                            &(struct sample){.time = time, .kernel_chain = chain}, trace);
+    return trace;
+}
+
 void pipeline_add_stretch(struct pipeline *pipeline, const struct stretch *stretch)
 {
     struct batch *batch = pipeline->batch;
     int64_t length = stretch->until - stretch->since, last = stretch->until - 1;
     struct thread *thread = tracker_find(pipeline->tracker, stretch->pid, stretch->tid, last);
     struct sample_row row = {
-        .time_ns = unix_time(pipeline, stretch->until),
+        .time_ns = pipeline_unix_time(pipeline, stretch->until),
         .task_id = publisher_task(&pipeline->publisher, thread, last, thread->image->cgroup, batch),
         .weight = MIN(length, SCHEMA_LONGEST_WAIT_NS),
         .cpu = stretch->cpu,
         .channel = stretch->channel,
         .cut = stretch->cut};
-    pipeline->weights[stretch->channel] += length;
-    batch->taken++;
-    batch_add_sample(batch, row, stretch->frames, stretch->frame_count);
+    pipeline_add_row(pipeline, row, stretch->frames, stretch->frame_count);
     /* After a long stall it takes more rows, which share the frames of the first. */
     for (row = *vec_last(&batch->samples); (length -= SCHEMA_LONGEST_WAIT_NS) > 0;) {
         row.time_ns -= SCHEMA_LONGEST_WAIT_NS;
         row.weight = MIN(length, SCHEMA_LONGEST_WAIT_NS);
-        batch->taken++;
+        pipeline->weights[row.channel] += row.weight;
+        batch->taken += !row.is_detail;
         if (!shedding_refuses_row(batch, &row))
             vec_add(&batch->samples, row);
     }
@@ -252,6 +270,8 @@ void pipeline_retry(struct pipeline *pipeline, int64_t expiry)
         }
         pipeline->shared->parked_bytes -= parked->size;
         pipeline->parked_bytes -= parked->size;
+        for (size_t i = 0; i < LENGTH(parked->sample.marks); i++)
+            module_unref(parked->sample.marks[i].module);
         free(parked);
     }
     pipeline->parked.len = kept;
@@ -266,10 +286,11 @@ struct batch *pipeline_close_batch(struct pipeline *pipeline, int64_t drained)
     publisher_publish(&pipeline->publisher, oldest_to_come - exit_grace, batch);
     pipeline_count_lost_metadata(pipeline, LOSS_DETACHED, pipeline->tracker->detached, drained);
     pipeline->tracker->detached = 0;
+    marks_tidy(&pipeline->marks);
     if (batch_is_empty(batch))
         return NULL;
     pipeline->batch = NEW(struct batch);
     batch->closed_ns = clock_unix();
-    batch->complete_ns = unix_time(pipeline, oldest_to_come - source_delay);
+    batch->complete_ns = pipeline_unix_time(pipeline, oldest_to_come - source_delay);
     return batch;
 }

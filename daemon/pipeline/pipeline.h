@@ -9,16 +9,18 @@
 
 #include "pipeline/increments.h"
 #include "pipeline/interpreters.h"
+#include "pipeline/marks.h"
 #include "pipeline/publisher.h"
 #include "pipeline/shared.h"
 #include "track/tracker.h"
 
-/* The caller sets the fields up to `kernel_is_hidden`, zeroes the rest, and calls pipeline_open. */
+/* The caller sets the fields up to `details`, zeroes the rest, and calls pipeline_open. */
 struct pipeline {
     struct collector_shared *shared;
     struct tracker *tracker;
     const char *only;      /* a glob over the names of threads, or NULL */
     bool kernel_is_hidden; /* all of it is then one frame */
+    uint32_t details; /* a bit for each channel whose rows are no samples; see SCHEMA_DETAILS */
 
     /* Samples before and after these are no part of the recording. The caller sets them in time. */
     int64_t began, ended;
@@ -30,6 +32,8 @@ struct pipeline {
     uint64_t weights[MAX_CHANNELS];   /* of the samples so far */
     VEC(struct parked *) parked;      /* oldest first */
     size_t parked_bytes;
+    struct marks marks;
+    unsigned awaited; /* stacks that a source is still fetching, without which it cannot end */
 };
 
 void pipeline_open(struct pipeline *pipeline, int64_t *last_task_id);
@@ -42,6 +46,11 @@ void pipeline_release(struct pipeline *pipeline);
 static inline bool pipeline_covers(const struct pipeline *pipeline, int64_t time)
 {
     return time >= pipeline->began && time <= pipeline->ended;
+}
+
+static inline int64_t pipeline_unix_time(const struct pipeline *pipeline, int64_t time)
+{
+    return time + pipeline->tracker->table.wall_offset;
 }
 
 /* All the steps, for a sample whose weight is known when it is taken. */
@@ -69,6 +78,12 @@ struct stretch {
     enum cut cut;
 };
 void pipeline_add_stretch(struct pipeline *pipeline, const struct stretch *stretch);
+/* Likewise, a row that its source has made by itself. */
+void pipeline_add_row(struct pipeline *pipeline, struct sample_row row,
+                      const struct code_address *frames, size_t count);
+/* The frames of a kernel chain alone. They last until the next call on the pipeline. */
+const struct trace *pipeline_trace_kernel(struct pipeline *pipeline, struct cursor chain,
+                                          int64_t time);
 
 /* For what was lost between two times, which may be the same. Lost samples also count as taken. */
 void pipeline_count_lost(struct pipeline *pipeline, enum loss reason, uint64_t count, int64_t since,

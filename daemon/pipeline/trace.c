@@ -1,7 +1,7 @@
 #include "pipeline/trace.h"
 
-static void add_kernel_frames(struct collector_shared *shared, bool kernel_is_hidden,
-                              const struct sample *sample, struct trace *trace)
+void trace_add_kernel_frames(struct collector_shared *shared, bool kernel_is_hidden,
+                             const struct sample *sample, struct trace *trace)
 {
     struct cursor chain = sample->kernel_chain;
     if (!chain.left && sample->in_kernel)
@@ -30,7 +30,7 @@ static bool build(const struct tracer *tracer, const struct sample *sample, stru
     uint64_t user_pc = sample->user.registers[ARCH_PC];
     trace->count = 0;
     trace->cut = CUT_NONE;
-    add_kernel_frames(tracer->shared, tracer->kernel_is_hidden, sample, trace);
+    trace_add_kernel_frames(tracer->shared, tracer->kernel_is_hidden, sample, trace);
 
     /* The kernel's own workers within a process have registers, but all zero. */
     if (user_pc && sample->user_abi == USER_64 && !sample->in_guest) {
@@ -103,4 +103,33 @@ bool trace_build(struct collector_shared *shared, bool kernel_is_hidden,
         sample->is_precise && !sample->in_guest && chain.left ? cursor_u64(&chain) : sample->ip;
     return interrupted == sample->ip ? build(&tracer, sample, trace)
                                      : build_precise(&tracer, sample, interrupted, trace);
+}
+
+static void drop_leaf_module(struct trace *trace)
+{
+    size_t count = 1;
+    while (count < trace->count && trace->frames[count].module == trace->frames[0].module)
+        count++;
+    if (count >= trace->count)
+        return;
+    trace->count -= count;
+    memmove(trace->frames, trace->frames + count, trace->count * sizeof(*trace->frames));
+}
+
+void trace_finish(const struct sample *sample, struct trace *trace)
+{
+    if (sample->is_in_own_code)
+        drop_leaf_module(trace);
+    size_t count = 0;
+    while (count < LENGTH(sample->marks) && sample->marks[count].module)
+        count++;
+    if (!count)
+        return;
+    if (trace->count + count > LENGTH(trace->frames)) {
+        trace->count = LENGTH(trace->frames) - count;
+        trace->cut = CUT_DEPTH;
+    }
+    memmove(trace->frames + count, trace->frames, trace->count * sizeof(*trace->frames));
+    memcpy(trace->frames, sample->marks, count * sizeof(*trace->frames));
+    trace->count += count;
 }

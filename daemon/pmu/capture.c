@@ -1,6 +1,7 @@
 #include "pmu/capture.h"
 
 #include "pmu/record.h"
+#include "pmu/tracing.h"
 #include "unwind/unwind.h"
 #include "wire/wire.h"
 
@@ -14,7 +15,30 @@ static bool has_event_for_bpf(const struct plan *plan)
     return has_one && plan->call_graph == CALL_GRAPH_DWARF;
 }
 
-static int try_bpf(struct plan *plan, struct error *error)
+static bool samples_events(const struct plan *plan)
+{
+    bool has_one =
+        !plan->events.len || plan->optional_events.len || (plan->adds_off_cpu && !plan->least_wait);
+    vec_each(event, &plan->events)
+        has_one |= !pmu_event_is_traced(event) && !(event->is_off_cpu && plan->least_wait);
+    return has_one;
+}
+
+static int load(struct plan *plan, unsigned tracing, struct error *error)
+{
+    struct capture_needs needs = {plan->stack_bytes ?: CAPTURE_LARGEST_STACK, samples_events(plan),
+                                  tracing};
+    int result = capture_program_load(needs, &plan->program, error);
+    if (result == 0 || !tracing || tracing_asker(plan))
+        return result;
+    struct error why = *error;
+    needs.tracing = 0;
+    TRY(capture_program_load(needs, &plan->program, error));
+    plan_notice(plan, TRACING_MISSING "%s" CURE "%s", why.cause, why.cure);
+    return 0;
+}
+
+static int try_bpf(struct plan *plan, unsigned tracing, struct error *error)
 {
     bool is_required = plan->capture == CAPTURE_BPF;
     if (!has_event_for_bpf(plan))
@@ -22,8 +46,9 @@ static int try_bpf(struct plan *plan, struct error *error)
                                   "BPF copies stacks only for --call-graph dwarf, and not at "
                                   "tracepoints or precise events" CURE "leave out --capture bpf")
                            : 0;
-    int result =
-        capture_program_load(plan->stack_bytes ?: CAPTURE_LARGEST_STACK, &plan->program, error);
+    int result = load(plan, tracing, error);
+    if (result < 0 && tracing_asker(plan))
+        return error_prefix(error, "%s needs BPF: ", tracing_asker(plan));
     if (result < 0 && is_required)
         return error_prefix(error, "cannot capture with BPF: ");
     if (result < 0)
@@ -31,10 +56,10 @@ static int try_bpf(struct plan *plan, struct error *error)
     return 0;
 }
 
-int capture_settle(struct plan *plan, struct error *error)
+int capture_settle(struct plan *plan, unsigned tracing, struct error *error)
 {
     if (plan->capture != CAPTURE_PERF)
-        TRY(try_bpf(plan, error));
+        TRY(try_bpf(plan, tracing, error));
     if (plan->call_graph != CALL_GRAPH_DWARF)
         return 0;
     if (plan->program) {

@@ -9,8 +9,8 @@
 #define CAPTURE_MISSING \
     "without BPF, deep stacks are cut and interpreters' functions are not shown: "
 
-/* Sets the plan's program and its stack_bytes. */
-int capture_settle(struct plan *plan, struct error *error);
+/* Sets the plan's program and its stack_bytes. `tracing` is from tracing_choose. */
+int capture_settle(struct plan *plan, unsigned tracing, struct error *error);
 /* What perf copies for the events that BPF does not take. */
 uint32_t capture_perf_stack_bytes(const struct plan *plan);
 /* Each a constant with a cause and a cure, or NULL if the plan does get application frames. */

@@ -19,7 +19,7 @@ int confine_event(struct plan *plan, struct pmu_event *event, struct error *erro
         return 0;
     vec_each(variant, &event->variants) {
         const struct perf_event_attr asked = variant->attr;
-        if (!is_generic(&asked) || event->is_uncore || asked.exclude_user ||
+        if (!is_generic(&asked) || event->kind || event->is_uncore || asked.exclude_user ||
             (event->chose_modes && !asked.exclude_kernel))
             return fail(
                 error, EACCES,

@@ -179,6 +179,9 @@ int contexts_open(struct contexts *contexts, struct plan *plan, struct error *er
 
 void contexts_close(struct contexts *contexts)
 {
+    probe_set_free(TAKE(contexts->probes));
+    if (contexts->plan && contexts->plan->tracer)
+        tracer_release(contexts->plan->tracer);
     vec_each(site, &contexts->sites)
         site_free(*site);
     vec_free(&contexts->sites);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "pmu/probe_set.h"
 #include "pmu/site.h"
 
 enum { CONTEXTS_MAX_EXIT_RINGS = 2048 };
@@ -11,6 +12,7 @@ struct contexts {
     ring_set cpus;
     VEC(struct site *) sites; /* those of threads do not change once they are open */
     struct map channels;      /* a sampling event's id -> its channel + 1 */
+    struct probe_set *probes; /* or NULL; whoever opens the rest sets it afterwards */
 };
 
 /* Events on CPUs wait for contexts_enable, and those on a command for its exec. The rest are on. */

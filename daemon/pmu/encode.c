@@ -2,10 +2,13 @@
 
 #include <ctype.h>
 
+#include "base/clock.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "format/schema.h"
 #include "pmu/generic.h"
+#include "pmu/perf.h"
+#include "pmu/probe_name.h"
 #include "pmu/tracepoint.h"
 
 void encode_each_event(const char *sysfs, event_visitor *visit, void *context)
@@ -294,6 +297,32 @@ static int encode_by_name(struct encoder *encoder)
     return is_known ? MIN(is_known, 0) : explain_unknown(stem, encoder->sysfs, encoder->error);
 }
 
+void encode_traced(struct pmu_event *event, enum event_kind kind)
+{
+    event->kind = kind;
+    vec_add(&event->variants, {perf_dummy()});
+}
+
+/* Returns whether it is one of pmcd's own events, or a failure. */
+static int try_own_name(struct pmu_event *event, struct error *error)
+{
+    struct probe_name probe;
+    if (probe_name_is(event->name)) {
+        TRY(probe_name_parse(event->name, &probe, error));
+        encode_traced(event, EVENT_PROBE);
+    } else if (text_equal(event->name, SCHEMA_SYSCALL)) {
+        encode_traced(event, EVENT_SYSCALL);
+    } else if (text_equal(event->name, SCHEMA_ALLOC)) {
+        encode_traced(event, EVENT_ALLOC);
+    } else if (text_equal(event->name, SCHEMA_STACKS)) {
+        event->kind = EVENT_STACKS;
+        vec_add(&event->variants, {{.type = PERF_TYPE_SOFTWARE,
+                                    .config = PERF_COUNT_SW_CPU_CLOCK,
+                                    .sample_period = MILLISECOND}});
+    }
+    return event->variants.len > 0;
+}
+
 int encode_event(struct pmu_event *event, const char *sysfs, struct error *error)
 {
     struct encoder encoder = {event, sysfs, .error = error};
@@ -307,6 +336,9 @@ int encode_event(struct pmu_event *event, const char *sysfs, struct error *error
                     NULL);
         return 0;
     }
+    int is_own = try_own_name(event, error);
+    if (is_own)
+        return MIN(is_own, 0);
     sysfs_read_pmus(sysfs, &encoder.pmus);
     vec_each(pmu, &encoder.pmus)
         encoder.kinds_of_core += pmu->is_core && pmu->cpus.len;

@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "format/schema.h"
 #include "pmu/encode.h"
+#include "pmu/probe_name.h"
+#include "pmu/tracepoint.h"
 
 struct parser {
     const char *sysfs;
@@ -73,10 +75,10 @@ static int add_event(const struct parser *parser, const char *text, size_t lengt
 /* The length up to the first comma that is neither in a group nor among a PMU's terms. */
 static size_t item_length(const char *text, size_t length)
 {
-    bool in_group = false, in_terms = false;
+    bool in_group = false, in_terms = false, has_path = probe_name_is(text);
     size_t at = 0;
     for (; at < length && (text[at] != ',' || in_group || in_terms); at++) {
-        in_terms ^= text[at] == '/';
+        in_terms ^= text[at] == '/' && !has_path;
         in_group = text[at] == '{' || (in_group && text[at] != '}');
     }
     return at;
@@ -99,6 +101,57 @@ static int add_group(const struct parser *parser, const char *text, size_t lengt
     return 0;
 }
 
+struct expansion {
+    const char *glob;
+    event_names names;
+};
+
+static void expand(void *context, const struct event_description *event)
+{
+    struct expansion *expansion = context;
+    if (text_matches(expansion->glob, event->name))
+        vec_add(&expansion->names, mem_strdup(event->name));
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static int add_matches(const struct parser *parser, const char *glob)
+{
+    struct expansion found = {glob};
+    tracepoint_each_event(expand, &found);
+    vec_sort(&found.names, compare_names);
+    int result = 0;
+    if (!found.names.len)
+        result = fail_as(
+            parser->error, ERROR_UNKNOWN_EVENT, EINVAL,
+            "no tracepoint matches '%.200s'" CURE "'pmcctl events tracepoint' lists all", glob);
+    else if (parser->events->len + found.names.len > MAX_CHANNELS)
+        result =
+            fail_as(parser->error, ERROR_UNKNOWN_EVENT, EINVAL,
+                    "'%.200s' matches %zu tracepoints, and a recording takes at most %d events" CURE
+                    "narrow it",
+                    glob, found.names.len, MAX_CHANNELS);
+    vec_each(name, &found.names) {
+        if (result == 0 && !is_listed(parser, *name))
+            result = add_event(parser, *name, strlen(*name), "", false);
+        free(*name);
+    }
+    vec_free(&found.names);
+    return result;
+}
+
+static int add_item(const struct parser *parser, const char *text, size_t length)
+{
+    AUTO_FREE char *item = mem_strndup(text, length);
+    if (*item == '{')
+        return add_group(parser, text, length);
+    bool is_glob = strchr(item, ':') && strpbrk(item, "*?[") && !probe_name_is(item);
+    return is_glob ? add_matches(parser, item) : add_event(parser, text, length, "", false);
+}
+
 int pmu_event_parse_optional(const char *text, const char *sysfs, pmu_event_list *events,
                              event_names *missing, struct error *error)
 {
@@ -106,8 +159,7 @@ int pmu_event_parse_optional(const char *text, const char *sysfs, pmu_event_list
     for (const char *end = text + strlen(text); text <= end;) {
         text += strspn(text, " ");
         size_t length = item_length(text, end - text);
-        TRY(*text == '{' ? add_group(&parser, text, length)
-                         : add_event(&parser, text, length, "", false));
+        TRY(add_item(&parser, text, length));
         text += length + 1;
     }
     return 0;
@@ -124,6 +176,7 @@ void pmu_event_release(struct pmu_event *event)
     vec_each(variant, &event->variants)
         vec_free(&variant->cpus);
     vec_free(&event->variants);
+    vec_free(&event->fields);
     free(TAKE(event->name));
 }
 
@@ -231,5 +284,17 @@ bool pmu_event_uses_pmu(const struct pmu_event *event)
 
 const char *pmu_event_unit(const struct pmu_event *event)
 {
-    return pmu_event_is_clock(event) || event->is_off_cpu ? "nanoseconds" : "count";
+    switch (event->kind) {
+    case EVENT_STACKS:
+        return "count";
+    case EVENT_ALLOC:
+    case EVENT_INUSE:
+        return "bytes";
+    case EVENT_WAKERS:
+    case EVENT_SYSCALL:
+    case EVENT_FREED:
+        return "nanoseconds";
+    default:
+        return pmu_event_is_clock(event) || event->is_off_cpu ? "nanoseconds" : "count";
+    }
 }

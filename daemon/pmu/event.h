@@ -11,8 +11,30 @@ struct event_variant {
     uint32_t pmu; /* the type of that kind or unit; 0 if `cpus` is empty */
 };
 
+/* For all but the first two, BPF makes the samples, and perf's own event is a dummy. */
+enum event_kind {
+    EVENT_OF_PERF,
+    EVENT_STACKS, /* a clock, for the threads that are running */
+    EVENT_LONG_WAITS,
+    EVENT_WAKERS,
+    EVENT_SYSCALL,
+    EVENT_PROBE,
+    EVENT_ALLOC,
+    EVENT_INUSE,
+    EVENT_FREED,
+};
+
+/* One of a tracepoint's. */
+struct event_field {
+    char name[64];
+    uint16_t offset, size;
+    enum { FIELD_UNSIGNED, FIELD_SIGNED, FIELD_TEXT, FIELD_TEXT_ELSEWHERE } kind;
+};
+
 struct pmu_event {
     char *name;
+    enum event_kind kind;
+    VEC(struct event_field) fields;     /* that its samples keep */
     VEC(struct event_variant) variants; /* at least one */
     struct event_scale scale;
     uint64_t nominal_hz; /* if a fixed period stands in for a frequency */
@@ -66,6 +88,15 @@ bool pmu_event_is_clock(const struct pmu_event *event);
 static inline bool pmu_event_suits_bpf(const struct pmu_event *event)
 {
     return event->variants.at->attr.type != PERF_TYPE_TRACEPOINT && !event->is_precise;
+}
+static inline bool pmu_event_is_traced(const struct pmu_event *event)
+{
+    return event->kind > EVENT_STACKS;
+}
+/* See SCHEMA_DETAILS. */
+static inline bool pmu_event_is_detail(const struct pmu_event *event)
+{
+    return event->kind == EVENT_WAKERS || event->kind == EVENT_FREED;
 }
 bool pmu_event_uses_pmu(const struct pmu_event *event);
 const char *pmu_event_unit(const struct pmu_event *event);

@@ -14,8 +14,10 @@
 #include "pmu/capture.h"
 #include "pmu/confine.h"
 #include "pmu/exit_reports.h"
+#include "pmu/fields.h"
 #include "pmu/record.h"
 #include "pmu/slots.h"
+#include "pmu/tracing.h"
 #include "pmu/trial.h"
 #include "pmu/uncore.h"
 #include "system/procfs.h"
@@ -53,7 +55,10 @@ void plan_release(struct plan *plan)
     vec_free(&plan->unsupported);
     vec_free(&plan->optional_events);
     vec_free(&plan->ids);
+    vec_free(&plan->fields);
+    plan->tracer = NULL;
     capture_program_free(TAKE(plan->program));
+    capture_program_free(TAKE(plan->counter));
     cgroup_close(&plan->cgroup);
     free(TAKE(plan->only));
     free(TAKE(plan->name));
@@ -175,6 +180,8 @@ static int prepare_event(struct plan *plan, struct pmu_event *event, struct erro
             attr->freq = attr->sample_period = attr->precise_ip = 0;
             continue;
         }
+        if (pmu_event_is_traced(event))
+            continue;
         choose_rate(plan, event, attr);
         TRY(spare_tickless_cpus(plan, event, attr, error));
         ask_for_samples(plan, event, attr);
@@ -227,11 +234,30 @@ static int choose_events_to_count(struct plan *plan, struct error *error)
     return 0;
 }
 
+int plan_parse_events(struct plan *plan, const char *text, bool may_lack, struct error *error)
+{
+    /* What a glob matches, or the nearest name, could be a probe that tells what root looks into.
+     */
+    int result = plan->is_confined && strpbrk(text, "*?[")
+                     ? fail_as(error, ERROR_UNKNOWN_EVENT, EINVAL, "it is a glob")
+                     : pmu_event_parse_optional(text, SYSFS_PMUS, &plan->events,
+                                                may_lack ? &plan->unsupported : NULL, error);
+    if (result < 0 && plan->is_confined && error->id == ERROR_UNKNOWN_EVENT)
+        return fail(error, EINVAL, "unknown event in '%.200s'" CURE "'pmcctl events' lists all",
+                    text);
+    return result;
+}
+
 static int add_optional_events(struct plan *plan, struct error *error)
 {
     size_t first = plan->events.len;
     vec_each(text, &plan->optional_events)
-        TRY(pmu_event_parse_optional(*text, SYSFS_PMUS, &plan->events, &plan->unsupported, error));
+        TRY(plan_parse_events(plan, *text, true, error));
+    /* What these need has been loaded, and its asker checked, before now. */
+    for (size_t i = first; i < plan->events.len; i++)
+        if (plan->events.at[i].kind)
+            return fail(error, EINVAL, "'%s' cannot be optional" CURE "name it with -e",
+                        plan->events.at[i].name);
     TRY(settle_events(plan, first, error));
     AUTO_BUFFER names = {0};
     vec_each(name, &plan->unsupported)
@@ -248,12 +274,14 @@ static int add_optional_events(struct plan *plan, struct error *error)
 
 static int settle_off_cpu(struct plan *plan, struct error *error)
 {
+    bool has_it = false;
+    vec_each(event, &plan->events)
+        has_it |= event->is_off_cpu;
+    if (!has_it && plan->adds_off_cpu)
+        TRY(try_event(plan, SCHEMA_OFF_CPU, error));
+    TRY(tracing_add_events(plan, error));
     vec_each(event, &plan->events)
         plan->off_cpu = event->is_off_cpu ? event : plan->off_cpu;
-    if (plan->off_cpu || !plan->adds_off_cpu)
-        return 0;
-    TRY(try_event(plan, SCHEMA_OFF_CPU, error));
-    plan->off_cpu = vec_last(&plan->events);
     return 0;
 }
 
@@ -288,7 +316,8 @@ static void find_timekeeper(struct plan *plan)
     const struct pmu_event *clock = NULL, *other = NULL;
     vec_each(event, &plan->events) {
         const struct perf_event_attr *attr = &event->variants.at->attr;
-        if (attr->type == PERF_TYPE_SOFTWARE && !event->is_grouped && !attr->exclusive)
+        if (attr->type == PERF_TYPE_SOFTWARE && !event->is_grouped && !attr->exclusive &&
+            !event->kind)
             *(attr->config == PERF_COUNT_SW_TASK_CLOCK ? &clock : &other) = event;
     }
     if (clock && other && plan_counts_on_threads(plan) && plan->scope == SCOPE_COMMAND) {
@@ -314,16 +343,20 @@ int plan_settle(struct plan *plan, struct error *error)
     plan->max_chain =
         file_read_number("/proc/sys/kernel/perf_event_max_stack", PERF_MAX_STACK_DEPTH);
     TRY(settle_following(plan, error));
+    unsigned tracing;
+    TRY(tracing_choose(plan, &tracing, error));
     if (plan_samples(plan)) {
         plan->cgroup_hierarchy = cgroup_hierarchy_of_samples();
-        TRY(capture_settle(plan, error));
+        TRY(capture_settle(plan, tracing, error));
     }
+    TRY(tracing_start(plan, tracing, error));
     if (plan->events.len || plan->names_events)
         TRY(settle_events(plan, 0, error));
     else
         TRY((plan_samples(plan) ? choose_event_to_sample : choose_events_to_count)(plan, error));
     TRY(add_optional_events(plan, error));
     TRY(settle_off_cpu(plan, error));
+    TRY(fields_settle(plan, error));
     TRY(trial_check_together(plan, error));
     TRY(confine_check_rate(plan, error));
     if (plan_samples(plan))
@@ -337,15 +370,17 @@ int plan_settle(struct plan *plan, struct error *error)
 uint64_t plan_period(const struct pmu_event *event)
 {
     const struct perf_event_attr *attr = &event->variants.at->attr;
-    return event->is_off_cpu           ? 0
-           : !attr->freq               ? attr->sample_period
-           : pmu_event_is_clock(event) ? SECOND / attr->sample_freq
-                                       : 0;
+    return event->is_off_cpu || event->kind ? 0
+           : !attr->freq                    ? attr->sample_period
+           : pmu_event_is_clock(event)      ? SECOND / attr->sample_freq
+                                            : 0;
 }
 
 static uint64_t hz_of(const struct pmu_event *event)
 {
     const struct perf_event_attr *attr = &event->variants.at->attr;
+    if (event->kind == EVENT_INUSE || pmu_event_is_detail(event))
+        return 0;
     return attr->freq                  ? attr->sample_freq
            : pmu_event_is_clock(event) ? SECOND / attr->sample_period
                                        : event->nominal_hz ?: GUESSED_HZ;
@@ -376,7 +411,7 @@ uint64_t plan_bytes_per_second(const struct plan *plan)
     vec_each(event, &plan->events) {
         if (!plan_gives_to_bpf(plan, event))
             bytes += hz_of(event) * (OTHER_FIELDS + event->variants.at->attr.sample_stack_user);
-        else if (event->is_off_cpu)
+        else if (event->is_off_cpu && !pmu_event_is_traced(event))
             bytes += SWITCH_BYTES_PER_SECOND / 2;
     }
     return bytes;

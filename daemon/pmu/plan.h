@@ -47,6 +47,11 @@ struct plan {
     bool skip_idle;
     bool names_events; /* so it gets no default, even if all were left out */
     bool adds_off_cpu; /* to the events that were named, or to the default */
+    bool omits_wakers;
+    int64_t least_wait;       /* shorter ones are sampled; 0 to take all */
+    const char *heap_library; /* its path for a command, which has it preloaded; borrowed */
+    const char *filter;       /* for tracepoints, or NULL; borrowed */
+    event_names fields;       /* likewise borrowed */
 
     /* Under allow_users: only the owner's tasks, in user space, and within these quotas. */
     bool is_confined;
@@ -56,6 +61,8 @@ struct plan {
     /* Set by plan_settle: */
     unsigned max_chain;
     struct capture_program *program; /* NULL unless BPF copies the stacks */
+    struct capture_program *counter; /* the same in a plan that counts the hits of uprobes */
+    struct tracer *tracer;           /* of either; NULL unless it traces */
     const char *cgroup_hierarchy;    /* if samples carry the ids of its cgroups, else NULL */
     const struct pmu_event *off_cpu; /* or NULL */
     /* If set, `clock` is not opened: it is the time for which `timekeeper` ran. */
@@ -94,6 +101,25 @@ static inline bool plan_samples(const struct plan *plan)
 static inline bool plan_gives_to_bpf(const struct plan *plan, const struct pmu_event *event)
 {
     return plan->program && pmu_event_suits_bpf(event);
+}
+
+/* The first of that kind, or NULL. */
+static inline const struct pmu_event *plan_event(const struct plan *plan, enum event_kind kind)
+{
+    vec_each(event, &plan->events)
+        if (event->kind == kind)
+            return event;
+    return NULL;
+}
+
+static inline unsigned plan_channel(const struct plan *plan, enum event_kind kind)
+{
+    return plan_event(plan, kind) - plan->events.at;
+}
+
+static inline bool plan_traces(const struct plan *plan, unsigned tracing)
+{
+    return plan->tracer && (plan->tracer->tracing & tracing);
 }
 
 static inline bool plan_tracks_tasks(const struct plan *plan)
@@ -139,7 +165,7 @@ static inline bool plan_discards(const struct plan *plan)
     vec_each(event, &plan->events)
         if (event->skips_idle)
             return true;
-    return plan->only || plan->off_cpu || plan_filters_users(plan) ||
+    return plan->only || plan->off_cpu || plan->tracer || plan_filters_users(plan) ||
            plan_opens_cpus(plan) != plan_is_per_cpu(plan);
 }
 
@@ -156,7 +182,7 @@ static inline bool plan_needs_sample_rings(const struct plan *plan)
 /* Waking us for a fork costs the task time: worth it only to open its files, or a counter on it. */
 static inline bool plan_wakes_for_tasks(const struct plan *plan)
 {
-    return plan_samples(plan) || plan->splits_tasks;
+    return plan_samples(plan) || plan->splits_tasks || plan->tracer;
 }
 
 /* At so low a rate, waking up costs more than the samples do, so the work is bunched. */
@@ -169,3 +195,5 @@ static inline bool plan_has_low_rate(const struct plan *plan)
 bool plan_uses_pmu(const struct plan *plan);
 /* Whether the two can want the same hardware counters at the same time. */
 bool plan_competes(const struct plan *plan, const struct plan *other);
+/* Adds those of one list. With `may_lack`, one that the machine lacks goes into `unsupported`. */
+int plan_parse_events(struct plan *plan, const char *text, bool may_lack, struct error *error);

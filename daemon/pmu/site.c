@@ -79,6 +79,12 @@ static int open_one(struct site *site, const struct plan *plan, struct opening o
         return fail(error, errno,
                     "cannot attach a BPF program to '%s': %m" CURE "use --capture perf",
                     opening.name);
+    if (result >= 0 && plan->filter && opening.attr.type == PERF_TYPE_TRACEPOINT &&
+        ioctl(fd, PERF_EVENT_IOC_SET_FILTER, plan->filter) < 0)
+        return fail(error, EINVAL,
+                    "the kernel refuses the filter '%.200s' for '%s'" CURE
+                    "compare that tracepoint's fields, as in 'prev_pid > 0 && prev_comm ~ \"a*\"'",
+                    plan->filter, opening.name);
     return result < 0 ? perf_explain(result, opening.name, &opening.attr, place, error) : result;
 }
 
@@ -212,6 +218,8 @@ static int open_groups(struct site *site, struct plan *plan, struct placing plac
     for (size_t at = 0, count; at < plan->events.len; at += count) {
         const struct pmu_event *first = &plan->events.at[at];
         count = pmu_event_group_size(&plan->events, at);
+        if (pmu_event_is_traced(first) && plan_samples(plan))
+            continue;
         /* A package is read on a CPU of the kernel's choice. */
         if (first != plan->clock && (first->is_uncore || plan_covers_cpu(plan, placing.cpu)))
             TRY(open_group(site, plan, first, count, placing, error));

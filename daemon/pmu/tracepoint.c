@@ -7,6 +7,8 @@
 #include "base/scope.h"
 #include "pmu/directory.h"
 
+enum { LARGEST_FORMAT = 1 << 16 };
+
 static int open_events(void)
 {
     static const char *const usual[] = {"/sys/kernel/tracing/events",
@@ -24,19 +26,31 @@ static int open_events(void)
     return root < 0 ? -1 : openat(root, "events", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-int tracepoint_encode(const char *system, const char *name, struct perf_event_attr *attr)
+static int read_file(const char *system, const char *name, const char *file, struct buffer *text)
 {
     AUTO_CLOSE int events = open_events();
     if (events < 0)
         return -EACCES;
     AUTO_CLOSE int folder = directory_open_any_case(events, system);
     AUTO_CLOSE int tracepoint = directory_open_any_case(folder, name);
+    return tracepoint < 0 || file_read(tracepoint, file, LARGEST_FORMAT, text) < 0 ? -ENOENT : 0;
+}
+
+int tracepoint_encode(const char *system, const char *name, struct perf_event_attr *attr)
+{
     AUTO_BUFFER id = {0};
-    if (tracepoint < 0 || file_read_line(tracepoint, "id", &id) < 0)
-        return -ENOENT;
-    *attr =
-        (struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT, .config = strtoull(id.at, NULL, 10)};
+    TRY(read_file(system, name, "id", &id));
+    *attr = (struct perf_event_attr){.type = PERF_TYPE_TRACEPOINT,
+                                     .config = strtoull(buffer_text(&id), NULL, 10)};
     return 0;
+}
+
+int tracepoint_read_format(const char *event, struct buffer *format)
+{
+    AUTO_FREE char *copy = mem_strdup(event);
+    char *rest = copy;
+    const char *system = strsep(&rest, ":"), *name = strsep(&rest, ":");
+    return name ? read_file(system, name, "format", format) : -ENOENT;
 }
 
 struct listing {

@@ -22,6 +22,8 @@
 #include "runtime/memory.h"
 #include "runtime/step.h"
 
+struct walk;
+
 struct runtime {
     const char *language; /* as it is stored */
     const char *title;    /* for people */
@@ -48,6 +50,9 @@ struct runtime {
     /* In the daemon: adds the functions of one native frame, and steps to its caller. */
     enum cut (*step)(struct step *step);
     const char *other_cure; /* if its frames cannot be had */
+
+    /* For every runtime: its NAME_step, which an inspector runs on a thread that is blocked. */
+    int (*walk)(struct walk *walk);
 };
 
 /* NULL for a number that is none. */

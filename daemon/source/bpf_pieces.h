@@ -1,14 +1,15 @@
-/* Puts a sample together from the records that the BPF program wrote for it. */
+/* Puts a sample together from the records that a BPF program wrote for it. */
 #pragma once
 
 #include "base/buffer.h"
+#include "base/mem.h"
 #include "bpf/abi.h"
 #include "pmu/record.h"
 
-/* One serves for all rings, if each is left only between samples. Empty when zeroed. */
+/* One serves for all rings. Empty when zeroed. */
 struct bpf_pieces {
-    struct buffer bytes; /* of the sample so far */
-    uint64_t sequence;
+    VEC(struct unfinished_sample) unfinished; /* at most one for each slot */
+    struct buffer finished;                   /* the latest that had several pieces */
 };
 
 enum bpf_piece_result { BPF_PIECE_MORE, BPF_PIECE_SAMPLE, BPF_PIECE_MALFORMED };
@@ -20,3 +21,6 @@ enum bpf_piece_result { BPF_PIECE_MORE, BPF_PIECE_SAMPLE, BPF_PIECE_MALFORMED };
 enum bpf_piece_result bpf_pieces_take(struct bpf_pieces *pieces, const struct ring_record *record,
                                       uint64_t sample_type, unsigned max_chain,
                                       struct capture_piece *piece, struct sample *sample);
+/* Adds what a last piece and all the sample's bytes tell. False if they do not fit each other. */
+bool bpf_pieces_fill(const struct capture_piece *piece, struct cursor all, struct sample *sample);
+void bpf_pieces_release(struct bpf_pieces *pieces);

@@ -31,6 +31,7 @@ struct bpf_samples {
     struct source *perf_samples;
     int epoll; /* of the rings, which come and go */
     struct bpf_pieces pieces;
+    struct traced_taker takers[CAPTURE_KINDS];
     int64_t marked, marked_before;
     struct cpu_state cpus[]; /* in the order of the contexts' CPUs */
 };
@@ -73,6 +74,15 @@ static void take_sample(struct bpf_samples *samples, const struct capture_piece 
     const struct pmu_event *event = contexts_event(source->contexts, piece->event_id);
     if (!pipeline_covers(source->pipeline, sample->time))
         return;
+    const struct traced_taker *taker = &samples->takers[piece->kind];
+    if (taker->take) {
+        /* Its kernel chain leads only to the tracepoint. */
+        sample->kernel_chain = (struct cursor){0};
+        sample->in_kernel = sample->in_guest = sample->chain_is_full = false;
+        sample->ip = sample->user.registers[ARCH_PC];
+        taker->take(taker->source, &piece->detail, sample);
+        return;
+    }
     if (!event) {
         pipeline_count_lost(source->pipeline, LOSS_MALFORMED, 1, sample->time, sample->time);
         return;
@@ -82,39 +92,31 @@ static void take_sample(struct bpf_samples *samples, const struct capture_piece 
     perf_samples_hand_over(samples->perf_samples, event, sample);
 }
 
-/* With `may_go_on`, it leaves the pieces of a sample that has not ended by `head` for next time. */
 static void drain_ring(struct bpf_samples *samples, struct cpu_state *state, struct ring *ring,
-                       uint64_t head, bool may_go_on)
+                       uint64_t head)
 {
     const struct plan *plan = plan_of(samples);
     struct pipeline *pipeline = samples->source.pipeline;
-    uint64_t sample_type = capture_sample_type(plan), unfinished = ring->tail;
+    uint64_t sample_type = capture_sample_type(plan);
     struct ring_record record;
-    for (uint64_t start = ring->tail; ring_next(ring, head, pipeline->shared->scratch, &record) > 0;
-         start = ring->tail) {
+    while (ring_next(ring, head, pipeline->shared->scratch, &record) > 0) {
         if (record.header.type != PERF_RECORD_SAMPLE)
             continue;
         struct capture_piece piece;
         struct sample sample;
         enum bpf_piece_result result = bpf_pieces_take(&samples->pieces, &record, sample_type,
                                                        plan->max_chain, &piece, &sample);
-        if (result == BPF_PIECE_MORE) {
-            unfinished = piece.offset ? unfinished : start;
-            continue;
-        }
         sample.cpu = ring->cpu;
         if (result == BPF_PIECE_SAMPLE)
             take_sample(samples, &piece, &sample);
-        else if (piece.is_last) /* it began in the ring before this one */
+        else if (result == BPF_PIECE_MALFORMED &&
+                 piece.is_last) /* it began in the ring before this one */
             pipeline_count_lost(pipeline, LOSS_RING_FULL, 1, sample.time, sample.time);
         state->last_time = MAX(state->last_time, sample.time);
         volatile struct capture_cpu *shared = capture_program_cpu(plan->program, ring->cpu);
         shared->consumed = MAX(shared->consumed, piece.written);
-        unfinished = ring->tail;
         ring_release(ring);
     }
-    if (may_go_on)
-        ring->tail = unfinished;
     ring_release(ring);
 }
 
@@ -129,6 +131,10 @@ static void count_missed(struct bpf_samples *samples, const struct cpu_state *st
     if (state->marked.skipped > state->counted.skipped)
         pipeline_count_lost(pipeline, LOSS_BPF_SKIPPED,
                             state->marked.skipped - state->counted.skipped,
+                            MIN(samples->marked_before, until), until);
+    if (state->marked.lost_details > state->counted.lost_details)
+        pipeline_count_lost(pipeline, LOSS_DETAILS,
+                            state->marked.lost_details - state->counted.lost_details,
                             MIN(samples->marked_before, until), until);
 }
 
@@ -145,9 +151,10 @@ static uint64_t needed_size(struct bpf_samples *samples, struct cpu_state *state
         state->window_began = samples->marked;
         state->written_before_window = state->marked.written;
     }
-    bool was_full = state->marked.shortened > state->counted.shortened ||
-                    state->marked.lost - state->marked.unplugged >
-                        state->counted.lost - state->counted.unplugged;
+    bool was_full =
+        state->marked.shortened > state->counted.shortened ||
+        state->marked.lost + state->marked.lost_details - state->marked.unplugged >
+            state->counted.lost + state->counted.lost_details - state->counted.unplugged;
     return was_full ? MAX(needed, 4 * size) : needed;
 }
 
@@ -197,12 +204,12 @@ static void drain(struct source *source, int64_t until, bool is_last)
         struct cpu_state *state = &samples->cpus[i];
         if (state->former.control) {
             bool is_quiet = samples->marked - state->replaced > shortest_window;
-            drain_ring(samples, state, &state->former, state->former_head, !is_quiet);
+            drain_ring(samples, state, &state->former, state->former_head);
             if (is_quiet)
                 ring_close(&state->former);
         }
         if (rings->copies.control)
-            drain_ring(samples, state, &rings->copies, state->head, true);
+            drain_ring(samples, state, &rings->copies, state->head);
         count_missed(samples, state);
 
         uint64_t size = wanted_size(samples, state, rings->copies.size);
@@ -233,7 +240,7 @@ static void free_samples(struct source *source)
     for (size_t i = 0; i < source->contexts->cpus.len; i++)
         ring_close(&samples->cpus[i].former);
     scope_close(&samples->epoll);
-    buffer_free(&samples->pieces.bytes);
+    bpf_pieces_release(&samples->pieces);
     free(samples);
 }
 
@@ -257,4 +264,9 @@ struct source *bpf_samples_new(struct source base, struct source *perf_samples)
             watch(samples, EPOLL_CTL_ADD, rings->at[i].copies.fd);
     }
     return &samples->source;
+}
+
+void bpf_samples_route(struct source *source, enum capture_kind kind, struct traced_taker taker)
+{
+    ((struct bpf_samples *)source)->takers[kind] = taker;
 }

@@ -1,7 +1,9 @@
 #include "source/off_cpu.h"
 
 #include "base/clock.h"
+#include "source/still_stacks.h"
 #include "source/waits.h"
+#include "source/wakers.h"
 
 enum {
     SWITCH_ROOM = 128,    /* for a switch record, and the record of a loss before it */
@@ -17,6 +19,8 @@ struct other_losses {
 struct off_cpu {
     struct source source;
     struct waits waits;
+    struct still_stacks still;
+    struct wakers wakers;
     struct map ring_full_marks; /* (CPU, position at which its ring was full) -> when it had room */
     struct other_losses others[]; /* in the order of the contexts' CPUs */
 };
@@ -92,18 +96,54 @@ static uint64_t count_lost_samples(struct source *source, size_t index, struct l
     return of_others + (lost.count - of_others + RECORDS_PER_WAIT - 1) / RECORDS_PER_WAIT;
 }
 
+static void take_waking(struct source *source, const union capture_detail *detail,
+                        struct sample *sample)
+{
+    waits_note_switch(waits_of(source), detail->waking.tid, detail->waking.time, SWITCH_WOKEN);
+    wakers_take(&((struct off_cpu *)source)->wakers, detail, sample);
+}
+
+static void take_throttling(struct source *source, const union capture_detail *detail,
+                            struct sample *sample)
+{
+    (void)sample;
+    waits_note_switch(waits_of(source), detail->wait.tid, detail->wait.throttled, SWITCH_THROTTLED);
+}
+
+static void ask_for_stacks(struct off_cpu *off_cpu, const thread_listing *threads, int64_t time)
+{
+    struct stack_receiver receiver;
+    vec_each(thread, threads)
+        if (!thread->is_on_cpu &&
+            waits_expect_stack(&off_cpu->waits, thread->tid,
+                               (struct proc_place){thread->registers.sp, thread->registers.pc},
+                               &receiver))
+            still_stacks_ask(&off_cpu->still, thread, time, receiver);
+}
+
 static void begin(struct source *source, int64_t time)
 {
     const struct plan *plan = source->contexts->plan;
     waits_begin(waits_of(source), time);
-    if (plan->scope != SCOPE_COMMAND) /* whose events come on only at its exec */
-        waits_find_blocked(waits_of(source), time,
-                           plan->scope == SCOPE_THREADS ? &plan->ids : NULL);
+    if (plan->scope == SCOPE_COMMAND) /* whose events come on only at its exec */
+        return;
+    CLEANUP(thread_listing_free) thread_listing threads = {0};
+    if (plan->tracer)
+        tracer_list(plan->tracer, true, false, &threads);
+    waits_find_blocked(waits_of(source), time, plan->scope == SCOPE_THREADS ? &plan->ids : NULL);
+    ask_for_stacks((struct off_cpu *)source, &threads, time);
+}
+
+static int64_t next_pass(const struct source *source)
+{
+    return still_stacks_next_pass(&((const struct off_cpu *)source)->still);
 }
 
 static void drain(struct source *source, int64_t until, bool is_last)
 {
     waits_advance(waits_of(source), until, is_last);
+    late_stacks_sweep(&((struct off_cpu *)source)->wakers.firsts, until, is_last);
+    still_stacks_advance(&((struct off_cpu *)source)->still, is_last);
 }
 
 /* So that the thread is known even if all its switches are lost. */
@@ -118,14 +158,19 @@ static void free_off_cpu(struct source *source)
 {
     struct off_cpu *off_cpu = (struct off_cpu *)source;
     waits_release(&off_cpu->waits);
+    late_stacks_release(&off_cpu->wakers.firsts);
+    still_stacks_release(&off_cpu->still);
     map_free(&off_cpu->ring_full_marks);
     free(off_cpu);
 }
 
-struct source *off_cpu_new(struct source base, struct source *samples)
+struct source *off_cpu_new(struct source base, struct source *samples, struct source *bpf_samples)
 {
-    static const struct source_ops ops = {
-        .begin = begin, .drain = drain, .free = free_off_cpu, .note_fork = note_fork};
+    static const struct source_ops ops = {.begin = begin,
+                                          .drain = drain,
+                                          .next_pass = next_pass,
+                                          .free = free_off_cpu,
+                                          .note_fork = note_fork};
     const struct plan *plan = base.contexts->plan;
     struct off_cpu *off_cpu = source_new(
         sizeof(*off_cpu) + base.contexts->cpus.len * sizeof(*off_cpu->others), base, &ops);
@@ -133,5 +178,12 @@ struct source *off_cpu_new(struct source base, struct source *samples)
     perf_samples_share(samples,
                        (struct ring_guest){&off_cpu->source, off_cpu->waits.channel, take_sample,
                                            finish_record, count_lost_samples});
-    return &off_cpu->source;
+    struct source *source = off_cpu->still.source = &off_cpu->source;
+    wakers_open(&off_cpu->wakers, source);
+    if (bpf_samples) {
+        bpf_samples_route(bpf_samples, CAPTURE_WAKING, (struct traced_taker){source, take_waking});
+        bpf_samples_route(bpf_samples, CAPTURE_THROTTLING,
+                          (struct traced_taker){source, take_throttling});
+    }
+    return source;
 }

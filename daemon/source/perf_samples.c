@@ -1,6 +1,8 @@
 #include "source/perf_samples.h"
 
 #include "base/clock.h"
+#include "format/schema.h"
+#include "pmu/fields.h"
 #include "source/sample_rings.h"
 
 enum { LARGEST_CHAIN = 4096 };
@@ -26,7 +28,8 @@ static void count_lost_records(const struct perf_samples *samples, size_t index,
         return;
     pipeline_count_lost(
         samples->rings.source.pipeline, lost.ring_was_full ? LOSS_RING_FULL : LOSS_TIMER_LATE,
-        guest->source ? guest->count_lost_samples(guest->source, index, lost) : lost.count,
+        guest->count_lost_samples ? guest->count_lost_samples(guest->source, index, lost)
+                                  : lost.count,
         lost.since, lost.until);
 }
 
@@ -51,13 +54,18 @@ static void take_sample(struct source *source, const struct ring_record *record,
     const struct plan *plan = source->contexts->plan;
     const struct pmu_event *event = contexts_event(source->contexts, record_sample_id(record));
     struct sample sample;
-    if (!event || !record_parse_sample(record, event->variants.at->attr.sample_type,
-                                       plan->max_chain, &sample)) {
+    struct cursor raw = {0};
+    if (!event || !record_parse_raw_sample(record, event->variants.at->attr.sample_type,
+                                           plan->max_chain, &sample, &raw)) {
         count_one_lost(source, LOSS_MALFORMED, record_time(record));
         return;
     }
     sample.cpu = cpu;
     sample.is_precise = event->is_precise;
+    if (event->fields.len) {
+        AUTO_FREE char *fields = fields_describe(event, raw);
+        sample.marks[0] = marks_get(&source->pipeline->marks, SCHEMA_MARK_OF_FIELDS, "%s", fields);
+    }
     /* A process that was forked just before its parent's event got the program has no stacks. */
     if (plan_gives_to_bpf(plan, event)) {
         sample.chain_is_full = true;
@@ -96,7 +104,7 @@ static void drain_ring(struct perf_samples *samples, size_t index)
         }
         count_lost_records(samples, index,
                            overflow_note(&samples->overflows.at[index], ring, &record));
-        if (samples->guest.source)
+        if (samples->guest.finish_record)
             samples->guest.finish_record(samples->guest.source, ring, &record);
         else
             ring_release(ring);

@@ -16,7 +16,7 @@ struct ring_guest {
     unsigned channel;
     /* For each sample of that channel. */
     void (*take_sample)(struct source *source, const struct sample *sample);
-    /* For every record, after that. It must call ring_release. */
+    /* The rest may be NULL. For every record, after that; it must call ring_release. */
     void (*finish_record)(struct source *source, struct ring *ring,
                           const struct ring_record *record);
     /* How many of the records that a ring lost were samples. `index` is among the contexts' CPUs.

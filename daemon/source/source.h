@@ -14,6 +14,7 @@ struct source {
     const struct source_ops *ops;
     struct contexts *contexts; /* the recording's perf events, which its run switches on and off */
     struct pipeline *pipeline;
+    struct notifier notifier;
 };
 
 /* Any but `free` may be NULL. */
@@ -30,6 +31,11 @@ struct source_ops {
      */
     void (*mark)(struct source *source);
     void (*drain)(struct source *source, int64_t until, bool is_last);
+
+    /* When it needs a pass, though no descriptor may be readable; or 0. */
+    int64_t (*next_pass)(const struct source *source);
+    /* Whether the recording has all that it was for, and can end. */
+    bool (*is_done)(const struct source *source);
 
     /* A few times a second, for what need not be done in each pass. */
     void (*tick)(struct source *source);
@@ -50,6 +56,6 @@ struct source_ops {
 static inline void *source_new(size_t size, struct source base, const struct source_ops *ops)
 {
     struct source *source = mem_zeroed(1, size);
-    *source = (struct source){ops, base.contexts, base.pipeline};
+    *source = (struct source){ops, base.contexts, base.pipeline, base.notifier};
     return source;
 }

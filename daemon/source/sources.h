@@ -6,7 +6,11 @@
 typedef VEC(struct source *) source_list;
 
 /* Chooses them by the plan of the contexts. */
-source_list sources_open(struct contexts *contexts, struct pipeline *pipeline);
+source_list sources_open(struct contexts *contexts, struct pipeline *pipeline,
+                         struct notifier notifier);
+/* The earliest that any wants, and whether any is done. */
+int64_t sources_next_pass(const source_list *sources);
+bool sources_are_done(const source_list *sources);
 
 /* Calls an operation of each that has it, in order. */
 #define sources_call(sources, operation, ...)                    \

@@ -1,6 +1,7 @@
 #include "source/waits.h"
 
 #include "base/clock.h"
+#include "source/wait_rows.h"
 
 enum { MANY_WAITS = 500 };
 
@@ -11,12 +12,13 @@ struct wait {
     int cpu;
     int64_t began, stored_until, ended; /* `ended` is 0 while it lasts */
     int64_t seen;                       /* when /proc showed it, if no record did */
+    int64_t woken, throttled;           /* each 0 if it is not, as far as is known */
     struct proc_place place;            /* zero if unknown */
     bool has_reason, is_preempted;
     bool is_uncounted; /* it began with a sample, which is neither stored nor counted as lost */
     enum cut cut;
-    /* References, after a place for the reason; empty until unwound. */
-    VEC(struct code_address) frames;
+    bool expects_stack; /* a better one than it has */
+    wait_frames frames; /* empty until unwound */
 };
 
 struct switch_event {
@@ -37,31 +39,21 @@ static void drop(struct wait *wait)
 {
     if (!wait || --wait->references)
         return;
-    for (size_t i = 1; i < wait->frames.len; i++)
-        module_unref(wait->frames.at[i].module);
-    vec_free(&wait->frames);
+    wait_frames_free(&wait->frames);
     free(wait);
-}
-
-static struct module *reason_of(struct waits *waits, const struct wait *wait)
-{
-    struct module **reason = wait->is_preempted ? &waits->preempted : &waits->sleeping;
-    if (!*reason)
-        *reason = module_new_named(MODULE_LABEL, "[" SCHEMA_OFF_CPU "]",
-                                   wait->is_preempted ? SCHEMA_PREEMPTED : SCHEMA_SLEEPING);
-    return *reason;
 }
 
 static void store(struct waits *waits, struct wait *wait, int64_t until)
 {
     /* What /proc showed later may have been another wait. */
-    if (!wait->frames.len || until <= wait->stored_until || until < wait->seen)
+    if (!wait->frames.len || wait->expects_stack || until <= wait->stored_until ||
+        until < wait->seen)
         return;
-    wait->frames.at[0].module = reason_of(waits, wait);
-    pipeline_add_stretch(waits->pipeline,
-                         &(struct stretch){wait->pid, wait->tid, wait->cpu, waits->channel,
-                                           wait->stored_until, until, wait->frames.at,
-                                           wait->frames.len, wait->cut});
+    wait_rows_add(waits->pipeline, waits->channel, wait->cpu,
+                  &(struct capture_wait){wait->pid, wait->tid, wait->stored_until, until,
+                                         wait->woken, wait->throttled,
+                                         .is_preempted = wait->is_preempted},
+                  &wait->frames, wait->cut);
     wait->stored_until = until;
 }
 
@@ -77,16 +69,16 @@ static void set_stack(struct wait *wait, const struct code_address *frames, size
                       enum cut cut)
 {
     wait->cut = cut;
-    vec_reserve(&wait->frames, count + 1);
-    vec_add(&wait->frames, {0});
-    for (size_t i = 0; i < count; i++)
-        vec_add(&wait->frames, {module_ref(frames[i].module), frames[i].offset});
+    wait_frames_free(&wait->frames);
+    wait_frames_add(&wait->frames, frames, count);
 }
 
 static void receive_stack(void *context, const struct trace *trace)
 {
     struct wait *wait = context;
-    set_stack(wait, trace->frames, trace->count, trace->cut);
+    wait->expects_stack = false;
+    if (trace)
+        set_stack(wait, trace->frames, trace->count, trace->cut);
     if (wait->ended)
         store(wait->owner, wait, wait->ended);
     drop(wait);
@@ -155,7 +147,7 @@ static struct wait *find_blocked(const struct waits *waits, const struct thread 
         wait->references++;
         wait->is_uncounted = false;
         wait->began = wait->stored_until = time;
-        wait->ended = 0;
+        wait->ended = wait->woken = wait->throttled = 0;
         return wait;
     }
     trace->count = 0;
@@ -186,6 +178,19 @@ void waits_find_blocked(struct waits *waits, int64_t time, const id_list *only_t
         else
             map_put(&waits->awake, thread->tid, 0, 1);
     }
+}
+
+bool waits_expect_stack(struct waits *waits, uint32_t tid, struct proc_place place,
+                        struct stack_receiver *receiver)
+{
+    struct wait *wait = map_get_pointer(&waits->open, tid, 0);
+    if (!wait || (wait->place.pc && (wait->place.pc != place.pc || wait->place.sp != place.sp)))
+        return false;
+    wait->owner = waits;
+    wait->expects_stack = true;
+    wait->references++;
+    *receiver = (struct stack_receiver){receive_stack, wait};
+    return true;
 }
 
 /* A thread's last switch is followed by none. */
@@ -219,8 +224,30 @@ static void add_gap(struct waits *waits, int64_t since, int64_t until)
         vec_add(&waits->gaps, {since, until});
 }
 
+/* The scheduler tells of a quota just before perf takes the sample with which that wait begins. */
+static void change_state(struct waits *waits, const struct switch_event *event)
+{
+    struct wait *wait = map_get_pointer(&waits->open, event->tid, 0);
+    if (wait && event->kind == SWITCH_WOKEN && event->time >= wait->began)
+        wait->woken = wait->woken ?: event->time;
+    else if (wait && event->kind == SWITCH_THROTTLED)
+        wait->throttled = event->time;
+    else if (event->kind == SWITCH_THROTTLED)
+        map_put(&waits->throttled, event->tid, 0, event->time);
+}
+
 static void apply_event(struct waits *waits, const struct switch_event *event)
 {
+    if (event->kind == SWITCH_WOKEN || event->kind == SWITCH_THROTTLED) {
+        change_state(waits, event);
+        return;
+    }
+    int64_t throttled = (int64_t)map_get(&waits->throttled, event->tid, 0);
+    if (throttled) {
+        map_remove(&waits->throttled, event->tid, 0);
+        if (event->kind == SWITCH_SAMPLED)
+            event->wait->throttled = throttled;
+    }
     if (event->kind == SWITCH_GAP) {
         add_gap(waits, event->time, event->until);
         waits->missed_some = true;
@@ -388,6 +415,5 @@ void waits_release(struct waits *waits)
     vec_free(&waits->gaps);
     map_free(&waits->open);
     map_free(&waits->awake);
-    module_unref(waits->sleeping);
-    module_unref(waits->preempted);
+    map_free(&waits->throttled);
 }

@@ -12,7 +12,15 @@
 #include "pipeline/pipeline.h"
 
 /* At one and the same time, they are applied in this order. The first and last are internal. */
-enum switch_kind { SWITCH_SAMPLED, SWITCH_ASLEEP, SWITCH_PREEMPTED, SWITCH_IN, SWITCH_GAP };
+enum switch_kind {
+    SWITCH_SAMPLED,
+    SWITCH_ASLEEP,
+    SWITCH_PREEMPTED,
+    SWITCH_WOKEN,
+    SWITCH_THROTTLED,
+    SWITCH_IN,
+    SWITCH_GAP
+};
 
 /* The caller sets the first two fields, and zeroes the rest. */
 struct waits {
@@ -23,15 +31,22 @@ struct waits {
     struct map open;                 /* by tid */
     struct map awake;                /* tids that are measured, and may have no open wait */
     VEC(struct switch_gap) gaps;     /* since the last slice; in order, and apart */
-    struct module *sleeping, *preempted;
-    int64_t sliced_until; /* 0 until it has begun */
-    bool missed_some;     /* a wait may have begun unseen since the last slice */
+    struct map throttled;            /* tid -> when, for a wait that is about to begin */
+    int64_t sliced_until;            /* 0 until it has begun */
+    bool missed_some;                /* a wait may have begun unseen since the last slice */
 };
 
 void waits_begin(struct waits *waits, int64_t time);
 /* Opens a wait for each thread that is blocked already: of all that are known, or of `only_tids`.
  */
 void waits_find_blocked(struct waits *waits, int64_t time, const id_list *only_tids);
+
+/*
+ * Right after that: whether the thread has such a wait, at that place. If so it is held back until
+ * `receiver` has been given a whole stack for it, or NULL.
+ */
+bool waits_expect_stack(struct waits *waits, uint32_t tid, struct proc_place place,
+                        struct stack_receiver *receiver);
 
 /* These three may be called in any order of time. The sample is of a thread that leaves its CPU. */
 void waits_take_sample(struct waits *waits, const struct sample *sample);

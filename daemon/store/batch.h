@@ -64,6 +64,7 @@ struct sample_row {
     uint16_t cpu;
     uint8_t channel;
     uint8_t cut;
+    bool is_detail; /* see SCHEMA_DETAILS */
 };
 
 struct count_row {

@@ -25,6 +25,12 @@ static const struct {
     [LOSS_BPF_SKIPPED] = {"bpf-skipped", "periods"},
     [LOSS_RUNTIME_UNKNOWN] = {"runtime-unknown", "stacks"},
     [LOSS_CODE_UNREADABLE] = {"code-unreadable", "stacks"},
+    [LOSS_DETAILS] = {"details-dropped", "records"},
+    [LOSS_UNTRACED] = {"too-many-threads", "records"},
+    [LOSS_TRACE_SKIPPED] = {"trace-skipped", "records"},
+    [LOSS_PROBE_LATE] = {"probe-late", "processes"},
+    [LOSS_PROBE_MISSED] = {"probe-missed", "processes"},
+    [LOSS_LET_GO] = {"heap-let-go", "episodes"},
 };
 
 const char *loss_reason(enum loss loss)

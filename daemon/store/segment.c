@@ -135,6 +135,8 @@ static uint32_t module_number(struct segment *segment, struct module *module)
     /* The many modules of ours that stand for the same thing at different times share a row. */
     if (module_frame_kind(module) == FRAME_KERNEL)
         return segment_add_owner(segment, MODULE_KERNEL, module->path, NULL);
+    if (module->kind == MODULE_LABEL)
+        return segment_add_owner(segment, MODULE_LABEL, module->path, NULL);
     if (module->kind == MODULE_STUB)
         return segment_add_owner(segment, MODULE_GENERATED, module->path, module->language);
     if (module_frame_kind(module) == FRAME_APP)

@@ -21,7 +21,7 @@ static void drop_samples(struct batch *batch, enum loss reason)
 {
     batch->is_shed |= batch->samples.len > 0;
     vec_each(sample, &batch->samples)
-        losses_add(&batch->losses, reason, 1, sample->time_ns);
+        losses_add(&batch->losses, sample->is_detail ? LOSS_DETAILS : reason, 1, sample->time_ns);
     batch->samples.len = 0;
 }
 
@@ -29,7 +29,7 @@ bool shedding_refuses_row(struct batch *batch, const struct sample_row *row)
 {
     if (batch_bytes(batch) < LARGEST_BATCH)
         return false;
-    losses_add(&batch->losses, LOSS_STORE_BEHIND, 1, row->time_ns);
+    losses_add(&batch->losses, row->is_detail ? LOSS_DETAILS : LOSS_STORE_BEHIND, 1, row->time_ns);
     return true;
 }
 

@@ -240,9 +240,10 @@ struct sink_pending sink_count_pending(const struct sink *sink)
 {
     struct sink_pending pending = {.lost = (int64_t)losses_count_samples(&sink->tally.losses)};
     vec_each(batch, &sink->batches) {
-        pending.samples += (int64_t)(*batch)->samples.len;
-        vec_each(sample, &(*batch)->samples)
-            pending.truncated += sample->cut != CUT_NONE;
+        vec_each(sample, &(*batch)->samples) {
+            pending.samples += !sample->is_detail;
+            pending.truncated += !sample->is_detail && sample->cut != CUT_NONE;
+        }
     }
     return pending;
 }

@@ -1,6 +1,7 @@
 #include "store/trim.h"
 
 #include "base/clock.h"
+#include "format/schema.h"
 
 /* A task is sampled, and a count credited to it, a little after it has ended. */
 static const int64_t use_after_end = 2 * SECOND;
@@ -46,12 +47,17 @@ struct trimmed trim_advance(struct writer *writer, const struct trim *trim)
     struct trimmed done = {.until_ns = nth && nth < trim->limit_ns ? nth + 1 : trim->limit_ns};
     struct db_values values = DB_VALUES(id, db_integer(done.until_ns));
 
+    int64_t details =
+        writer_run(writer,
+                   "DELETE FROM sample WHERE channel_id IN (SELECT id FROM channel WHERE"
+                   " recording_id = ?1 AND event IN " SCHEMA_DETAILS ") AND time_ns < ?2",
+                   values);
     done.truncated = writer_get(writer,
                                 "SELECT count(*) FROM sample WHERE " EARLIER
                                 " AND (SELECT cut FROM stack WHERE id = stack_id)",
                                 values);
     done.samples = writer_run(writer, "DELETE FROM sample WHERE " EARLIER, values);
-    done.counts = writer_run(writer, "DELETE FROM increment WHERE " EARLIER, values);
+    done.counts = writer_run(writer, "DELETE FROM increment WHERE " EARLIER, values) + details;
     if (!done.samples && !done.counts && done.until_ns <= reached)
         return (struct trimmed){0};
     done.lost = writer_get(

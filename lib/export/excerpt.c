@@ -173,8 +173,8 @@ static int copy_rest(struct excerpt *excerpt, struct selection *selection)
                    "= NULL, started_ns = %lld, stopped_ns = %lld, updated_ns = %lld,"
                    " end_reason = iif(stopped_ns IS NULL, 'it was exported', end_reason), state = "
                    "iif(stopped_ns IS NULL, 'stopped', state),"
-                   " samples = (SELECT count(*) FROM sample), truncated = (SELECT count(*) FROM "
-                   "sample JOIN stack ON id = stack_id WHERE cut),"
+                   " samples = (SELECT count(*) FROM samples), truncated = (SELECT count(*) FROM "
+                   "samples JOIN stack ON id = stack_id WHERE cut),"
                    " lost = (SELECT coalesce(sum(count), 0) FROM loss WHERE unit = 'samples');"
                    "UPDATE recording SET taken = samples + lost, expired_lost = 0;"
                    "UPDATE channel SET total = coalesce((SELECT sum(coalesce(weight, period)) FROM "
@@ -199,21 +199,51 @@ static int add_event(struct excerpt *excerpt, struct profile *profile, const Pmc
     return copy_counts(excerpt, selection);
 }
 
+/* What is in use follows from two other events, and a block is freed whichever thread took it. */
+static int add_heap(struct excerpt *excerpt, Pmcd__Filter filter, int64_t recording_id)
+{
+    Pmcd__Filter window = PMCD__FILTER__INIT;
+    window.recording = filter.recording;
+    window.event = SCHEMA_FREED;
+    window.since_ns = filter.since_ns;
+    window.until_ns = filter.until_ns;
+    window.since_is_offset = filter.since_is_offset;
+    window.until_is_offset = filter.until_is_offset;
+    AUTO_PROFILE freed = {0};
+    TRY(add_event(excerpt, &freed, &window));
+    return copy(excerpt, "channel",
+                "SELECT * FROM channel WHERE recording_id = ? AND event = '" SCHEMA_INUSE "'",
+                DB_VALUES(db_integer(recording_id)));
+}
+
+static int add_other(struct excerpt *excerpt, Pmcd__Filter filter, char *event)
+{
+    AUTO_PROFILE next = {0};
+    filter.event = event;
+    return add_event(excerpt, &next, &filter);
+}
+
 static int fill(struct excerpt *excerpt, struct export *export)
 {
     Pmcd__Filter filter = PMCD__FILTER__INIT;
     filter = *(export->request->filter ?: &filter);
+    filter.event = text_equal(filter.event, SCHEMA_INUSE) ? SCHEMA_ALLOC : filter.event;
     struct profile *first = export->profile;
     TRY(add_event(excerpt, first, &filter));
     const Pmcd__Recording *recording = first->summary.recording;
     AUTO_FREE char *id = mem_printf("%lld", (long long)recording->id);
     filter.recording = id;
-    size_t events = *filter.event ? 1 : recording->n_events;
-    for (size_t i = 1; i < events; i++) {
-        AUTO_PROFILE next = {0};
-        filter.event = recording->events[i];
-        TRY(add_event(excerpt, &next, &filter));
+    bool has_heap = selection_is_of(&first->selection, SCHEMA_ALLOC);
+    for (size_t i = 1; !*filter.event && i < recording->n_events; i++) {
+        has_heap |= text_equal(recording->events[i], SCHEMA_ALLOC);
+        if (!text_equal(recording->events[i], SCHEMA_INUSE))
+            TRY(add_other(excerpt, filter, recording->events[i]));
     }
+    if (has_heap)
+        TRY(add_heap(excerpt, filter, recording->id));
+    if (recording->has_wakers && !filter.focus.len &&
+        (!*filter.event || selection_is_of(&first->selection, SCHEMA_OFF_CPU)))
+        TRY(add_other(excerpt, filter, SCHEMA_WAKERS));
     TRY(copy_rest(excerpt, &first->selection));
     return profile_send_summary(first);
 }

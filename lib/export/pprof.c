@@ -222,6 +222,15 @@ static void put_sample(struct pprof *pprof, const struct entry *entry)
     PUT_ONE(pprof, samples, &sample);
 }
 
+/* That by which other tools know it. */
+static const char *usual_name(const char *event)
+{
+    return strstr(event, "-clock")           ? "cpu"
+           : text_equal(event, SCHEMA_ALLOC) ? "alloc_space"
+           : text_equal(event, SCHEMA_INUSE) ? "inuse_space"
+                                             : event;
+}
+
 static void put_header(struct pprof *pprof)
 {
     const struct profile *profile = pprof->profile;
@@ -230,8 +239,7 @@ static void put_header(struct pprof *pprof)
                     *quantities[] = {&count, &weight};
     count.name = string(pprof, "samples");
     count.unit = string(pprof, "count");
-    /* The name by which other tools know CPU time. */
-    weight.name = string(pprof, strstr(summary->event, "-clock") ? "cpu" : summary->event);
+    weight.name = string(pprof, usual_name(summary->event));
     weight.unit = string(pprof, summary->unit);
     AUTO_FREE char *note =
         mem_printf("pmcd, %s: %" PRIu64 " samples, %" PRIu64 " lost, %" PRIu64 " truncated",

@@ -154,7 +154,9 @@ static int write_all(struct export *export,
         buffer_add_text(out, thread == writer.threads.at ? "{\"name\":" : ",{\"name\":");
         json_add_text(out, name);
         buffer_printf(out, ",\"unit\":\"%s\",",
-                      export_weighs_time(profile) ? "nanoseconds" : "none");
+                      export_weighs_time(profile) || text_equal(profile->summary.unit, "bytes")
+                          ? profile->summary.unit
+                          : "none");
         TRY(write_thread(&writer, thread));
     }
     buffer_add_text(out, "],");

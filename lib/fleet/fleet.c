@@ -220,9 +220,19 @@ static int read_sums(struct filling *filling, const Pmcd__Filter *filter)
     AUTO_FREE char *weight = weight_of(selection);
     AUTO_BUFFER samples = {0};
     buffer_add_text(&samples, "WHERE event = ");
-    clickhouse_quote(&samples, event);
+    bool is_in_use = selection_is_of(selection, SCHEMA_INUSE);
+    clickhouse_quote(&samples, is_in_use ? SCHEMA_ALLOC : event);
     where_origin(&samples, filling->fleet, filter->recording, event);
     where_time(&samples, selection->since_ns, horizon_of(selection));
+    if (is_in_use) {
+        buffer_add_text(
+            &samples,
+            " AND (host, recording, time_ns) GLOBAL NOT IN (SELECT host, recording,"
+            " toInt64(time_ns - toInt64(weight)) FROM samples WHERE event = '" SCHEMA_FREED "'");
+        where_origin(&samples, filling->fleet, filter->recording, event);
+        where_time(&samples, selection->since_ns, selection->until_ns);
+        buffer_add_text(&samples, ")");
+    }
     buffer_printf(&sql, "cut, count(), sum(%s), sum(toFloat64(%s) * %s) FROM samples FINAL %s",
                   weight, weight, weight, samples.at);
     if (wait_time_applies(selection))

@@ -111,7 +111,8 @@ static int choose_event(struct fleet_recordings *chosen, const char *wanted)
     vec_add(&recording->events, keep(selection, selection_text(selection, selection->event)));
     map_remove(&votes, selection->event, 0);
     vec_each(member, &chosen->members) {
-        if (!is_in_window(selection, member) || !map_get(&votes, member->event, 0))
+        if (!is_in_window(selection, member) || !map_get(&votes, member->event, 0) ||
+            schema_is_detail(selection_text(selection, member->event)))
             continue;
         vec_add(&recording->events, keep(selection, selection_text(selection, member->event)));
         map_remove(&votes, member->event, 0);

@@ -13,13 +13,29 @@ CREATE VIEW task_cgroup AS
 SELECT id, nullif(coalesce(cgroup, (SELECT cgroup FROM process WHERE id = process_id)), '') AS path
 FROM task;
 
+-- For a sleep, the stack of the first waking of its thread from then on, if that reaches back to it.
+-- Rows of one time have been moved apart by some nanoseconds.
+CREATE VIEW woken_sample AS
+SELECT *, (
+    SELECT iif(w.time_ns - w.weight < s.time_ns, w.stack_id, NULL)
+    FROM sample w
+    WHERE w.channel_id = (
+        SELECT c.id FROM channel own CROSS JOIN channel c ON c.recording_id = own.recording_id
+        WHERE own.id = s.channel_id AND own.event = 'off-cpu' AND c.event = 'wakers'
+          AND (SELECT f.function FROM stack k CROSS JOIN named_frame f ON f.id = k.leaf_id
+               WHERE k.id = s.stack_id) = '[sleeping]')
+      AND w.time_ns BETWEEN s.time_ns - 1000 AND s.time_ns + 60000000000 AND w.task_id = s.task_id
+    ORDER BY w.time_ns LIMIT 1) AS waker_id
+FROM sample s;
+
 -- Public views. A column that is a subquery costs nothing unless it is selected. A new column takes
 -- no name that another view has, or a join of the two that names it plainly would stop working.
 
 CREATE VIEW recordings AS
 SELECT id, name, kind, state, target, owner_uid, started_ns, stopped_ns, samples, lost, taken,
        truncated,
-       (SELECT group_concat(event, ',') FROM channel WHERE recording_id = r.id) AS events,
+       (SELECT group_concat(event, ',') FROM channel
+        WHERE recording_id = r.id AND event NOT IN ('wakers', 'freed')) AS events,
        call_graph, stack_bytes, tracking, end_reason, labels, notices,
        request IS NOT NULL AS persistent, expired, expired_ns,
        CASE WHEN kind = 'record' THEN coalesce(capture, 'perf') END AS capture,
@@ -27,9 +43,9 @@ SELECT id, name, kind, state, target, owner_uid, started_ns, stopped_ns, samples
 FROM recording r WHERE state != 'deleting';
 
 CREATE VIEW events AS
-SELECT recording_id, event, unit, frequency, period, total, scale, scaled_unit,
-       unsupported IS NULL AS supported
-FROM channel;
+SELECT recording_id, event, unit, frequency, period, iif(event = 'inuse', NULL, total) AS total,
+       scale, scaled_unit, unsupported IS NULL AS supported
+FROM channel WHERE event NOT IN ('wakers', 'freed');
 
 CREATE VIEW processes AS
 SELECT id, pid, (SELECT id FROM process WHERE id = p.parent_id) AS parent_id, comm, exe, uid,
@@ -60,8 +76,18 @@ SELECT c.recording_id, s.time_ns, c.event, s.cpu,
        (SELECT thread_id FROM task WHERE id = s.task_id) AS thread_id,
        (SELECT comm FROM task WHERE id = s.task_id) AS comm,
        coalesce(s.weight, c.period) AS weight, s.stack_id,
-       (SELECT path FROM task_cgroup WHERE id = s.task_id) AS thread_cgroup
-FROM channel c CROSS JOIN sample s ON s.channel_id = c.id;
+       (SELECT path FROM task_cgroup WHERE id = s.task_id) AS thread_cgroup,
+       (SELECT nullif(f.address, 0) FROM stack k CROSS JOIN frame f ON f.id = k.leaf_id
+        WHERE k.id = s.waker_id) AS waker_tid,
+       s.waker_id AS waker_stack_id,
+       (SELECT f.function FROM stack k CROSS JOIN named_frame f ON f.id = k.leaf_id
+        WHERE k.id = s.stack_id AND f.module = '[fields]') AS fields
+FROM channel c CROSS JOIN woken_sample s ON s.channel_id = c.id
+WHERE c.event NOT IN ('wakers', 'freed');
+
+CREATE VIEW frees AS
+SELECT c.recording_id, s.time_ns - s.weight AS allocated_ns, s.time_ns AS freed_ns
+FROM channel c CROSS JOIN sample s ON s.channel_id = c.id WHERE c.event = 'freed';
 
 -- A stack's frame ids as a JSON array, outermost first, with the functions around inlined ones.
 CREATE VIEW stack_chain AS

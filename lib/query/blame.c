@@ -110,7 +110,7 @@ struct verdict *blame_calls(const struct calltree *tree, const struct profile *p
     for (uint32_t number = 1; number < tree->calls.len; number++) {
         double growth = blame.calls[number].growth;
         /* Waiting for a CPU is the machine's doing. */
-        if (text_equal(tree->labels.at[tree->calls.at[number].label].name, SCHEMA_PREEMPTED))
+        if (waiters_is_for_cpu(tree->labels.at[tree->calls.at[number].label].name))
             continue;
         if (!growth || blame.calls[number].growth_of_callees >= growth / 2)
             continue;

@@ -149,7 +149,7 @@ int diff_serve(const struct query *query, const Pmcd__Diff *request)
     TRY(profile_load_pair(profile, &diff.sides[SIDE_BASE], query, request->filter,
                           request->base_filter, ranking_detail(&diff.grouping)));
     TRY(matching_check(profile, &diff.sides[SIDE_BASE]));
-    diff.has_waits = wait_time_applies(&profile->selection);
+    diff.has_waits = waiters_apply(&profile->selection, true);
     for (enum side side = 0; side < SIDES; side++)
         TRY(add_side(&diff, side, request->by_waiter ? WAITER_CALLER : WAITER_INNERMOST));
     judge_pairs(&diff);

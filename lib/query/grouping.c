@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/text.h"
+
 static const struct {
     const char *word;
     Pmcd__Report__By key;
@@ -32,7 +34,7 @@ bool grouping_has_code(const struct grouping *grouping)
 /* A line has its function and a function its module, so only the finest of those is kept. */
 static int add(struct grouping *grouping, Pmcd__Report__By key, struct error *error)
 {
-    if ((unsigned)key > PMCD__REPORT__BY__TIME)
+    if ((unsigned)key > PMCD__REPORT__BY__FIELD)
         return fail(error, ENOTSUP, "this version cannot report by that" CURE "upgrade it");
     for (Pmcd__Report__By *known = grouping->keys; known < grouping->keys + grouping->count;
          known++) {
@@ -66,8 +68,13 @@ int grouping_parse(const char *what, const char *text, struct grouping *grouping
         /* Rows are always in the order of perf's `overhead`. */
         if (strcasecmp(word, "overhead") == 0 && (rest || grouping->count))
             continue;
-        int key = find_key(what, word, error);
+        const char *field = text_starts(word, "field:") ? word + strlen("field:") : NULL;
+        int key = field ? PMCD__REPORT__BY__FIELD : find_key(what, word, error);
         TRY(key);
+        if (key == PMCD__REPORT__BY__FIELD && (!field || !*field || *grouping->field))
+            return fail(error, EINVAL, "%s takes one field, as in field:prev_comm", what);
+        if (field)
+            text_copy(grouping->field, sizeof(grouping->field), field);
         TRY(add(grouping, key, error));
     }
     return 0;

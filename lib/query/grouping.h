@@ -11,6 +11,7 @@ enum { GROUPING_MOST_KEYS = 5 };
 struct grouping {
     Pmcd__Report__By keys[GROUPING_MOST_KEYS];
     size_t count;
+    char field[64]; /* the NAME of a key field:NAME, as it was parsed */
 };
 
 /* From words with commas between them, ours or perf's. `what` names them in a message. */
@@ -18,10 +19,11 @@ int grouping_parse(const char *what, const char *text, struct grouping *grouping
                    struct error *error);
 int grouping_check(Pmcd__Report__By first, const Pmcd__Report__By *rest, size_t count,
                    struct grouping *grouping, struct error *error);
-/* For a Report, Diff or Timeline. The grouping must last as long as the request. */
+/* For a Report, Diff or Timeline. It must have its filter, and the grouping must last as long as
+ * the request. */
 #define GROUPING_LEND(request, grouping)                                         \
     ((request).by = (grouping).keys[0], (request).then_by = (grouping).keys + 1, \
-     (request).n_then_by = (grouping).count - 1)
+     (request).n_then_by = (grouping).count - 1, (request).filter->field = (grouping).field)
 #define GROUPING_OF(request, grouping, error) \
     grouping_check((request)->by, (request)->then_by, (request)->n_then_by, grouping, error)
 

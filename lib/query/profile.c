@@ -314,6 +314,7 @@ int profile_load_pair(struct profile *profile, struct profile *base, const struc
     base->own_query = *query;
     base->own_query.db = query->caller->base_db ?: query->db;
     TRY(fill(base, &base->own_query, base_filter, detail));
+    base->selection.field = filter ? filter->field : NULL;
     selection_end_reading(&base->selection);
     TRY(fill(profile, query, filter, detail));
     selection_end_reading(&profile->selection);

@@ -61,6 +61,7 @@ struct entry {
     uint32_t task; /* an index in the selection */
     uint16_t cpu;
     uint8_t cut;
+    uint32_t first_node; /* if a view has moved it up from its marks, where it was; else 0 */
 };
 
 /* The caller may set the first three fields, and zeroes the rest. */

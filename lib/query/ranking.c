@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/buffer.h"
+#include "query/marks.h"
 
 struct ranking {
     struct profile *profile;
@@ -108,9 +109,25 @@ static struct rank *rank_of_time(struct ranking *ranking, const struct entry *en
     return rank;
 }
 
+static struct rank *rank_of_mark(struct ranking *ranking, const struct entry *entry)
+{
+    uint32_t name = (ranking->by == PMCD__REPORT__BY__SYSCALL ? marks_system_call : marks_field)(
+        ranking->profile, entry->first_node ?: entry->node);
+    return find_rank(ranking, name, 0, (struct rank){text_or_null(ranking, name) ?: "[none]"});
+}
+
+/* A tracepoint's fields are no function of its own. */
+static uint32_t leaf_of(const struct profile *profile, const struct entry *entry)
+{
+    uint32_t parent = profile->nodes.at[entry->node].parent;
+    return parent && marks_find(profile, entry->node, SCHEMA_MARK_OF_FIELDS) ? parent : entry->node;
+}
+
 /* For any key but those of code. */
 static struct rank *rank_of_entry(struct ranking *ranking, const struct entry *entry)
 {
+    if (ranking->by == PMCD__REPORT__BY__SYSCALL || ranking->by == PMCD__REPORT__BY__FIELD)
+        return rank_of_mark(ranking, entry);
     return ranking->by == PMCD__REPORT__BY__CPU    ? rank_of_cpu(ranking, entry)
            : ranking->by == PMCD__REPORT__BY__TIME ? rank_of_time(ranking, entry)
                                                    : rank_of_task(ranking, entry);
@@ -160,8 +177,10 @@ static void add_code(struct ranking *ranking)
 {
     AUTO_FREE uint32_t *numbers = ranking->by_location =
         mem_zeroed(ranking->profile->locations.len, sizeof(*numbers));
-    vec_each(entry, &ranking->profile->entries)
+    vec_each(entry, &ranking->profile->entries) {
+        entry->node = leaf_of(ranking->profile, entry);
         add_self(ranking, rank_of_node(ranking, entry->node), entry);
+    }
     profile_walk(ranking->profile, enter, leave, ranking);
 }
 
@@ -205,7 +224,8 @@ static void add_to_combination(struct combination *keys, const struct entry *ent
         keys->chosen[i] = code == i ? 0 : rank_of_entry(&keys->parts[i], entry)->number;
     }
     uint32_t group = intern_bytes(&keys->groups, keys->chosen, sizeof(keys->chosen));
-    uint32_t node = code < keys->count ? entry->node : 0, visit = entry - profile->entries.at + 1;
+    uint32_t node = code < keys->count ? leaf_of(profile, entry) : 0,
+             visit = entry - profile->entries.at + 1;
     for (bool is_leaf = true; is_leaf || node;
          node = profile->nodes.at[node].parent, is_leaf = false) {
         uint32_t number = 0;
@@ -266,6 +286,8 @@ unsigned ranking_detail(const struct grouping *grouping)
         [PMCD__REPORT__BY__EXE... PMCD__REPORT__BY__CONTAINER] =
             PROFILE_TASKS | PROFILE_ONLY_IDENTITIES,
         [PMCD__REPORT__BY__TIME] = 0,
+        [PMCD__REPORT__BY__SYSCALL] = PROFILE_STACKS,
+        [PMCD__REPORT__BY__FIELD] = PROFILE_STACKS,
     };
     unsigned detail = 0;
     for (size_t i = 0; i < grouping->count; i++)

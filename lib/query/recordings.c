@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "format/migration.h"
+#include "format/schema.h"
 #include "query/rows.h"
 
 /* With CALLER as the first three values. */
@@ -65,9 +66,15 @@ static int read_lists(sqlite3 *db, struct stored_recording *recording, struct er
                    "?1 ORDER BY 3",
                    DB_VALUES(db_integer(recording->message.id)), &row, error));
     int found;
-    while ((found = db_step(row, error)) > 0)
-        vec_add(sqlite3_column_int(row, 0) ? &recording->events : &recording->notices,
-                keep(recording, row, 1));
+    while ((found = db_step(row, error)) > 0) {
+        char *text = keep(recording, row, 1);
+        if (!sqlite3_column_int(row, 0))
+            vec_add(&recording->notices, text);
+        else if (!schema_is_detail(text))
+            vec_add(&recording->events, text);
+        else if (text_equal(text, SCHEMA_WAKERS))
+            recording->message.has_wakers = true;
+    }
     recording->message.events = recording->events.at;
     recording->message.n_events = recording->events.len;
     recording->message.notices = recording->notices.at;
@@ -186,7 +193,9 @@ int recordings_list(const struct query *query, const Pmcd__Filter *filter)
         " samples, lost, truncated, tracking, end_reason, labels, persistent, expired, expired_ns,"
         /* An older format's view lacks it. */
         " (SELECT " CAPTURE " FROM recording WHERE id = listed.id) AS capture,"
-        " (SELECT updated_ns FROM recording WHERE id = listed.id) AS updated_ns"
+        " (SELECT updated_ns FROM recording WHERE id = listed.id) AS updated_ns,"
+        " EXISTS (SELECT 1 FROM channel WHERE recording_id = listed.id AND event = '" SCHEMA_WAKERS
+        "') AS has_wakers"
         " FROM recordings listed WHERE " VISIBLE " AND " LABELLED " ORDER BY id",
         DB_VALUES(CALLER(query->caller), db_text(labels.text.at), db_integer(labels.count)), &rows,
         query->error));

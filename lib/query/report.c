@@ -2,7 +2,7 @@
 
 #include "query/ranking.h"
 #include "query/rows.h"
-#include "query/wait_time.h"
+#include "query/system_calls.h"
 #include "query/waiters.h"
 
 enum { USUAL_STEPS = 30 };
@@ -175,6 +175,8 @@ int report_serve(const struct query *query, const Pmcd__Report *request)
     struct grouping *grouping = &report.grouping;
     TRY(GROUPING_OF(request, grouping, query->error));
     bool is_of_steps = grouping_is(grouping, PMCD__REPORT__BY__TIME);
+    if (grouping_is(grouping, PMCD__REPORT__BY__SYSCALL))
+        return system_calls_serve(query, request);
     if (is_of_steps)
         grouping->keys[grouping->count++] = PMCD__REPORT__BY__FUNCTION;
     if (grouping_has(grouping, PMCD__REPORT__BY__TIME))
@@ -183,7 +185,7 @@ int report_serve(const struct query *query, const Pmcd__Report *request)
                      ranking_detail(grouping) | (is_of_steps ? PROFILE_ONLY_LEAVES : 0)));
     profile->summary.step_ns = profile->step_ns;
 
-    if (request->by_waiter && grouping_has_code(grouping) && wait_time_applies(&profile->selection))
+    if (grouping_has_code(grouping) && waiters_apply(&profile->selection, request->by_waiter))
         TRY(rank_waiters(&report));
     else
         TRY(ranking_make(profile, grouping, &report.ranks, NULL));

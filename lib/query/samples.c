@@ -1,10 +1,12 @@
 #include "query/samples.h"
 
 #include "query/frames.h"
+#include "query/marks.h"
 #include "query/parts.h"
 #include "query/sample_cache.h"
 #include "query/stacks.h"
 #include "query/wait_time.h"
+#include "query/waiters.h"
 
 enum { SAMPLES_AT_ONCE = 128 };
 
@@ -14,6 +16,7 @@ struct sample_scan {
     bool wants_tasks, wants_cpus;
     int task; /* of the sample before, or -1 */
     bool has_waits;
+    struct map freed; /* the times of the blocks that are not in use */
     int64_t task_id;
     size_t count;
     int64_t stack_ids[SAMPLES_AT_ONCE];
@@ -41,6 +44,8 @@ static int take_sample(void *context, const struct stored_sample *sample)
 {
     struct sample_scan *scan = context;
     struct selection *selection = &scan->profile->selection;
+    if (scan->freed.count && map_get(&scan->freed, sample->time_ns, 0))
+        return 0;
     if (scan->wants_tasks && (scan->task < 0 || sample->task_id != scan->task_id))
         scan->task = selection_task(selection, scan->task_id = sample->task_id);
     int task = scan->wants_tasks ? scan->task : 0;
@@ -61,13 +66,33 @@ static int scan_table(struct sample_scan *scan, int64_t since_ns, int64_t until_
 {
     const struct selection *selection = &scan->profile->selection;
     AUTO_SAMPLE_CURSOR cursor = {selection->query->db,
-                                 scan->profile->step_ns || scan->has_waits ? SAMPLE_TIME
-                                 : scan->wants_cpus                        ? SAMPLE_CPU
-                                 : scan->wants_tasks                       ? SAMPLE_TASK
+                                 scan->profile->step_ns || scan->has_waits || scan->freed.count
+                                     ? SAMPLE_TIME
+                                 : scan->wants_cpus  ? SAMPLE_CPU
+                                 : scan->wants_tasks ? SAMPLE_TASK
                                                      : SAMPLE_STACK_AND_WEIGHT,
                                  selection->query->error};
     return sample_cursor_each(&cursor, selection_samples(selection, since_ns, until_ns),
                               take_sample, scan);
+}
+
+static int take_freeing(void *context, const struct stored_sample *freeing)
+{
+    struct sample_scan *scan = context;
+    map_put(&scan->freed, freeing->time_ns - freeing->weight, 0, 1);
+    return query_check_view(scan->profile->selection.query,
+                            scan->freed.size * sizeof(struct map_slot));
+}
+
+static int scan_in_use(struct sample_scan *scan, int64_t since_ns, int64_t until_ns)
+{
+    const struct selection *selection = &scan->profile->selection;
+    AUTO_SAMPLE_CURSOR cursor = {selection->query->db, SAMPLE_TIME, selection->query->error};
+    struct sample_span span = {selection->freed_channel_id, 0, since_ns, selection->until_ns};
+    int result = sample_cursor_each(&cursor, span, take_freeing, scan);
+    result = result < 0 ? result : scan_table(scan, since_ns, until_ns);
+    map_free(&scan->freed);
+    return result < 0 ? result : add_samples(scan);
 }
 
 static int scan_samples(struct profile *profile, int64_t since_ns, int64_t until_ns)
@@ -78,7 +103,9 @@ static int scan_samples(struct profile *profile, int64_t since_ns, int64_t until
     struct sample_scan scan = {
         profile, stacks, (profile->detail & PROFILE_TASKS) || selection_filters_tasks(selection),
         (profile->detail & PROFILE_CPUS) || selection->cpus.len, .task = -1};
-    /* Not from the cache, which does not keep each sample's time. */
+    /* These two are not from the cache, which does not keep each sample's time. */
+    if (selection->freed_channel_id)
+        return scan_in_use(&scan, since_ns, until_ns);
     profile->is_unordered = scan.has_waits = wait_time_applies(selection);
     if (scan.has_waits) {
         TRY(scan_table(&scan, since_ns,
@@ -136,7 +163,7 @@ static int count_lost_around(struct profile *profile)
 static int check_only_leaves(struct profile *profile)
 {
     const struct selection *selection = &profile->selection;
-    if (wait_time_applies(selection)) /* whose leaves are all marks */
+    if (marks_apply(selection) || waiters_apply(selection, true))
         profile->detail &= ~PROFILE_ONLY_LEAVES;
     if (!(profile->detail & PROFILE_ONLY_LEAVES) || !(profile->detail & PROFILE_STACKS) ||
         frames_keep_leaves(selection))

@@ -26,6 +26,10 @@ static int find_channel(struct selection *selection, const char *event)
         DB_VALUES(db_integer(recording->id), db_text(event)), &row, query->error));
     int found = db_step(row, query->error);
     TRY(found);
+    if (!found && text_equal(event, SCHEMA_WAKERS))
+        return fail(query->error, ENOENT,
+                    "recording %lld has no wakers" CURE "record with --off-cpu, where BPF works",
+                    (long long)recording->id);
     if (!found) {
         AUTO_BUFFER events = {0};
         for (size_t i = 0; i < recording->n_events; i++)
@@ -37,7 +41,15 @@ static int find_channel(struct selection *selection, const char *event)
     selection->period = sqlite3_column_int64(row, 1);
     selection->event = selection_keep(selection, row, 2);
     selection->unit = selection_keep(selection, row, 3);
-    return 0;
+    if (!selection_is_of(selection, SCHEMA_INUSE))
+        return 0;
+    static const char sibling[] = "SELECT id FROM channel WHERE recording_id = ? AND event = ?";
+    TRY(db_get_integer(query->db, sibling,
+                       DB_VALUES(db_integer(recording->id), db_text(SCHEMA_ALLOC)),
+                       &selection->channel_id, query->error));
+    return db_get_integer(query->db, sibling,
+                          DB_VALUES(db_integer(recording->id), db_text(SCHEMA_FREED)),
+                          &selection->freed_channel_id, query->error);
 }
 
 static void copy_ids(id_list *list, const uint32_t *ids, size_t count)
@@ -63,7 +75,8 @@ int selection_take_filter(struct selection *selection, const struct query *query
                                     .comm = copy_glob(filter->comm),
                                     .has_exact_comm = wire_is_exact(filter, PMCD__REPORT__BY__COMM),
                                     .cgroup = copy_glob(filter->cgroup),
-                                    .frames = filter->frames};
+                                    .frames = filter->frames,
+                                    .field = filter->field};
     selection->cgroups =
         cgroup_filter_of(selection->cgroup, wire_is_exact(filter, PMCD__REPORT__BY__CGROUP));
     copy_ids(&selection->pids, filter->pids, filter->n_pids);

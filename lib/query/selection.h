@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "format/sample_cursor.h"
+#include "format/schema.h"
 #include "query/cgroup_filter.h"
 #include "query/identity.h"
 #include "query/recordings.h"
@@ -31,7 +32,8 @@ struct selected_task {
 struct selection {
     const struct query *query;
     struct stored_recording recording;
-    int64_t channel_id;
+    int64_t channel_id;       /* for the event inuse, that of alloc */
+    int64_t freed_channel_id; /* only for that event */
     uint64_t period;
     uint32_t event, unit;
     int64_t since_ns, until_ns;
@@ -41,6 +43,7 @@ struct selection {
     cgroup_filter cgroups;
     struct identity_filter identities;
     Pmcd__Filter__Frames frames;
+    const char *field; /* to group by; the filter's */
     char *hint;
 
     struct intern texts;
@@ -93,6 +96,12 @@ static inline const char *selection_text(const struct selection *selection, uint
 {
     return intern_get(&selection->texts, number);
 }
+
+static inline bool selection_is_of(const struct selection *selection, const char *event)
+{
+    return text_equal(selection_text(selection, selection->event), event);
+}
+
 /* Keeps a column as clean text, whoever wrote the file. NULL is 0. */
 uint32_t selection_keep(struct selection *selection, sqlite3_stmt *row, int column);
 

@@ -188,8 +188,8 @@ int timeline_serve(const struct query *query, const Pmcd__Timeline *request)
     TRY(timeline.has_base ? profile_load_pair(profile, &timeline.base, query, request->filter,
                                               request->base_filter, detail)
                           : profile_load(profile, query, request->filter, detail));
-    if (request->by_waiter && grouping_has_code(&timeline.grouping) &&
-        wait_time_applies(&profile->selection)) {
+    if (grouping_has_code(&timeline.grouping) &&
+        waiters_apply(&profile->selection, request->by_waiter)) {
         free(waiters_blame(profile, WAITER_CALLER));
         free(waiters_blame(&timeline.base, WAITER_CALLER));
     }

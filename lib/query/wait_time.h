@@ -1,6 +1,6 @@
 /*
- * An off-CPU sample is a stretch of time: it ends at its time, and its weight is its length. A
- * window or a step gets the part of the stretch that lies within it.
+ * An off-CPU sample, like a waker's, is a stretch of time: it ends at its time, and its weight is
+ * its length. A window or a step gets the part of the stretch that lies within it.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 static inline bool wait_time_applies(const struct selection *selection)
 {
-    return strcmp(selection_text(selection, selection->event), SCHEMA_OFF_CPU) == 0;
+    return selection_is_of(selection, SCHEMA_OFF_CPU) || selection_is_of(selection, SCHEMA_WAKERS);
 }
 
 /* Waits that reach into the selected time end before this. */

@@ -6,14 +6,19 @@
 
 enum waiter {
     WAITER_INNERMOST, /* the innermost function in user space */
-    WAITER_CALLER,    /* the one that called the C library, since that has all waits in common */
+    WAITER_CALLER,    /* the one that called the standard library, which all waits have in common */
 };
 
 struct wait_cause {
     uint32_t function; /* a text: what the waiter called, or else the mark */
-    bool is_preempted;
+    bool is_preempted; /* or runnable or throttled, which is the machine's doing */
 };
 
+/* Whether a wait that ends in this mark was one for a CPU. */
+bool waiters_is_for_cpu(const char *mark);
+/* Whether a flat view does so. For off-CPU time it must be asked to, since scripts know the marks.
+ */
+bool waiters_apply(const struct selection *selection, bool is_asked);
 /* Of native code. */
 bool waiters_is_standard_library(const char *function, const char *module);
 /* Moves each entry to its waiter's node. Returns a new array with the cause of each. */

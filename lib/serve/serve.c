@@ -9,6 +9,7 @@
 #include "query/recordings.h"
 #include "query/report.h"
 #include "query/sql.h"
+#include "query/thread_stacks.h"
 #include "query/timeline.h"
 #include "query/tree.h"
 
@@ -26,6 +27,7 @@
     X(CODE, code_serve(query, request->code)) \
     X(TIMELINE, timeline_serve(query, request->timeline)) \
     X(LOSSES, timeline_serve_losses(query, request->losses)) \
+    X(STACKS, thread_stacks_serve(query, request->stacks)) \
     X(DUMP, export_serve(query, request->dump))
 /* clang-format on */
 

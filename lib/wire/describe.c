@@ -1,7 +1,15 @@
 #include "wire/describe.h"
 
+#include <stdio.h>
+
 struct short_text describe_weight(const Pmcd__Summary *summary, int64_t weight)
 {
+    if (strcmp(summary->unit, "bytes") == 0) {
+        struct short_text size = units_bytes(weight < 0 ? -(uint64_t)weight : (uint64_t)weight),
+                          text;
+        snprintf(text.text, sizeof(text.text), "%s%.20s", weight < 0 ? "-" : "", size.text);
+        return text;
+    }
     return strcmp(summary->unit, "nanoseconds") == 0 ? units_duration(weight) : units_count(weight);
 }
 

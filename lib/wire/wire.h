@@ -11,8 +11,9 @@
 #include "pmcd.pb-c.h"
 
 /* The words for Report.By, in its order. */
-#define REPORT_BY \
-    "function|module|process|thread|cpu|cgroup|comm|line|host|exe|service|unit|container|time"
+#define REPORT_BY                                                                               \
+    "function|module|process|thread|cpu|cgroup|comm|line|host|exe|service|unit|container|time|" \
+    "syscall|field"
 /* Likewise those of Counts.By and of Filter.Frames, from 1 on. */
 #define COUNTS_BY "thread|process|cpu|exe|service|unit|container"
 #define FILTER_FRAMES "app|all|native"

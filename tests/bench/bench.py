@@ -5,6 +5,7 @@ import platform
 import subprocess
 import sys
 
+import causes
 import compiled
 import counting
 import daily
@@ -51,6 +52,9 @@ BENCHMARKS = {
     "json": streaming.json_tree,
     "push": fleet.catch_up,
     "offcpu": switches.cost,
+    "minwait": causes.least_wait,
+    "heap": causes.heap,
+    "stacks": causes.thread_stacks,
     "servers": daily.attach,
     "gate": daily.verdicts,
     "flame": flame.draw,

@@ -45,7 +45,7 @@ def new_directory(mode=0o755):
 @functools.cache
 def program(name):
     """One of ours, copied to where any user can run it."""
-    for each in ("pmcd", "pmcctl", name):
+    for each in ("pmcd", "pmcctl", name, *(path.name for path in BUILD.glob("libpmcd-heap*.so"))):
         if not (scratch() / each).exists():
             shutil.copy(BUILD / each, scratch())
     return str(scratch() / name)

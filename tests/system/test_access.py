@@ -120,6 +120,8 @@ def test_what_a_user_may_not_ask_for(shared, sleeper):
         {"target": "PROCESSES", "ids": [own], "persist": True},
     ]:
         assert wire.error(start=start)[0] == "DENIED", start
+    for event in "stacks", "syscall", "alloc", "uprobe:/bin/true:main":
+        assert wire.error(start={"target": "PROCESSES", "ids": [own], "optional_events": [event]})
     assert listed(shared) == [] and shared.perf_descriptors() == 0
 
 
@@ -127,6 +129,7 @@ def test_a_user_is_not_told_the_names_of_tracepoints(shared):
     alice, typo = client(shared, ALICE), ("record", "-e", "sched:sched_swithc", "--", "true")
     assert "sched:sched_switch" in shared.refusal(*typo)
     assert "sched:sched_switch" not in alice.refusal(*typo)
+    assert "sched:sched_switch" not in alice.refusal("record", "-e", "sched:sched_swit*", "true")
     assert shared.json("events", "sched:*")["rows"] and "sched:sched" not in (
         alice.run("events", "sched:*", status=None).stdout
     )

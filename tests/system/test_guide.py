@@ -9,6 +9,7 @@ import pytest
 
 from support import servers
 from support.harness import ROOT, TIMEOUT, Daemon, build, environment, program
+from support.incidents import incidents, leaks
 from support.users import own_uid
 
 pytestmark = [pytest.mark.root, pytest.mark.long]
@@ -16,7 +17,8 @@ pytestmark = [pytest.mark.root, pytest.mark.long]
 SHOWN = {
     "report --limit": "checksum",
     "report --tree": r"ms .* checksum",
-    "report --callers": "load",
+    "report --callers asprintf": "load",
+    "report --callers save_order": "slow_io",
     "report --focus": "Focus: ",
     "report --by time": "#### .* checksum",
     "annotate": "Hottest line: orders.c:2[45]",
@@ -25,6 +27,10 @@ SHOWN = {
     "report --service": "python3",
     "diff base.db new.db --tree --min": "Blame:  checksum",
     "report --event off-cpu --limit": "WAITED",
+    "stacks": "epoll_wait",
+    "report --wakers": "rebuild_index",
+    "report --by syscall": "WORST",
+    "report --event inuse": "MiB .* leak_session",
 }
 
 
@@ -38,6 +44,8 @@ def test_every_recipe_works(directory):
     for place, flags in ((".", ()), ("base", ()), ("new", ("-DROUNDS=30",))):
         (directory / place).mkdir(exist_ok=True)
         shutil.copy(build("orders.c", "-g", *flags), directory / place)
+    for workload in incidents(), leaks():
+        shutil.copy(workload, directory)
     (directory / "inserts.sql").write_text("CREATE TABLE t (x);" + "INSERT INTO t VALUES (1);" * 20)
     (directory / "billing.py").write_text("while True: pass\n")
     billing = ("/usr/bin/python3", "-B", directory / "billing.py")
@@ -61,7 +69,12 @@ def test_every_recipe_works(directory):
             load = billing if " -a " in typed else nginx.load if "10s" in typed else None
             with servers.running(*load or ("sleep", TIMEOUT)):
                 done = subprocess.run(
-                    ["bash", "-c", command], cwd=directory, env=own, capture_output=True, text=True
+                    ["bash", "-c", command],
+                    input="\n" * 3,
+                    cwd=directory,
+                    env=own,
+                    capture_output=True,
+                    text=True,
                 )
             assert done.returncode == ("--fail-above" in typed), (command, done.stderr)
             for start in filter(lambda start: typed.startswith(f"pmcctl {start}"), SHOWN):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import NOBODY, Client, Daemon, as_user, build, wait_for
+from support.harness import CAPTURE, NOBODY, Client, Daemon, as_user, build, wait_for
 from support.web import Web
 
 pytestmark = pytest.mark.root
@@ -100,9 +100,11 @@ def test_each_target_and_a_thread_that_never_runs(daemon, cgroup, waits, target)
     assert rows["sleep_long"]["total"] == pytest.approx(longer, rel=0.05)
     assert rows["sleep_short"]["total"] == pytest.approx(shorter, rel=0.05)
     [(frames, blocked)] = daemon.stacks(*OFF, "--pid", workload.pid, "--comm", "blocked")
-    assert frames[1] == "[truncated]" and "pause" in frames[-2] and frames[-1] == "[sleeping]"
+    is_read = CAPTURE == "bpf" and target != "-a"  # which the tests keep from reading memory
+    assert "pause" in ";".join(frames) and frames[-1] == "[sleeping]"
+    assert ("block_for_ever" in frames, frames[1] != "[truncated]") == (is_read, is_read)
     assert blocked == pytest.approx(span, rel=0.05)
-    assert daemon.sql(CUTS, workload.pid) == [("blocked-before",)]
+    assert daemon.sql(CUTS, workload.pid) == [(None if is_read else "blocked-before",)]
     assert bool(daemon.stacks(*OFF, "--pid", outsider.pid)) == (target == "-a")
 
 
@@ -201,7 +203,7 @@ def window(since, until):
 
 def test_the_truncated_share_is_by_weight(daemon, waits):
     workload = waits("sleep", 10)
-    recording = daemon.detach("-e", "off-cpu", "-p", workload.pid)
+    recording = daemon.detach("-e", "off-cpu", "--capture", "perf", "-p", workload.pid)
     step(workload)
     daemon.run("stop", recording)
     tree = daemon.run("report", "--tree", "--min", 0).stdout

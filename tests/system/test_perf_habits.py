@@ -48,7 +48,7 @@ def test_a_delay_leaves_out_the_start(daemon, directory):
     [
         ("script", "export --format perf-script"),
         ("flamegraph", "export -o flame.svg"),
-        ("trace", "--off-cpu"),
+        ("trace", "--syscalls"),
         ("report -g", "--tree"),
         ("report --children", "TOTAL"),
         ("report -S main", "--focus"),

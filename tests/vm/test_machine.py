@@ -5,6 +5,7 @@ import re
 import pytest
 
 from support import interpreters
+from support.causes import check_causes
 from support.guest import AS_NOBODY, START
 
 QEMU_OPTIONS = ["-smp", "2"]
@@ -167,3 +168,7 @@ def test_bpf_copies_a_deep_stack_also_during_a_wait(guest):
 def test_perf_copies_stacks_as_well(guest):
     guest.run("pmcctl record --capture perf -- recursion 200 300")
     assert guest.stacks("--weight").share(f"^recursion;{START}(;descend){{200}};bottom") > 0.5
+
+
+def test_waits_calls_probes_and_the_heap_on_this_kernel(guest):
+    check_causes(guest)

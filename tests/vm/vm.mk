@@ -6,7 +6,7 @@ VM_ROOT := $(abspath $(VM)/root)
 VM_LIBRARIES = $(shell sed -n '/\[build\]=/,/"$$/p' .ci/packages | grep -oE '[a-z0-9.+-]+-dev\b')
 VM_PACKAGES = $(sort $(VM_LIBRARIES) libgcc-12-dev systemd base-files bash dash coreutils grep \
 	util-linux mount kmod python3 ruby php-cli)
-VM_WORKLOADS := $(addprefix $(VM)/workloads/,ratio recursion deep threads bpf_filter starts \
+VM_WORKLOADS := $(addprefix $(VM)/workloads/,ratio recursion deep threads bpf_filter starts incidents \
 	$(basename $(notdir $(wildcard tests/vm/*.c))))
 # The cross compiler would look among its own libraries before the sysroot's.
 VM_CPPFLAGS := --sysroot=$(VM_ROOT) -isystem $(VM_ROOT)/usr/include/aarch64-linux-gnu \
@@ -53,7 +53,7 @@ vm-image: $(VM)/fetched $(VM_WORKLOADS)
 # The x86-64 guest: an installed Debian, into which the tests install the package.
 
 PACKAGE_VM := build/package
-PACKAGE_WORKLOADS := $(addprefix $(PACKAGE_VM)/workloads/,ratio deep jit inlined visit libvisited.so)
+PACKAGE_WORKLOADS := $(addprefix $(PACKAGE_VM)/workloads/,ratio deep jit inlined incidents visit libvisited.so)
 PACKAGE_COMPILE = mkdir -p $(@D) && $(CC) -O2 -g -fomit-frame-pointer -fno-optimize-sibling-calls \
 	-D_GNU_SOURCE -Itests -o $@ $<
 

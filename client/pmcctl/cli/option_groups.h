@@ -19,5 +19,7 @@ enum option_group {
     OPTIONS_DOCTOR = 1 << 14,
     OPTIONS_TREE = 1 << 15,
     OPTIONS_LABEL = 1 << 16,
+    OPTIONS_TASKS = 1 << 17, /* goes with OPTIONS_TARGET, and only chooses threads */
+    OPTIONS_STACKS = 1 << 18,
     OPTIONS_GLOBAL = 1 << 30, /* every command's */
 };

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "format/schema.h"
 #include "pmcctl/cli/perf_habits.h"
 
 uint32_t options_row_limit(const struct options *options)
@@ -200,6 +201,13 @@ static void apply_plain(struct options *options, int id, char *text)
     case PMU:        options->checks_pmu = true; break;
     case PROGRAM:    options->program = text; break;
     case OFF_CPU:    start->off_cpu = true; break;
+    case NO_WAKERS:  start->no_wakers = true; break;
+    case SYSCALLS:   vec_add(&options->events, SCHEMA_SYSCALL); break;
+    case HEAP:       vec_add(&options->events, SCHEMA_ALLOC); break;
+    case FILTER:     start->filter = text; break;
+    case FIELDS:     while (text) vec_add(&options->fields, strsep(&text, ",")); break;
+    case WAKERS:     options->wakers = true; break;
+    case KERNEL:     options->shows_kernel = true; break;
     case NO_RUNTIME_FRAMES: start->no_runtime_frames = true; break;
     case TREE:       options->tree = true; break;
     case CALLERS:    options->callers = text; break;
@@ -256,6 +264,7 @@ static int apply(struct options *options, int id, char *text, struct error *erro
     case PID_OR_NAME: return is_name(text) ? set_processes(options, text, error) : apply(options, PID, text, error);
     case 'D':        return strcmp(text, "0") == 0 ? 0 : parse_milliseconds("-D", text, &options->delay_ns, error);
     case STEP:       return units_parse_duration("--step", text, &options->step_ns, error);
+    case MIN_WAIT:   return units_parse_duration("--min-wait", text, &start->least_wait_ns, error);
     case FAIL_ON:    return set_fail_on(options, text, error);
     case 't':        return set_target(options, "-t", PMCD__START__TARGET__THREADS, text, error);
     case 'G':        start->cgroup = wire_bytes(text);
@@ -356,6 +365,10 @@ static int check_whole(struct options *options, struct error *error)
     if (options->fail_on && options->fail_above < 0)
         return fail_usage(error, "--fail-on goes with --fail-above PERCENT");
     options->fail_on = options->fail_on ?: FAIL_ON_TOTAL | FAIL_ON_ROWS;
+    if (options->wakers && *options->filter.event &&
+        !text_equal(options->filter.event, SCHEMA_OFF_CPU))
+        return fail_usage(error, "--wakers is for the event off-cpu");
+    options->filter.event = options->wakers ? SCHEMA_WAKERS : options->filter.event;
     if (options->json && options->csv)
         return fail_usage(error, "give --json or --csv, not both");
     if (options->start.frequency && options->start.period)
@@ -408,11 +421,17 @@ int options_parse(struct options *options, const struct command *commands, int a
     }
     if (options->wants_help || options->wants_version)
         return 0;
+    if (options->command && (options->command->groups & OPTIONS_STACKS) &&
+        options->operand_count == 1) {
+        options->operand_count = 0;
+        TRY(set_processes(options, options->operands[0], error));
+    }
     if (!options->command)
         return fail_usage(error, "name a command, such as record or report");
 
     WIRE_LEND(options->start, ids, options->ids);
     WIRE_LEND(options->start, events, options->events);
+    WIRE_LEND(options->start, fields, options->fields);
     WIRE_LEND(options->start, labels, options->labels);
     WIRE_LEND(options->filter, pids, options->pids);
     WIRE_LEND(options->filter, tids, options->tids);
@@ -440,6 +459,7 @@ void options_release(struct options *options)
     vec_free(&options->wanted_labels);
     vec_free(&options->ids);
     vec_free(&options->events);
+    vec_free(&options->fields);
     vec_free(&options->metrics);
     vec_free(&options->pids);
     vec_free(&options->tids);

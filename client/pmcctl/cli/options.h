@@ -34,7 +34,7 @@ struct options {
     Pmcd__Start start; /* its repeated fields are the lists below */
     const char *target_flag;
     id_list ids;
-    VEC(char *) events;
+    VEC(char *) events, fields;
     VEC(Pmcd__Label *) labels;
 
     int64_t delay_ns;
@@ -53,7 +53,7 @@ struct options {
     double min_percent, fail_above; /* likewise */
     unsigned fail_on;
     int64_t step_ns;
-    bool weight, tree, wide, ratios, checks_pmu, waiters, no_children;
+    bool weight, tree, wide, ratios, checks_pmu, waiters, wakers, no_children, shows_kernel;
 };
 
 /* `commands` ends with a zeroed entry. Any failure is wrong usage. */

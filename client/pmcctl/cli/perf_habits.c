@@ -41,9 +41,9 @@ const struct perf_option perf_options[] = {
 static const char *const commands[][2] = {
     {"script",     "'pmcctl export --format perf-script' prints the samples, and 'pmcctl query' takes SQL"},
     {"flamegraph", "use 'pmcctl export -o flame.svg'"},
-    {"trace",      "'pmcctl record --off-cpu' shows where it waits, and '-e raw_syscalls:sys_enter' who makes system calls"},
+    {"trace",      "use 'pmcctl record --syscalls', and then 'pmcctl report --by syscall'"},
     {"sched",      "use 'pmcctl record --off-cpu'"},
-    {"lock",       "use 'pmcctl record --off-cpu'"},
+    {"lock",       "use 'pmcctl record --off-cpu', and then 'pmcctl report --wakers'"},
     {"archive",    "use 'pmcctl export -o FILE.db'"},
     {"evlist",     "'pmcctl list' shows each recording's events"},
     {"timechart",  "use 'pmcctl report --by time'"},

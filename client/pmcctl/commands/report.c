@@ -63,6 +63,8 @@ int command_report(struct options *options, struct error *error)
         summary_advise(first.summary);
     }
 
+    if (grouping_is(&by, PMCD__REPORT__BY__SYSCALL))
+        return 0;
     /* Different events are never added together: each gets a table of its own. */
     for (size_t i = !has_ratios;
          !options->json && !*options->filter.event && i < recording->n_events; i++) {

@@ -10,7 +10,9 @@ enum { USUAL_WIDTH = 80, TIME_WIDTH = 7 };
 
 static void print_tree(const struct answer *answer, size_t width, bool is_of_callers)
 {
-    const char *weight = text_equal(answer->summary->unit, "nanoseconds") ? "TIME" : "COUNT";
+    const char *weight = text_equal(answer->summary->unit, "nanoseconds") ? "TIME"
+                         : text_equal(answer->summary->unit, "bytes")     ? "BYTES"
+                                                                          : "COUNT";
     int figures =
         MAX(TIME_WIDTH,
             (int)strlen(describe_weight(answer->summary, (int64_t)answer->summary->total).text));

@@ -178,11 +178,15 @@ static const char *cure_for_losses(const Pmcd__Summary *summary)
         return ": the database could not be written, so check its disk and 'pmcctl status'";
     if (*reason && !text_equal(reason, "ring-full") && !text_equal(reason, "store-behind"))
         return "";
+    if (text_equal(summary->event, SCHEMA_SYSCALL))
+        return "; every system call is a sample, so record fewer threads";
     if (!has_waits(summary))
         return ", and a lower -F helps, or with -c a longer period";
     return text_equal(reason, "store-behind")
-               ? "; off-cpu samples every context switch, so record fewer threads"
-               : "; off-cpu samples every context switch, so record fewer threads, or smaller "
+               ? "; off-cpu samples every context switch, so record fewer threads, or use "
+                 "--min-wait 1ms"
+               : "; off-cpu samples every context switch, so record fewer threads, use --min-wait "
+                 "1ms, or take smaller "
                  "stacks with --call-graph dwarf,8192 or fp";
 }
 

@@ -67,6 +67,30 @@ static void fill_steps(struct grid *grid, const struct answer *answer)
     }
 }
 
+static void fill_calls(struct grid *grid, const struct answer *answer)
+{
+    static const char *const times[] = {"self", "median_ns", "p99_ns", "worst_ns"};
+    grid_add_columns(grid, ">SHARE >CALLS >ERRORS >TOTAL >MEDIAN >99% >WORST SYSCALL");
+    vec_each(row, &answer->rows) {
+        grid_add_share(grid, answer_integer(answer, *row, "self"), answer->summary->total);
+        grid_add(grid, "%s", units_count(answer_integer(answer, *row, "samples")).text);
+        grid_add(grid, "%s", units_count(answer_integer(answer, *row, "errors")).text);
+        for (size_t i = 0; i < LENGTH(times); i++)
+            grid_add(grid, "%s", units_duration(answer_integer(answer, *row, times[i])).text);
+        grid_take(grid, answer_text(answer, *row, "name"));
+    }
+}
+
+/* The heading of a column with each row's own weight, or NULL if its share says enough. */
+static const char *weight_heading(const struct answer *answer)
+{
+    if (text_equal(answer->summary->unit, "bytes"))
+        return ">BYTES";
+    if (!answer_has_column(answer, "waits_in"))
+        return NULL;
+    return text_equal(answer->summary->event, SCHEMA_SYSCALL) ? ">TIME" : ">WAITED";
+}
+
 struct layout {
     const struct grouping *grouping;
     Pmcd__Report__By last;
@@ -91,7 +115,9 @@ static void add_headings(struct grid *grid, const struct answer *answer,
         grid_add_columns(grid, "TIME >AFTER");
     bool has_waits = answer_has_column(answer, "waits_in");
     grid_add_columns(grid, layout->has_total ? ">SELF >TOTAL" : ">SHARE");
-    grid_add_columns(grid, has_waits ? ">WAITED >SAMPLES" : ">SAMPLES");
+    if (weight_heading(answer))
+        grid_add_columns(grid, weight_heading(answer));
+    grid_add_columns(grid, ">SAMPLES");
     if (answer_has_column(answer, "pid"))
         grid_add_columns(grid, answer_has_column(answer, "tid") ? ">PID >TID" : ">PID");
     if (has_host_column(answer, layout))
@@ -158,7 +184,7 @@ static void add_row(struct grid *grid, const struct answer *answer, const Pmcd__
     grid_add_share(grid, answer_integer(answer, row, "self"), summary->total);
     if (layout->has_total)
         grid_add_share(grid, answer_integer(answer, row, "total"), summary->total);
-    if (answer_has_column(answer, "waits_in"))
+    if (weight_heading(answer))
         grid_add(grid, "%s", describe_weight(summary, answer_integer(answer, row, "self")).text);
     grid_add(grid, "%s", units_count(answer_integer(answer, row, "samples")).text);
     if (answer_has_column(answer, "pid"))
@@ -186,6 +212,8 @@ void table_print(const struct answer *answer, const struct grouping *grouping,
     size_t left_out = 0;
     if (grouping_is(grouping, PMCD__REPORT__BY__TIME)) {
         fill_steps(&grid, answer);
+    } else if (grouping_is(grouping, PMCD__REPORT__BY__SYSCALL)) {
+        fill_calls(&grid, answer);
     } else {
         add_headings(&grid, answer, &layout);
         vec_each(row, &answer->rows) {
@@ -202,4 +230,6 @@ void table_print(const struct answer *answer, const struct grouping *grouping,
     summary_print_frames(summary);
     if (grouping_has_code(grouping) && strcmp(summary->event, SCHEMA_OFF_CPU) == 0)
         puts("(TOTAL adds the waits of what a function called; --event off-cpu --tree shows them)");
+    if (grouping_has_code(grouping) && text_equal(summary->event, SCHEMA_WAKERS))
+        puts("(the time for which threads were blocked, by the code that woke them)");
 }

@@ -19,17 +19,25 @@ static int explain(const char *program, int code, struct error *error)
                 program, strerror(code));
 }
 
-int launch_check(const char *program, struct error *error)
+char *launch_find(const char *program)
 {
     if (strchr(program, '/'))
-        return access(program, X_OK) == 0 ? 0 : explain(program, errno, error);
+        return mem_strdup(program);
     AUTO_FREE char *path = mem_strdup(getenv("PATH") ?: "/bin:/usr/bin");
     for (char *rest = path, *directory; *program && (directory = strsep(&rest, ":"));) {
         AUTO_FREE char *candidate = mem_printf("%s/%s", *directory ? directory : ".", program);
         if (access(candidate, F_OK) == 0)
-            return 0;
+            return TAKE(candidate);
     }
-    return explain(program, ENOENT, error);
+    return NULL;
+}
+
+int launch_check(const char *program, struct error *error)
+{
+    if (strchr(program, '/'))
+        return access(program, X_OK) == 0 ? 0 : explain(program, errno, error);
+    AUTO_FREE char *found = launch_find(program);
+    return found ? 0 : explain(program, ENOENT, error);
 }
 
 __attribute__((noreturn)) static void wait_and_exec(int gate, char **argv,

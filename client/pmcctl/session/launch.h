@@ -17,6 +17,8 @@ struct launch {
     struct command_times times;
 };
 
+/* A new string with its path, or NULL. */
+char *launch_find(const char *program);
 /* Fails early if there is no such program, before anything is recorded or created. */
 int launch_check(const char *program, struct error *error);
 /* The command will run with `signal_mask`, and with `output` as its stdout. */

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "pmcctl/print/json.h"
+#include "pmcctl/session/heap_library.h"
 #include "pmcctl/source/progress.h"
 #include "pmcd/link.h"
 
@@ -15,6 +16,8 @@ static int open_source(struct session *session, struct error *error)
     TRY(source_find(source, session->options, error));
     if (source->is_connected)
         return 0;
+    if (session->options->start.temporary && !session->options->db_path)
+        return source_start_scratch_daemon(source, error);
     if (session->options->start.detach)
         return fail(error, ENOTSUP,
                     "%s needs a daemon that stays" CURE "start one with 'systemctl start pmcd'",
@@ -266,7 +269,13 @@ static int run(struct session *session, struct error *error)
     const char *program = options->operand_count ? options->operands[0] : NULL;
     if (program && launch_check(program, error) < 0)
         return cannot_run(error);
+    AUTO_FREE char *heap_library = NULL;
+    bool measures_command = program && !options->target_flag;
+    TRY(heap_library_find(&options->start, measures_command, &heap_library, error));
     TRY(open_source(session, error));
+    options->start.heap_library = heap_library ?: "";
+    if (heap_library && measures_command)
+        TRY(heap_library_preload(heap_library, program, options->start.frequency, error));
 
     sigset_t heard, before;
     sigemptyset(&heard);

@@ -39,6 +39,7 @@ import { learnForms } from "./names.js";
  * @property {string} state
  * @property {string} target
  * @property {string | null} events
+ * @property {number} has_wakers 1 if that event can be asked for too
  * @property {number} started_ms
  * @property {number | null} stopped_ms
  * @property {number | null} expired_ms

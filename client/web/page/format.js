@@ -22,12 +22,19 @@ export function duration(ms) {
     return ms < 172800e3 ? `${(ms / 3600e3).toFixed(1)} h` : `${(ms / 86400e3).toFixed(1)} days`;
 }
 
+/** @param {number} value */
+function bytes(value) {
+    const power = Math.min(Math.floor(Math.log2(Math.max(value, 1)) / 10), 4);
+    const unit = ["B", "KiB", "MiB", "GiB", "TiB"][power];
+    return `${(value / 1024 ** power).toFixed(power ? 1 : 0)} ${unit}`;
+}
+
 /**
  * @param {number} value
  * @param {string} unit
  */
 export const weight = (value, unit) =>
-    unit === "nanoseconds" ? duration(value / 1e6) : count(value);
+    unit === "nanoseconds" ? duration(value / 1e6) : unit === "bytes" ? bytes(value) : count(value);
 
 /** @param {number[]} values */
 export const sum = (values) => values.reduce((a, b) => a + b, 0);

@@ -41,8 +41,14 @@ export function likeliest() {
     return running.pop() ?? sampled.pop() ?? recordings[recordings.length - 1];
 }
 
-/** @param {Recording} recording */
-export const eventsOf = ({ events }) => events?.match(/(?:[^,/]|\/[^/]*\/)+/g) ?? [];
+/**
+ * A comma between slashes is part of a PMU's event, but a probe's path can have any number of those.
+ * @param {Recording} recording
+ */
+export const eventsOf = ({ events, has_wakers }) => [
+    ...(events?.match(/(?:uprobe|usdt):[^,]*|(?:[^,/]|\/[^/]*\/)+/g) ?? []),
+    ...(has_wakers ? ["wakers"] : []),
+];
 
 /** @param {Recording} recording */
 export function wholeOf(recording) {

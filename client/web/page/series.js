@@ -27,7 +27,9 @@ const rate = (value, ms, unit) => (unit === "nanoseconds" ? value / 1e6 : 1000 *
  * @param {string} unit
  */
 function rateUnit(event, unit) {
-    if (event === "off-cpu") return "threads waiting";
+    if (event === "off-cpu" || event === "wakers") return "threads waiting";
+    if (event === "syscall") return "threads in system calls";
+    if (unit === "bytes") return event === "inuse" ? "bytes kept a second" : "bytes a second";
     return unit === "nanoseconds" ? "CPUs busy" : `${event} a second`;
 }
 

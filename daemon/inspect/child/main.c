@@ -14,8 +14,10 @@
 #include "inspect/child/kallsyms.h"
 #include "inspect/child/names.h"
 #include "inspect/child/perf_map.h"
+#include "inspect/child/probe_sites.h"
 #include "inspect/child/runtime_file.h"
 #include "inspect/child/sandbox.h"
+#include "inspect/child/thread_copy.h"
 #include "inspect/protocol.h"
 
 enum {
@@ -122,6 +124,8 @@ static int answer_for_binary(const struct state *state, struct binary *binary, s
         runtime_file_answer(binary, reply);
         return 0;
     }
+    if (request->verb == INSPECT_PROBE)
+        return probe_sites_answer(binary, request, state->offsets, reply);
     if (request->verb == INSPECT_NAMES) {
         if (request->count && debug_file_ask(binary, request, state->offsets, reply))
             return INSPECT_NEED_DEBUG_FILE;
@@ -147,9 +151,11 @@ static int answer_for_binary(const struct state *state, struct binary *binary, s
 static int answer(struct state *state, int *fd, struct buffer *reply)
 {
     const struct inspect_request *request = &state->request;
+    struct cursor question = cursor_over(state->offsets, request->count * sizeof(*state->offsets));
     if (request->verb == INSPECT_APP_CODE)
-        return app_code_answer(
-            *fd, cursor_over(state->offsets, request->count * sizeof(*state->offsets)), reply);
+        return app_code_answer(*fd, question, reply);
+    if (request->verb == INSPECT_THREAD)
+        return thread_copy_answer(*fd, question, reply);
     if (request->name_source == NAMES_IN_KALLSYMS)
         return kallsyms_answer(&state->kernel, request, *fd, state->offsets, reply);
 

@@ -2,6 +2,7 @@
 #include "model/arch.h"
 #include "runtime/hotspot/hotspot.h"
 #include "runtime/hotspot/structures.h"
+#include "runtime/hotspot/walk.bpf.h"
 
 static int32_t distance_to(struct runtime_file *file, uint64_t root, const char *variable)
 {
@@ -53,14 +54,13 @@ static void read_status(struct memory *memory, const struct interpreter_place *p
     status->is_unfit = hotspot_is_unfit(memory);
 }
 
-const struct runtime hotspot_runtime = {
-    "java",
-    "Java",
-    "jvm",
-    recognise,
-    hotspot_read_method,
-    hotspot_read_blob,
-    read_status,
-    hotspot_unwind,
-    "run it with -XX:+PreserveFramePointer and a perf map",
-};
+const struct runtime hotspot_runtime = {"java",
+                                        "Java",
+                                        "jvm",
+                                        recognise,
+                                        hotspot_read_method,
+                                        hotspot_read_blob,
+                                        read_status,
+                                        hotspot_unwind,
+                                        "run it with -XX:+PreserveFramePointer and a perf map",
+                                        .walk = hotspot_step};

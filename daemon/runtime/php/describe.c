@@ -1,6 +1,7 @@
 /* Recognises PHP, and checks a layout against the code of one of its own functions. */
 #include "runtime/php/layout.h"
 #include "runtime/php/name.h"
+#include "runtime/php/walk.bpf.h"
 
 static const struct php_layout layouts[] = {
 #include "runtime/php/layouts.inc"
@@ -65,4 +66,4 @@ static bool recognise(struct runtime_file *file, struct runtime_description *des
     return runtime_set_root(file, description, loop, root);
 }
 
-const struct runtime php_runtime = {"php", "PHP", "php", recognise, php_name};
+const struct runtime php_runtime = {"php", "PHP", "php", recognise, php_name, .walk = php_step};

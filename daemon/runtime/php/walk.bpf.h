@@ -17,7 +17,7 @@ struct php_walk {
 #define PHP_WALK(walk) ((struct php_walk *)(walk)->state)
 
 /* The interpreter keeps these two in registers, and saves the second only before it calls out. */
-#ifdef TARGET_X86_64
+#ifdef REGISTERS_OF_X86_64
 #define PHP_LIVE_FRAME(walk) ((walk)->registers.r14)
 #define PHP_LIVE_INSTRUCTION(walk) ((walk)->registers.r15)
 #else

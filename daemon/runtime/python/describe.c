@@ -1,6 +1,7 @@
 /* Recognises CPython, and checks a layout against what the binary says of itself. */
 #include "runtime/python/layout.h"
 #include "runtime/python/name.h"
+#include "runtime/python/walk.bpf.h"
 
 static const struct python_layout layouts[] = {
 #include "runtime/python/layouts.inc"
@@ -79,4 +80,5 @@ static bool recognise(struct runtime_file *file, struct runtime_description *des
     return runtime_refuse_build(description, 3, minor);
 }
 
-const struct runtime python_runtime = {"python", "Python", "python", recognise, python_name};
+const struct runtime python_runtime = {"python",  "Python",    "python",
+                                       recognise, python_name, .walk = python_step};

@@ -1,6 +1,7 @@
 /* Recognises Ruby, and checks a layout against the code of its own functions. */
 #include "runtime/ruby/layout.h"
 #include "runtime/ruby/name.h"
+#include "runtime/ruby/walk.bpf.h"
 
 static const struct ruby_layout layouts[] = {
 #include "runtime/ruby/layouts.inc"
@@ -68,4 +69,5 @@ static bool recognise(struct runtime_file *file, struct runtime_description *des
     return runtime_set_root(file, description, eval, root);
 }
 
-const struct runtime ruby_runtime = {"ruby", "Ruby", "ruby", recognise, ruby_name};
+const struct runtime ruby_runtime = {"ruby",    "Ruby",    "ruby",
+                                     recognise, ruby_name, .walk = ruby_step};

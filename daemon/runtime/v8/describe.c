@@ -1,6 +1,7 @@
 /* Recognises V8, and takes its layout from the constants that it exports for debuggers. */
 #include "model/arch.h"
 #include "runtime/v8/v8.h"
+#include "runtime/v8/walk.bpf.h"
 
 enum { SMALLEST_BUILTINS = 512 << 10 };
 
@@ -119,7 +120,7 @@ static bool recognise(struct runtime_file *file, struct runtime_description *des
 }
 
 const struct runtime v8_runtime = {
-    "javascript", "JavaScript",     "node",
-    recognise,    v8_read_function, v8_read_code,
-    NULL,         v8_unwind,        "run it with --perf-basic-prof",
-};
+    "javascript",   "JavaScript",     "node",
+    recognise,      v8_read_function, v8_read_code,
+    NULL,           v8_unwind,        "run it with --perf-basic-prof",
+    .walk = v8_step};

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from support import interpreters
+from support.causes import check_causes
 from support.guest import START, wait_until
 
 CONFIG = "/etc/pmcd/pmcd.conf"
@@ -85,6 +86,10 @@ def test_the_sandbox_lets_bpf_and_interpreters_work(guest):
     interpreters.compare_in_guest(guest, command)
     guest.run("pmcctl record -F 49 -- deep filled 200 1000")
     assert guest.stacks().matching(f"^deep;{START};filled(;descend){{200}};bottom")
+
+
+def test_the_sandbox_lets_waits_calls_probes_and_the_heap_be_traced(guest):
+    check_causes(guest)
 
 
 def test_files_are_read_by_inspectors_that_have_no_privilege(guest):

@@ -6,11 +6,21 @@
 #include "base/clock.h"
 #include "base/name.h"
 #include "base/text.h"
+#include "format/schema.h"
 #include "pmcctl/commands/commands.h"
 #include "pmcctl/commands/top/top_wait.h"
+#include "pmcctl/session/heap_library.h"
 #include "pmcctl/session/session.h"
 
 enum { USUAL_HZ = 499, MOST_VIEWS = 32, ESCAPE = 27, DELETE = 127 };
+/* Some events come only along with another. */
+static char *recorded_event(char *shown)
+{
+    return text_equal(shown, SCHEMA_WAKERS)  ? SCHEMA_OFF_CPU
+           : text_equal(shown, SCHEMA_INUSE) ? SCHEMA_ALLOC
+                                             : shown;
+}
+
 static const int64_t usual_window = 10 * SECOND, refresh_interval = SECOND;
 
 struct top {
@@ -39,7 +49,8 @@ static int find_running(struct top *top, struct error *error)
         const Pmcd__Recording *recording = answer.status->running[i];
         bool has_event = !*top->options->filter.event;
         for (size_t event = 0; event < recording->n_events; event++)
-            has_event |= text_equal(recording->events[event], top->options->filter.event);
+            has_event |=
+                text_equal(recording->events[event], recorded_event(top->options->filter.event));
         bool is_exact = text_equal(recording->target, of_pids.at);
         if (!has_event || recording->temporary || !text_equal(recording->kind, "record") ||
             !text_equal(recording->state, "running") ||
@@ -66,8 +77,12 @@ static int start_temporary(struct top *top, struct error *error)
         start.target = PMCD__START__TARGET__UNDER;
         WIRE_LEND(start, ids, top->options->under);
     }
-    start.events = &filter->event;
-    start.n_events = *filter->event != '\0';
+    char *event = recorded_event(filter->event);
+    start.events = &event;
+    start.n_events = *event != '\0';
+    AUTO_FREE char *heap_library = NULL;
+    TRY(heap_library_find(&start, false, &heap_library, error));
+    start.heap_library = heap_library ?: "";
     start.frequency = start.frequency ?: USUAL_HZ;
     start.skip_idle = start.temporary = true;
     start.labels = &labels;
