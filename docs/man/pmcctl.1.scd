@@ -24,7 +24,15 @@ its id or its name; left out, it is your latest.
 	descendants (*--under*), a user's (*-u*), threads (*-t*), a cgroup or unit (*-G*),
 	CPUs (*-C*) or the whole machine (*-a*). With *--detach* it returns at once.
 	With *--persist* the recording also outlasts restarts and reboots.
-	*--off-cpu* adds the time that threads wait.
+	*--off-cpu* adds the time that threads wait, and who ends each wait;
+	*--min-wait* _TIME_ does so cheaply, by sampling the shorter ones. *--syscalls*
+	records the time in system calls, and *--heap* the bytes allocated and in use.
+	*-e* also takes _uprobe:PATH:FUNCTION_, _usdt:PATH:PROVIDER:NAME_ and globs of
+	tracepoints, for which root can give *--filter* _EXPR_ and *--fields* _NAMES_.
+
+*stacks* [_PID_]
+	Show every thread's stack now, without stopping any. It takes the targets of
+	*record*. *--kernel* adds the kernel's frames.
 
 *stat* [*--* _PROGRAM_ _ARG_...]
 	Count events, in the same targets as *record*. *-r* _N_ repeats the program,
@@ -50,6 +58,8 @@ its id or its name; left out, it is your latest.
 	_service,function_, or _time_. *--focus* _FUNCTION_ keeps what lies below that.
 	*--tree* shows the call tree, and *--callers* _FUNCTION_
 	the paths that lead to one function. *--ratios* shows instructions a cycle.
+	*--wakers* shows waits by the stack that ended them, and *--by* _syscall_ each
+	call's count, errors and percentiles.
 
 *top* [_REC_]
 	Watch where the time goes, live, by process, function and caller. If no
