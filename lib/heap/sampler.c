@@ -24,6 +24,7 @@ static void *blocks[1 << SAMPLER_BUCKET_BITS][BUCKET_SLOTS];
 static THREAD_LOCAL uint64_t random_state;
 static THREAD_LOCAL int64_t paid_until, heavy_credit;
 static int64_t sample_ns = 1000000000 / USUAL_HZ;
+static bool has_begun;
 
 #ifdef __x86_64__
 #define FIRST "rdi"
@@ -52,8 +53,9 @@ static int64_t sample_ns = 1000000000 / USUAL_HZ;
                          : "memory");                                                      \
     } while (0)
 
-__attribute__((constructor)) static void read_rate(void)
+__attribute__((constructor)) static void begin(void)
 {
+    has_begun = true;
     long hz = strtol(secure_getenv(HEAP_RATE) ?: "", NULL, 10);
     if (hz > 0)
         sample_ns = 1000000000 / (hz < MOST_HZ ? hz : MOST_HZ);
@@ -61,8 +63,10 @@ __attribute__((constructor)) static void read_rate(void)
 
 static int64_t now(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    struct timespec time = {0};
+    /* A sanitizer has a clock_gettime of its own, and allocates before that works. */
+    if (has_begun)
+        clock_gettime(CLOCK_MONOTONIC, &time);
     return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
