@@ -135,6 +135,7 @@ struct capture_settings {
     uint32_t daemon_pid; /* whose system calls would each cause more */
     bool follows_threads, follows_processes, counts_by_task, omits_wakers;
     bool lists_states, claims_waits; /* for the next listing of threads */
+    bool sees_resuming;              /* see waits.bpf.h */
     int64_t least_wait;
     uint64_t probe_period;
 };

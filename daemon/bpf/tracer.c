@@ -15,7 +15,8 @@ enum { MOST_THREADS = 1 << 16, MOST_COUNTS = 1 << 16, ANY = ~0 };
 static const struct program {
     const char *name;
     unsigned tracing;
-    enum { UNATTACHED, BY_SECTION, BY_NAME, IF_PRESENT } attachment;
+    /* The last two are alternatives: a kernel gets either one. */
+    enum { UNATTACHED, BY_SECTION, BY_NAME, IF_PRESENT, AT_RESUMING, AT_CALLS } attachment;
     const char *tracepoint;
 } programs[] = {
     /* clang-format off */
@@ -34,9 +35,10 @@ static const struct program {
     {"pmcd_return",      TRACE_CALLS,      BY_NAME,    "sys_exit"},
     {"pmcd_call",        TRACE_CALLS,      BY_NAME,    "sys_enter"},
     {"pmcd_switch",      TRACE_SWITCHES,   BY_SECTION},
-    {"pmcd_leave",       TRACE_LONG_WAITS, BY_NAME,    "sys_exit"},
+    {"pmcd_leave",       TRACE_LONG_WAITS, AT_RESUMING, "sched_exit_tp"},
+    {"pmcd_leave",       TRACE_LONG_WAITS, AT_CALLS,   "sys_exit"},
     {"pmcd_choose",      TRACE_LONG_WAITS, BY_SECTION},
-    {"pmcd_enter",       TRACE_LONG_WAITS, BY_NAME,    "sys_enter"},
+    {"pmcd_enter",       TRACE_LONG_WAITS, AT_CALLS,   "sys_enter"},
     {"pmcd_softirq_end", TRACE_WAKINGS,    BY_NAME,    "softirq_exit"},
     {"pmcd_softirq",     TRACE_WAKINGS,    BY_NAME,    "softirq_entry"},
     {"pmcd_timer_end",   TRACE_WAKINGS,    BY_NAME,    "hrtimer_expire_exit"},
@@ -108,11 +110,14 @@ int tracer_start(struct tracer *tracer, int cgroup, struct error *error)
         return fail(error, errno, "cannot run a BPF program: %m");
     for (const struct program *program = programs; program < programs + LENGTH(programs);
          program++) {
-        if (!(tracer->tracing & program->tracing) || !program->attachment)
+        if (!(tracer->tracing & program->tracing) || !program->attachment ||
+            (program->attachment == AT_CALLS && tracer->settings->sees_resuming))
             continue;
         int link = keep_link(tracer, bpf_raw_tracepoint_open(program->tracepoint,
                                                              program_fd(tracer, program->name)));
-        if (link < 0 && program->attachment != IF_PRESENT)
+        if (program->attachment == AT_RESUMING)
+            tracer->settings->sees_resuming = link >= 0;
+        else if (link < 0 && program->attachment != IF_PRESENT)
             return fail(
                 error, -link,
                 "cannot attach to the kernel's tracepoint %s (%s)" CURE

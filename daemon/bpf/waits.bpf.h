@@ -5,7 +5,8 @@
  * With a least length, these programs also take the waits themselves. A wait's length is known only
  * when it ends, and by then the CPU is in another thread's memory. But the user stack of a thread
  * in a system call stays as it is until that returns, so it is copied then, and only for a wait
- * that was chosen. Outside a system call it must be copied beforehand.
+ * that was chosen. Outside a system call it must be copied beforehand. Newer kernels have a
+ * tracepoint where a thread resumes, which serves for every wait and spares the system calls.
  */
 #pragma once
 
@@ -194,7 +195,7 @@ int pmcd_choose(uint64_t *context)
         return 0;
     struct traced_thread *leaving = thread_of_current(set), *coming = thread_of(next);
     int64_t stack = (int64_t)cpu->owed_stack, now = 0;
-    bool is_in_call = cpu->is_in_call;
+    bool is_in_call = cpu->is_in_call || set->sees_resuming;
     *cpu = (struct cpu_waits){.is_in_call = coming && coming->is_in_call};
     if (leaving || coming)
         now = (int64_t)bpf_ktime_get_ns();
@@ -222,7 +223,7 @@ int pmcd_enter(void *context)
     return 0;
 }
 
-SEC("raw_tp/sys_exit")
+SEC("raw_tp")
 int pmcd_leave(void *context)
 {
     struct cpu_waits *cpu = own_waits();
@@ -354,7 +355,8 @@ int pmcd_list(struct bpf_iter__task *context)
     found->is_throttled = is_throttled(task);
     found->chain_bytes = found->claimed.since = 0;
     if (!found->is_on_cpu && !thread->is_known) {
-        thread->is_in_call = found->state != TASK_RUNNING && SYSTEM_CALL(registers) >= 0;
+        thread->is_in_call =
+            set->sees_resuming || (found->state != TASK_RUNNING && SYSTEM_CALL(registers) >= 0);
         thread->stack = found->has_memory ? now : 0;
         begin_wait(thread, task, false, now);
     }

@@ -11,7 +11,7 @@ from support import harness
 from support.incidents import OFF, await_rest, incidents
 from switches import ping_pong
 
-RUNS = 7
+RUNS = 5
 SWITCHES = 70000
 
 
@@ -19,15 +19,27 @@ def median_ratio(slower, alone):
     return statistics.median(each / base for each, base in zip(slower, alone))
 
 
+def error_of_total(daemon, began, pid, seconds):
+    """While both threads live, the two together wait for all but their CPU time."""
+    ended = daemon.value(
+        "SELECT min(t.ended_ns) FROM threads t JOIN processes p ON p.id = process_id WHERE pid = ?",
+        pid,
+    )
+    waited = daemon.json("report", *OFF, "--pid", pid, "--since", f"@{began / 1e9:.6f}")
+    return 100 * (waited["total"] / (2 * (ended - began) - 1e9 * seconds) - 1)
+
+
 def least_wait():
     """Two threads on one CPU: each is off it for as long as the other runs."""
     quickest_us = 1e6 * ping_pong(50000, 0) / 50000
     work_us = max(round(2e6 / SWITCHES - quickest_us), 0)
     rounds, rows = SWITCHES, []
+    waits, long_waits = ("-e", "off-cpu"), ("-e", "off-cpu", "--min-wait", "1ms")
     ways = {
-        "all waits": (),
-        "all waits, --no-wakers": ("--no-wakers",),
-        "--min-wait 1ms": ("--min-wait", "1ms"),
+        "all waits, -p": waits,
+        "--min-wait 1ms, -p": long_waits,
+        "--min-wait 1ms, -a": (*long_waits, "-a", "--only", "[we][ac][ih][to]*"),
+        "no waits: -e page-faults, -p": ("-e", "page-faults"),
     }
     for name, options in ways.items():
         alone, seconds, errors = [], [], []
@@ -37,30 +49,24 @@ def least_wait():
                 began = []
 
                 def start(pid):
-                    daemon.detach("-e", "off-cpu", *options, "-p", pid)
-                    began.append(time.time_ns())
+                    daemon.detach(*options, *(() if "-a" in options else ("-p", pid)))
+                    began.extend([time.time_ns(), pid])
 
                 seconds.append(ping_pong(rounds, work_us, start))
+                daemon.run("stop", status=None)
                 harness.wait_for(
                     lambda: daemon.value("SELECT stopped_ns FROM recordings"), "its end"
                 )
-                # While both threads live, the two together wait for all but their CPU time.
-                [(first, last)] = daemon.sql(
-                    "SELECT min(started_ns), min(ended_ns) FROM threads WHERE started_ns > ?", 0
-                )
-                lived = 2 * (last - max(first, began[0]))
-                waited = daemon.json(
-                    "report", *OFF, "--since", f"@{max(first, began[0]) / 1e9:.6f}"
-                )
-                errors.append(100 * (waited["total"] / (lived - 1e9 * seconds[-1]) - 1))
+                if "off-cpu" in options:
+                    errors.append(error_of_total(daemon, *began, seconds[-1]))
         cost = 100 * (median_ratio(seconds, alone) - 1)
-        met = cost < 5 and abs(statistics.median(errors)) < 5
+        met = cost < 5 and abs(statistics.median(errors or [0])) < 5
         rows.append(
             [
                 name,
                 f"{2 * rounds / statistics.median(alone):,.0f}",
                 spread([100 * (each / base - 1) for each, base in zip(seconds, alone)], ".1f"),
-                spread(errors, "+.1f"),
+                spread(errors, "+.1f") if errors else "",
                 verdict(met, name) if "--min-wait" in options else "",
             ]
         )
@@ -112,9 +118,10 @@ def heap():
                 "heap": {"prefix": [*daemon.command, "record", "--heap", "--"]},
             }
             times = {way: [] for way in ways}
-            for _ in range(2 * RUNS + 1):
+            for _ in range(3 * RUNS):
                 for way, options in ways.items():
                     times[way].append(timed(command, **options))
+            # heaptrack does not follow a child, which is where g++ does its work.
             tracked = timed(["heaptrack", "-o", harness.scratch() / "heaptrack", *command])
             more = {way: 100 * (median_ratio(times[way], times["alone"]) - 1) for way in ways}
             rows.append(
@@ -123,13 +130,15 @@ def heap():
                     spread(times["alone"], ".2f"),
                     f"{more['dormant']:.1f}",
                     f"{more['heap']:.1f}",
-                    f"{100 * (tracked / statistics.median(times['alone']) - 1):.0f}",
+                    f"{100 * (tracked / statistics.median(times['alone']) - 1):.0f}"
+                    if name != "g++"
+                    else "",
                     f"{daemon.json('report')['samples']:,}",
                     verdict(more["dormant"] < 2 and more["heap"] < 5, f"the heap of {name}"),
                 ]
             )
     print_table(
-        f"% more CPU for the program, median of {2 * RUNS + 1} paired runs (heaptrack: one)",
+        f"% more CPU for the program, median of {3 * RUNS} paired runs (heaptrack: one)",
         [
             "program",
             "CPU s alone",
