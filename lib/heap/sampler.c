@@ -11,7 +11,7 @@ enum { STEP = 8192, BUCKET_SLOTS = 16, WHOLE = 1 << 24 };
  * A thread may take so many samples a second, and some in advance. Beyond that it takes only
  * heavier ones: twice as heavy for each so many that it is further ahead.
  */
-enum { USUAL_HZ = 2000, MOST_HZ = 100000, IN_ADVANCE = 512, DOUBLING = 64, MOST_DOUBLINGS = 24 };
+enum { USUAL_HZ = 1500, MOST_HZ = 100000, IN_ADVANCE = 512, DOUBLING = 64, MOST_DOUBLINGS = 24 };
 
 /* In the file's own data, since the kernel finds it by its offset there. */
 __attribute__((section(".probes"))) volatile uint16_t sampler_semaphore;
