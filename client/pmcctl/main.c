@@ -50,6 +50,10 @@ static const struct command commands[] = {
      "REC, left out, is your latest, and filters apply to both sides. With --base-since\n"
      "or --base-until, one recording is enough, and --since and --until are for the\n"
      "second side alone. A ~ marks a change that is within sampling noise.\n"},
+    {"changes", "[REC]", "find spikes and lasting shifts, and who is behind them",
+     OPTIONS_CHANGES | OPTIONS_FILTER, 0, 1, command_changes,
+     LATEST "Each has its service, its function and the command that shows it. A shorter time\n"
+            "is searched in finer steps.\n"},
     {"ps", "[REC]", "show the process tree, with each one's share", OPTIONS_FILTER, 0, 1,
      command_ps, LATEST},
     {"export", "[REC]", "write a profile for another tool",
@@ -57,7 +61,8 @@ static const struct command commands[] = {
      LATEST "Without --format, the ending of -o tells it, as in flame.svg or cpu.pb.gz.\n"},
     {"query", "SQL", "run one read-only SQL statement", OPTIONS_CSV, 1, 1, command_query,
      "The views are recordings, events, processes, threads, mappings, samples, stacks,\n"
-     "frames, frees, counts, losses and gaps.\n'PRAGMA table_info(samples)' lists one's "
+     "frames, frees, counts, summaries, bursts, losses and gaps.\n'PRAGMA table_info(samples)' "
+     "lists one's "
      "columns.\n"},
     {"resolve", "[REC]", "name a recording again, once debug files are installed", 0, 0, 1,
      command_resolve,

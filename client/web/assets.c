@@ -5,7 +5,7 @@
 
 /* clang-format off */
 #define MODULES(_) \
-    _(api) _(axis) _(colours) _(controls) _(counters) _(curve) _(details) _(dom) _(flame) \
+    _(api) _(axis) _(changes) _(colours) _(controls) _(counters) _(curve) _(details) _(dom) _(flame) \
     _(format) _(header) _(lanes) _(legend) _(main) _(names) _(range) _(recordings) _(series) \
     _(state) _(status) _(summary) _(table) _(timeline) _(times) _(tree) _(views)
 /* clang-format on */

@@ -29,6 +29,7 @@ enum parameter {
     LABEL,
     FOCUS,
     NO_KERNEL,
+    NO_SUMS,
     FRAMES,
     BASE_RECORDING,
     BASE_SINCE,
@@ -70,6 +71,7 @@ static const struct {
     [LABEL] = {"label", TAKES_FILTER | TAKES_LABEL},
     [FOCUS] = {"focus", TAKES_FILTER},
     [NO_KERNEL] = {"no_kernel", TAKES_FILTER},
+    [NO_SUMS] = {"no_sums", TAKES_FILTER},
     [WAITERS] = {"waiters", TAKES_WAITERS},
     [EXACT] = {"exact", TAKES_FILTER},
     [OVERLAP] = {"overlap", TAKES_OVERLAP},
@@ -184,6 +186,7 @@ static int apply(struct call *call, enum parameter parameter, char *text, struct
     case SECONDS:        return set_seconds(call, text, error);
     case LABEL:          return add_label(call, text, error);
     case NO_KERNEL:      return set_switch(name, text, &call->has_no_kernel, error);
+    case NO_SUMS:        return set_switch(name, text, &call->has_no_sums, error);
     case WAITERS:        return set_switch(name, text, &call->by_waiter, error);
     case EXACT:          return set_exact(call, text, error);
     case OVERLAP:        return set_switch(name, text, &call->overlap, error);
@@ -285,6 +288,7 @@ int call_parse(const struct route *route, const char *query, const char *body, s
     if (made->seconds_ns && (made->since.ns || made->until.ns))
         return fail(error, EINVAL,
                     "seconds is the time from now on" CURE "give that, or since and until");
+    made->filter.no_sums = made->has_no_sums;
     made->filter.no_kernel = made->has_no_kernel;
     WIRE_SET_BOUND(made->filter, since, made->since);
     WIRE_SET_BOUND(made->filter, until, made->until);

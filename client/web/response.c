@@ -23,8 +23,9 @@ struct table {
 
 static bool is_moment(const char *column)
 {
-    static const char *const moments[] = {"time_ns",    "begin_ns", "end_ns",     "started_ns",
-                                          "stopped_ns", "ended_ns", "expired_ns", "updated_ns"};
+    static const char *const moments[] = {"time_ns",    "begin_ns",   "end_ns",
+                                          "started_ns", "stopped_ns", "ended_ns",
+                                          "expired_ns", "updated_ns", "history_ns"};
     for (size_t i = 0; i < LENGTH(moments); i++)
         if (text_equal(column, moments[i]))
             return true;

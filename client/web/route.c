@@ -85,6 +85,14 @@ static int serve_losses(struct call *call, struct response *response)
     return response_of_table(response, WIRE_REQUEST(LOSSES, losses, &call->filter));
 }
 
+static int serve_changes(struct call *call, struct response *response)
+{
+    Pmcd__Changes request = PMCD__CHANGES__INIT;
+    request.filter = &call->filter;
+    request.limit = call->limit ? limit_of(call, 0) : UINT32_MAX;
+    return response_of_table(response, WIRE_REQUEST(CHANGES, changes, &request));
+}
+
 static int serve_flamegraph(struct call *call, struct response *response)
 {
     static const char *const renamed[] = {"name",       "label",      "total", "value",
@@ -173,6 +181,7 @@ static const struct route routes[] = {
      serve_counts},
     {"/api/v1/processes", ROUTE_JSON, TAKES_FILTER, serve_processes},
     {"/api/v1/losses", ROUTE_JSON, TAKES_FILTER, serve_losses},
+    {"/api/v1/changes", ROUTE_JSON, TAKES_FILTER | TAKES_LIMIT, serve_changes},
     {"/api/v1/flamegraph", ROUTE_JSON, TAKES_FILTER | TAKES_BASE | TAKES_LIMIT | TAKES_TREE,
      serve_flamegraph},
     {"/api/v1/diff", ROUTE_JSON, TAKES_FILTER | TAKES_BASE | TAKES_BY | TAKES_LIMIT | TAKES_WAITERS,

@@ -46,7 +46,7 @@ struct call {
     int64_t limit, step_ns; /* -1 and 0 if not given; a step of -1 is "auto" */
     int64_t sleep_ns;       /* the seconds that were asked for, and time for them to be stored */
     int64_t seconds_ns;
-    bool is_inverted, by_thread, by_waiter, has_no_kernel, overlap, with_forms;
+    bool is_inverted, by_thread, by_waiter, has_no_kernel, has_no_sums, overlap, with_forms;
 };
 
 /* These give NULL if there is none. */

@@ -23,6 +23,7 @@ static const struct setting settings[] = {
     {"socket", &value_path, AT(socket), 0, sizeof(((struct sockaddr_un *)0)->sun_path)},
     {"database", &value_path, AT(database), 0, PATH_MAX},
     {"max_age", &value_duration, AT(retention.max_age_ns)},
+    {"history_age", &value_duration, AT(retention.history_age_ns)},
     {"max_size", &value_size, AT(retention.max_bytes), 4000000},
     {"min_free", &value_headroom, AT(retention.min_free), 1000},
     {"store_arguments", &value_arguments, AT(arguments)},
@@ -42,7 +43,7 @@ struct config config_defaults(void)
     struct config config = {.socket = WIRE_DEFAULT_SOCKET,
                             .database = SCHEMA_DEFAULT_PATH,
                             .gid = CONFIG_NO_GROUP,
-                            .retention = {7 * DAY, UINT64_C(2048) * MIB, {.percent = 5}},
+                            .retention = {7 * DAY, UINT64_C(2048) * MIB, {.percent = 5}, 90 * DAY},
                             .runtime_frames = true,
                             .user_recordings = 4,
                             .user_frequency = 4000,
@@ -176,6 +177,14 @@ static bool decode_utf16(const char *text, size_t size, struct buffer *out)
     return is_good;
 }
 
+static bool is_set(const struct parsing *parsing, size_t offset)
+{
+    size_t index = 0;
+    while (settings[index].offset != offset)
+        index++;
+    return parsing->set_on[index];
+}
+
 int config_parse(const char *name, const char *text, size_t size, struct config *config,
                  struct error *error)
 {
@@ -197,6 +206,10 @@ int config_parse(const char *name, const char *text, size_t size, struct config 
         *error = parsing.error;
         return error_prefix(error, "%s:%d: ", name, parsing.bad_line);
     }
+    /* Who says how long data may be kept means all of it. */
+    if (is_set(&parsing, AT(retention.max_age_ns)) &&
+        !is_set(&parsing, AT(retention.history_age_ns)))
+        parsing.config.retention.history_age_ns = parsing.config.retention.max_age_ns;
     *config = parsing.config;
     return 0;
 }

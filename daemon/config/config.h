@@ -26,6 +26,7 @@ struct retention_limits {
     int64_t max_age_ns;
     uint64_t max_bytes;
     struct headroom min_free;
+    int64_t history_age_ns;
 };
 
 struct config {

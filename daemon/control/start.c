@@ -127,6 +127,24 @@ static int check_counting(struct plan *plan, const Pmcd__Start *request, struct 
     return 0;
 }
 
+static int check_bursts(struct recording *recording, struct error *error)
+{
+    const Pmcd__Start *request = recording->request;
+    struct plan *plan = &recording->run.plan;
+    if (!request->burst_frequency && !request->burst_ns && !*request->burst_when)
+        return 0;
+    if (!request->persist || request->count || !request->burst_frequency || !*request->burst_when)
+        return fail(error, EINVAL,
+                    "--burst and --when go together, and with record --persist" CURE
+                    "try -a -F 19 --persist --burst 999,5s --when 'cpu>80%%'");
+    if (request->burst_ns < 100 * MILLISECOND || request->burst_ns > 5 * MINUTE)
+        return fail(error, EINVAL, "a burst's length is out of range" CURE "give 100ms to 5m");
+    plan->burst_frequency = request->burst_frequency;
+    plan->burst_ns = request->burst_ns;
+    condition_release(&plan->burst_when);
+    return condition_parse(&plan->burst_when, request->burst_when, error);
+}
+
 static int check_persistence(const struct recording *recording, struct error *error)
 {
     if (!recording->request->persist)
@@ -171,6 +189,7 @@ int start_check(struct recording *recording, struct error *error)
         return fail(error, EINVAL,
                     "the duration is out of range" CURE "leave it out to record until stopped");
     TRY(check_persistence(recording, error));
+    TRY(check_bursts(recording, error));
     if (recording->client && recording->client->in_other_pid_namespace &&
         (!plan_is_per_cpu(&run->plan) || request->command_pid))
         return fail(
@@ -265,6 +284,9 @@ int start_open(struct recording *recording, struct error *error)
     if (plan_samples(&run->plan))
         inspector_warm_up(recording->daemon->inspectors[0]);
     TRY(plan_settle(&run->plan, error));
+    /* When it resumes, a cgroup that is not there yet must not keep it from measuring. */
+    if (run->plan.burst_frequency && !recording->totals.recording_id)
+        TRY(condition_read(&run->plan.burst_when, &(double){0}, error));
     children_note_unmeasured(&run->plan, proc);
     TRY(contexts_open(&run->contexts, &run->plan, error));
     if (plan_traces(&run->plan, TRACE_BY_UPROBES))

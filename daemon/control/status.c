@@ -64,6 +64,7 @@ int status_send(struct connection *connection)
     status.free_bytes = health.free_bytes;
     status.max_size_bytes = daemon->config->retention.max_bytes;
     status.max_age_ns = daemon->config->retention.max_age_ns;
+    status.history_age_ns = daemon->config->retention.history_age_ns;
     status.store_error = health.write_error.code ? write_error.text : "";
     status.tracking = (char *)daemon_tracking(daemon);
     status.tracking_reason = connector.text;
@@ -85,6 +86,15 @@ int status_send(struct connection *connection)
         losses[kind].count = health.losses[kind];
         if (losses[kind].count)
             pointers[status.n_losses++] = &losses[kind];
+    }
+    Pmcd__Reach reaches[1 + SUM_LEVELS], *reach_pointers[1 + SUM_LEVELS];
+    status.reaches = reach_pointers;
+    for (int i = 0; i <= SUM_LEVELS && !connection->is_confined; i++) {
+        pmcd__reach__init(&reaches[i]);
+        reaches[i].resolution_ns = i ? sum_length(i - 1) : 0;
+        reaches[i].since_ns = health.reach.since_ns[i];
+        if (reaches[i].since_ns)
+            reach_pointers[status.n_reaches++] = &reaches[i];
     }
     connection_send(connection, WIRE_REPLY(STATUS, status, &status));
     return 0;

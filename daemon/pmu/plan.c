@@ -60,6 +60,7 @@ void plan_release(struct plan *plan)
     capture_program_free(TAKE(plan->program));
     capture_program_free(TAKE(plan->counter));
     cgroup_close(&plan->cgroup);
+    condition_release(&plan->burst_when);
     free(TAKE(plan->only));
     free(TAKE(plan->name));
     vec_free(&plan->uids);
@@ -338,6 +339,51 @@ static void check_kernel_names(struct plan *plan)
                     "CAP_SYSLOG, with kernel.kptr_restrict at 1 or less");
 }
 
+static uint64_t hz_of(const struct pmu_event *event)
+{
+    const struct perf_event_attr *attr = &event->variants.at->attr;
+    if (event->kind == EVENT_INUSE || pmu_event_is_detail(event))
+        return 0;
+    return attr->freq                  ? attr->sample_freq
+           : pmu_event_is_clock(event) ? SECOND / attr->sample_period
+                                       : event->nominal_hz ?: GUESSED_HZ;
+}
+
+bool plan_bursts(const struct plan *plan, const struct pmu_event *event)
+{
+    return plan->burst_frequency && !event->is_off_cpu && !event->kind &&
+           (event->variants.at->attr.freq || pmu_event_is_clock(event));
+}
+
+static int settle_bursts(struct plan *plan, struct error *error)
+{
+    if (!plan->burst_frequency)
+        return 0;
+    uint64_t limit =
+        MIN(file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", TIMER_MAX_HZ),
+            TIMER_MAX_HZ);
+    if (plan->burst_frequency > limit) {
+        plan_notice(plan,
+                    "bursts are at %" PRIu64
+                    " Hz: that is the most that kernel.perf_event_max_sample_rate allows",
+                    limit);
+        plan->burst_frequency = MAX(limit, 1);
+    }
+    bool has_one = false;
+    vec_each(event, &plan->events) {
+        if (plan_bursts(plan, event) && hz_of(event) >= plan->burst_frequency)
+            return fail(error, EINVAL,
+                        "a burst must be faster than the %" PRIu64 " Hz of '%s'" CURE
+                        "raise it, or lower -F",
+                        hz_of(event), event->name);
+        has_one |= plan_bursts(plan, event);
+    }
+    return has_one ? 0
+                   : fail(error, EINVAL,
+                          "--burst needs an event that is sampled at a frequency" CURE
+                          "use -e cpu-clock with -F");
+}
+
 int plan_settle(struct plan *plan, struct error *error)
 {
     plan->max_chain =
@@ -357,6 +403,7 @@ int plan_settle(struct plan *plan, struct error *error)
     TRY(add_optional_events(plan, error));
     TRY(settle_off_cpu(plan, error));
     TRY(fields_settle(plan, error));
+    TRY(settle_bursts(plan, error));
     TRY(trial_check_together(plan, error));
     TRY(confine_check_rate(plan, error));
     if (plan_samples(plan))
@@ -376,16 +423,6 @@ uint64_t plan_period(const struct pmu_event *event)
                                             : 0;
 }
 
-static uint64_t hz_of(const struct pmu_event *event)
-{
-    const struct perf_event_attr *attr = &event->variants.at->attr;
-    if (event->kind == EVENT_INUSE || pmu_event_is_detail(event))
-        return 0;
-    return attr->freq                  ? attr->sample_freq
-           : pmu_event_is_clock(event) ? SECOND / attr->sample_period
-                                       : event->nominal_hz ?: GUESSED_HZ;
-}
-
 uint64_t plan_hz(const struct plan *plan)
 {
     uint64_t hz = 0;
@@ -402,6 +439,13 @@ uint32_t plan_perf_stack_bytes(const struct plan *plan)
     return bytes;
 }
 
+/* For the size of rings. At a low rate they hold 2 s, which a burst does not need. */
+static uint64_t ring_hz_of(const struct plan *plan, const struct pmu_event *event)
+{
+    uint64_t in_burst = plan_bursts(plan, event) ? plan->burst_frequency : 0;
+    return MAX(hz_of(event), plan_has_low_rate(plan) ? in_burst / 8 : in_burst);
+}
+
 uint64_t plan_bytes_per_second(const struct plan *plan)
 {
     enum { OTHER_FIELDS = 512 };
@@ -410,7 +454,8 @@ uint64_t plan_bytes_per_second(const struct plan *plan)
     uint64_t bytes = 0;
     vec_each(event, &plan->events) {
         if (!plan_gives_to_bpf(plan, event))
-            bytes += hz_of(event) * (OTHER_FIELDS + event->variants.at->attr.sample_stack_user);
+            bytes += ring_hz_of(plan, event) *
+                     (OTHER_FIELDS + event->variants.at->attr.sample_stack_user);
         else if (event->is_off_cpu && !pmu_event_is_traced(event))
             bytes += SWITCH_BYTES_PER_SECOND / 2;
     }
@@ -422,7 +467,7 @@ uint64_t plan_bpf_bytes_per_second(const struct plan *plan)
     enum { USUAL_SAMPLE = 4096 };
     uint64_t hz = 0;
     vec_each(event, &plan->events)
-        hz += plan_gives_to_bpf(plan, event) ? hz_of(event) : 0;
+        hz += plan_gives_to_bpf(plan, event) ? ring_hz_of(plan, event) : 0;
     return hz * USUAL_SAMPLE;
 }
 

@@ -4,6 +4,7 @@
 #include "bpf/program.h"
 #include "model/user.h"
 #include "pmu/cgroup.h"
+#include "pmu/condition.h"
 #include "pmu/event.h"
 
 enum method {
@@ -52,6 +53,9 @@ struct plan {
     const char *heap_library; /* its path for a command, which has it preloaded; borrowed */
     const char *filter;       /* for tracepoints, or NULL; borrowed */
     event_names fields;       /* likewise borrowed */
+    uint64_t burst_frequency; /* 0 for no bursts */
+    int64_t burst_ns;
+    struct condition burst_when;
 
     /* Under allow_users: only the owner's tasks, in user space, and within these quotas. */
     bool is_confined;
@@ -195,5 +199,7 @@ static inline bool plan_has_low_rate(const struct plan *plan)
 bool plan_uses_pmu(const struct plan *plan);
 /* Whether the two can want the same hardware counters at the same time. */
 bool plan_competes(const struct plan *plan, const struct plan *other);
+/* Whether a burst raises this event's rate. */
+bool plan_bursts(const struct plan *plan, const struct pmu_event *event);
 /* Adds those of one list. With `may_lack`, one that the machine lacks goes into `unsupported`. */
 int plan_parse_events(struct plan *plan, const char *text, bool may_lack, struct error *error);

@@ -4,14 +4,14 @@
 #include "pmu/encode.h"
 
 static const struct {
-    enum event_kind kind;
     const char *asker;
+    enum event_kind kind;
     unsigned tracing;
 } needs[] = {
-    {EVENT_STACKS, "'pmcctl stacks'", TRACE_LISTING},
-    {EVENT_SYSCALL, "--syscalls", TRACE_CALLS},
-    {EVENT_PROBE, "a uprobe", TRACE_HITS},
-    {EVENT_ALLOC, "--heap", TRACE_HEAP},
+    {"'pmcctl stacks'", EVENT_STACKS, TRACE_LISTING},
+    {"--syscalls", EVENT_SYSCALL, TRACE_CALLS},
+    {"a uprobe", EVENT_PROBE, TRACE_HITS},
+    {"--heap", EVENT_ALLOC, TRACE_HEAP},
 };
 
 const char *tracing_asker(const struct plan *plan)

@@ -11,6 +11,7 @@ struct perf_samples {
     struct ring_source rings;
     VEC(struct overflow) overflows; /* in the order of the contexts' CPUs */
     struct ring_guest guest;        /* its `source` is NULL if there is none */
+    struct sample_weigher weigher;
 };
 
 /* `time` is 0 if the record does not tell it. */
@@ -41,6 +42,9 @@ void perf_samples_hand_over(struct source *source, const struct pmu_event *event
         return;
     sample->channel = event - source->contexts->plan->events.at;
     sample->weight = sample->weight ?: plan_period(event);
+    const struct sample_weigher *weigher = &((struct perf_samples *)source)->weigher;
+    if (weigher->source)
+        weigher->weigh(weigher->source, event, sample);
     if (guest->source && sample->channel == guest->channel)
         guest->take_sample(guest->source, sample);
     else
@@ -169,4 +173,9 @@ struct source *perf_samples_new(struct source base)
 void perf_samples_share(struct source *source, struct ring_guest guest)
 {
     ((struct perf_samples *)source)->guest = guest;
+}
+
+void perf_samples_weigh_by(struct source *source, struct sample_weigher weigher)
+{
+    ((struct perf_samples *)source)->weigher = weigher;
 }

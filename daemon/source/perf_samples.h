@@ -24,3 +24,10 @@ struct ring_guest {
     uint64_t (*count_lost_samples)(struct source *source, size_t index, struct lost_records lost);
 };
 void perf_samples_share(struct source *source, struct ring_guest guest);
+
+/* One that knows better than the kernel what some samples weigh. */
+struct sample_weigher {
+    struct source *source;
+    void (*weigh)(struct source *source, const struct pmu_event *event, struct sample *sample);
+};
+void perf_samples_weigh_by(struct source *source, struct sample_weigher weigher);

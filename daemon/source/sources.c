@@ -1,6 +1,7 @@
 #include "source/sources.h"
 
 #include "base/clock.h"
+#include "source/bursts.h"
 #include "source/cpu_counts.h"
 #include "source/heap.h"
 #include "source/long_waits.h"
@@ -29,6 +30,8 @@ static void add_samplers(source_list *sources, struct source base)
         vec_add(sources, system_calls_new(base, bpf));
     if (plan_event(plan, EVENT_ALLOC))
         vec_add(sources, heap_new(base, bpf));
+    if (plan->burst_frequency)
+        vec_add(sources, bursts_new(base, samples));
     if (base.contexts->probes)
         vec_add(sources, probes_new(base, bpf));
 }

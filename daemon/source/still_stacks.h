@@ -18,10 +18,10 @@ struct still_stacks {
 };
 
 /*
- * `thread` is from a listing with states, at `time`. The receiver gets NULL if there is no stack to
+ * `listed` is from a listing with states, at `time`. The receiver gets NULL if there is no stack to
  * be had. It has the kernel's frames too, unless `chain_bytes` is 0.
  */
-void still_stacks_ask(struct still_stacks *stacks, const struct listed_thread *thread, int64_t time,
+void still_stacks_ask(struct still_stacks *stacks, const struct listed_thread *listed, int64_t time,
                       struct stack_receiver receiver);
 /* In each pass. After the last it goes on by itself, and the pipeline awaits it. */
 void still_stacks_advance(struct still_stacks *stacks, bool is_last);

@@ -32,6 +32,7 @@ void batch_free_rows(struct batch *batch)
     vec_free(&batch->mappings);
     vec_free(&batch->samples);
     vec_free(&batch->counts);
+    vec_free(&batch->bursts);
 }
 
 void batch_free(struct batch *batch)
@@ -126,5 +127,5 @@ size_t batch_bytes(const struct batch *batch)
 bool batch_is_empty(const struct batch *batch)
 {
     return !batch->losses.rows.len && !batch->taken && !batch->started_ns && !batch->gap.reason &&
-           !batch->samples.len && !batch_metadata_rows(batch);
+           !batch->bursts.len && !batch->samples.len && !batch_metadata_rows(batch);
 }

@@ -81,6 +81,13 @@ struct gap_row {
     const char *cause; /* a constant, or NULL */
 };
 
+/* A later one of the same start replaces it. */
+struct burst_row {
+    int64_t start_ns, end_ns;
+    uint64_t frequency;
+    char cause[160]; /* clean text */
+};
+
 struct batch {
     VEC(struct process_row) processes;
     VEC(struct thread_row) threads;
@@ -90,6 +97,7 @@ struct batch {
     VEC(struct sample_row) samples;
     VEC(struct code_address) frames;
     VEC(struct count_row) counts;
+    VEC(struct burst_row) bursts;
     struct gap_row gap;
     int64_t closed_ns;   /* it holds no later sample */
     int64_t complete_ns; /* no later batch holds an earlier sample */

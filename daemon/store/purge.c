@@ -1,5 +1,6 @@
 #include "store/purge.h"
 
+#include "store/history.h"
 #include "store/trim.h"
 
 bool purge_step(struct writer *writer, int64_t recording_id)
@@ -9,6 +10,9 @@ bool purge_step(struct writer *writer, int64_t recording_id)
         "DELETE FROM module WHERE recording_id = ?",
         "DELETE FROM loss WHERE recording_id = ?",
         "DELETE FROM gap WHERE recording_id = ?",
+        "DELETE FROM burst WHERE recording_id = ?",
+        "DELETE FROM past_loss WHERE recording_id = ?",
+        "DELETE FROM past_build WHERE recording_id = ?",
         "DELETE FROM revision WHERE recording_id = ?",
         "DELETE FROM mapping_set WHERE recording_id = ?",
     };
@@ -20,7 +24,8 @@ bool purge_step(struct writer *writer, int64_t recording_id)
                "UPDATE recording SET state = 'deleting' WHERE id = ? AND state != 'deleting'", id);
     const struct trim all = {recording_id, INT64_MAX, INT64_MAX,
                              writer->step_rows ?: WRITER_STEP_ROWS};
-    if (trim_advance(writer, &all).until_ns)
+    history_remove_all(writer, recording_id);
+    if (history_tidy(writer, all.rows) || trim_advance(writer, &all).until_ns)
         return false;
     /* This makes rows longer, so on a full disk it needs the pages that the samples had. */
     trim_close_lives(writer, recording_id, 1);

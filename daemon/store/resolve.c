@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "format/language.h"
+#include "store/history.h"
 #include "store/naming.h"
 #include "store/revision.h"
 #include "system/module_file.h"
@@ -49,8 +50,9 @@ static bool is_better(const struct segment *segment, const struct segment_frame 
 static void note_revision(struct writer *writer, const struct resolving *work)
 {
     struct db_values module = DB_VALUES(db_integer(work->module_id));
-    revision_note(writer, work->recording_id,
-                  writer_get(writer, "SELECT first_ns " OF_ITS_SEGMENT, module),
+    int64_t since_ns = writer_get(writer, "SELECT first_ns " OF_ITS_SEGMENT, module);
+    history_note_revised(writer, work->recording_id, since_ns);
+    revision_note(writer, work->recording_id, since_ns,
                   writer_get(writer, "SELECT last_ns + 1 " OF_ITS_SEGMENT, module));
 }
 

@@ -5,6 +5,8 @@
 #include "store/segment.h"
 #include "store/store.h"
 
+#define SINK_IN_FLIGHT_NS 2000000000LL /* a sample's way from the kernel to the writer */
+
 struct sink_channel {
     int64_t id;
     uint64_t period;

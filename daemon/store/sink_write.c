@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "format/sample_cursor.h"
 #include "store/bulk.h"
+#include "store/history.h"
 #include "store/revision.h"
 #include "store/sink.h"
 #include "store/trim.h"
@@ -132,7 +133,9 @@ static void write_totals(struct sink *sink, uint64_t bytes)
         writer_run(sink->writer, "REPLACE INTO gap VALUES (?, ?, ?, ?, ?)",
                    DB_VALUES(id, db_integer(gap->start_ns), db_text(gap->reason),
                              db_integer(gap->end_ns), db_text(gap->cause)));
-    revision_note_commit(sink->writer, id.integer, oldest_change(sink), now.integer);
+    int64_t oldest_ns = oldest_change(sink);
+    revision_note_commit(sink->writer, id.integer, oldest_ns, now.integer);
+    history_note_revised(sink->writer, id.integer, oldest_ns);
     struct sink_pending pending = sink_count_pending(sink);
     writer_run(sink->writer,
                "UPDATE recording SET updated_ns = ?2, taken = taken + ?, samples = samples + ?,"
@@ -172,6 +175,11 @@ void sink_write(struct sink *sink)
         vec_each(row, &(*batch)->counts)
             write_count(sink, row);
         write_samples(sink, *batch);
+        vec_each(burst, &(*batch)->bursts)
+            writer_add(sink->writer, "REPLACE INTO burst VALUES (?, ?, ?, ?, ?)",
+                       DB_VALUES(db_integer(sink->recording_id), db_integer(burst->start_ns),
+                                 db_integer(burst->end_ns), db_integer((int64_t)burst->frequency),
+                                 db_text(burst->cause)));
     }
     for (size_t channel = 0; channel < sink->channels.len; channel++)
         write_channel_total(sink, channel);

@@ -97,7 +97,9 @@ void store_check_file(struct store *store, int result)
     disk_await_readers(&store->disk, &store->writer);
     store->file.wal_reserve = MIN(store->disk.wal_allowance, WAL_RESERVE);
     reserve_wal(store->file.watch.paths[WATCHED_DB], store->file.wal_reserve);
+    struct history_reach reach = history_measure(&store->writer);
     pthread_mutex_lock(&store->health_lock);
+    store->health.reach = reach;
     store->health.file_bytes = store->disk.files;
     store->health.free_bytes = store->disk.free;
     store->health.shortage.code = disk_check_reserve(&store->disk, &store->health.shortage);
@@ -416,7 +418,8 @@ int store_open(struct store_place *place, const struct config *config, struct in
     made->writer.mailbox = mailbox_new();
     made->writer.names = names;
     made->lost = lost;
-    made->retention = (struct retention){&made->writer, &made->disk, &made->sinks};
+    made->retention = (struct retention){
+        &made->writer, &made->disk, &made->sinks, {&made->writer, &made->disk, &made->sinks}};
     made->has_deletions = true;
     /* On a full disk this waits, and the daemon answers meanwhile. */
     store_mark_interrupted(made);

@@ -7,6 +7,7 @@
 #include "inspect/inspector.h"
 #include "store/batch.h"
 #include "store/file.h"
+#include "store/history.h"
 
 struct store;
 struct sink; /* one recording's way into the store */
@@ -31,6 +32,7 @@ struct store_health {
     struct error write_error; /* why writing fails at present; the code is 0 if it does not */
     struct error shortage;    /* likewise, why there is no room */
     uint64_t file_bytes, free_bytes; /* after the latest commit */
+    struct history_reach reach;
     uint64_t losses[LOSS_KINDS];
 };
 struct store_health store_health(struct store *store);
@@ -88,7 +90,6 @@ void store_finish(struct sink *sink, int64_t stopped_ns, const char *reason,
 int store_note_pause(struct store *store, int64_t recording_id, const char *reason, bool for_good,
                      struct error *error);
 
-struct writer;
 /* Runs `work` on the writer, in a transaction of its own, and waits for that. */
 int store_transact(struct store *store, void (*work)(struct writer *writer, void *argument),
                    void *argument, struct error *error);

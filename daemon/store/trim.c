@@ -1,7 +1,7 @@
 #include "store/trim.h"
 
 #include "base/clock.h"
-#include "format/schema.h"
+#include "store/history.h"
 
 /* A task is sampled, and a count credited to it, a little after it has ended. */
 static const int64_t use_after_end = 2 * SECOND;
@@ -64,10 +64,9 @@ struct trimmed trim_advance(struct writer *writer, const struct trim *trim)
         writer,
         "SELECT sum(count) FROM loss WHERE recording_id = ?1 AND time_ns < ?2 AND unit = 'samples'",
         values);
+    history_keep_losses(writer, trim->recording_id, done.until_ns);
     writer_run(writer, "DELETE FROM loss WHERE recording_id = ?1 AND time_ns < ?2", values);
     writer_run(writer, "DELETE FROM revision WHERE recording_id = ?1 AND until_ns < ?2", values);
-    writer_run(writer, "DELETE FROM gap WHERE recording_id = ?1 AND start_ns < ?2 AND end_ns < ?2",
-               values);
     writer_run(writer,
                "UPDATE recording SET expired_ns = max(?2, coalesce(expired_ns, ?2)), expired = "
                "expired + ?3,"
@@ -77,6 +76,7 @@ struct trimmed trim_advance(struct writer *writer, const struct trim *trim)
                " bytes = bytes - CAST(1.0 * bytes * ?3 / (samples + 1) AS INTEGER) WHERE id = ?1",
                DB_VALUES(id, db_integer(done.until_ns), db_integer(done.samples),
                          db_integer(done.lost), db_integer(done.truncated)));
+    history_forget(writer, trim->recording_id);
     return done;
 }
 
@@ -103,6 +103,14 @@ static bool tidy_tasks(struct writer *writer, const struct trim *trim, int64_t b
     };
     struct db_values values =
         DB_VALUES(db_integer(trim->recording_id), db_integer(before_ns), db_integer(trim->rows));
+    writer_run(writer,
+               "INSERT INTO past_build SELECT ?1, p.exe, " SUM_BUILD
+               ", min(coalesce(p.started_ns, 0)),"
+               " ?2 FROM" SUM_PROGRAMS " WHERE p.id IN " DEAD
+               " AND " SUM_REACH("?1") " GROUP BY 2, 3 ON CONFLICT DO UPDATE SET first_ns = "
+                                       "min(first_ns, excluded.first_ns),"
+                                       " last_ns = ?2",
+               values);
     if (remove_in_order(writer, of_dead, LENGTH(of_dead), values, trim->rows))
         return true;
     /* A process that lives for months goes through threads, and a thread through names. */

@@ -166,6 +166,8 @@ static int copy_rest(struct excerpt *excerpt, struct selection *selection)
              "SELECT * FROM gap WHERE recording_id = ? AND max(start_ns, end_ns) > ? AND "
              "min(start_ns, end_ns) < ?",
              window));
+    TRY(copy(excerpt, "burst",
+             "SELECT * FROM burst WHERE recording_id = ? AND end_ns > ? AND start_ns < ?", window));
     TRY(copy(excerpt, "recording", "SELECT * FROM recording WHERE id = ?", window));
     /* Whoever opens it must not find something to resume. */
     AUTO_FREE char *finish =

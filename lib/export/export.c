@@ -17,10 +17,10 @@ static const struct format {
     bool has_times;
 } formats[] = {
     {"folded", folded_write, OF_NAMES},
-    {"pprof", pprof_write, OF_THREADS | OF_CODE},
+    {"pprof", pprof_write, OF_THREADS | OF_CODE | PROFILE_ANY_SPAN},
     {"svg", svg_write, OF_NAMES},
     {"perf-script", perf_script_write, OF_THREADS | PROFILE_ADDRESSES | PROFILE_CPUS, true},
-    {"callgrind", callgrind_write, PROFILE_STACKS | PROFILE_LINES},
+    {"callgrind", callgrind_write, PROFILE_STACKS | PROFILE_LINES | PROFILE_ANY_SPAN},
     {"speedscope", speedscope_write, OF_THREADS, true},
     {"speedscope-timed", speedscope_write_timed, OF_THREADS, true},
     {"firefox", firefox_write, OF_THREADS, true},

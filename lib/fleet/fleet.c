@@ -123,7 +123,8 @@ static int take_sum(void *context, struct cursor *row)
 /* The samples that count in the selected time lie before this. */
 static int64_t horizon_of(const struct selection *selection)
 {
-    return wait_time_applies(selection) ? wait_time_horizon(selection) : selection->until_ns;
+    return wait_time_applies(selection) ? wait_time_horizon(selection->until_ns)
+                                        : selection->until_ns;
 }
 
 /* A new string with the SQL for a sample's weight; for a wait, as wait_time_clip has it. */
@@ -249,14 +250,6 @@ static int read_sums(struct filling *filling, const Pmcd__Filter *filter)
         selection->query->error);
 }
 
-static uint32_t add_location(struct profile *profile, struct location location)
-{
-    location.binary = profile_add_binary(
-        profile, &(struct binary){location.module, location.module, .is_kernel = location.in_kernel,
-                                  .is_source = location.language, .language = location.language});
-    return profile_add_location(profile, location);
-}
-
 static int take_frame(void *context, struct cursor *row)
 {
     struct filling *filling = context;
@@ -276,7 +269,7 @@ static int take_frame(void *context, struct cursor *row)
     location.function = fleet_keep(selection, function);
     location.module = fleet_keep(selection, module);
     location.source = fleet_keep(selection, file);
-    map_put(&filling->locations, hash, 0, add_location(filling->profile, location) + 1);
+    map_put(&filling->locations, hash, 0, profile_add_named(filling->profile, location) + 1);
     return 0;
 }
 
@@ -284,7 +277,8 @@ static int take_frame(void *context, struct cursor *row)
 static uint32_t add_missing(struct profile *profile, uint32_t parent)
 {
     uint32_t name = intern_text(&profile->selection.texts, "[not in ClickHouse]");
-    return profile_add_child(profile, parent, add_location(profile, (struct location){name, name}));
+    return profile_add_child(profile, parent,
+                             profile_add_named(profile, (struct location){name, name}));
 }
 
 static int take_stack(void *context, struct cursor *row)

@@ -6,17 +6,19 @@
 #include "format/schema.h"
 
 EMBED(format_tables, "lib/format/tables.sql");
+EMBED(format_history, "lib/format/history.sql");
 EMBED(format_views, "lib/format/views.sql");
 EMBED(format_to_2, "lib/format/to_2.sql");
 
 /* One for each earlier format, from 1 on. */
 static const struct migration {
     const char *doing;
-    const char *script; /* makes the next format's tables of this one's */
+    const char *script;    /* makes the next format's tables of this one's */
+    const char *additions; /* tables that are wholly new */
     /* For a WITH clause: how today's tables look, as far as this format's own differ. */
     const char *stand_ins;
 } migrations[] = {
-    {"adding the tables of format 2", format_to_2,
+    {"adding the tables of format 2", format_to_2, format_history,
      "task AS NOT MATERIALIZED (SELECT *, NULL AS cgroup, NULL AS container FROM main.task),"
      "process AS NOT MATERIALIZED (SELECT *, NULL AS script, NULL AS container FROM main.process),"
      "recording AS NOT MATERIALIZED (SELECT *, NULL AS capture, NULL AS exit_code FROM "
@@ -28,16 +30,20 @@ static const struct migration {
      "mapping_set (id, recording_id, segment_id) AS (SELECT 0, 0, 0 WHERE 0),"
      "set_mapping (set_id, start_addr, since_version, until_version, size, file_offset, module_id)"
      " AS (SELECT 0, 0, 0, 0, 0, 0, 0 WHERE 0),"
-     "inheritance (process_id, set_id, version) AS (SELECT 0, 0, 0 WHERE 0)"},
+     "inheritance (process_id, set_id, version) AS (SELECT 0, 0, 0 WHERE 0),"
+     "sum_level (recording_id, level, since_ns, until_ns) AS (SELECT 0, 0, 0, 0 WHERE 0),"
+     "past_loss AS (SELECT * FROM main.loss WHERE 0),"
+     "past_build (recording_id, exe, build, first_ns) AS (SELECT 0, 0, 0, 0 WHERE 0),"
+     "burst (recording_id, start_ns, end_ns, frequency, cause) AS (SELECT 0, 0, 0, 0, 0 WHERE 0)"},
 };
 _Static_assert(LENGTH(migrations) == SCHEMA_VERSION - 1, "each format needs its migration");
 
 int format_begin_new(sqlite3 *db, struct error *error)
 {
-    AUTO_FREE char *script =
-        mem_printf("PRAGMA auto_vacuum = INCREMENTAL; BEGIN;"
-                   "PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s",
-                   SCHEMA_APPLICATION_ID, SCHEMA_VERSION, format_tables, format_views);
+    AUTO_FREE char *script = mem_printf(
+        "PRAGMA auto_vacuum = INCREMENTAL; BEGIN;"
+        "PRAGMA application_id = %d; PRAGMA user_version = %d; %s %s %s",
+        SCHEMA_APPLICATION_ID, SCHEMA_VERSION, format_tables, format_history, format_views);
     return db_script(db, script, error);
 }
 
@@ -103,9 +109,11 @@ static int drop_views(sqlite3 *db, struct error *error)
 static int run_steps(sqlite3 *db, int version, struct progress *progress, struct error *error)
 {
     TRY(db_script(db, "BEGIN IMMEDIATE", error));
-    for (; version < SCHEMA_VERSION; version++)
-        TRY(run_step(db, progress, migrations[version - 1].doing, migrations[version - 1].script,
-                     error));
+    for (; version < SCHEMA_VERSION; version++) {
+        const struct migration *migration = &migrations[version - 1];
+        AUTO_FREE char *script = mem_printf("%s %s", migration->script, migration->additions);
+        TRY(run_step(db, progress, migration->doing, script, error));
+    }
     TRY(drop_views(db, error));
     TRY(run_step(db, progress, "replacing the views", format_views, error));
     AUTO_FREE char *commit = mem_printf("PRAGMA user_version = %d; COMMIT", SCHEMA_VERSION);

@@ -28,6 +28,16 @@ SELECT *, (
     ORDER BY w.time_ns LIMIT 1) AS waker_id
 FROM sample s;
 
+-- Each moment is in one of these steps at most, which is the finest that is left.
+CREATE VIEW finest_step AS
+WITH needed AS NOT MATERIALIZED (
+    SELECT * FROM sum_step s WHERE level IN (0, 1, 2) AND NOT EXISTS (
+        SELECT 1 FROM sum_level WHERE recording_id = s.recording_id AND level < s.level
+        AND since_ns <= s.since_ns AND until_ns >= s.until_ns))
+SELECT * FROM needed n WHERE NOT EXISTS (
+    SELECT 1 FROM needed WHERE level > n.level AND recording_id = n.recording_id
+    AND until_ns > n.since_ns AND until_ns <= n.since_ns + 86400000000000 AND since_ns < n.until_ns);
+
 -- Public views. A column that is a subquery costs nothing unless it is selected. A new column takes
 -- no name that another view has, or a join of the two that names it plainly would stop working.
 
@@ -39,7 +49,9 @@ SELECT id, name, kind, state, target, owner_uid, started_ns, stopped_ns, samples
        call_graph, stack_bytes, tracking, end_reason, labels, notices,
        request IS NOT NULL AS persistent, expired, expired_ns,
        CASE WHEN kind = 'record' THEN coalesce(capture, 'perf') END AS capture,
-       exit_code AS command_exit_code
+       exit_code AS command_exit_code,
+       (SELECT min(since_ns) FROM sum_level WHERE recording_id = r.id AND until_ns > since_ns)
+           AS history_ns
 FROM recording r WHERE state != 'deleting';
 
 CREATE VIEW events AS
@@ -144,3 +156,31 @@ SELECT recording_id, time_ns, reason, count, unit FROM loss;
 
 CREATE VIEW gaps AS
 SELECT recording_id, start_ns, end_ns, reason, cause FROM gap;
+
+CREATE VIEW bursts AS
+SELECT recording_id, start_ns, end_ns, frequency, cause FROM burst;
+
+CREATE VIEW summaries AS
+SELECT s.recording_id, c.event, s.since_ns, s.until_ns, t.service, t.comm, t.cgroup, f.function,
+       f.module,
+       CASE WHEN r.cut THEN '[truncated];' ELSE '' END || (
+           WITH RECURSIVE chain (depth, parent_id, frame_id) AS (
+               SELECT 0, n.parent_id, n.frame_id
+               UNION ALL
+               SELECT depth + 1, up.parent_id, up.frame_id FROM chain CROSS JOIN sum_node up
+               ON up.dictionary_id = n.dictionary_id AND up.id = chain.parent_id
+               WHERE up.parent_id < up.id)
+           SELECT group_concat(name, ';') FROM (
+               SELECT replace(CASE WHEN g.language IS NULL THEN g.function
+                                   ELSE g.function || ' (' || g.module || ')' END, ';', ':') ||
+                      CASE WHEN g.kernel THEN '_[k]' ELSE '' END AS name
+               FROM chain CROSS JOIN sum_frame g
+               ON g.dictionary_id = n.dictionary_id AND g.id = chain.frame_id
+               ORDER BY depth DESC)) AS folded,
+       r.samples, coalesce(r.weight, r.samples * c.period) AS weight
+FROM finest_step s
+CROSS JOIN channel c ON c.recording_id = s.recording_id AND c.event != 'wakers'
+CROSS JOIN sum_row r ON r.step_id = s.id AND r.channel_id = c.id AND r.node_id > 0
+LEFT JOIN sum_task t ON t.dictionary_id = s.dictionary_id AND t.id = r.task_id
+LEFT JOIN sum_node n ON n.dictionary_id = s.dictionary_id AND n.id = r.node_id
+LEFT JOIN sum_frame f ON f.dictionary_id = s.dictionary_id AND f.id = n.frame_id;

@@ -62,6 +62,29 @@ void json_put_gaps(json_object *object, const Pmcd__Summary *summary)
                            expired_ns ? mem_checked(json_object_new_int64(expired_ns)) : NULL);
 }
 
+static void put_history(json_object *object, const Pmcd__Summary *summary)
+{
+    json_put_integer(object, "resolution_ns", summary->resolution_ns);
+    if (summary->recording->history_ns)
+        json_put_integer(object, "history_ns", summary->recording->history_ns);
+    if (summary->folded_weight)
+        json_put_integer(object, "folded_weight", (int64_t)summary->folded_weight);
+    if (*summary->needs_samples)
+        json_put_text(object, "needs_samples", summary->needs_samples);
+    if (!summary->n_bursts)
+        return;
+    json_object *bursts = mem_checked(json_object_new_array());
+    for (size_t i = 0; i < summary->n_bursts; i++) {
+        json_object *burst = mem_checked(json_object_new_object());
+        json_put_integer(burst, "start_ns", summary->bursts[i]->start_ns);
+        json_put_integer(burst, "end_ns", summary->bursts[i]->end_ns);
+        json_put_integer(burst, "frequency", (int64_t)summary->bursts[i]->frequency);
+        json_put_text(burst, "cause", summary->bursts[i]->cause);
+        json_object_array_add(bursts, burst);
+    }
+    json_object_object_add(object, "bursts", bursts);
+}
+
 json_object *json_of_summary(const Pmcd__Summary *summary)
 {
     json_object *object = mem_checked(json_object_new_object());
@@ -77,6 +100,7 @@ json_object *json_of_summary(const Pmcd__Summary *summary)
     json_put_integer(object, "since_ns", summary->since_ns);
     json_put_integer(object, "until_ns", summary->until_ns);
     json_put_gaps(object, summary);
+    put_history(object, summary);
     if (summary->step_ns)
         json_put_integer(object, "step_ns", summary->step_ns);
     if (summary->unfocused_total)
@@ -95,7 +119,7 @@ json_object *json_of_summary(const Pmcd__Summary *summary)
     return object;
 }
 
-static json_object *json_of_value(const Pmcd__Value *value)
+json_object *json_of_value(const Pmcd__Value *value)
 {
     if (value->kind_case == PMCD__VALUE__KIND_INTEGER)
         return mem_checked(json_object_new_int64(value->integer));

@@ -10,6 +10,7 @@
 void json_put_integer(json_object *object, const char *key, int64_t integer);
 void json_put_text(json_object *object, const char *key, const char *text); /* "" is null */
 json_object *json_of_texts(char *const *texts, size_t count);
+json_object *json_of_value(const Pmcd__Value *value);
 json_object *json_of_recording(const Pmcd__Recording *recording);
 void json_put_gaps(json_object *object, const Pmcd__Summary *summary);
 json_object *json_of_summary(const Pmcd__Summary *summary);

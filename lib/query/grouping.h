@@ -12,6 +12,7 @@ struct grouping {
     Pmcd__Report__By keys[GROUPING_MOST_KEYS];
     size_t count;
     char field[64]; /* the NAME of a key field:NAME, as it was parsed */
+    bool only_self; /* with several keys, callers need no totals */
 };
 
 /* From words with commas between them, ours or perf's. `what` names them in a message. */

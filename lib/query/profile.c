@@ -1,9 +1,9 @@
 #include "query/profile.h"
 
 #include "base/name.h"
+#include "query/filling.h"
 #include "query/frames.h"
 #include "query/narrowing.h"
-#include "query/samples.h"
 #include "query/wait_time.h"
 
 enum { ENTRIES_PER_CHECK = 64 };
@@ -62,13 +62,27 @@ uint32_t profile_add_location(struct profile *profile, struct location location)
     return profile->locations.len - 1;
 }
 
+uint32_t profile_add_named(struct profile *profile, struct location location)
+{
+    location.binary = profile_add_binary(
+        profile, &(struct binary){location.module, location.module, .is_kernel = location.in_kernel,
+                                  .is_source = location.language, .language = location.language});
+    return profile_add_location(profile, location);
+}
+
 /* Most nodes have one child, so only the others take room in the map. */
-uint32_t profile_add_child(struct profile *profile, uint32_t parent, uint32_t location)
+uint32_t profile_find_child(const struct profile *profile, uint32_t parent, uint32_t location)
 {
     uint32_t first = profile->nodes.at[parent].first_child;
-    if (first && profile->nodes.at[parent].first_location == location)
-        return first;
-    uint32_t child = first ? map_get(&profile->children, parent, location) : 0;
+    return !first || profile->nodes.at[parent].first_location == location
+               ? first
+               : map_get(&profile->children, parent, location);
+}
+
+uint32_t profile_add_child(struct profile *profile, uint32_t parent, uint32_t location)
+{
+    uint32_t first = profile->nodes.at[parent].first_child,
+             child = profile_find_child(profile, parent, location);
     if (child)
         return child;
     uint32_t second = first ? profile->nodes.at[first].next_sibling : 0;
@@ -99,6 +113,15 @@ struct node *profile_take_nodes(struct profile *profile)
     return old;
 }
 
+struct entry *profile_take_entries(struct profile *profile)
+{
+    vec_each(entry, &profile->entries)
+        profile->nodes.at[entry->node].first_entry = 0;
+    map_free(&profile->entry_numbers);
+    profile->entries.len = profile->entries.cap = 0;
+    return TAKE(profile->entries.at);
+}
+
 static int check_memory(const struct profile *profile)
 {
     const struct selection *selection = &profile->selection;
@@ -125,12 +148,31 @@ static int64_t step_of(const struct profile *profile, int64_t time_ns)
     return profile->step_ns ? time_ns - time_ns % profile->step_ns : 0;
 }
 
-static uint32_t task_of(struct profile *profile, uint32_t task)
+/* The first task that has all of this one's names. */
+static uint32_t find_like(struct profile *profile, uint32_t index)
+{
+    struct selected_task *task = &profile->selection.tasks.at[index];
+    if (task->like)
+        return task->like - 1;
+    const struct selected_process *process = &profile->selection.processes.at[task->process];
+    const uint32_t facts[] = {task->comm,    task->cgroup, task->identity.of[IDENTITY_CONTAINER],
+                              process->comm, process->exe, process->script,
+                              process->host};
+    uint32_t number = intern_bytes(&profile->task_facts, facts, sizeof(facts));
+    if (number > profile->tasks_by_facts.len)
+        vec_add(&profile->tasks_by_facts, index);
+    task->like = profile->tasks_by_facts.at[number - 1] + 1;
+    return task->like - 1;
+}
+
+uint32_t profile_task(struct profile *profile, uint32_t task)
 {
     if (!(profile->detail & PROFILE_TASKS))
         return 0;
-    if ((profile->detail & PROFILE_ONLY_SOME) != PROFILE_ONLY_COMMS)
+    if (!(profile->detail & PROFILE_ONLY_SOME))
         return task;
+    if ((profile->detail & PROFILE_ONLY_SOME) != PROFILE_ONLY_COMMS)
+        return find_like(profile, task);
     uint32_t comm = profile->selection.tasks.at[task].comm,
              number = map_get(&profile->tasks_by_comm, comm, 0);
     if (!number)
@@ -170,7 +212,7 @@ static void put_in_order(struct profile *profile)
 
 int profile_add(struct profile *profile, struct entry entry)
 {
-    entry.task = task_of(profile, entry.task);
+    entry.task = profile_task(profile, entry.task);
     entry.cpu = profile->detail & PROFILE_CPUS ? entry.cpu : 0;
     profile->squared_weights +=
         (double)entry.weight * (double)entry.weight / (double)MAX(entry.samples, 1);
@@ -274,7 +316,7 @@ static int fill(struct profile *profile, const struct query *query, const Pmcd__
         profile->focus = profile->focus.len ? profile->focus : filter->focus;
     }
     profile_begin(profile, detail);
-    TRY((query->caller->fill_profile ?: samples_fill_profile)(profile, query, filter));
+    TRY((query->caller->fill_profile ?: filling_fill_profile)(profile, query, filter));
     map_free(&profile->children);
     map_free(&profile->entry_numbers);
     if (profile->step_ns && profile->is_unordered)
@@ -382,6 +424,11 @@ void profile_release(struct profile *profile)
     vec_each(loss, &profile->other_losses)
         free(*loss);
     vec_free(&profile->other_losses);
+    vec_each(burst, &profile->bursts)
+        free(*burst);
+    vec_free(&profile->bursts);
+    intern_free(&profile->task_facts);
+    vec_free(&profile->tasks_by_facts);
     vec_free(&profile->binaries);
     vec_free(&profile->locations);
     vec_free(&profile->nodes);

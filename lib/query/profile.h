@@ -22,6 +22,8 @@ enum profile_detail {
     PROFILE_ONLY_SOME =
         PROFILE_ONLY_COMMS | PROFILE_ONLY_CGROUPS | PROFILE_ONLY_HOSTS | PROFILE_ONLY_IDENTITIES,
     PROFILE_NEEDS_FLEET = 1 << 10,
+    /* Where only sums are left, it does without lines, addresses and pids. */
+    PROFILE_ANY_SPAN = 1 << 11,
 };
 
 /* Here and below, texts are numbers in the selection's `texts`, and 0 where there is none. */
@@ -84,8 +86,10 @@ struct profile {
     char *languages[LANGUAGES];
     uint64_t cut_weights[CUT_KINDS];
     VEC(Pmcd__Loss *) other_losses;
+    VEC(Pmcd__Burst *) bursts;
 
-    struct intern binary_numbers;
+    struct intern binary_numbers, task_facts;
+    VEC(uint32_t) tasks_by_facts;
     struct map location_numbers, children, entry_numbers, tasks_by_comm;
     size_t step_start; /* the first entry of the latest step */
 };
@@ -114,7 +118,15 @@ void profile_begin(struct profile *profile, unsigned detail);
 int profile_choose_step(struct profile *profile);
 uint32_t profile_add_binary(struct profile *profile, const struct binary *binary);
 uint32_t profile_add_location(struct profile *profile, struct location location);
+/* For one whose binary is known only by the name of its module. */
+uint32_t profile_add_named(struct profile *profile, struct location location);
 uint32_t profile_add_child(struct profile *profile, uint32_t parent, uint32_t location);
+/* 0 if there is none. */
+uint32_t profile_find_child(const struct profile *profile, uint32_t parent, uint32_t location);
+/* The task that entries of this one are added to. */
+uint32_t profile_task(struct profile *profile, uint32_t task);
+/* For adding the entries anew: it is left with none, and the caller frees the old ones. */
+struct entry *profile_take_entries(struct profile *profile);
 /* A child that is no code, such as "[jit]". */
 uint32_t profile_add_stand_in(struct profile *profile, uint32_t parent, const char *text);
 /* For building the tree anew: it is left with only its root, and the caller frees the old nodes. */

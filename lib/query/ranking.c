@@ -188,6 +188,7 @@ static void add_code(struct ranking *ranking)
 struct combination {
     struct ranking *whole;
     size_t count;
+    bool only_self;
     struct ranking parts[GROUPING_MOST_KEYS];
     rank_list lists[GROUPING_MOST_KEYS];
     uint32_t chosen[GROUPING_MOST_KEYS]; /* a rank of each part */
@@ -226,7 +227,7 @@ static void add_to_combination(struct combination *keys, const struct entry *ent
     uint32_t group = intern_bytes(&keys->groups, keys->chosen, sizeof(keys->chosen));
     uint32_t node = code < keys->count ? leaf_of(profile, entry) : 0,
              visit = entry - profile->entries.at + 1;
-    for (bool is_leaf = true; is_leaf || node;
+    for (bool is_leaf = true; is_leaf || (node && !keys->only_self);
          node = profile->nodes.at[node].parent, is_leaf = false) {
         uint32_t number = 0;
         if (code < keys->count)
@@ -242,7 +243,7 @@ static void add_to_combination(struct combination *keys, const struct entry *ent
 static int add_combinations(struct ranking *whole, const struct grouping *grouping)
 {
     struct profile *profile = whole->profile;
-    struct combination keys = {whole, grouping->count};
+    struct combination keys = {whole, grouping->count, grouping->only_self};
     for (size_t i = 0; i < keys.count; i++) {
         keys.parts[i] = (struct ranking){profile, grouping->keys[i], &keys.lists[i]};
         if (grouping_key_is_code(grouping->keys[i]))

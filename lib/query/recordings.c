@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "format/migration.h"
 #include "format/schema.h"
+#include "format/sums.h"
 #include "query/rows.h"
 
 /* With CALLER as the first three values. */
@@ -114,11 +115,13 @@ static int find(sqlite3 *db, const char *reference, const struct labels *labels,
         db,
         "SELECT id, name, target, " STATE ", started_ns, stopped_ns, samples, lost, truncated,"
         " tracking, end_reason, kind, stack_bytes, request IS NOT NULL, expired_ns, updated_ns,"
-        " " CAPTURE ", exit_code FROM recording"
-        " WHERE state != 'deleting' AND " VISIBLE " AND " LABELLED
-        " AND (?6 = '' OR id = ?6 OR name = ?6)"
-        /* Another user's choice of a name must not hide a trusted one's. */
-        " ORDER BY name IS ?6 DESC, owner_uid = ?2 DESC, is_confined, id DESC LIMIT 1",
+        " " CAPTURE ", exit_code, " SUM_REACH(
+            "recording.id") " FROM recording"
+                            " WHERE state != 'deleting' AND " VISIBLE " AND " LABELLED
+                            " AND (?6 = '' OR id = ?6 OR name = ?6)"
+                            /* Another user's choice of a name must not hide a trusted one's. */
+                            " ORDER BY name IS ?6 DESC, owner_uid = ?2 DESC, is_confined, id DESC "
+                            "LIMIT 1",
         DB_VALUES(CALLER(caller), db_text(labels->text.at), db_integer(labels->count),
                   db_text(reference)),
         &row, error));
@@ -157,6 +160,7 @@ static int find(sqlite3 *db, const char *reference, const struct labels *labels,
     found->updated_ns = sqlite3_column_int64(row, 15);
     message->capture = keep(found, row, 16);
     take_exit_code(message, row, 17);
+    message->history_ns = sqlite3_column_int64(row, 18);
     TRY(find_exit_code(db, message, error));
     return read_lists(db, found, error);
 }
@@ -195,8 +199,9 @@ int recordings_list(const struct query *query, const Pmcd__Filter *filter)
         " (SELECT " CAPTURE " FROM recording WHERE id = listed.id) AS capture,"
         " (SELECT updated_ns FROM recording WHERE id = listed.id) AS updated_ns,"
         " EXISTS (SELECT 1 FROM channel WHERE recording_id = listed.id AND event = '" SCHEMA_WAKERS
-        "') AS has_wakers"
-        " FROM recordings listed WHERE " VISIBLE " AND " LABELLED " ORDER BY id",
+        "') AS has_wakers, " SUM_REACH("listed.id") " AS history_ns"
+                                                    " FROM recordings listed WHERE " VISIBLE
+                                                    " AND " LABELLED " ORDER BY id",
         DB_VALUES(CALLER(query->caller), db_text(labels.text.at), db_integer(labels.count)), &rows,
         query->error));
     return rows_send_statement(query, rows);

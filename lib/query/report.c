@@ -177,6 +177,7 @@ int report_serve(const struct query *query, const Pmcd__Report *request)
     bool is_of_steps = grouping_is(grouping, PMCD__REPORT__BY__TIME);
     if (grouping_is(grouping, PMCD__REPORT__BY__SYSCALL))
         return system_calls_serve(query, request);
+    grouping->only_self = is_of_steps;
     if (is_of_steps)
         grouping->keys[grouping->count++] = PMCD__REPORT__BY__FUNCTION;
     if (grouping_has(grouping, PMCD__REPORT__BY__TIME))

@@ -1,12 +1,7 @@
 #include "query/samples.h"
 
-#include "query/frames.h"
-#include "query/marks.h"
-#include "query/parts.h"
 #include "query/sample_cache.h"
-#include "query/stacks.h"
 #include "query/wait_time.h"
-#include "query/waiters.h"
 
 enum { SAMPLES_AT_ONCE = 128 };
 
@@ -16,7 +11,8 @@ struct sample_scan {
     bool wants_tasks, wants_cpus;
     int task; /* of the sample before, or -1 */
     bool has_waits;
-    struct map freed; /* the times of the blocks that are not in use */
+    int64_t since_ns, until_ns; /* what waits are cut down to */
+    struct map freed;           /* the times of the blocks that are not in use */
     int64_t task_id;
     size_t count;
     int64_t stack_ids[SAMPLES_AT_ONCE];
@@ -58,7 +54,8 @@ static int take_sample(void *context, const struct stored_sample *sample)
     *entry = (struct entry){sample->time_ns, .samples = sample->count,
                             .weight = sample->weight * sample->count, .task = task,
                             .cpu = scan->wants_cpus ? sample->cpu : 0};
-    scan->count += !scan->has_waits || wait_time_clip(selection, entry);
+    scan->count +=
+        !scan->has_waits || wait_time_clip(selection, scan->since_ns, scan->until_ns, entry);
     return scan->count < SAMPLES_AT_ONCE ? 0 : add_samples(scan);
 }
 
@@ -95,21 +92,24 @@ static int scan_in_use(struct sample_scan *scan, int64_t since_ns, int64_t until
     return result < 0 ? result : add_samples(scan);
 }
 
-static int scan_samples(struct profile *profile, int64_t since_ns, int64_t until_ns)
+int samples_read(struct profile *profile, struct stack_reader *stacks, int64_t since_ns,
+                 int64_t until_ns)
 {
     struct selection *selection = &profile->selection;
-    CLEANUP(stack_reader_freep) struct stack_reader *stacks = NULL;
-    TRY(stack_reader_new(profile, &stacks));
-    struct sample_scan scan = {
-        profile, stacks, (profile->detail & PROFILE_TASKS) || selection_filters_tasks(selection),
-        (profile->detail & PROFILE_CPUS) || selection->cpus.len, .task = -1};
+    struct sample_scan scan = {profile,
+                               stacks,
+                               (profile->detail & PROFILE_TASKS) ||
+                                   selection_filters_tasks(selection),
+                               (profile->detail & PROFILE_CPUS) || selection->cpus.len,
+                               .task = -1,
+                               .since_ns = since_ns,
+                               .until_ns = until_ns};
     /* These two are not from the cache, which does not keep each sample's time. */
     if (selection->freed_channel_id)
         return scan_in_use(&scan, since_ns, until_ns);
     profile->is_unordered = scan.has_waits = wait_time_applies(selection);
     if (scan.has_waits) {
-        TRY(scan_table(&scan, since_ns,
-                       until_ns == selection->until_ns ? wait_time_horizon(selection) : until_ns));
+        TRY(scan_table(&scan, since_ns, wait_time_horizon(until_ns)));
         return add_samples(&scan);
     }
     int64_t cached_since_ns = since_ns, cached_until_ns = until_ns;
@@ -118,81 +118,4 @@ static int scan_samples(struct profile *profile, int64_t since_ns, int64_t until
     TRY(sample_cache_read(selection, cached_since_ns, cached_until_ns, take_sample, &scan));
     TRY(scan_table(&scan, cached_until_ns, until_ns));
     return add_samples(&scan);
-}
-
-static int count_lost(struct profile *profile)
-{
-    struct selection *selection = &profile->selection;
-    AUTO_STATEMENT *row = NULL;
-    TRY(db_prepare(
-        selection->query->db,
-        "SELECT sum(count), reason, unit FROM loss WHERE recording_id = ? AND time_ns >= ?"
-        " AND time_ns < ? GROUP BY 2, 3 ORDER BY 1",
-        DB_VALUES(db_integer(selection->recording.message.id), db_integer(selection->since_ns),
-                  db_integer(selection->until_ns)),
-        &row, selection->query->error));
-    int found;
-    while ((found = db_step(row, selection->query->error)) > 0)
-        profile_add_loss(profile, selection_keep(selection, row, 1),
-                         selection_keep(selection, row, 2), sqlite3_column_int64(row, 0));
-    return found;
-}
-
-/* A loss is dated only roughly, so a short window can lie between the rows of one. */
-static int count_lost_around(struct profile *profile)
-{
-    struct selection *selection = &profile->selection;
-    int64_t lost = 0;
-    TRY(db_get_integer(selection->query->db,
-                       "SELECT sum(count) FROM loss WHERE recording_id = ?1 AND unit = 'samples'"
-                       " AND time_ns >= coalesce((SELECT max(time_ns) FROM sample WHERE channel_id "
-                       "= ?2 AND time_ns < ?3), 0)"
-                       " AND time_ns <= coalesce((SELECT min(time_ns) FROM sample WHERE channel_id "
-                       "= ?2 AND time_ns >= ?3), time_ns)"
-                       " AND NOT EXISTS (SELECT 1 FROM sample WHERE channel_id = ?2 AND time_ns >= "
-                       "?3 AND time_ns < ?4)",
-                       DB_VALUES(db_integer(selection->recording.message.id),
-                                 db_integer(selection->channel_id), db_integer(selection->since_ns),
-                                 db_integer(selection->until_ns)),
-                       &lost, selection->query->error));
-    profile->summary.lost_around = lost;
-    return 0;
-}
-
-/* Where frames may be left out, only the whole stack tells which is its leaf. */
-static int check_only_leaves(struct profile *profile)
-{
-    const struct selection *selection = &profile->selection;
-    if (marks_apply(selection) || waiters_apply(selection, true))
-        profile->detail &= ~PROFILE_ONLY_LEAVES;
-    if (!(profile->detail & PROFILE_ONLY_LEAVES) || !(profile->detail & PROFILE_STACKS) ||
-        frames_keep_leaves(selection))
-        return 0;
-    int64_t has_sources;
-    TRY(db_get_integer(
-        selection->query->db,
-        "SELECT EXISTS (SELECT 1 FROM segment s CROSS JOIN module m"
-        " ON m.recording_id = ?1 AND m.segment_id = s.first_id"
-        " WHERE s.recording_id = ?1 AND s.last_ns >= ?2 AND m.kind = 'source')",
-        DB_VALUES(db_integer(selection->recording.message.id), db_integer(selection->since_ns)),
-        &has_sources, selection->query->error));
-    if (has_sources)
-        profile->detail &= ~PROFILE_ONLY_LEAVES;
-    return 0;
-}
-
-int samples_fill_profile(struct profile *profile, const struct query *query,
-                         const Pmcd__Filter *filter)
-{
-    struct selection *selection = &profile->selection;
-    TRY(selection_open(selection, query, filter));
-    TRY(profile_choose_step(profile));
-    TRY(check_only_leaves(profile));
-    TRY(parts_read(profile, filter, scan_samples));
-    if (!profile->entries.len)
-        TRY(selection_find_hint(selection, &profile->summary.hint));
-    TRY(count_lost(profile));
-    if (!profile->entries.len)
-        TRY(count_lost_around(profile));
-    return selection_measure_gaps(selection, &profile->summary.gap_ns);
 }

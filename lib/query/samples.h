@@ -1,8 +1,8 @@
-/* Reads the samples that a filter selects from the database. */
+/* Adds single samples to a profile. */
 #pragma once
 
-#include "query/profile.h"
+#include "query/stacks.h"
 
-/* What profile_load uses unless the caller has a `fill_profile` of its own. */
-int samples_fill_profile(struct profile *profile, const struct query *query,
-                         const Pmcd__Filter *filter);
+/* Those of a part of the selected time that pass the filter. Parts must not overlap. */
+int samples_read(struct profile *profile, struct stack_reader *stacks, int64_t since_ns,
+                 int64_t until_ns);

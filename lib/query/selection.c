@@ -12,7 +12,7 @@ uint32_t selection_keep(struct selection *selection, sqlite3_stmt *row, int colu
     return text ? intern_clean(&selection->texts, text) : 0;
 }
 
-static int find_channel(struct selection *selection, const char *event)
+int selection_choose_event(struct selection *selection, const char *event)
 {
     const struct query *query = selection->query;
     const Pmcd__Recording *recording = &selection->recording.message;
@@ -123,7 +123,7 @@ int selection_open(struct selection *selection, const struct query *query,
         TRY(db_script(query->db, "BEGIN", query->error));
     TRY(recordings_choose(query, filter, &selection->recording));
     TRY(selection_take_time(selection, filter, selection->recording.message.started_ns));
-    TRY(find_channel(selection, filter->event));
+    TRY(selection_choose_event(selection, filter->event));
     TRY(format_prepare(query->db,
                        "SELECT pid, comm, exe, cgroup, parent_id, previous_id, script, container "
                        "FROM process WHERE id = ?",
@@ -134,10 +134,18 @@ int selection_open(struct selection *selection, const struct query *query,
         DB_NO_VALUES, &selection->read_task, query->error);
 }
 
+int64_t selection_earliest(const struct selection *selection)
+{
+    const Pmcd__Recording *recording = &selection->recording.message;
+    return selection->reads_sums && recording->history_ns
+               ? MIN(recording->history_ns, recording->expired_ns)
+               : recording->expired_ns;
+}
+
 void selection_span(const struct selection *selection, int64_t *since_ns, int64_t *until_ns)
 {
     const Pmcd__Recording *recording = &selection->recording.message;
-    *since_ns = MAX(MAX(recording->started_ns, recording->expired_ns), selection->since_ns);
+    *since_ns = MAX(MAX(recording->started_ns, selection_earliest(selection)), selection->since_ns);
     *until_ns =
         MIN(recording->stopped_ns
                 ?: strcmp(recording->state, "running") == 0 ? clock_unix()
@@ -195,8 +203,7 @@ int selection_measure_gaps_between(const struct selection *selection, int64_t si
         "SELECT total(min(end_ns, ?3) - max(start_ns, ?2)) FROM gap WHERE recording_id = ?1"
         " AND min(end_ns, ?3) > max(start_ns, ?2)",
         DB_VALUES(db_integer(selection->recording.message.id),
-                  db_integer(MAX(since_ns, selection->recording.message.expired_ns)),
-                  db_integer(until_ns)),
+                  db_integer(MAX(since_ns, selection_earliest(selection))), db_integer(until_ns)),
         ns, selection->query->error);
 }
 
@@ -327,6 +334,35 @@ static bool has_chosen_name(const struct selection *selection, const char *comm)
                                                         : text_matches(selection->comm, comm);
 }
 
+static uint32_t add_task(struct selection *selection, struct selected_task task)
+{
+    task.matches =
+        identity_passes(&selection->identities, &selection->texts, task.identity) &&
+        selection->processes.at[task.process].has_chosen_pid &&
+        cgroup_filter_passes(&selection->cgroups, selection_text(selection, task.cgroup)) &&
+        (!selection->tids.len || id_list_has(&selection->tids, task.tid)) &&
+        has_chosen_name(selection, selection_text(selection, task.comm));
+    vec_add(&selection->tasks, task);
+    return selection->tasks.len - 1;
+}
+
+uint32_t selection_add_summed_task(struct selection *selection, uint32_t comm,
+                                   struct identity_facts facts)
+{
+    vec_add(&selection->processes, {.comm = facts.comm,
+                                    .exe = facts.exe,
+                                    .script = facts.script,
+                                    .cgroup = facts.cgroup,
+                                    .container = facts.container,
+                                    .has_chosen_pid = true});
+    return add_task(selection,
+                    (struct selected_task){.process = selection->processes.len - 1,
+                                           .comm = comm,
+                                           .cgroup = facts.cgroup,
+                                           .identity = identity_find(&selection->identities,
+                                                                     &selection->texts, facts)});
+}
+
 int selection_task(struct selection *selection, int64_t id)
 {
     size_t known = map_get(&selection->task_numbers, id, 0);
@@ -349,13 +385,7 @@ int selection_task(struct selection *selection, int64_t id)
                                             : 0;
     task.identity = identify(selection, owner, task.cgroup,
                              has_cgroup ? selection_keep(selection, row, 5) : owner->container);
-    task.matches =
-        identity_passes(&selection->identities, &selection->texts, task.identity) &&
-        owner->has_chosen_pid &&
-        cgroup_filter_passes(&selection->cgroups, selection_text(selection, task.cgroup)) &&
-        (!selection->tids.len || id_list_has(&selection->tids, task.tid)) &&
-        has_chosen_name(selection, selection_text(selection, task.comm));
-    vec_add(&selection->tasks, task);
-    map_put(&selection->task_numbers, id, 0, selection->tasks.len);
-    return (int)selection->tasks.len - 1;
+    uint32_t index = add_task(selection, task);
+    map_put(&selection->task_numbers, id, 0, index + 1);
+    return (int)index;
 }

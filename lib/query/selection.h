@@ -27,6 +27,7 @@ struct selected_task {
     uint32_t comm, cgroup;
     struct identity identity;
     bool matches;
+    uint32_t like; /* for profile_task alone */
 };
 
 struct selection {
@@ -37,6 +38,7 @@ struct selection {
     uint64_t period;
     uint32_t event, unit;
     int64_t since_ns, until_ns;
+    bool reads_sums; /* so it reaches back as far as they do */
     id_list pids, tids, under, cpus;
     char *comm, *cgroup; /* globs as they were typed, or NULL */
     bool has_exact_comm;
@@ -67,6 +69,11 @@ int selection_take_time(struct selection *selection, const Pmcd__Filter *filter,
 void selection_end_reading(struct selection *selection);
 void selection_release(struct selection *selection);
 
+/* Changes to another of the recording's events. */
+int selection_choose_event(struct selection *selection, const char *event);
+
+/* Where what can be read of the recording begins; 0 if nothing has expired. */
+int64_t selection_earliest(const struct selection *selection);
 /* The part of the selected time that the recording covers; both 0 if there is none. */
 void selection_span(const struct selection *selection, int64_t *since_ns, int64_t *until_ns);
 enum { SELECTION_STEPS_FOR_CHARTS = 300 };
@@ -85,6 +92,9 @@ int selection_find_hint(struct selection *selection, char **hint);
 /* These return an index, or a failure. A row that is missing gives a blank entry. */
 int selection_process(struct selection *selection, int64_t id);
 int selection_task(struct selection *selection, int64_t id);
+/* One that stands for all threads of this name with these facts, and has no ids. */
+uint32_t selection_add_summed_task(struct selection *selection, uint32_t comm,
+                                   struct identity_facts facts);
 
 static inline bool selection_filters_tasks(const struct selection *selection)
 {

@@ -85,7 +85,7 @@ int thread_stacks_serve(const struct query *query, const Pmcd__Filter *filter)
     TRY(rows_begin(&table, query,
                    "stack pid tid comm state truncated function module file line language kernel"));
     int64_t number = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; members[i].entry; i++) {
         const struct entry *entry = members[i].entry, *next = members[i + 1].entry;
         TRY(send_thread(&table, &profile, number, entry));
         if (!next || next->node != entry->node || next->cut != entry->cut)

@@ -209,6 +209,7 @@ int timeline_serve_losses(const struct query *query, const Pmcd__Filter *filter)
 {
     CLEANUP(selection_release) struct selection selection = {0};
     TRY(selection_open(&selection, query, filter));
+    selection.reads_sums = !filter || !filter->no_sums;
     Pmcd__Summary summary = PMCD__SUMMARY__INIT;
     summary.recording = &selection.recording.message;
     selection_span(&selection, &summary.since_ns, &summary.until_ns);
@@ -221,12 +222,14 @@ int timeline_serve_losses(const struct query *query, const Pmcd__Filter *filter)
         query->db,
         "SELECT time_ns - time_ns % ?4 AS time_ns,"
         " time_ns - time_ns % ?4 + ?4 AS end_ns, reason, sum(count) AS count, unit, NULL AS cause"
-        " FROM loss WHERE recording_id = ?1 AND time_ns >= ?2 AND time_ns < ?3"
+        " FROM (SELECT * FROM loss UNION ALL SELECT * FROM past_loss WHERE ?5)"
+        " WHERE recording_id = ?1 AND time_ns >= ?2 AND time_ns < ?3"
         " GROUP BY 1, 3 UNION ALL"
         " SELECT start_ns, end_ns, reason, NULL, 'gap', cause FROM gap WHERE recording_id = ?1"
         " AND max(start_ns, end_ns) > ?2 AND min(start_ns, end_ns) < ?3 ORDER BY 1",
         DB_VALUES(db_integer(summary.recording->id), db_integer(selection.since_ns),
-                  db_integer(selection.until_ns), db_integer(summary.step_ns)),
+                  db_integer(selection.until_ns), db_integer(summary.step_ns),
+                  db_integer(selection.reads_sums)),
         &rows, query->error));
     return rows_send_statement(query, rows);
 }

@@ -2,12 +2,14 @@
 
 enum { MOST_STEPS = 1 << 16 };
 
-bool wait_time_clip(const struct selection *selection, struct entry *wait)
+bool wait_time_clip(const struct selection *selection, int64_t since_ns, int64_t until_ns,
+                    struct entry *wait)
 {
     int64_t ended = MAX(wait->time_ns, 0),
             began = ended - (int64_t)MIN(wait->weight, (uint64_t)ended);
-    began = MAX(began, selection->since_ns);
-    wait->time_ns = MIN(ended, selection->until_ns);
+    began = MAX(began, since_ns);
+    wait->time_ns = MIN(ended, until_ns);
+    wait->samples = ended > until_ns && until_ns < selection->until_ns ? 0 : wait->samples;
     if (wait->time_ns <= began)
         return false;
     wait->weight = wait->time_ns - began;

@@ -1,6 +1,7 @@
 #include "serve/serve.h"
 
 #include "export/export.h"
+#include "query/changes.h"
 #include "query/code.h"
 #include "query/counts.h"
 #include "query/diff.h"
@@ -28,6 +29,7 @@
     X(TIMELINE, timeline_serve(query, request->timeline)) \
     X(LOSSES, timeline_serve_losses(query, request->losses)) \
     X(STACKS, thread_stacks_serve(query, request->stacks)) \
+    X(CHANGES, changes_serve(query, request->changes)) \
     X(DUMP, export_serve(query, request->dump))
 /* clang-format on */
 

@@ -11,6 +11,7 @@ import counting
 import daily
 import flame
 import fleet
+import history
 import large
 import measure
 import overhead
@@ -49,6 +50,7 @@ BENCHMARKS = {
     "replay": replay.many_cpus,
     "web": web.polling,
     "large": large.reports,
+    "history": history.month,
     "json": streaming.json_tree,
     "push": fleet.catch_up,
     "offcpu": switches.cost,

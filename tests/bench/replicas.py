@@ -72,6 +72,13 @@ def copy_statement(db, table):
     return f"INSERT INTO main.{table} SELECT {values} FROM seed.{table}"
 
 
+def largest_ids(db, kinds):
+    sources = {kind: f"max(id) FROM {kind}" for kind in kinds} | {
+        "code": "max(last_id) FROM segment"
+    }
+    return {kind: db.execute(f"SELECT {sql}").fetchone()[0] or 0 for kind, sql in sources.items()}
+
+
 def settle_counts(db, copies, began, ended):
     db.execute("DELETE FROM main.loss")
     db.execute("UPDATE main.channel SET total = total * ?", [copies])
@@ -99,16 +106,7 @@ def replicate(path, samples, seed=None, samples_a_second=SAMPLES_A_SECOND):
         # An older format lacks some.
         present = {name for (name,) in db.execute("SELECT name FROM sqlite_schema")}
         tables = [table for table in TABLES if table in present]
-        largest = {
-            kind: db.execute(
-                "SELECT max(last_id) FROM segment"
-                if kind == "code"
-                else f"SELECT max(id) FROM {kind}"
-            ).fetchone()[0]
-            or 0
-            for kind in IDS
-            if kind == "code" or kind in present
-        }
+        largest = largest_ids(db, [kind for kind in IDS if kind == "code" or kind in present])
         copies = -(-samples // each)
         stretch = max(1, round(1e9 * each / samples_a_second / (ended - began)))
         span = (ended - began) * stretch

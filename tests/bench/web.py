@@ -13,6 +13,7 @@ from support import harness
 from support.web import Web
 
 CLIENTS = 20
+RUNS = 5
 HZ = 999
 WINDOW = 300
 REFRESH = 5  # the shortest that Grafana allows by default
@@ -64,20 +65,23 @@ def polling():
     with busy_machine(BUSY_WITH, loops), harness.Daemon() as daemon:
         daemon.record("-a", "-F", HZ, "--detach")
         time.sleep(WINDOW + 1)
-        answers, cores = crowd(daemon.db)
+        runs = [crowd(daemon.db) for _ in range(RUNS)]
         end = daemon.json("stop")
+    answers, cores = sum((run[0] for run in runs), []), max(run[1] for run in runs)
     rows, worst = [], 0
     for panel in PANELS:
-        times = [took for each, took, _ in answers if each == panel]
-        worst = max(worst, p95(times))
-        figures = (statistics.median(times), p95(times), max(times))
-        rows.append([panel.split("?")[0], len(times), *(f"{each:.0f}" for each in figures), ""])
+        times = [[took for each, took, _ in run if each == panel] for run, _ in runs]
+        every = sum(times, [])
+        worst = max(worst, *map(p95, times))
+        each_p95 = ", ".join(f"{p95(run):.0f}" for run in times)
+        figures = (f"{statistics.median(every):.0f}", each_p95, f"{max(every):.0f}")
+        rows.append([panel.split("?")[0], len(every), *figures, ""])
     rows.append(
         [
             "target",
             "",
             "",
-            "250 for each: " + verdict(worst < 250, "polling"),
+            "150 for each: " + verdict(worst < 150, "polling"),
             "",
             f"{end['lost']}: " + verdict(not end["lost"], "losses while polling"),
         ]
@@ -87,6 +91,6 @@ def polling():
         f"{CLIENTS} clients each ask every {REFRESH} s for four panels of the last {WINDOW} s "
         f"({samples:,} samples or more), with all CPUs at {HZ} Hz and {loops} busy with "
         f"{', '.join(BUSY_WITH)} in turn; pmcd-web takes {cores:.2f} of a core",
-        ["panel", "requests", "median ms", "p95 ms", "worst ms", "samples lost"],
+        ["panel", "requests", "median ms", "p95 ms in each run", "worst ms", "samples lost"],
         rows,
     )

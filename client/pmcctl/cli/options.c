@@ -80,6 +80,16 @@ static int set_users(struct options *options, char *text, struct error *error)
     return 0;
 }
 
+static int set_burst(Pmcd__Start *start, const char *text, struct error *error)
+{
+    const char *comma = strchr(text, ',');
+    if (!comma)
+        return fail(error, EINVAL, "--burst takes a rate and a time" CURE "try --burst 999,5s");
+    AUTO_FREE char *rate = mem_strndup(text, comma - text);
+    TRY(units_parse_number("--burst", rate, 1, INT32_MAX, &start->burst_frequency, error));
+    return units_parse_duration("--burst", comma + 1, &start->burst_ns, error);
+}
+
 static int set_frequency(Pmcd__Start *start, const char *text, struct error *error)
 {
     if (strcmp(text, "max") != 0)
@@ -237,6 +247,8 @@ static void apply_plain(struct options *options, int id, char *text)
     case EXE:        filter->exe = wire_bytes(text); break;
     case FOCUS:      filter->focus = wire_bytes(text); break;
     case NO_KERNEL:  filter->no_kernel = true; break;
+    case NO_SUMS:    filter->no_sums = true; break;
+    case WHEN:       start->burst_when = text; break;
     case WAITERS:    options->waiters = true; break;
     case NO_CHILDREN:options->no_children = true; break;
     case NO_INHERIT: start->follow = PMCD__START__FOLLOW__FOLLOW_NONE; break;
@@ -265,6 +277,7 @@ static int apply(struct options *options, int id, char *text, struct error *erro
     case 'D':        return strcmp(text, "0") == 0 ? 0 : parse_milliseconds("-D", text, &options->delay_ns, error);
     case STEP:       return units_parse_duration("--step", text, &options->step_ns, error);
     case MIN_WAIT:   return units_parse_duration("--min-wait", text, &start->least_wait_ns, error);
+    case BURST:      return set_burst(start, text, error);
     case FAIL_ON:    return set_fail_on(options, text, error);
     case 't':        return set_target(options, "-t", PMCD__START__TARGET__THREADS, text, error);
     case 'G':        start->cgroup = wire_bytes(text);

@@ -5,6 +5,7 @@
 
 int command_record(struct options *options, struct error *error);
 int command_stat(struct options *options, struct error *error);
+int command_changes(struct options *options, struct error *error);
 int command_stacks(struct options *options, struct error *error);
 int command_events(struct options *options, struct error *error);
 int command_doctor(struct options *options, struct error *error);

@@ -92,6 +92,15 @@ static void print_status_json(const Pmcd__Status *status, const char *socket_pat
     json_put_integer(object, "memory_bytes", (int64_t)status->memory_bytes);
     json_put_integer(object, "max_size_bytes", (int64_t)status->max_size_bytes);
     json_put_integer(object, "max_age_ns", status->max_age_ns);
+    json_put_integer(object, "history_age_ns", status->history_age_ns);
+    json_object *reaches = json_object_new_array();
+    for (size_t i = 0; i < status->n_reaches; i++) {
+        json_object *reach = json_object_new_object();
+        json_put_integer(reach, "resolution_ns", status->reaches[i]->resolution_ns);
+        json_put_integer(reach, "since_ns", status->reaches[i]->since_ns);
+        json_object_array_add(reaches, reach);
+    }
+    json_object_object_add(object, "history", reaches);
     json_put_integer(object, "free_bytes", (int64_t)status->free_bytes);
     json_put_text(object, "config", status->config);
     json_put_text(object, "config_error", status->config_error);
@@ -114,6 +123,17 @@ static void print_losses(const Pmcd__Status *status)
         print_line("losses:     none");
 }
 
+static void print_reaches(const Pmcd__Status *status)
+{
+    for (size_t i = 0; i < status->n_reaches; i++) {
+        const Pmcd__Reach *reach = status->reaches[i];
+        print_line("%-11s %s%s back to %s",
+                   i ? "" : "history:", reach->resolution_ns ? "sums by " : "single samples",
+                   reach->resolution_ns ? units_duration(reach->resolution_ns).text : "",
+                   units_time(reach->since_ns).text);
+    }
+}
+
 static void print_status(const Pmcd__Status *status, const char *socket_path)
 {
     int64_t uptime = MAX(clock_unix() - status->started_ns, 1);
@@ -127,12 +147,14 @@ static void print_status(const Pmcd__Status *status, const char *socket_path)
     print_line("socket:     %s, %u client%s", socket_path, status->clients,
                status->clients == 1 ? "" : "s");
     print_line("database:   %s, %s", status->database, units_bytes(status->database_bytes).text);
-    print_line("retention:  %s, %s; %s free on its disk",
+    print_line("retention:  %s (sums: %s), %s; %s free on its disk",
                status->max_age_ns ? units_duration(status->max_age_ns).text : "any age",
+               status->history_age_ns ? units_duration(status->history_age_ns).text : "any age",
                status->max_size_bytes ? units_bytes(status->max_size_bytes).text : "any size",
                units_bytes(status->free_bytes).text);
     if (*status->store_error)
         print_line("            CANNOT WRITE: %s", status->store_error);
+    print_reaches(status);
     if (*status->tracking_reason)
         print_line("tracking:   perf records and /proc, without exit codes: %s",
                    status->tracking_reason);

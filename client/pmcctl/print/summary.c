@@ -53,12 +53,46 @@ void summary_print_recording(const Pmcd__Recording *recording)
                           : "");
 }
 
+/* Where what the answer could be made of begins. */
+static int64_t earliest_of(const Pmcd__Summary *summary)
+{
+    const Pmcd__Recording *recording = summary->recording;
+    bool has_older_sums = recording->history_ns && recording->history_ns < recording->expired_ns;
+    return has_older_sums && !*summary->needs_samples &&
+                   (!summary->until_ns || summary->since_ns != recording->expired_ns ||
+                    summary->resolution_ns)
+               ? recording->history_ns
+               : recording->expired_ns;
+}
+
+static void print_history(const Pmcd__Summary *summary)
+{
+    if (*summary->needs_samples)
+        print_line("Note: only single samples have %s, and those reach back to %s",
+                   summary->needs_samples, units_time(summary->recording->expired_ns).text);
+    else if (earliest_of(summary) > summary->recording->started_ns)
+        print_line("Note: what it held from before %s has expired",
+                   units_time(earliest_of(summary)).text);
+    if (summary->resolution_ns)
+        print_line("Note: read from sums, in steps of up to %s",
+                   units_duration(summary->resolution_ns).text);
+    if (summary->folded_weight)
+        print_line("Note: %.1f%% is in rare stacks, which end in [folded] below their callers",
+                   percent(summary->folded_weight, summary->unfocused_total ?: summary->total));
+    if (!summary->n_bursts)
+        return;
+    const Pmcd__Burst *latest = summary->bursts[summary->n_bursts - 1];
+    print_line("Note: it has %s at %llu Hz, whose samples weigh less: %s for %s (%s)",
+               summary->n_bursts == 1 ? "a burst" : "bursts", (unsigned long long)latest->frequency,
+               units_time(latest->start_ns).text,
+               units_duration(latest->end_ns - latest->start_ns).text,
+               summary->n_bursts == 1 ? latest->cause : "the view bursts has the earlier ones");
+}
+
 void summary_print_notices(const Pmcd__Summary *summary)
 {
     const Pmcd__Recording *recording = summary->recording;
-    if (recording->expired_ns)
-        print_line("Note: what it held from before %s has expired",
-                   units_time(recording->expired_ns).text);
+    print_history(summary);
     if (summary->gap_ns)
         print_line("Note: %s of this time was not measured; the gaps view says when and why",
                    units_duration(summary->gap_ns).text);
@@ -202,11 +236,14 @@ void summary_advise(const Pmcd__Summary *summary)
     else if (!summary->samples && !recording->id)
         log_line("no sample passes the filter; those recordings were shipped from %s to %s",
                  units_time(recording->started_ns).text, units_time(recording->stopped_ns).text);
+    else if (!summary->samples && *summary->needs_samples)
+        log_line("only sums are left from before %s, and they lack %s",
+                 units_time(recording->expired_ns).text, summary->needs_samples);
     else if (!summary->samples && !summary->until_ns)
         log_line("the chosen time is outside recording %lld, which covers %s to %s; change --since "
                  "or --until",
                  (long long)recording->id,
-                 units_time(MAX(recording->started_ns, recording->expired_ns)).text,
+                 units_time(MAX(recording->started_ns, earliest_of(summary))).text,
                  recording->stopped_ns ? units_time(recording->stopped_ns).text : "now");
     else if (summary->lost_around && summary->recording->samples)
         log_line("the chosen time lies in a stretch without samples, in which %s were lost",
@@ -214,7 +251,7 @@ void summary_advise(const Pmcd__Summary *summary)
     else if (!summary->samples && summary->gap_ns >= summary->until_ns - summary->since_ns)
         log_line("recording %lld measured nothing in the chosen time; the gaps view says why",
                  (long long)recording->id);
-    else if (!recording->samples)
+    else if (!recording->samples && !recording->history_ns)
         no_samples_advise(recording);
     else if (!summary->samples)
         log_line("none of the %s samples of recording %lld is of this event and passes the filter",

@@ -53,6 +53,8 @@ static bool is_complete(const struct answer *answer, const Pmcd__Request *reques
     case PMCD__REQUEST__KIND_CODE:
     case PMCD__REQUEST__KIND_PS:
     case PMCD__REQUEST__KIND_LOSSES:
+    case PMCD__REQUEST__KIND_STACKS:
+    case PMCD__REQUEST__KIND_CHANGES:
     case PMCD__REQUEST__KIND_COUNTS:
         return answer->summary && answer->columns;
     case PMCD__REQUEST__KIND_TREE:

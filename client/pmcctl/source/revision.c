@@ -19,7 +19,8 @@ static bool is_of_revision_1(const Pmcd__Request *request)
     case PMCD__REQUEST__KIND_START:
         return request->start->target > PMCD__START__TARGET__CGROUP || request->start->is_delayed ||
                request->start->by > PMCD__COUNTS__BY__CPU || request->start->least_wait_ns ||
-               *request->start->filter || request->start->n_fields;
+               *request->start->filter || request->start->n_fields ||
+               request->start->burst_frequency;
     case PMCD__REQUEST__KIND_REPORT:
         return is_new_filter(request->report->filter) || HAS_NEW_KEYS(request->report);
     case PMCD__REQUEST__KIND_DIFF:
@@ -38,7 +39,8 @@ static bool is_of_revision_1(const Pmcd__Request *request)
     case PMCD__REQUEST__KIND_LOSSES:
         return is_new_filter(request->losses);
     default:
-        return request->kind_case == PMCD__REQUEST__KIND_LABELLED;
+        return request->kind_case == PMCD__REQUEST__KIND_LABELLED ||
+               request->kind_case == PMCD__REQUEST__KIND_CHANGES;
     }
 }
 

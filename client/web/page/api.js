@@ -23,6 +23,11 @@ import { learnForms } from "./names.js";
  * @property {number} [all_rows]
  * @property {number} [least_share]
  * @property {number | null} expired_ns
+ * @property {number} resolution_ns
+ * @property {number} [history_ns]
+ * @property {number} [folded_weight]
+ * @property {string} [needs_samples]
+ * @property {Burst[]} [bursts]
  * @property {string[]} notices
  */
 
@@ -43,6 +48,7 @@ import { learnForms } from "./names.js";
  * @property {number} started_ms
  * @property {number | null} stopped_ms
  * @property {number | null} expired_ms
+ * @property {number | null} history_ms how far back its sums reach
  * @property {number} updated_ms when it last stored anything
  * @property {string | null} end_reason
  */
@@ -70,6 +76,24 @@ import { learnForms } from "./names.js";
  * @property {string | null} cause
  * @property {number | null} count
  * @property {string} unit
+ */
+
+/** @typedef {{start_ns: number, end_ns: number, frequency: number, cause: string}} Burst */
+
+/**
+ * @typedef {object} Change
+ * @property {string} kind
+ * @property {number} time_ms
+ * @property {number} end_ms
+ * @property {string} service
+ * @property {number} before
+ * @property {number} after
+ * @property {string | null} name
+ * @property {string | null} program that has a new build
+ * @property {number} base_since_ns
+ * @property {number} base_until_ns
+ * @property {number} since_ns
+ * @property {number} until_ns
  */
 
 /**

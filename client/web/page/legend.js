@@ -87,10 +87,11 @@ function makeItem(series, colour) {
  * @param {string[]} colours
  * @param {Loss[]} losses
  */
-export function showLegend({ series, isOfSelection }, colours, losses) {
-    fill(byId("legend", HTMLElement), [series, isOfSelection, losses, state.group], () => [
+export function showLegend({ series, isOfSelection, bursts }, colours, losses) {
+    fill(byId("legend", HTMLElement), [series, isOfSelection, bursts, losses, state.group], () => [
         ...series.map((each, at) => makeItem(each, colours[at])),
         ...(isOfSelection ? [make("li", { className: "soft" }, "of the selection")] : []),
+        ...(bursts ? [make("li", { className: "soft" }, "◆ burst at a higher rate")] : []),
         ...summed(losses).map((loss) =>
             make(
                 "li",

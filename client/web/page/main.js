@@ -1,6 +1,7 @@
 // Loads and draws what the state asks for.
 
 import { get } from "./api.js";
+import { loadChanges } from "./changes.js";
 import { connectControls, showControls } from "./controls.js";
 import { getReadings } from "./counters.js";
 import { Card, byId, textOf } from "./dom.js";
@@ -107,6 +108,7 @@ function render() {
     showControls(recording);
     loadTimeline(recording);
     loadView(viewCard, recording);
+    loadChanges(recording, drawTimeline);
     drawTimeline();
     viewOf(recording).draw();
 }

@@ -31,6 +31,7 @@ export function showRange(recording) {
     for (const each of windows) {
         const last = Number(each.dataset.last);
         each.setAttribute("aria-pressed", String(last === state.last && (last > 0 || isAll)));
+        each.hidden = last !== state.last && whole.to - whole.from < Number(each.dataset.beyond);
     }
     button("zoom-in").disabled = button("clear").disabled = !state.until;
     button("zoom-out").disabled = isAll;

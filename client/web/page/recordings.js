@@ -42,7 +42,7 @@ export function likeliest() {
 }
 
 /**
- * A comma between slashes is part of a PMU's event, but a probe's path can have any number of those.
+ * A comma between slashes is part of a PMU's event, but a probe's path has any number of slashes.
  * @param {Recording} recording
  */
 export const eventsOf = ({ events, has_wakers }) => [
@@ -53,7 +53,8 @@ export const eventsOf = ({ events, has_wakers }) => [
 /** @param {Recording} recording */
 export function wholeOf(recording) {
     const { started_ms: started, expired_ms: expired, stopped_ms: stopped } = recording;
-    const from = Math.floor(Math.max(started, expired ?? 0));
+    const kept = Math.min(expired ?? 0, recording.history_ms ?? Infinity);
+    const from = Math.floor(Math.max(started, kept));
     const last = stopped ?? (recording.state === "running" ? now : recording.updated_ms);
     // An end is excluded, and the last reading of a counter is at the very last moment.
     return { from, to: Math.max(Math.floor(last), from) + 1 };

@@ -8,7 +8,8 @@ import { sum } from "./format.js";
 /** @typedef {import("./state.js").Span} Span */
 /** @typedef {Span & {rates: number[]}} Bar with a rate for each series */
 /** @typedef {{label: string, share: number, point?: Point}} Series */
-/** @typedef {{unit: string, series: Series[], bars: Bar[], isOfSelection?: boolean}} Chart */
+/** @typedef {{unit: string, series: Series[], bars: Bar[]} & Extras} Chart */
+/** @typedef {{isOfSelection?: boolean, bursts?: import("./api.js").Burst[]}} Extras */
 
 /** With less in a bar, its height says more about when samples fell than about the load. */
 const LEAST_PERIODS = 5;
@@ -69,7 +70,8 @@ export function chartOfSamples(answer, step = barLength(answer, LEAST_PERIODS)) 
         bar.rates[point.series] += rate(point.value, Math.max(covered, step / 2), unit);
         bars.set(from, bar);
     }
-    return { unit: rateUnit(event, unit), series, bars: [...bars.values()], isOfSelection: !!base };
+    const extras = { isOfSelection: !!base, bursts: answer.bursts };
+    return { unit: rateUnit(event, unit), series, bars: [...bars.values()], ...extras };
 }
 
 /**

@@ -82,6 +82,19 @@ function figuresOf(summary) {
     return figures;
 }
 
+/** @param {Summary} summary */
+function notesOnHistory({ expired_ns: expired, history_ns: history = Infinity, ...summary }) {
+    const { needs_samples: lack, resolution_ns: step, folded_weight: folded, total } = summary;
+    const notes = [];
+    if (expired && lack)
+        notes.push(`Only single samples have ${lack}, and reach back to ${moment(expired / 1e6)}.`);
+    else if (expired && history >= expired)
+        notes.push(`What it held from before ${moment(expired / 1e6)} has expired.`);
+    if (step) notes.push(`Read from sums, in steps of up to ${duration(step / 1e6)}.`);
+    if (folded) notes.push(`${percent(folded / total)} is in rare stacks, which end in [folded].`);
+    return notes;
+}
+
 /** @param {(Summary & {base?: Summary}) | null} summary */
 export function showSummary(summary) {
     const notes = (summary?.notices ?? []).map((notice) => `Note: ${notice}`);
@@ -89,8 +102,7 @@ export function showSummary(summary) {
         notes.push("Only one side has application frames, so native ones are compared.");
     if (summary?.base && !summary.base.samples && FILTERS.some(([key]) => state[key]))
         notes.push("Nothing in “before” passes the filter.");
-    if (summary?.expired_ns)
-        notes.push(`What it held from before ${moment(summary.expired_ns / 1e6)} has expired.`);
+    if (summary) notes.push(...notesOnHistory(summary));
     byId("summary", HTMLElement).replaceChildren(...(summary ? figuresOf(summary) : []));
     byId("notes", HTMLElement).replaceChildren(...notes.map((note) => make("li", {}, note)));
 }

@@ -1,6 +1,7 @@
 // The stacked timeline, on which a range is selected.
 
 import { drawFrame, timeAt } from "./axis.js";
+import { changes, textOfChange } from "./changes.js";
 import { isIdle, seriesColours, themed } from "./colours.js";
 import { addTip, byId, make, painterOf, swatch } from "./dom.js";
 import { duration, short } from "./format.js";
@@ -68,6 +69,22 @@ function drawBars(pen, { x, y }) {
     }
 }
 
+/** Bursts and changes, each with what its tip says. */
+const marks = () => [
+    ...(chart.bursts ?? []).map(({ start_ns: start, end_ns: end, frequency, cause }) => ({
+        from: start / 1e6,
+        to: end / 1e6,
+        sign: "◆",
+        text: `burst at ${frequency} Hz: ${cause}`,
+    })),
+    ...changes.map((found) => ({
+        from: found.time_ms,
+        to: found.kind === "spike" ? found.end_ms : found.time_ms,
+        sign: found.after > found.before ? "▲" : "▼",
+        text: textOfChange(found),
+    })),
+];
+
 export function drawTimeline() {
     const painter = painterOf(canvas);
     if (!span) return;
@@ -100,6 +117,11 @@ export function drawTimeline() {
         band(loss.time_ms, loss.end_ms, colour, 16, 21);
         if (loss.unit === "gap" || loss.unit === "samples")
             band(loss.time_ms, loss.end_ms, `${colour}38`);
+    }
+    for (const { from, to, sign } of marks()) {
+        band(from, to, `${themed("accent")}38`);
+        pen.fillStyle = themed("accent");
+        pen.fillText(sign, x(from) - pen.measureText(sign).width / 2, 8.5);
     }
     /** @type {(from: number, to: number, colour: string, text: string) => void} */
     const mark = (from, to, colour, text) => {
@@ -139,6 +161,9 @@ function describe(time) {
         make("b", {}, bar ? clock(bar.from, bar.to - bar.from) : clock(time, 1)),
         ...parts,
         ...missing,
+        ...marks()
+            .filter(({ from, to }) => from - 3 * near <= time && time <= to + 3 * near)
+            .map(({ sign, text }) => `\n${sign} ${text}`),
     ];
 }
 

@@ -1,0 +1,116 @@
+#include "store/folding.h"
+
+#include <math.h>
+
+#include "format/sums.h"
+#include "query/marks.h"
+
+struct fate {
+    float own, held; /* weights: of its entries, and of those and what is folded into it */
+    uint32_t target; /* the nearest node that is kept, which may be itself */
+    bool is_kernel, is_runtime; /* whether all the frames below the target are */
+};
+
+/* A wait's state or a call's name is kept below what is folded. */
+static uint32_t above_marks(const struct profile *profile, uint32_t node, bool has_marks)
+{
+    while (has_marks && marks_is_mark(profile, node))
+        node = profile->nodes.at[node].parent;
+    return node;
+}
+
+static uint32_t service_of(const struct profile *profile, const struct entry *entry)
+{
+    return profile->selection.tasks.at[entry->task].identity.of[IDENTITY_SERVICE];
+}
+
+/* A service gets rows by the root of its weight, so that a small one keeps some stacks too. */
+static float weigh_nodes(const struct profile *profile, struct fate *fates, bool has_marks)
+{
+    AUTO_FREE double *services =
+        mem_zeroed(profile->selection.texts.items.len + 1, sizeof(*services));
+    vec_each(entry, &profile->entries)
+        services[service_of(profile, entry)] += (double)entry->weight + 1;
+    float least = INFINITY;
+    vec_each(entry, &profile->entries) {
+        float weight =
+            (float)(((double)entry->weight + 1) / sqrt(services[service_of(profile, entry)]));
+        fates[above_marks(profile, entry->node, has_marks)].own += weight;
+        least = fminf(least, weight);
+    }
+    return least;
+}
+
+/* A node is kept once it holds the threshold. Returns about how many entries that leaves. */
+static size_t try_threshold(const struct profile *profile, struct fate *fates, float threshold)
+{
+    size_t entries = 0;
+    for (size_t node = 0; node < profile->nodes.len; node++)
+        fates[node].held = fates[node].own;
+    for (size_t node = profile->nodes.len - 1; node; node--) {
+        const struct fate *fate = &fates[node];
+        if (fate->held >= threshold)
+            entries += (fate->own > 0) + (fate->held > fate->own);
+        else
+            fates[profile->nodes.at[node].parent].held += fate->held;
+    }
+    return entries;
+}
+
+static void choose_targets(const struct profile *profile, struct fate *fates, float threshold)
+{
+    fates[0].is_kernel = fates[0].is_runtime = true;
+    for (uint32_t node = 1; node < profile->nodes.len; node++) {
+        const struct fate *parent = &fates[profile->nodes.at[node].parent];
+        const struct location *location = profile_location(profile, node);
+        struct fate *fate = &fates[node];
+        bool is_kept = fate->held >= threshold;
+        fate->target = is_kept ? node : parent->target;
+        fate->is_kernel = is_kept || (parent->is_kernel && location->in_kernel);
+        fate->is_runtime = is_kept || (parent->is_runtime && location->is_runtime);
+    }
+}
+
+static uint32_t copy_marks(struct profile *profile, uint32_t leaf, uint32_t above, uint32_t onto)
+{
+    if (leaf == above)
+        return onto;
+    struct node mark = profile->nodes.at[leaf];
+    return profile_add_child(profile, copy_marks(profile, mark.parent, above, onto), mark.location);
+}
+
+static void fold(struct profile *profile, size_t most_entries)
+{
+    bool has_marks = marks_apply(&profile->selection);
+    AUTO_FREE struct fate *fates = mem_zeroed(profile->nodes.len, sizeof(*fates));
+    float threshold = weigh_nodes(profile, fates, has_marks);
+    while (try_threshold(profile, fates, threshold) > most_entries)
+        threshold *= 1.3F;
+    choose_targets(profile, fates, threshold);
+
+    /* Views that leave out the kernel's or a runtime's frames then leave this one out too. */
+    uint32_t name = intern_text(&profile->selection.texts, SUM_FOLDED), stand_ins[2][2];
+    for (int kind = 0; kind < 4; kind++)
+        stand_ins[kind / 2][kind % 2] = profile_add_location(
+            profile, (struct location){name, name, .in_kernel = kind / 2, .is_runtime = kind % 2});
+    size_t count = profile->entries.len;
+    AUTO_FREE struct entry *entries = profile_take_entries(profile);
+    for (struct entry *entry = entries; entry < entries + count; entry++) {
+        uint32_t above = above_marks(profile, entry->node, has_marks);
+        const struct fate *fate = &fates[above];
+        if (fate->target != above)
+            entry->node =
+                copy_marks(profile, entry->node, above,
+                           profile_add_child(profile, fate->target,
+                                             stand_ins[fate->is_kernel][fate->is_runtime]));
+        profile_add(profile, *entry);
+    }
+}
+
+void folding_apply(struct profile *profile, size_t most_entries)
+{
+    /* Where many tasks share their stacks, the first try leaves more than it reckoned. */
+    for (size_t aim = most_entries, allowed = most_entries; aim && profile->entries.len > allowed;
+         aim /= 2, allowed = most_entries * 5 / 4)
+        fold(profile, aim);
+}
