@@ -23,7 +23,8 @@ its id or its name; left out, it is your latest.
 	Sample a program, processes by pid or name (*-p*), a process with all its
 	descendants (*--under*), a user's (*-u*), threads (*-t*), a cgroup or unit (*-G*),
 	CPUs (*-C*) or the whole machine (*-a*). With *--detach* it returns at once.
-	With *--persist* the recording also outlasts restarts and reboots.
+	With *--persist* the recording also outlasts restarts and reboots, and
+	*--burst* _HZ,TIME_ *--when* _CONDITION_ raises its rate for a while, as on _cpu>80%_.
 	*--off-cpu* adds the time that threads wait, and who ends each wait;
 	*--min-wait* _TIME_ does so cheaply, by sampling the shorter ones. *--syscalls*
 	records the time in system calls, and *--heap* the bytes allocated and in use.
@@ -80,6 +81,10 @@ its id or its name; left out, it is your latest.
 	of one. With *--fail-above* _PERCENT_ it exits with 1 if something grew by
 	more, or a command crashed; *--fail-on* _total_|_rows_ narrows that. *--tree* names
 	the caller to blame, and *-o* _FILE.md_ writes a summary in Markdown.
+
+*changes* [_REC_]
+	Find spikes and lasting shifts, each with its service, its function and the
+	command that shows it.
 
 *ps* [_REC_]
 	Show the process tree, with each one's share.

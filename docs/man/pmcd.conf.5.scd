@@ -35,11 +35,16 @@ Each is shown with its default.
 ## Retention
 
 *max_age* = 7d
-	Whatever is older is removed, from every recording.
+	Single samples and counts that are older are removed, from every recording.
+
+*history_age* = 90d
+	Sums of samples are kept for so long. If *max_age* is set and this is not, it
+	is *max_age*.
 
 *max_size* = 2 GiB
-	The oldest data goes when the database would pass this size. Persistent
-	recordings are trimmed before those made by hand.
+	The oldest data goes when the database would pass this size. The single
+	samples of persistent recordings go first, then sums, then recordings made by
+	hand.
 
 *min_free* = 5%
 	Likewise when less than this share, or size, of the filesystem would be free.
