@@ -96,9 +96,11 @@ static int count_commit(void *context)
 }
 
 static const char *const tables[] = {
-    "revision", "departed",  "recording", "channel",     "process",     "thread",     "task",
-    "module",   "mapping",   "segment",   "symbol",      "frame",       "stack",      "sample",
-    "loss",     "increment", "gap",       "mapping_set", "set_mapping", "inheritance"};
+    "revision",    "departed",    "recording", "channel",    "process", "thread",
+    "task",        "module",      "mapping",   "segment",    "symbol",  "frame",
+    "stack",       "sample",      "loss",      "increment",  "gap",     "mapping_set",
+    "set_mapping", "inheritance", "sum_level", "sum_step",   "sum_row", "sum_task",
+    "sum_frame",   "sum_node",    "past_loss", "past_build", "burst"};
 
 TEST(each_write_can_fail_without_loss_or_doubling)
 {
