@@ -11,8 +11,8 @@ pmcctl - record and read profiles with pmcd
 # DESCRIPTION
 
 *pmcctl* is the client of *pmcd*(8). With no daemon running, it records to
-_./pmc.db_ and reads from there. *pmcctl* _COMMAND_ *--help* lists a command's
-options.
+_./pmc.db_ and reads from there. *pmcctl* _COMMAND_ *--help* lists all of a command's
+options; this page has the main ones.
 
 A recording is one measurement: events, a target and a span of time. _REC_ is
 its id or its name; left out, it is your latest.
@@ -23,22 +23,16 @@ its id or its name; left out, it is your latest.
 	Sample a program, processes by pid or name (*-p*), a process with all its
 	descendants (*--under*), a user's (*-u*), threads (*-t*), a cgroup or unit (*-G*),
 	CPUs (*-C*) or the whole machine (*-a*). With *--detach* it returns at once.
-	With *--persist* the recording also outlasts restarts and reboots, and
-	*--burst* _HZ,TIME_ *--when* _CONDITION_ raises its rate for a while, as on _cpu>80%_.
-	*--off-cpu* adds the time that threads wait, and who ends each wait;
-	*--min-wait* _TIME_ does so cheaply, by sampling the shorter ones. *--syscalls*
-	records the time in system calls, and *--heap* the bytes allocated and in use.
-	*-e* also takes _uprobe:PATH:FUNCTION_, _usdt:PATH:PROVIDER:NAME_ and globs of
-	tracepoints, for which root can give *--filter* _EXPR_ and *--fields* _NAMES_.
+	With *--persist* the recording also outlasts restarts and reboots. *--off-cpu*,
+	*--syscalls* and *--heap* record waits, system calls and allocations, and *-e*
+	other events, tracepoints and uprobes.
 
 *stacks* [_PID_]
 	Show every thread's stack now, without stopping any. It takes the targets of
-	*record*. *--kernel* adds the kernel's frames.
+	*record*, except a program and *-C*. *--kernel* adds the kernel's frames.
 
 *stat* [*--* _PROGRAM_ _ARG_...]
-	Count events, in the same targets as *record*. *-r* _N_ repeats the program,
-	*-d* adds caches, and *-M* _topdown_|_cache_|_branch_ works out those figures.
-	*-x* _SEP_ prints perf's fields, and *-o* _FILE_ writes to a file.
+	Count events, in the same targets as *record*.
 
 *stop* [_REC_]
 	End a recording, and wait until all of it is stored.
@@ -56,11 +50,8 @@ its id or its name; left out, it is your latest.
 *report* [_REC_]
 	Show where the time went. *--since* and *--until* take _5m_ (ago), _+10s_
 	(after its start), _03:12_, ISO 8601 or _@UNIX_. *--by* takes several keys, such as
-	_service,function_, or _time_. *--focus* _FUNCTION_ keeps what lies below that.
-	*--tree* shows the call tree, and *--callers* _FUNCTION_
-	the paths that lead to one function. *--ratios* shows instructions a cycle.
-	*--wakers* shows waits by the stack that ended them, and *--by* _syscall_ each
-	call's count, errors and percentiles.
+	_service,function_. *--tree* shows the call tree, and *--callers* _FUNCTION_ the
+	paths that lead to one function.
 
 *top* [_REC_]
 	Watch where the time goes, live, by process, function and caller. If no
@@ -73,14 +64,12 @@ its id or its name; left out, it is your latest.
 
 *annotate* _FUNCTION_ [_REC_]
 	Show a function's source lines and instructions, each with its share. It
-	refuses a binary that is not the one that ran. An application's function
-	has only lines, and can be named with its file: _'price (shop/cart.py)'_.
+	refuses a binary that is not the one that ran.
 
 *diff* [_BASE_] [_REC_]
 	Compare two recordings, two files or, with *--base-since* and *--base-until*, two windows
 	of one. With *--fail-above* _PERCENT_ it exits with 1 if something grew by
-	more, or a command crashed; *--fail-on* _total_|_rows_ narrows that. *--tree* names
-	the caller to blame, and *-o* _FILE.md_ writes a summary in Markdown.
+	more, or a command crashed.
 
 *changes* [_REC_]
 	Find spikes and lasting shifts, each with its service, its function and the
@@ -139,7 +128,8 @@ its id or its name; left out, it is your latest.
 	For reading commands: keep only the samples of those.
 
 *--label* _KEY_=_VALUE_
-	For *record* and *stat*: store it. For others: only recordings that have it.
+	For *record* and *stat*: store it. For *list* and the commands that read a
+	profile: only recordings that have it.
 
 *--host* _GLOB_
 	Select the fleet's recordings. *--by host* tells hosts apart.

@@ -55,16 +55,18 @@ database's group, or failing that the database's owner.
 	get past.
 
 *--resend*
-	With that: send again all that the host still has, after the server has lost rows.
+	With *--once*: send again all that the host still has, after the server has lost rows.
 
 *--init*
-	Create the tables on that server, and exit. It needs no database.
+	Create or upgrade the tables on the server, and exit. It needs no local
+	database.
 
 *--print-schema*
 	Print the statements that *--init* would run.
 
 *--cluster* _NAME_
-	With either of those: local tables, and Distributed ones over this cluster.
+	With *--init* or *--print-schema*: make local tables, and Distributed ones
+	over this cluster.
 
 *--help*, *--version*
 	Show the options, or the version.

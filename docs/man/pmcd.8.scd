@@ -45,18 +45,18 @@ kernel, and read and delete every recording. Others are refused, unless
 # SERVICE
 
 *pmcd.service* runs the daemon as the user *pmcd*, with the capabilities that
-the unit lists and explains. It needs no change to
-*kernel.perf_event_paranoid*. systemd restarts the daemon if it fails, or does
-not answer for a minute. It leaves no core dump, since its memory holds other
-processes' stacks.
-
-*pmcd.socket* starts the service when a client connects, also after *systemctl
-stop pmcd*. To keep it stopped, stop *pmcd.socket*.
+the unit lists and explains. *pmcd.socket* starts the service when a client
+connects, so stop that too to keep it stopped.
 
 The Debian package enables and starts both. Nothing is measured until a
 recording is started. Removing the package keeps the settings and the
 recordings. Purging it deletes both, with all of _/var/lib/pmcd_; the user and
 the group stay.
+
+# ENVIRONMENT
+
+*PMCD_SOCKET*
+	The default for *--socket*.
 
 # FILES
 

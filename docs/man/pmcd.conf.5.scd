@@ -38,13 +38,13 @@ Each is shown with its default.
 	Single samples and counts that are older are removed, from every recording.
 
 *history_age* = 90d
-	Sums of samples are kept for so long. If *max_age* is set and this is not, it
-	is *max_age*.
+	How long sums of samples are kept. If only *max_age* is set, this takes its
+	value.
 
 *max_size* = 2 GiB
 	The oldest data goes when the database would pass this size. The single
-	samples of persistent recordings go first, then sums, then recordings made by
-	hand.
+	samples of persistent recordings go first, then sums, then recordings that are
+	not persistent.
 
 *min_free* = 5%
 	Likewise when less than this share, or size, of the filesystem would be free.
@@ -81,9 +81,8 @@ Each is shown with its default.
 *query_time* = 1min, *query_memory* = 256 MiB
 	Limits for one *pmcctl query* through the daemon. The time includes that
 	in which its reply lies unread. *query_memory* also limits the profile
-	behind each report or export, and the tree built from that may take twice
-	as much. Four queries and four profiles run at once, so their data stays
-	within 20 times *query_memory* in all.
+	behind each report or export; _operations.md_ has the bound on all of them
+	together.
 
 # SEE ALSO
 
