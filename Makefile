@@ -45,11 +45,11 @@ LINK = $(CC) $(HARDENING) -pthread -Wl,-z,relro,-z,now,-z,noexecstack,--as-neede
 
 # The kernel's headers that it uses are the same on both architectures, so the host's will do.
 CLANG ?= clang
-BPF_OBJECT := $(BUILD)/obj/daemon/bpf/capture.bpf.o
+BPF_OBJECTS := $(BUILD)/obj/daemon/bpf
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -Ilib -Idaemon \
 	-DTARGET_$(if $(filter arm64,$(OTHER_ARCH)),X86_64,ARM64) \
-	-idirafter /usr/include/$(shell uname -m)-linux-gnu \
-	$(addprefix -include ,$(wildcard daemon/runtime/*/walk.bpf.h))
+	-idirafter /usr/include/$(shell uname -m)-linux-gnu $(BPF_WALKERS)
+BPF_WALKERS = $(if $(filter %/capture.bpf.c,$<),$(addprefix -include ,$(wildcard daemon/runtime/*/walk.bpf.h)))
 
 sources = $(filter-out %_$(OTHER_ARCH).c %.bpf.c,$(sort $(shell find $(1) -name '*.c')))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -89,10 +89,11 @@ $(BUILD)/obj/lib/format/migration.o: $(wildcard lib/format/*.sql)
 $(BUILD)/obj/lib/export/svg.o: lib/export/svg.js
 $(BUILD)/obj/client/web/assets.o $(BUILD)/obj/client/web/server.o: $(wildcard client/web/page/*)
 
-$(BUILD)/obj/daemon/bpf/program.o: $(BPF_OBJECT)
-$(BUILD)/obj/daemon/bpf/program.o: INCLUDES := -Idaemon -DBPF_OBJECT='"$(BPF_OBJECT)"'
+$(BPF_OBJECTS)/program.o: $(BPF_OBJECTS)/capture.bpf.o
+$(BPF_OBJECTS)/kernel_names.o: $(BPF_OBJECTS)/kernel_names.bpf.o
+$(BPF_OBJECTS)/%.o: INCLUDES := -Idaemon -DBPF_OBJECTS='"$(BPF_OBJECTS)"'
 
-$(BPF_OBJECT): daemon/bpf/capture.bpf.c Makefile
+$(BPF_OBJECTS)/%.bpf.o: daemon/bpf/%.bpf.c Makefile
 	@mkdir -p $(@D)
 	@echo "BPF $<"
 	@$(CLANG) $(BPF_FLAGS) $(WARNINGS) -Wno-missing-prototypes -MMD -MP -O2 -g -fdebug-compilation-dir=. \

@@ -131,7 +131,6 @@ static int serve_database(struct daemon daemon, struct store_place *place,
     if (result == 0)
         tracking_begin(&daemon);
     if (result == 0 && !daemon.is_private) {
-        collector_warm_up(daemon.collector);
         log_line("listening on %s, storing in %s", listener->path, daemon.db_path);
         if (daemon.connector.code)
             log_line("following processes by perf records alone: %s",

@@ -7,9 +7,10 @@
 
 #include "base/embed.h"
 #include "base/mem.h"
+#include "bpf/kernel_names.h"
 #include "bpf/kernel_version.h"
 
-EMBED_BYTES(capture_object, BPF_OBJECT);
+EMBED_BYTES(capture_object, BPF_OBJECTS "/capture.bpf.o");
 
 struct capture_program {
     struct bpf_object *object;
@@ -143,6 +144,7 @@ static int load_if_safe(struct capture_needs needs, struct capture_program **pro
                     "the kernel refused it (%s)" CURE
                     "with PMCD_DEBUG_BPF=1 in its environment, pmcd logs why",
                     strerror(-result));
+    kernel_names_allow();
     *program = TAKE(made);
     return 0;
 }

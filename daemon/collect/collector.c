@@ -146,32 +146,6 @@ static void add_run(void *argument)
     pace_set(&collector->pace, &collector->runs);
 }
 
-static void drop_inspection(void *argument)
-{
-    inspection_release(argument);
-    free(argument);
-}
-
-static void warm_up(void *argument)
-{
-    struct collector *collector = argument;
-    uint64_t address = procfs_kernel_text_start();
-    if (!address)
-        return;
-    struct inspection *inspection = NEW(struct inspection);
-    *inspection =
-        (struct inspection){.verb = INSPECT_NAMES,
-                            .module = module_ref(kernel_code_loadable(&collector->shared.kernel)),
-                            .done = {NULL, drop_inspection, inspection}};
-    vec_add(&inspection->offsets, address);
-    inspector_ask(collector->names, inspection);
-}
-
-void collector_warm_up(struct collector *collector)
-{
-    mailbox_post(collector->mailbox, warm_up, collector);
-}
-
 void collector_add(struct collector *collector, struct run *run)
 {
     struct request request = {.collector = collector, .run = run};

@@ -19,8 +19,6 @@ typedef void connector_report(void *context, const struct connector *connector);
 void collector_report_connector(struct collector *collector, bool has_worked,
                                 connector_report *report, void *context);
 
-/* Has the kernel's names read now, which takes longer than all the rest of a short recording. */
-void collector_warm_up(struct collector *collector);
 /* The collector makes this call when it gets to it, which shows that it is alive. */
 void collector_ping(struct collector *collector, mailbox_call *call, void *argument);
 void collector_add(struct collector *collector, struct run *run);

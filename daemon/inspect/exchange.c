@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "inspect/debug_search.h"
 #include "inspect/file_server.h"
+#include "inspect/kernel_answer.h"
 #include "system/module_file.h"
 #include "system/safe_open.h"
 
@@ -125,6 +126,8 @@ void exchange_run(struct inspector_child *child, struct inspection *inspection,
         inspection->result = *has_changed ? -ESTALE : -EBUSY;
         return;
     }
+    if (kernel_answer(inspection))
+        return;
     int64_t began = clock_monotonic();
     struct exchange exchange = {child,
                                 {.serial = whole->serial,

@@ -1,7 +1,7 @@
 /*
  * The kernel's code as it comes and goes. BPF programs are known by their exact ranges and times.
- * Modules are named from kallsyms, and become a new module of ours whenever their list changes, so
- * that kallsyms is read again and no address keeps an old name.
+ * Modules become a new module of ours whenever their list changes, so that their names are asked
+ * for again and no address keeps an old one.
  */
 #pragma once
 

@@ -1,8 +1,10 @@
 """BPF's copy of stacks: its reach, its bounds, what it misses, and what happens without it."""
 
+import bisect
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -117,3 +119,21 @@ def test_without_the_right_perf_captures_and_says_what_is_missing():
         assert daemon.stacks().whole().through("descend", "bottom")
         assert "does not permit" in own.refusal("record", "--capture", "bpf", "--", "true")
         assert re.search("warn +BPF .*does not permit", own.run("doctor", status=None).stdout)
+
+
+@pytest.mark.parametrize("capture", ["bpf", "perf"])
+def test_the_kernels_names_are_those_of_kallsyms_however_they_were_found(daemon, capture):
+    script = f"{build('faults.c')} 50000; for i in $(seq 200); do ls /usr >/dev/null; done"
+    daemon.record("--capture", capture, "-F", 4999, "--", "sh", "-c", script)
+    aliases = {}
+    for line in Path("/proc/kallsyms").read_text().splitlines():
+        address, kind, name = line.split()[:3]
+        if kind in "tTwW":
+            aliases.setdefault(int(address, 16), []).append(name)
+    starts = sorted(aliases)
+    frames = daemon.sql("SELECT DISTINCT address, function FROM frames WHERE module = '[kernel]'")
+    assert len({function for _, function in frames}) > 100
+    for address, function in frames:
+        start = starts[bisect.bisect_right(starts, address % 2**64) - 1]
+        assert function in aliases[start]
+        assert not function.startswith("__ia32_sys_")

@@ -6,7 +6,7 @@
 #include "base/intern.h"
 #include "base/scope.h"
 #include "demangle/demangle.h"
-#include "inspect/child/answer.h"
+#include "inspect/answer.h"
 
 enum { MAGIC = 0x4a695444, VERSION = 1, FILE_HEADER = 40, OTHER_CLOCK = 1 };
 enum { LOAD, MOVE, LINES };

@@ -5,8 +5,9 @@
 #include "base/cursor.h"
 #include "base/error.h"
 #include "base/scope.h"
+#include "base/text.h"
 #include "demangle/demangle.h"
-#include "inspect/child/answer.h"
+#include "inspect/answer.h"
 
 enum { LARGEST_FILE = 256 << 20, PIECE = 16 << 10, LONGEST_FUNCTION = 128 << 10 };
 
@@ -37,7 +38,10 @@ static void add_line(struct kallsyms *table, struct cursor line)
     const struct kernel_symbol *last = table->symbols.len ? vec_last(&table->symbols) : NULL;
     if (is_end && last && !last->name && !line.left && last->address <= address)
         return;
-    if (is_end && last && last->address == address)
+    /* Of several names the kernel lists the best first; but see prefer_64_bits in kernel_names.c.
+     */
+    if (last && last->address == address &&
+        (is_end || (last->name && !text_starts(table->strings.at + last->name, "__ia32_sys_"))))
         return;
     uint32_t same_owner = last && last->owner &&
                                   line.left == strlen(table->strings.at + last->owner) &&

@@ -3,7 +3,7 @@
 #include "base/path.h"
 #include "base/scope.h"
 #include "demangle/demangle.h"
-#include "inspect/child/answer.h"
+#include "inspect/answer.h"
 
 static char *name_stub(struct binary *binary, uint64_t entry)
 {

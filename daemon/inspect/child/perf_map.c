@@ -6,7 +6,7 @@
 #include "base/intern.h"
 #include "base/scope.h"
 #include "demangle/demangle.h"
-#include "inspect/child/answer.h"
+#include "inspect/answer.h"
 
 enum {
     USUAL_BLOCK = 256 << 10,

@@ -1,4 +1,4 @@
-#include "inspect/child/answer.h"
+#include "inspect/answer.h"
 
 #include "base/mem.h"
 #include "base/name.h"
