@@ -11,9 +11,11 @@
 /*
  * What a sample takes beyond the usual is paid from its CPU's budget, in bytes, so that no program
  * can make sampling dear. A step of a walker takes about as long as copying so many. A sample may
- * go into debt, so that some are whole, rather than all cut a little.
+ * go into debt, so that some are whole, rather than all cut a little. A program can make steps
+ * slow, so a long walk is also timed: such walks get a quarter of a CPU at most.
  */
 enum { BUDGET_PER_MICROSECOND = 512, LARGEST_BUDGET = 64 << 20, STEP_COST = 256 };
+enum { NANOSECOND_COST = 2, LONGEST_WALK_NS = 5000000, STEPS_PER_LOOK = 128 };
 enum { WAKING_PAUSE_NS = 200000000 };
 enum { USUAL_STEPS = 512, MOST_STEPS = STACK_MAX_FRAMES + WALK_MAX_THREADS };
 
@@ -76,10 +78,14 @@ static __always_inline void note_code(struct scratch *scratch, const struct app_
 /* For bpf_loop. */
 static long walk_step(uint32_t index, void *argument)
 {
-    (void)index;
     const struct output *output = argument;
     struct scratch *scratch = output->scratch;
     struct walk *walk = &scratch->walk;
+    if (index >= USUAL_STEPS && index % STEPS_PER_LOOK == 0 &&
+        bpf_ktime_get_ns() - scratch->budget_time > LONGEST_WALK_NS) {
+        scratch->piece.app_cut = CUT_BUDGET;
+        return 1;
+    }
     int result = WALK_ENDED;
     walk->added = 0;
 #define STEP(name)                            \
@@ -121,7 +127,11 @@ static __always_inline void copy_app_frames(struct output *output,
     long steps = bpf_loop(has_budget ? MOST_STEPS : USUAL_STEPS, walk_step, output, 0);
     if (scratch->piece.app_cut && scratch->piece.app_bytes >= room)
         scratch->piece.app_cut = CUT_NO_ROOM;
-    scratch->budget -= steps > USUAL_STEPS ? (steps - USUAL_STEPS) * STEP_COST : 0;
+    if (steps > USUAL_STEPS) {
+        uint64_t by_steps = (steps - USUAL_STEPS) * STEP_COST,
+                 by_time = (bpf_ktime_get_ns() - scratch->budget_time) * NANOSECOND_COST;
+        scratch->budget -= (int64_t)(by_time > by_steps ? by_time : by_steps);
+    }
     *hint = walk->hint;
 }
 

@@ -96,7 +96,7 @@ int condition_read(struct condition *condition, double *percent, struct error *e
                   condition->text,
                   condition->pressure ? "boot with psi=1, or use cpu"
                                       : "name a cgroup of the unified hierarchy");
-        free(TAKE(condition->path));
+        /* The path is kept: a unit comes back to its place, and a search would hold up samples. */
         condition->whole = 0;
         return -ENOTSUP;
     }

@@ -49,9 +49,17 @@ static void weigh(struct source *source, const struct pmu_event *event, struct s
     const struct plan *plan = source->contexts->plan;
     if (!pmu_event_is_clock(event) || !plan_bursts(plan, event) || !bursts->since)
         return;
-    bool is_within = sample->time >= bursts->since && sample->time < bursts->until;
-    sample->weight = is_within ? SECOND / plan->burst_frequency : plan_period(event);
-    if (is_within && !map_get(&bursts->begun, sample->cpu, sample->channel)) {
+    if (sample->time < bursts->since || sample->time >= bursts->until) {
+        /* One that a late timer took weighs several periods. */
+        if (sample->weight % plan_period(event))
+            sample->weight = plan_period(event);
+        return;
+    }
+    sample->weight = SECOND / plan->burst_frequency;
+    /* If some time is left out, what was dropped may have been of that kind. */
+    const struct perf_event_attr *attr = &event->variants.at->attr;
+    if (!attr->exclude_idle && !attr->exclude_user && !attr->exclude_kernel &&
+        !map_get(&bursts->begun, sample->cpu, sample->channel)) {
         map_put(&bursts->begun, sample->cpu, sample->channel, 1);
         sample->weight += plan_period(event) / 2;
     }

@@ -107,8 +107,77 @@ static void fold(struct profile *profile, size_t most_entries)
     }
 }
 
+struct task_weight {
+    uint32_t task;
+    uint64_t weight;
+};
+typedef VEC(struct task_weight) task_weights;
+
+static int compare_weights(const void *a, const void *b)
+{
+    const struct task_weight *first = a, *second = b;
+    return COMPARE(second->weight, first->weight) ?: COMPARE(first->task, second->task);
+}
+
+/* Those that have entries, the heaviest first. */
+static void weigh_tasks(const struct profile *profile, task_weights *tasks)
+{
+    AUTO_FREE uint64_t *weights = mem_zeroed(profile->selection.tasks.len, sizeof(*weights));
+    vec_each(entry, &profile->entries)
+        weights[entry->task] += entry->weight + 1;
+    tasks->len = 0;
+    for (uint32_t task = 0; task < profile->selection.tasks.len; task++)
+        if (weights[task])
+            vec_add(tasks, {task, weights[task]});
+    vec_sort(tasks, compare_weights);
+}
+
+enum kept { KEEPS_PROCESS, KEEPS_SERVICE, KEEPS_NOTHING };
+
+static uint32_t add_folded_task(struct profile *profile, uint32_t index, enum kept kept)
+{
+    struct selection *selection = &profile->selection;
+    const struct selected_task *task = &selection->tasks.at[index];
+    const struct selected_process *process = &selection->processes.at[task->process];
+    uint32_t name = intern_text(&selection->texts, SUM_FOLDED);
+    /* With nothing else to go by, a service is named for its script. */
+    struct identity_facts facts = {
+        name, .script = kept == KEEPS_SERVICE ? task->identity.of[IDENTITY_SERVICE] : 0};
+    if (kept == KEEPS_PROCESS)
+        facts = (struct identity_facts){process->comm, process->exe, process->script, task->cgroup,
+                                        task->identity.of[IDENTITY_CONTAINER]};
+    return selection_add_summed_task(selection, name, facts);
+}
+
+/* Or one program that keeps naming threads would leave no room for anybody's stacks. */
+static size_t fold_tasks(struct profile *profile, size_t most_tasks)
+{
+    task_weights tasks = {0};
+    weigh_tasks(profile, &tasks);
+    for (enum kept kept = KEEPS_PROCESS; kept <= KEEPS_NOTHING && tasks.len > most_tasks; kept++) {
+        AUTO_FREE uint32_t *moved = mem_zeroed(profile->selection.tasks.len, sizeof(*moved));
+        for (size_t i = 0; i < tasks.len; i++)
+            moved[tasks.at[i].task] = i < most_tasks / 2
+                                          ? tasks.at[i].task
+                                          : add_folded_task(profile, tasks.at[i].task, kept);
+        size_t count = profile->entries.len;
+        AUTO_FREE struct entry *entries = profile_take_entries(profile);
+        for (struct entry *entry = entries; entry < entries + count; entry++) {
+            entry->task = moved[entry->task];
+            profile_add(profile, *entry);
+        }
+        weigh_tasks(profile, &tasks);
+    }
+    size_t count = tasks.len;
+    vec_free(&tasks);
+    return count;
+}
+
 void folding_apply(struct profile *profile, size_t most_entries)
 {
+    enum { FEW_TASKS = 256 };
+    size_t tasks = fold_tasks(profile, MAX(most_entries / 4, FEW_TASKS));
+    most_entries = MAX(most_entries, 2 * tasks);
     /* Where many tasks share their stacks, the first try leaves more than it reckoned. */
     for (size_t aim = most_entries, allowed = most_entries; aim && profile->entries.len > allowed;
          aim /= 2, allowed = most_entries * 5 / 4)

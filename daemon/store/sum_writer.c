@@ -2,6 +2,8 @@
 
 #include "store/bulk.h"
 
+enum { NODES_PER_TASK = 16 }; /* in what it costs to load a dictionary */
+
 struct writing {
     struct writer *writer;
     struct profile *profile;
@@ -31,8 +33,11 @@ static struct sum_step find_dictionary(struct writer *writer, int64_t recording_
                    DB_VALUES(db_integer(level), db_integer(recording_id), db_integer(oldest_ns)));
     int64_t nodes = writer_get(writer, "SELECT max(id) FROM sum_node WHERE dictionary_id = ?",
                                DB_VALUES(db_integer(id)));
-    return id && nodes < most_nodes ? (struct sum_step){.dictionary_id = id, .nodes = nodes}
-                                    : (struct sum_step){0};
+    int64_t tasks = writer_get(writer, "SELECT max(id) FROM sum_task WHERE dictionary_id = ?",
+                               DB_VALUES(db_integer(id)));
+    return id && MAX(nodes, tasks * NODES_PER_TASK) < most_nodes
+               ? (struct sum_step){.dictionary_id = id, .nodes = nodes}
+               : (struct sum_step){0};
 }
 
 static void match(struct writing *writing, struct sum_dictionary *known)

@@ -51,6 +51,13 @@ void map_remove(struct map *map, uint64_t a, uint64_t b)
     map->count--;
 }
 
+void map_clear(struct map *map)
+{
+    if (map->size)
+        memset(map->slots, 0, map->size * sizeof(*map->slots));
+    map->count = 0;
+}
+
 void map_free(struct map *map)
 {
     free(map->slots);

@@ -51,6 +51,8 @@ static inline void *map_get_pointer(const struct map *map, uint64_t a, uint64_t 
 
 void map_put(struct map *map, uint64_t a, uint64_t b, uint64_t value);
 void map_remove(struct map *map, uint64_t a, uint64_t b);
+/* Keeps its room. */
+void map_clear(struct map *map);
 void map_free(struct map *map);
 
 static inline void map_put_pointer(struct map *map, uint64_t a, uint64_t b, const void *pointer)

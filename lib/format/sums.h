@@ -6,7 +6,7 @@
 
 enum { SUM_LEVELS = 3 };
 
-/* The frame that stands for rare callees of the one above it. */
+/* The frame that stands for rare callees of the one above it, and the name of rare threads. */
 #define SUM_FOLDED "[folded]"
 
 /* SQL for how far back a recording's sums reach; NULL if it has none. */

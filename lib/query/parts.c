@@ -1,6 +1,8 @@
 #include "query/parts.h"
 
 #include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/thread.h"
 #include "format/open.h"
@@ -91,6 +93,17 @@ static uint32_t *merge_locations(struct profile *whole, const struct profile *pa
     return locations;
 }
 
+/* So that a large part's entries are not in memory twice. */
+static void drop_pages_before(const struct profile *part, const struct entry *entry)
+{
+    enum { AT_ONCE = 1 << 16 };
+    size_t done = entry - part->entries.at, page = sysconf(_SC_PAGESIZE);
+    if (!done || done % AT_ONCE)
+        return;
+    uintptr_t start = roundup((uintptr_t)(entry - AT_ONCE), page);
+    madvise((void *)start, ((uintptr_t)entry - start) / page * page, MADV_DONTNEED);
+}
+
 static int merge(struct profile *whole, const struct profile *part)
 {
     AUTO_FREE uint32_t *locations = merge_locations(whole, part),
@@ -108,6 +121,7 @@ static int merge(struct profile *whole, const struct profile *part)
         entry.task = task;
         entry.node = nodes[entry.node];
         TRY(profile_add(whole, entry));
+        drop_pages_before(part, each);
     }
     whole->squared_weights = squared_weights;
     return 0;

@@ -263,3 +263,24 @@ def test_a_pusher_counts_nothing_twice(raw, shards):
         store.push(made.db, "host")
         after = store.client.json("report", "--by", "service", "--since", "6d")
         assert (selves(after), after["notices"]) == (selves(before), before["notices"])
+
+
+def test_a_program_that_keeps_naming_threads_costs_the_others_no_stacks():
+    source, chance = history.seed(), random.Random(6)
+    until = time.time_ns() // HOUR * HOUR - HOUR
+    since, steady = until - 5 * MINUTE, history.pool(source, where="t.comm = 'steady'")
+    [(event, task, stack), *_] = history.pool(source, where="t.comm = 'restless'")
+    samples = history.deal(steady, since, until, 2000, chance)
+    samples += [(since + 1 + n, event, 1000 + n, stack, None) for n in range(9000)]
+    script = f"""WITH RECURSIVE counted(n) AS (SELECT 0 UNION SELECT n + 1 FROM counted LIMIT 9000)
+        INSERT INTO task (id, process_id, thread_id, pid, tid, comm)
+        SELECT 1000 + n, process_id, thread_id, pid, tid, 'Thread-' || n FROM task, counted
+        WHERE id = {task}"""
+    raw = history.write(source, samples, since, until, script=script)
+    summed = history.summed(raw, MINUTE)
+    assert summed.value("SELECT max(id) FROM sum_task") < 1000
+    assert selves(summed.json("report", "--by", "service")) == selves(
+        raw.json("report", "--by", "service")
+    )
+    assert summed.rows("--by", "comm")["[folded]"]["samples"] > 8000
+    assert sorted(summed.stacks("--comm", "steady")) == sorted(raw.stacks("--comm", "steady"))
