@@ -17,7 +17,7 @@ static const struct format {
     bool has_times;
 } formats[] = {
     {"folded", folded_write, OF_NAMES},
-    {"pprof", pprof_write, OF_THREADS | OF_CODE | PROFILE_ANY_SPAN},
+    {"pprof", pprof_write, OF_THREADS | OF_CODE | PROFILE_ANY_SPAN | PROFILE_MAY_REPEAT},
     {"svg", svg_write, OF_NAMES},
     {"perf-script", perf_script_write, OF_THREADS | PROFILE_ADDRESSES | PROFILE_CPUS, true},
     {"callgrind", callgrind_write, PROFILE_STACKS | PROFILE_LINES | PROFILE_ANY_SPAN},

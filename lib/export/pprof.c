@@ -22,7 +22,16 @@ struct pprof {
     struct map namesakes;      /* the names of functions in several source files */
     struct map locations;      /* inner_key, and the outermost location -> id */
     struct intern inner_chains;
+    /* By node, once it has been in a stack: its location's id, and the node of the next. */
+    struct link {
+        uint32_t id, caller;
+    } * links;
     VEC(uint64_t) stack;
+    /* Fields of a Sample, packed. Its labels take the most room, and are the same for a task. */
+    struct buffer sample, labels;
+    struct span {
+        size_t start, size;
+    } * labels_of_task;
     uint32_t truncated; /* a text */
 };
 
@@ -157,22 +166,29 @@ static uint64_t inner_key(struct pprof *pprof, const struct location *const *cha
                      : (uintptr_t)chain[0];
 }
 
-static void find_stack(struct pprof *pprof, const struct entry *entry)
+static struct link find_link(struct pprof *pprof, uint32_t node)
 {
     const struct profile *profile = pprof->profile;
+    const struct location *chain[STACK_MAX_INLINED];
+    size_t count = 0;
+    do {
+        chain[count++] = profile_location(profile, node);
+        node = profile->nodes.at[node].parent;
+    } while (node && chain[count - 1]->is_inlined && count < LENGTH(chain));
+    uint64_t inner = inner_key(pprof, chain, count), outer = (uintptr_t)chain[count - 1],
+             id = map_get(&pprof->locations, inner, outer);
+    if (!id)
+        map_put(&pprof->locations, inner, outer, id = put_location(pprof, chain, count, true));
+    return (struct link){id, node};
+}
+
+static void find_stack(struct pprof *pprof, const struct entry *entry)
+{
     pprof->stack.len = 0;
-    for (uint32_t node = entry->node; node;) {
-        const struct location *chain[STACK_MAX_INLINED];
-        size_t count = 0;
-        do {
-            chain[count++] = profile_location(profile, node);
-            node = profile->nodes.at[node].parent;
-        } while (node && chain[count - 1]->is_inlined && count < LENGTH(chain));
-        uint64_t inner = inner_key(pprof, chain, count), outer = (uintptr_t)chain[count - 1],
-                 id = map_get(&pprof->locations, inner, outer);
-        if (!id)
-            map_put(&pprof->locations, inner, outer, id = put_location(pprof, chain, count, true));
-        vec_add(&pprof->stack, id);
+    for (uint32_t node = entry->node; node; node = pprof->links[node].caller) {
+        if (!pprof->links[node].id)
+            pprof->links[node] = find_link(pprof, node);
+        vec_add(&pprof->stack, pprof->links[node].id);
     }
     if (!entry->cut)
         return;
@@ -182,10 +198,15 @@ static void find_stack(struct pprof *pprof, const struct entry *entry)
     vec_add(&pprof->stack, map_get(&pprof->locations, 0, 0));
 }
 
-static void put_sample(struct pprof *pprof, const struct entry *entry)
+static size_t pack_fields(const Pprof__Sample *sample, struct buffer *onto)
+{
+    return pprof__sample__pack(sample, buffer_extend(onto, pprof__sample__get_packed_size(sample)));
+}
+
+static struct span pack_labels(struct pprof *pprof, uint32_t index)
 {
     const struct selection *selection = &pprof->profile->selection;
-    const struct selected_task *task = &selection->tasks.at[entry->task];
+    const struct selected_task *task = &selection->tasks.at[index];
     const struct selected_process *process = &selection->processes.at[task->process];
     const uint32_t *identity = task->identity.of;
     const struct {
@@ -212,14 +233,31 @@ static void put_sample(struct pprof *pprof, const struct entry *entry)
         if (facts[i].text || facts[i].number)
             pointers[sample.n_labels++] = &labels[i];
     }
-    find_stack(pprof, entry);
     sample.labels = pointers;
+    size_t start = pprof->labels.len;
+    return (struct span){start, pack_fields(&sample, &pprof->labels)};
+}
+
+static void put_sample(struct pprof *pprof, const struct entry *entry)
+{
+    struct span *labels = &pprof->labels_of_task[entry->task];
+    if (!labels->size)
+        *labels = pack_labels(pprof, entry->task);
+    find_stack(pprof, entry);
+    Pprof__Sample sample = PPROF__SAMPLE__INIT;
     sample.location_ids = pprof->stack.at;
     sample.n_location_ids = pprof->stack.len;
     int64_t values[] = {(int64_t)entry->samples, (int64_t)entry->weight};
     sample.values = values;
     sample.n_values = LENGTH(values);
-    PUT_ONE(pprof, samples, &sample);
+    buffer_truncate(&pprof->sample, 0);
+    pack_fields(&sample, &pprof->sample);
+    if (labels->size)
+        buffer_add(&pprof->sample, pprof->labels.at + labels->start, labels->size);
+    Pprof__PackedSample piece = PPROF__PACKED_SAMPLE__INIT;
+    piece.sample = (ProtobufCBinaryData){pprof->sample.len, (uint8_t *)pprof->sample.at};
+    pprof__packed_sample__pack(
+        &piece, buffer_extend(&pprof->packed, pprof__packed_sample__get_packed_size(&piece)));
 }
 
 /* That by which other tools know it. */
@@ -280,13 +318,19 @@ static int put_all(struct pprof *pprof)
 int pprof_write(struct export *export)
 {
     struct pprof pprof = {export, export->profile};
-    if (deflateInit2(&pprof.zip, 3, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) !=
-        Z_OK)
+    if (deflateInit2(&pprof.zip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
         return fail(export->query->error, ENOMEM, "out of memory");
     pprof.truncated = intern_text(&pprof.profile->selection.texts, "[truncated]");
+    AUTO_FREE struct link *links = pprof.links =
+        mem_zeroed(pprof.profile->nodes.len, sizeof(*links));
+    AUTO_FREE struct span *labels = pprof.labels_of_task =
+        mem_zeroed(pprof.profile->selection.tasks.len, sizeof(*labels));
     int result = put_all(&pprof);
     deflateEnd(&pprof.zip);
     buffer_free(&pprof.packed);
+    buffer_free(&pprof.sample);
+    buffer_free(&pprof.labels);
     intern_free(&pprof.strings);
     map_free(&pprof.string_numbers);
     map_free(&pprof.mappings);

@@ -6,7 +6,7 @@
 #include "query/narrowing.h"
 #include "query/wait_time.h"
 
-enum { ENTRIES_PER_CHECK = 64 };
+enum { ENTRIES_PER_CHECK = 64, RECENT_ENTRIES = 98000 /* just short of where a map doubles */ };
 
 void profile_begin(struct profile *profile, unsigned detail)
 {
@@ -237,6 +237,8 @@ int profile_add(struct profile *profile, struct entry entry)
         return 0;
     }
     vec_add(&profile->entries, entry);
+    if (profile->detail & PROFILE_MAY_REPEAT && profile->entry_numbers.count == RECENT_ENTRIES)
+        map_clear(&profile->entry_numbers);
     if (is_first)
         *first = profile->entries.len;
     else

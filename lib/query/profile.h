@@ -24,6 +24,8 @@ enum profile_detail {
     PROFILE_NEEDS_FLEET = 1 << 10,
     /* Where only sums are left, it does without lines, addresses and pids. */
     PROFILE_ANY_SPAN = 1 << 11,
+    /* A large profile may have several entries that could be one, which saves finding them. */
+    PROFILE_MAY_REPEAT = 1 << 12,
 };
 
 /* Here and below, texts are numbers in the selection's `texts`, and 0 where there is none. */
