@@ -56,6 +56,9 @@ void run_begin(struct run *run, struct run_setting setting)
                                       run->plan.kernel_is_hidden};
     for (size_t i = 0; i < run->plan.events.len; i++)
         run->pipeline.details |= (uint32_t)pmu_event_is_detail(&run->plan.events.at[i]) << i;
+    if (!run->plan.is_confined)
+        run->pipeline.bytes_per_second =
+            plan_bpf_bytes_per_second(&run->plan) * run->contexts.cpus.len;
     pipeline_open(&run->pipeline, &setting.ids->task);
     if (plan_samples(&run->plan))
         interpreters_open(

@@ -10,6 +10,8 @@
 enum { MAX_PARKED_BYTES = 48 << 20, GUESS_EVERY = 8 };
 /* Beyond that a recording may still have a few waiting, so that one slow file costs no other. */
 enum { OWN_PARKED_BYTES = 4 << 20, MAX_PARKED_BYTES_IN_ALL = 64 << 20 };
+/* The first rules take some tenths of a second at any rate, so a high one has more room. */
+enum { MAX_PARKED_BYTES_AT_HIGH_RATE = 256 << 20 };
 
 static const int64_t exit_grace = 500 * MILLISECOND;  /* a task runs on a little after its exit */
 static const int64_t source_delay = 10 * MILLISECOND; /* until a source has a sample */
@@ -31,7 +33,8 @@ struct parked {
     struct sample sample;
     int64_t since;
     size_t size;
-    uint8_t bytes[]; /* all that the sample points to */
+    bool is_by_rate;                    /* it is there only because its recording's rate is high */
+    _Alignas(uint64_t) uint8_t bytes[]; /* all that the sample points to */
 };
 
 void pipeline_open(struct pipeline *pipeline, int64_t *last_task_id)
@@ -171,10 +174,17 @@ static bool complete(struct pipeline *pipeline, const struct pending *pending, b
     return true;
 }
 
+static bool has_usual_room(const struct pipeline *pipeline)
+{
+    return pipeline->shared->parked_bytes - pipeline->shared->parked_by_rate <
+           (pipeline->parked_bytes < OWN_PARKED_BYTES ? MAX_PARKED_BYTES_IN_ALL : MAX_PARKED_BYTES);
+}
+
 static bool has_room_to_park(const struct pipeline *pipeline)
 {
-    return pipeline->shared->parked_bytes <
-           (pipeline->parked_bytes < OWN_PARKED_BYTES ? MAX_PARKED_BYTES_IN_ALL : MAX_PARKED_BYTES);
+    return has_usual_room(pipeline) ||
+           pipeline->shared->parked_bytes <
+               MIN(pipeline->bytes_per_second, MAX_PARKED_BYTES_AT_HIGH_RATE);
 }
 
 static void park(struct pipeline *pipeline, const struct pending *pending)
@@ -182,7 +192,9 @@ static void park(struct pipeline *pipeline, const struct pending *pending)
     const struct sample *sample = pending->sample;
     size_t size = sizeof(struct parked) + sample_borrowed_bytes(sample);
     struct parked *parked = mem_alloc(size);
-    *parked = (struct parked){*pending, *sample, clock_monotonic(), size};
+    *parked =
+        (struct parked){*pending, *sample, clock_monotonic(), size, !has_usual_room(pipeline)};
+    pipeline->shared->parked_by_rate += parked->is_by_rate ? size : 0;
     parked->pending.sample = &parked->sample;
     parked->pending.is_parked = true;
     sample_move_borrowed(&parked->sample, parked->bytes);
@@ -269,6 +281,7 @@ void pipeline_retry(struct pipeline *pipeline, int64_t expiry)
             continue;
         }
         pipeline->shared->parked_bytes -= parked->size;
+        pipeline->shared->parked_by_rate -= parked->is_by_rate ? parked->size : 0;
         pipeline->parked_bytes -= parked->size;
         for (size_t i = 0; i < LENGTH(parked->sample.marks); i++)
             module_unref(parked->sample.marks[i].module);

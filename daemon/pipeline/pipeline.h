@@ -21,6 +21,7 @@ struct pipeline {
     const char *only;      /* a glob over the names of threads, or NULL */
     bool kernel_is_hidden; /* all of it is then one frame */
     uint32_t details; /* a bit for each channel whose rows are no samples; see SCHEMA_DETAILS */
+    uint64_t bytes_per_second; /* of BPF's samples, as expected on all CPUs; or 0 */
 
     /* Samples before and after these are no part of the recording. The caller sets them in time. */
     int64_t began, ended;

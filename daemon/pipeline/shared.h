@@ -17,7 +17,7 @@ struct collector_shared {
     struct runtime_finder runtimes;
     struct memory_inspectors memories;
     struct app_functions functions;
-    size_t parked_bytes;
+    size_t parked_bytes, parked_by_rate; /* the second is a part of the first */
     struct trace trace;
     struct interleaving interleaving;
     struct compiled_frames compiled;

@@ -68,8 +68,11 @@ const char *generic_encode(const char *name, struct perf_event_attr *attr)
             continue;
         AUTO_FREE char *qualified = mem_printf("perf::%s", event->name);
         const char *reason;
-        /* libpfm4 lacks a few of these, whose numbers are fixed by the kernel's interface. */
-        if (pfm_encode(qualified, attr, &reason) < 0)
+        /*
+         * Their numbers are fixed by the kernel's interface. libpfm4 lacks a few, and for the
+         * kernel's own events is not worth its 3 ms and its memory.
+         */
+        if (event->type == PERF_TYPE_SOFTWARE || pfm_encode(qualified, attr, &reason) < 0)
             *attr = (struct perf_event_attr){.type = event->type, .config = event->config};
         return event->name;
     }

@@ -72,8 +72,8 @@ uint64_t ring_set_largest_copies(const struct plan *plan, size_t cpus)
 
 uint64_t ring_set_first_copies(const struct plan *plan, size_t cpus)
 {
-    return MIN(ring_set_size_for(plan, plan_bpf_bytes_per_second(plan)),
-               ring_set_largest_copies(plan, cpus) / 4);
+    return within_budget(ring_set_size_for(plan, plan_bpf_bytes_per_second(plan)),
+                         RING_LARGEST_RECORD / 2, budget_of(plan) / 4, cpus);
 }
 
 static int open_copies(ring_set *rings, const struct plan *plan, uint64_t size)

@@ -37,11 +37,13 @@ static int take_lock(int fd, const char *path, struct error *error)
 }
 
 /* In one transaction and before WAL mode, so that the marks are in the file's own header. */
-static int create_schema(sqlite3 *db, const struct salvaged_recordings *salvaged,
-                         struct error *error)
+static int create_schema(sqlite3 *db, const struct store_place *place, struct error *error)
 {
+    /* One's own file is mostly small, and each table and index takes a page, however empty. */
+    if (!place->is_shared)
+        TRY(db_script(db, "PRAGMA page_size = 2048", error));
     TRY(format_begin_new(db, error));
-    TRY(salvaged_recordings_restore(salvaged, db, error));
+    TRY(salvaged_recordings_restore(&place->salvaged, db, error));
     return db_script(db, "COMMIT", error);
 }
 
@@ -74,7 +76,7 @@ static int prepare(sqlite3 *db, const struct store_place *place, struct error *e
     set_options(db);
     int64_t pages = 0;
     if (db_get_integer(db, "PRAGMA page_count", DB_NO_VALUES, &pages, error) < 0 ||
-        (pages == 0 && create_schema(db, &place->salvaged, error) < 0))
+        (pages == 0 && create_schema(db, place, error) < 0))
         return error->code == -DB_DAMAGED
                    ? error->code
                    : fail(error, -error->code,

@@ -178,11 +178,6 @@ void text_copy(char *out, size_t size, const char *text)
     out[length] = '\0';
 }
 
-bool text_starts(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 bool text_ends(const char *text, const char *suffix)
 {
     size_t length = strlen(text), suffix_length = strlen(suffix);

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #include "base/buffer.h"
 
@@ -33,7 +34,11 @@ bool text_is_near(const char *typed, const char *name);
 
 /* Copies as much as fits, and always terminates. */
 void text_copy(char *out, size_t size, const char *text);
-bool text_starts(const char *text, const char *prefix);
+static inline bool text_starts(const char *text, const char *prefix)
+{
+    return !*prefix || (*text == *prefix && strncmp(text, prefix, strlen(prefix)) == 0);
+}
+
 bool text_ends(const char *text, const char *suffix);
 bool text_equal(const char *a, const char *b); /* either may be NULL */
 /*
