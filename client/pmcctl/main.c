@@ -36,7 +36,7 @@ static const struct command commands[] = {
      OPTIONS_TOP | OPTIONS_CAPTURE | OPTIONS_FILTER, 0, 1, command_top,
      "It shows REC, or else a running recording of -p PIDS or of the whole machine. If\n"
      "there is none it makes one, and removes it at the end. Keys are on the screen.\n"},
-    {"view", "[REC]", "open a recording in a browser", 0, 0, 1, command_view,
+    {"view", "[REC]", "open a recording in a browser", OPTIONS_VIEW, 0, 1, command_view,
      LATEST "It serves the page to you alone, on loopback, until Ctrl-C. It runs $BROWSER, or\n"
             "xdg-open if there is a display, and prints the address.\n"},
     {"annotate", "FUNCTION [REC]", "show a function's source lines and instructions, with shares",
@@ -46,7 +46,7 @@ static const struct command commands[] = {
     {"diff", "[BASE] [REC]", "compare two recordings, or two windows of one",
      OPTIONS_ROWS | OPTIONS_DIFF | OPTIONS_TREE | OPTIONS_OUTPUT | OPTIONS_FILTER | OPTIONS_FLEET,
      0, 2, command_diff,
-     "Either can be a FILE, or FILE:REC. With --fail-above, a command that failed fails it.\n"
+     "Either can be a FILE, or FILE:REC. --fail-above also fails on a crash or another status.\n"
      "REC, left out, is your latest, and filters apply to both sides. With --base-since\n"
      "or --base-until, one recording is enough, and --since and --until are for the\n"
      "second side alone. A ~ marks a change that is within sampling noise.\n"},

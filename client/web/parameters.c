@@ -290,6 +290,7 @@ int call_parse(const struct route *route, const char *query, const char *body, s
                     "seconds is the time from now on" CURE "give that, or since and until");
     made->filter.no_sums = made->has_no_sums;
     made->filter.no_kernel = made->has_no_kernel;
+    units_settle_window(&made->since, &made->until);
     WIRE_SET_BOUND(made->filter, since, made->since);
     WIRE_SET_BOUND(made->filter, until, made->until);
     WIRE_LEND(made->filter, labels, made->labels);

@@ -221,7 +221,17 @@ int units_parse_bound(const char *what, const char *text, struct time_bound *bou
     if (!is_offset)
         TRY(units_parse_time(what, text, clock_unix(), &ns, error));
     *bound = (struct time_bound){ns ?: 1, is_offset};
+    if (!is_offset && read_time_of_day(text, ns + DAY + 2 * HOUR, &ns)) /* a day can be longer */
+        bound->later_ns = ns;
     return 0;
+}
+
+void units_settle_window(const struct time_bound *since, struct time_bound *until)
+{
+    /* Not one that was typed the wrong way round, and would span nearly a day. */
+    if (!since->is_offset && until->ns < since->ns && until->later_ns > since->ns &&
+        until->later_ns - since->ns < DAY / 2)
+        until->ns = until->later_ns;
 }
 
 int units_choose(const char *what, const char *text, const char *words, struct error *error)
@@ -262,9 +272,10 @@ struct short_text units_duration(int64_t ns)
 {
     struct short_text out;
     int64_t seconds = ns / SECOND;
-    if (ns < MILLISECOND)
+    /* What would round up to 1000 takes the next unit. */
+    if (ns < MILLISECOND - MICROSECOND / 2)
         snprintf(out.text, sizeof(out.text), "%.0fus", (double)ns / MICROSECOND);
-    else if (ns < SECOND)
+    else if (ns < SECOND - MILLISECOND / 20)
         snprintf(out.text, sizeof(out.text), "%.1fms", (double)ns / MILLISECOND);
     else if (seconds < 120)
         snprintf(out.text, sizeof(out.text), "%.2fs", (double)ns / SECOND);

@@ -24,11 +24,14 @@ int units_parse_time(const char *what, const char *text, int64_t now, int64_t *n
 /* One end of a window. There is none when it is zeroed. */
 struct time_bound {
     int64_t ns;
-    bool is_offset; /* from a recording's start */
+    bool is_offset;   /* from a recording's start */
+    int64_t later_ns; /* if it is a time of day: the next such time, which is yet to come */
 };
 /* A time as seen from the present, or +DURATION. */
 int units_parse_bound(const char *what, const char *text, struct time_bound *bound,
                       struct error *error);
+/* At 03:13, a window from 03:12 until 03:15 is one that has not ended. */
+void units_settle_window(const struct time_bound *since, struct time_bound *until);
 /* Finds `text` among words with '|' between them, in any letter case, and returns its place. */
 int units_choose(const char *what, const char *text, const char *words, struct error *error);
 /* Adds "0,2-5" to a list, which stays sorted and without repeats. */

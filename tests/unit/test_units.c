@@ -80,6 +80,29 @@ TEST(times_are_read_in_their_zones)
     assert_string_equal(units_time(noon).text, "2030-01-15 13:00:00");
 }
 
+static struct time_bound time_of_day_in(int64_t minutes)
+{
+    char text[16];
+    struct tm fields;
+    strftime(text, sizeof(text), "%H:%M",
+             localtime_r(&(time_t){time(NULL) + 60 * minutes}, &fields));
+    struct time_bound bound;
+    assert_int_equal(units_parse_bound("--until", text, &bound, &(struct error){0}), 0);
+    return bound;
+}
+
+TEST(a_window_of_two_times_of_day_may_be_yet_to_end)
+{
+    setenv("TZ", "UTC", 1);
+    tzset();
+    struct time_bound since = time_of_day_in(-5), ahead = time_of_day_in(10),
+                      before = time_of_day_in(-10);
+    units_settle_window(&since, &ahead);
+    units_settle_window(&since, &before);
+    assert_in_range(ahead.ns - since.ns, 15 * MINUTE, 16 * MINUTE);
+    assert_true(before.ns < since.ns);
+}
+
 TEST(bad_times_are_refused)
 {
     static const char *const cases[] = {"",
@@ -168,6 +191,7 @@ TEST(quantities_are_printed)
     assert_string_equal(units_count(INT64_MIN).text, "-9,223,372,036,854,775,808");
     assert_string_equal(units_bytes(1024).text, "1 KiB");
     assert_string_equal(units_bytes(3 << 19).text, "1.5 MiB");
+    assert_string_equal(units_duration(SECOND - 1).text, "1.00s");
     assert_string_equal(units_duration(125 * SECOND).text, "2m05s");
     assert_string_equal(units_duration(hour * 5 / 2).text, "2h30m");
 }
@@ -178,6 +202,7 @@ int main(void)
         cmocka_unit_test(durations_are_read),
         cmocka_unit_test(bad_durations_leave_the_output_alone),
         cmocka_unit_test(times_are_read_in_their_zones),
+        cmocka_unit_test(a_window_of_two_times_of_day_may_be_yet_to_end),
         cmocka_unit_test(bad_times_are_refused),
         cmocka_unit_test(lists_merge_and_survive_bad_input),
         cmocka_unit_test(numbers_keep_to_their_range),

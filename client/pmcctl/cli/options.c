@@ -452,6 +452,8 @@ int options_parse(struct options *options, const struct command *commands, int a
     WIRE_LEND(options->filter, cpus, options->cpus);
     options->filter.recording = options->operand_count ? options->operands[0] : "";
     WIRE_LEND(options->filter, labels, options->wanted_labels);
+    units_settle_window(&options->since, &options->until);
+    units_settle_window(&options->base_since, &options->base_until);
     WIRE_SET_BOUND(options->filter, since, options->since);
     WIRE_SET_BOUND(options->filter, until, options->until);
     if (options->output && !options->format)
