@@ -158,7 +158,7 @@ tidy: $(patsubst %,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 # The budget of clang's own shallow mode. The full one takes three times as long.
 SHALLOW := -Xclang -analyzer-config -Xclang max-nodes=75000
 
-TIDY_FLAGS = $(LANGUAGE) -Idaemon -Iclient -Itests -Ilib/pmcd -DBPF_OBJECT='""'
+TIDY_FLAGS = $(LANGUAGE) -Idaemon -Iclient -Itests -Ilib/pmcd -DBPF_OBJECTS='""'
 $(BUILD)/tidy/%_jni.c.ok: TIDY_FLAGS += $(addprefix -isystem ,$(dir $(wildcard \
 	/usr/lib/jvm/*/include/jni.h /usr/lib/jvm/*/include/linux/jni_md.h)))
 $(BUILD)/tidy/%.bpf.c.ok: TIDY_FLAGS = $(BPF_FLAGS)

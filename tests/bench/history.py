@@ -72,7 +72,8 @@ def record_seed():
 class Writer:
     """Copies of the seed, each with its own ids, build and some new names."""
 
-    def __init__(self, path, seed, count):
+    def __init__(self, path, seed, count, renamed=200):
+        self.renamed = renamed
         self.db, self.count, self.copies = sqlite3.connect(path, isolation_level=None), count, 0
         self.span, self.chance = count * (SECOND // RATE), random.Random(2)
         with contextlib.closing(sqlite3.connect(seed)) as source:
@@ -86,13 +87,13 @@ class Writer:
             self.db.execute(f"DELETE FROM main.{table}")
 
     def add_code(self, since, stretch):
-        """Each day's build renames one function in fifty, and each copy one in two hundred."""
+        """Each day's build renames one function in fifty, and each copy one in `renamed`."""
         ids = {kind: self.copies * most for kind, most in self.largest.items()}
         self.values = {**ids, "began": 0, "stretch": stretch, "begins": since}
         self.copies += 1
         for table in set(replicas.TABLES) - {"sample"}:
             self.db.execute(replicas.copy_statement(self.db, table), self.values)
-        for one_in, number in (50, since // DAY), (200, self.copies):
+        for one_in, number in (50, since // DAY), (self.renamed, self.copies):
             self.db.execute(
                 "UPDATE main.symbol SET name = name || '_' || ?3"
                 " WHERE id > ?1 AND (id - ?1 + ?3) % ?2 = 0",
@@ -184,10 +185,13 @@ def size_rows(client, until):
     ]
 
 
-def stacks_row(client, until):
-    """Through the daemon, whose query_memory holds."""
+def stacks_row(path, seed, count, until):
+    """Through the daemon, whose query_memory holds. The month's names vary too little for this."""
+    writer, client = Writer(path, seed, count, renamed=5), harness.Client("--db", path, db=path)
+    writer.add_single(until - 3 * HOUR, until)
+    writer.finish(until - 3 * HOUR, until)
     with harness.Daemon(db=client.db, config=KEEP_SUMS) as daemon:
-        for minutes in 30, 45, 60, 90, 120, 180, 360:
+        for minutes in 30, 45, 60, 90, 120, 180:
             recent = ("--no-sums", *window(until - minutes * MINUTE, until))
             export = [*client.command, "export", "--format", "folded", *recent]
             with subprocess.Popen(export, stdout=subprocess.PIPE) as process:
@@ -257,7 +261,7 @@ def month():
         ],
         query_rows(client, until),
     )
-    rows += [*size_rows(client, until), stacks_row(client, until)]
+    rows += [*size_rows(client, until), stacks_row(directory / "many.db", seed, count, until)]
     print_table(
         f"64 CPUs at 19 Hz, from a recording of {count:,} samples", ["", "", "target"], rows
     )

@@ -47,6 +47,13 @@ def median(runs, column):
     return statistics.median(each[column] for each in runs)
 
 
+def pprof_row(client, samples):
+    runs = [run(client, "export", "--format", "pprof") for _ in range(RUNS)]
+    time_met = verdict(median(runs, 0) < 3, "time of a pprof export")
+    memory_met = verdict(max(each[2] for each in runs) < 300, "memory of a pprof export")
+    return row("export --format pprof", samples, runs, f"3 s: {time_met}; 300 MB: {memory_met}")
+
+
 def whole_rows(small, large):
     few, many = (client.value("SELECT count(*) FROM samples") for client in (small, large))
     tenths, wholes = zip(*((run(small, "report"), run(large, "report")) for _ in range(RUNS)))
@@ -68,8 +75,9 @@ def whole_rows(small, large):
         ),
         *(
             row(words, many, [run(large, *words.split())])
-            for words in ("report --tree", "report --by process", "export --format pprof")
+            for words in ("report --tree", "report --by process")
         ),
+        pprof_row(large, many),
     ]
 
 

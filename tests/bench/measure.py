@@ -1,5 +1,6 @@
 """What the benchmarks share: costs of process trees, and tables with verdicts."""
 
+import contextlib
 import os
 import re
 import statistics
@@ -13,9 +14,35 @@ from support import harness
 missed = []
 
 
+@contextlib.contextmanager
+def own_cgroup():
+    """For all that we start meanwhile. Recording all CPUs with it reads no stranger's memory."""
+    root = harness.cgroup_root()
+    before = root / Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip()
+    path = root / f"pmcdbench{os.getpid()}"
+    path.mkdir()
+    (path / "cgroup.procs").write_text("0")
+    try:
+        yield path
+    finally:
+        (before / "cgroup.procs").write_text("0")
+        harness.wait_for(lambda: not (path / "cgroup.procs").read_text(), "the cgroup to empty")
+        path.rmdir()
+
+
 def cpu_seconds(pids):
     """By each process's own clock, which is exact and includes the threads that have ended."""
     return sum(time.clock_gettime((~pid << 3) | 2) for pid in pids)
+
+
+def family_of(pid):
+    return [pid, *harness.children(pid)]
+
+
+def family_cpu(pid):
+    """With the children that have ended, as inspectors do."""
+    ended = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
+    return cpu_seconds(family_of(pid)) + sum(map(int, ended)) / os.sysconf("SC_CLK_TCK")
 
 
 def memory_of(pid):

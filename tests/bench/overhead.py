@@ -1,5 +1,6 @@
 """What sampling costs the program that is sampled, and how much of that is the kernel's."""
 
+import itertools
 import math
 import random
 import statistics
@@ -70,7 +71,7 @@ def slowdown():
     )
 
 
-def floor_run(daemon, stack_bytes):
+def floor_run(daemon, stack_bytes, capture):
     """In µs a sample: the kernel under a reader that discards, the kernel under pmcd, and pmcd."""
     watcher = [harness.build("interrupted.c"), WATCH_MS]
     usual = int(output(*watcher))
@@ -78,7 +79,7 @@ def floor_run(daemon, stack_bytes):
     stolen, samples = map(int, discarding.split())
 
     graph = f"dwarf,{stack_bytes}" if stack_bytes else "none"
-    options = "-F", FLOOR_HZ, "--capture", "perf", "--call-graph", graph, "--"
+    options = "-F", FLOOR_HZ, "--capture", capture, "--call-graph", graph, "--"
     pids = [daemon.pid, *daemon.inspectors()]
     before = cpu_seconds(pids)
     daemon.record(*options, "true")
@@ -92,19 +93,28 @@ def floor_run(daemon, stack_bytes):
 
 def floor():
     rows = []
+    sizes = 8192, 16384, 32768, 65528
     with harness.Daemon() as daemon:
-        floor_run(daemon, 8192)  # starts the inspectors
-        for stack_bytes in (0, 8192, 16384, 32768, 65528):
-            runs = [floor_run(daemon, stack_bytes) for _ in range(FLOOR_RUNS)]
+        floor_run(daemon, 8192, "bpf")  # starts the inspectors, and loads the program
+        for stack_bytes, capture in [(0, "perf"), *itertools.product(sizes, ("perf", "bpf"))]:
+            runs = [floor_run(daemon, stack_bytes, capture) for _ in range(FLOOR_RUNS)]
             rows.append(
                 [
                     f"{stack_bytes:,}",
+                    capture,
                     *(spread(column, ".1f") for column in zip(*runs)),
                     spread([(kernel + own) / least for least, kernel, own in runs], ".1f"),
                 ]
             )
     print_table(
         f"The floor at {FLOOR_HZ} Hz, in µs a sample, median (range) of {FLOOR_RUNS} runs",
-        ["stack bytes", "kernel, all discarded", "kernel, under pmcd", "pmcd", "both ÷ the floor"],
+        [
+            "stack bytes",
+            "capture",
+            "kernel, perf's samples discarded",
+            "kernel, under pmcd",
+            "pmcd",
+            "both ÷ the floor",
+        ],
         rows,
     )

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from measure import cpu_seconds, print_table, spread, verdict
+from sampling import RUNS
 from service import BUSY_WITH
 from support import harness, programs
 
@@ -18,21 +19,18 @@ PROCESSES = 10000
 STARTS_A_SECOND = 4000  # until all of them run
 CHURN = 100  # processes replaced each second from then on
 CAPTURED = 20000  # samples of each program
-SECONDS = 30
-RUNS = 3
-# The bounds add up to 400: sample rings 256, rows for the writer 64, waiting samples 48 and rules
-# 32. The rest is for the other rings, the process table, interned stacks and the inspectors.
-BUDGET_MIB = 512
+SECONDS = int(os.environ.get("BENCH_SECONDS", 30))
+BUDGET_MIB = 200
 MIB = 2**20
 
 
 class Feeder(subprocess.Popen):
     """replay/feeder.c explains its orders."""
 
-    def __init__(self):
+    def __init__(self, capture):
         commands = [shlex.join(programs.commands(1)[name]) for name in BUSY_WITH]
         super().__init__(
-            [harness.BUILD / "replay-feeder", str(CAPTURED), *commands],
+            [harness.BUILD / "replay-feeder", capture, str(CAPTURED), *commands],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -80,14 +78,14 @@ def stored(daemon, first_pid):
     }
 
 
-def once(feeder, core):
+def once(feeder, capture, core):
     directory = harness.new_directory()
     board = directory / "board"
     # The harness names the ordinary daemon after this prefix, so the shell drops that word.
     prefix = ["taskset", "-c", str(core), "env", f"PMCD_REPLAY_BOARD={board}"]
     prefix += ["sh", "-c", 'shift; exec "$0" "$@"', harness.BUILD / "replay-pmcd"]
     with harness.Daemon(prefix, directory) as daemon:
-        daemon.detach("-a", "-F", HZ, "--capture", "perf")
+        daemon.detach("-a", "-F", HZ, "--capture", capture, "--no-runtime-frames")
         machine = feeder.order("attach", daemon.pid, board)
         before = cpu_seconds([daemon.pid, *daemon.inspectors()])
         feeder.order("start", PROCESSES, STARTS_A_SECOND)
@@ -108,8 +106,8 @@ def once(feeder, core):
             "cpu": 1e6 * used / fed["fed"],
             "backlog": 1000 * backlog,
             "lag": fed["lag_ns"] / 1e6,
-            "rings": machine["ring_bytes"] / MIB,
-            "daemon": (ours - machine["ring_bytes"]) / MIB,
+            "rings": fed["ring_bytes"] / MIB,
+            "daemon": (ours - fed["ring_bytes"]) / MIB,
             "inspectors": theirs / MIB,
             "memory": (ours + theirs) / MIB,
         }
@@ -121,9 +119,12 @@ def once(feeder, core):
 
 def table_rows(runs):
     def row(label, key, form, target="", holds=None):
-        if holds:
-            target += ": " + verdict(all(map(holds, runs)), f"{label} in the replay")
-        return [label, spread([run[key] for run in runs], form), target]
+        cells = [label, target]
+        for capture, own in runs.items():
+            cells.append(spread([run[key] for run in own], form))
+            if holds:
+                cells[-1] += ": " + verdict(all(map(holds, own)), f"{label} ({capture}'s replay)")
+        return cells
 
     return [
         row("samples fed", "fed", ","),
@@ -156,15 +157,18 @@ def many_cpus():
     subprocess.run(
         ["make", "-s", *targets], cwd=harness.ROOT, stdout=subprocess.DEVNULL, check=True
     )
-    with Feeder() as feeder:
-        captured = feeder.answer()
-        os.sched_setaffinity(feeder.pid, {cores[0]})
-        runs = [once(feeder, cores[-1]) for _ in range(RUNS)]
+    runs = {}
+    for capture in "bpf", "perf":
+        with Feeder(capture) as feeder:
+            captured = feeder.answer()
+            os.sched_setaffinity(feeder.pid, {cores[0]})
+            runs[capture] = [once(feeder, capture, cores[-1]) for _ in range(RUNS)]
     print_table(
-        f"Replayed rings of {runs[0]['cpus']} CPUs at {HZ} Hz for {SECONDS} s, on one core: "
+        f"Replayed rings of {runs['bpf'][0]['cpus']} CPUs at {HZ} Hz for {SECONDS} s, on one core: "
         f"{PROCESSES:,} processes, {CHURN} replaced a second, from {captured['samples']:,} "
         f"samples of {', '.join(BUSY_WITH)} with "
-        f"{captured['stack_bytes'] / captured['samples'] / 1024:.1f} KiB of stack on average",
-        ["", f"median of {RUNS} (range)", "target, in every run"],
+        f"{captured['stack_bytes'] / captured['samples'] / 1024:.1f} KiB of stack on average; "
+        f"median (range) of {RUNS} runs",
+        ["", "target, in every run", *runs],
         table_rows(runs),
     )

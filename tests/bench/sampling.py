@@ -1,6 +1,6 @@
 """The cost of a sample from record to report, beside perf at its best."""
 
-import math
+import contextlib
 import os
 import re
 import shutil
@@ -9,11 +9,12 @@ import subprocess
 import time
 
 from measure import cost_of, print_table, spread, verdict
-from support import harness, programs
+from support import harness, programs, servers
 
 HZ = 1999
 RUNS = int(os.environ.get("BENCH_RUNS", 3))
-WARM_UP, WARM_SECONDS = 5, 60
+WARM_UP, WARM_SECONDS = 5, int(os.environ.get("BENCH_SECONDS", 60))
+SHORT_SECONDS = 1.5
 COLUMNS = [
     "program",
     "",
@@ -143,7 +144,7 @@ def once(profiler, workload, *options):
         shutil.rmtree(directory)
 
 
-def compare(name, runs, times_cheaper, most_bytes=math.inf):
+def compare(name, runs, times_cheaper, most_bytes):
     """Rows for runs of pmcd, perf and perf -z."""
     ours, theirs, compressed = zip(*runs)
     forms = {"samples": ",.0f", "cpu": ".1f", "bytes": ",.0f", "whole": ".2f", "memory": ".0f"}
@@ -164,8 +165,7 @@ def compare(name, runs, times_cheaper, most_bytes=math.inf):
             f"{sum(run['lost'] for run in ours)} lost",
             f"{spread(cheaper, '.1f')}× less; {times_cheaper}×: "
             + verdict(statistics.median(cheaper) >= times_cheaper, f"CPU on {name}"),
-            f"{smaller:,.0f}× less; 150×, under -z"
-            + (f", {most_bytes}: " if most_bytes < math.inf else ": ")
+            f"{smaller:,.0f}× less; 150×, under -z, {most_bytes}: "
             + verdict(is_small, f"bytes on {name}"),
             "99: " + verdict(whole >= 99, f"whole stacks on {name}"),
             "",
@@ -173,40 +173,66 @@ def compare(name, runs, times_cheaper, most_bytes=math.inf):
     ]
 
 
+def short_runs():
+    """The compiler cannot be scaled, but takes about as long if it does not optimise."""
+    yield "g++, short", [*programs.commands(1)["g++"], "-O0"]
+    for name in "sqlite3", "python3":
+        scale = 1000 * SHORT_SECONDS / milliseconds(programs.commands(1)[name])
+        yield f"{name}, short", programs.commands(scale)[name]
+
+
 def cost():
     rows = []
-    for name, workload in programs.commands(1).items():
-        rows += compare(
-            name, [[once(each, workload) for each in PROFILERS] for _ in range(RUNS)], 5
-        )
+    for name, workload in sorted([*programs.commands(1).items(), *short_runs()]):
+        runs = [[once(each, workload) for each in PROFILERS] for _ in range(RUNS)]
+        rows += compare(name, runs, 6, most_bytes=100)
     print_table(
         f"From record to report at {HZ} Hz, cold, median (range) of {RUNS} runs", COLUMNS, rows
     )
 
 
-def serve_for(seconds, profiler):
+@contextlib.contextmanager
+def redis():
     with programs.redis() as (pid, load):
-        loop = ["sh", "-c", f'timeout {seconds} "$@" -l; [ $? = 124 ]', "sh", *load]
+        yield pid, [*load, "-l"]
+
+
+@contextlib.contextmanager
+def postgres():
+    with servers.postgres() as server:
+        yield server.pid, server.load
+
+
+def serve_for(server, seconds, profiler):
+    with server() as (pid, load):
+        loop = ["sh", "-c", f'cd /; timeout {seconds} "$@"; [ $? = 124 ]', "sh", *load]
         return once(profiler, loop, ("-F", 999, "-p", pid))
 
 
-def once_warm(profiler):
+def once_warm(server, profiler):
     """A long run, whose CPU is less that of a short one. Its bytes include the start's."""
-    short, long = serve_for(WARM_UP, profiler), serve_for(WARM_UP + WARM_SECONDS, profiler)
+    short, long = (serve_for(server, WARM_UP + more, profiler) for more in (0, WARM_SECONDS))
     added = long["cpu"] * long["samples"] - short["cpu"] * short["samples"]
     return {**long, "cpu": added / (long["samples"] - short["samples"]), "with start": long["cpu"]}
 
 
-def warm():
+def warm_rows(name, server):
     runs = [
-        (once_warm(with_pmcd), once_warm(with_perf), serve_for(WARM_UP, bytes_with_compression))
+        (
+            once_warm(server, with_pmcd),
+            once_warm(server, with_perf),
+            serve_for(server, WARM_UP, bytes_with_compression),
+        )
         for _ in range(RUNS)
     ]
-    rows = compare("redis-server", runs, 10, most_bytes=32)
-    for index in (0, 1):
-        rows[index][
-            3
-        ] += f"; with the start {spread([run[index]['with start'] for run in runs], '.1f')}"
+    rows = compare(name, runs, 20, most_bytes=24)
+    for row, each in zip(rows[:2], zip(*runs)):
+        row[3] += f"; with the start {spread([run['with start'] for run in each], '.1f')}"
+    return rows
+
+
+def warm():
+    rows = [*warm_rows("redis-server", redis), *warm_rows("PostgreSQL", postgres)]
     print_table(
         f"A server under load at 999 Hz, for {WARM_SECONDS} s after the first {WARM_UP}; "
         f"median (range) of {RUNS} runs",

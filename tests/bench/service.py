@@ -8,9 +8,11 @@ import subprocess
 import time
 from pathlib import Path
 
-from measure import PeakMemory, cpu_seconds, print_table, spread, verdict
+from compiled import java_service
+from measure import PeakMemory, family_cpu, family_of, own_cgroup, print_table, spread, verdict
+from runtimes import http_server
 from sampling import milliseconds
-from support import harness, programs
+from support import harness, programs, servers
 from support.crowd import Crowd
 
 HZ = 19
@@ -42,19 +44,32 @@ def busy_machine(names=BUSY_WITH, cpus=os.cpu_count()):
             loop.wait()
 
 
+@contextlib.contextmanager
+def busy_services():
+    """A Python and a Java service, each asked as fast as it answers, beside native programs."""
+    with contextlib.ExitStack() as stack:
+        for server in (
+            http_server("gunicorn", "-w2", "-b{}", "shop:app"),
+            http_server(*java_service([]), workers=0),
+        ):
+            _, load = stack.enter_context(server)
+            stack.enter_context(servers.running(*load, "-d1h"))
+        yield stack.enter_context(busy_machine(cpus=max(os.cpu_count() // 2, 1)))
+
+
 def busy_ticks():
     ticks = list(map(int, Path("/proc/stat").read_text().split()[1:9]))
     return sum(ticks) - ticks[3] - ticks[4], sum(ticks)
 
 
-def watch(pids, size, minutes):
+def watch(pid, size, minutes):
     """A table's cells for a profiler that has just started, and the two figures with targets."""
-    with PeakMemory(lambda: pids) as peak:
+    with PeakMemory(lambda: family_of(pid)) as peak:
         time.sleep(WARM_UP)
-        used, size_before, (busy_before, all_before) = [cpu_seconds(pids)], size(), busy_ticks()
+        used, size_before, (busy_before, all_before) = [family_cpu(pid)], size(), busy_ticks()
         for _ in range(minutes):
             time.sleep(SECONDS)
-            used.append(cpu_seconds(pids))
+            used.append(family_cpu(pid))
     shares = [100 * (after - before) / SECONDS for before, after in zip(used, used[1:])]
     busy, everything = busy_ticks()
     megabytes = peak.bytes / 1e6
@@ -68,27 +83,41 @@ def watch(pids, size, minutes):
     return cells, shares[-1], megabytes
 
 
-def always_on():
+def always_rows(load, workload):
     pages = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-    with busy_machine():
+    with own_cgroup() as cgroup, workload:
         with harness.Daemon() as daemon:
-            daemon.record("-a", "-F", HZ, "--persist")
-            # An inspector starts with its first question.
-            harness.wait_for(lambda: len(daemon.inspectors()) == 2, "the inspectors")
-            pids = [daemon.pid, *daemon.inspectors()]
-            ours, share, megabytes = watch(pids, lambda: daemon.value(pages), MINUTES)
+            daemon.record("-G", cgroup, "-F", HZ, "--persist")
+            ours, share, megabytes = watch(daemon.pid, lambda: daemon.value(pages), MINUTES)
             end = daemon.json("stop")
         data = daemon.directory / "perf.data"
         options = f"-q -N -B --no-bpf-event -a -e cpu-clock -F {HZ} --call-graph dwarf,32768"
         with subprocess.Popen(["perf", "record", *options.split(), "-o", data]) as perf:
             try:
-                theirs, _, _ = watch([perf.pid], lambda: data.stat().st_size, 1)
+                theirs, _, _ = watch(perf.pid, lambda: data.stat().st_size, 1)
             finally:
                 perf.terminate()
         data.unlink()
-    print_table(
-        f"All CPUs at {HZ} Hz, each busy with {', '.join(BUSY_WITH)} in turn",
+    return [
+        [load, f"pmcd and inspectors: {end['samples']:,} samples, {end['lost']} lost", *ours],
+        [load, "perf record, which has unwound and named nothing yet", *theirs],
         [
+            load,
+            "target",
+            "",
+            "",
+            "0.15 in the last: " + verdict(share < 0.15, f"CPU when always on ({load})"),
+            "40: " + verdict(megabytes < 40, f"memory when always on ({load})"),
+            "",
+        ],
+    ]
+
+
+def always_on():
+    print_table(
+        f"All CPUs at {HZ} Hz, busy with {', '.join(BUSY_WITH)} in turn, and with two services",
+        [
+            "load",
             "",
             "% busy",
             f"CPU ms in the first {WARM_UP} s, start included",
@@ -96,24 +125,13 @@ def always_on():
             "peak MB throughout (PSS and rings)",
             "GB a day",
         ],
-        [
-            [f"pmcd and inspectors: {end['samples']:,} samples, {end['lost']} lost", *ours],
-            ["perf record, which has unwound and named nothing yet", *theirs],
-            [
-                "target",
-                "",
-                "",
-                "0.3 in the last: " + verdict(share < 0.3, "CPU when always on"),
-                "64: " + verdict(megabytes < 64, "memory when always on"),
-                "",
-            ],
-        ],
+        [*always_rows("with services", busy_services()), *always_rows("without", busy_machine())],
     )
 
 
 def crowd():
     with harness.Daemon() as daemon:
-        daemon.record("-a", "-F", HZ, "--persist")
+        daemon.record("-a", "--no-runtime-frames", "-F", HZ, "--persist")
         status = [*daemon.command, "status"]
         alone = [milliseconds(status) for _ in range(200)]
         with Crowd(daemon, 200):

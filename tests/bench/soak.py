@@ -1,14 +1,15 @@
 """soak.py MINUTES: a high rate, constant churn and a small cap. Does everything level off?"""
 
 import os
+import signal
 import statistics
 import subprocess
 import sys
 import time
 
 import measure
-from measure import memory_of, print_table, verdict
-from support import harness
+from measure import memory_of, own_cgroup, print_table, verdict
+from support import compilers, harness, programs
 from support.store import EVERY_CHURN, MIB, bytes_of, check_whole, column, snapshot
 
 HZ = 4999
@@ -51,9 +52,10 @@ def levels_off(parts, key, slack):
     return [key, f"{early:,.1f}", f"{late:,.1f}", f"at most 10% + {slack} more", verdict(met, key)]
 
 
-def soak(daemon, seconds):
-    recording = int(daemon.record("-a", "-F", HZ, "--persist", "--name", "soak"))
-    print(f"All CPUs at {HZ} Hz under churn of {', '.join(EVERY_CHURN)}; max_size {CAP >> 20} MiB")
+def soak(daemon, cgroup, seconds):
+    recording = int(daemon.record("-G", cgroup, "-F", HZ, "--persist", "--name", "soak"))
+    print(f"All CPUs at {HZ} Hz under churn of {', '.join(EVERY_CHURN)}, and of runtimes' code")
+    print(f"max_size is {CAP >> 20} MiB")
     print("\n| s | MiB of memory | descriptors | rows of processes and code | MiB of files |")
     print("| --- " * 5 + "|")
     parts = []
@@ -62,6 +64,8 @@ def soak(daemon, seconds):
         peaks = " | ".join(f"{max(values):,.1f}" for values in parts[-1].values())
         print(f"| {number * seconds / PARTS:.0f} | {peaks} |", flush=True)
     losses = daemon.json("status")["losses"]
+    languages = {name for (name,) in daemon.sql("SELECT DISTINCT language FROM frames")}
+    assert languages >= {"python", "java", "javascript"}, languages
     end = daemon.json("stop", recording)
     check_whole(daemon.db)
 
@@ -86,24 +90,30 @@ def soak(daemon, seconds):
     )
 
 
+def in_runtimes(seconds):
+    """Code that keeps changing in two long-lived processes, and short-lived ones."""
+    for runtime in compilers.JAVA, compilers.NODE:
+        yield runtime.command("churn", str(int(seconds) + 60), "4")
+    yield ["sh", "-c", 'while :; do "$@"; done', "-", *programs.commands(0.1)["python3"]]
+
+
 def main(minutes):
     if os.geteuid() != 0:
         sys.exit("the soak records all CPUs, which needs root; use sudo")
-    loads = [
-        subprocess.Popen(
-            [harness.build("restless.c"), *how], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
-        )
-        for how in (EVERY_CHURN, ["children"] * 4)
-    ]
-    try:
-        for load in loads:
-            load.stdin.write(b"\n")
-            load.stdin.close()
-        with harness.Daemon(config=f"max_size = {CAP}\nmin_free = 0") as daemon:
-            soak(daemon, 60 * minutes)
-    finally:
-        for load in loads:
-            load.kill()
+    restless = [[harness.build("restless.c"), *how] for how in (EVERY_CHURN, ["children"] * 4)]
+    commands = [*restless, *in_runtimes(60 * minutes)]
+    with own_cgroup() as cgroup:
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+        loads = [subprocess.Popen(each, start_new_session=True, **options) for each in commands]
+        try:
+            for load in loads:
+                load.stdin.write(b"\n")
+                load.stdin.close()
+            with harness.Daemon(config=f"max_size = {CAP}\nmin_free = 0") as daemon:
+                soak(daemon, cgroup, 60 * minutes)
+        finally:
+            for load in loads:
+                os.killpg(load.pid, signal.SIGKILL)
     if measure.missed:
         sys.exit("missed: " + "; ".join(measure.missed))
 

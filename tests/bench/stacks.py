@@ -99,6 +99,7 @@ def parallel_build():
     with harness.Daemon() as daemon:
         daemon.record(
             "-a",
+            "--no-runtime-frames",
             "-F",
             999,
             "--",

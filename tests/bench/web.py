@@ -63,7 +63,7 @@ def p95(times):
 def polling():
     loops = max(1, os.cpu_count() // 2)
     with busy_machine(BUSY_WITH, loops), harness.Daemon() as daemon:
-        daemon.record("-a", "-F", HZ, "--detach")
+        daemon.record("-a", "--no-runtime-frames", "-F", HZ, "--detach")
         time.sleep(WINDOW + 1)
         runs = [crowd(daemon.db) for _ in range(RUNS)]
         end = daemon.json("stop")

@@ -320,6 +320,11 @@ class Daemon(Client):
         self.close()
 
 
+def cgroup_root():
+    paths = map(Path, ("/sys/fs/cgroup/unified", "/sys/fs/cgroup"))
+    return next(path for path in paths if (path / "cgroup.controllers").exists())
+
+
 def children(pid):
     found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True)
     return [int(word) for word in found.stdout.split()]

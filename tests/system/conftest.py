@@ -75,12 +75,11 @@ def spawn():
 @pytest.fixture
 def cgroup():
     """An empty cgroup, laid out as a service. Ask for it before `spawn`, which then ends first."""
-    root = next(
-        path
-        for path in map(Path, ("/sys/fs/cgroup/unified", "/sys/fs/cgroup"))
-        if (path / "cgroup.controllers").exists()
+    unit = (
+        harness.cgroup_root()
+        / f"pmcdtest{os.getpid()}.slice"
+        / f"pmcdtest{os.getpid()}-unit.service"
     )
-    unit = root / f"pmcdtest{os.getpid()}.slice" / f"pmcdtest{os.getpid()}-unit.service"
     unit.mkdir(parents=True)
     yield unit
     for path in (unit, unit.parent):

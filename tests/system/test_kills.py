@@ -1,5 +1,6 @@
 """SIGKILL at random moments, while a persistent recording fills a small database."""
 
+import os
 import random
 import shutil
 import time
@@ -14,11 +15,20 @@ from support.store import (
     column,
     persist,
     restless,
+    running,
     snapshot,
     wait_for_samples,
 )
 
 pytestmark = pytest.mark.root
+
+KILLS = int(os.environ.get("KILLS", 100))
+# It gives each new daemon a runtime to find, and new code to read.
+SCRIPT = """import time
+print(flush=True)
+for number in range(10**9):
+    exec(f"def work{number}():\\n for _ in range(100000): pass\\nwork{number}()", {})
+    time.sleep(0.03)"""
 
 
 def while_starting(daemon, dice):
@@ -62,11 +72,12 @@ def copy_of(db, directory):
 
 @pytest.mark.parametrize(
     "seed, kills",
-    [(0, 5), *(pytest.param(seed, 25, marks=pytest.mark.long) for seed in range(1, 5))],
+    [(0, 5), *(pytest.param(seed, KILLS // 4, marks=pytest.mark.long) for seed in range(1, 5))],
 )
 def test_a_kill_leaves_the_database_whole_and_costs_at_most_two_seconds(cgroup, spawn, seed, kills):
     dice, spare = random.Random(seed), new_directory()
     restless(spawn, *EVERY_CHURN, cgroup=cgroup)
+    running(spawn, "/usr/bin/python3", "-c", SCRIPT, cgroup=cgroup)
     with Daemon(config="max_size = 4 MiB\nmax_age = 5s\nmin_free = 0") as first:
         persist(first, cgroup, "-F", 2000, "--call-graph", "dwarf,8192")
         wait_for_samples(first, 1)
@@ -97,4 +108,7 @@ def test_a_kill_leaves_the_database_whole_and_costs_at_most_two_seconds(cgroup, 
         wait_for_samples(last, 1)
         assert column(last, 1, "expired") > 0
         assert last.stacks().through("wander", "north").count > 0
+        if column(last, 1, "capture") == "bpf":
+            named = "SELECT 1 FROM frames WHERE language = 'python' AND function GLOB 'work*'"
+            wait_for(lambda: last.sql(named), "a Python function")
     assert not any(word in last.log for word in ("set aside", *SANITIZER_WORDS)), last.log

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "bpf/abi.h"
+
 #define BOARD_VARIABLE "PMCD_REPLAY_BOARD"
 enum { BOARD_CPUS = 256, BOARD_EVENTS = 8192 };
 
@@ -21,8 +23,16 @@ struct board_event {
     atomic_uint_fast64_t lost;
 };
 
+/* What the BPF program knows of a CPU. */
+struct board_cpu {
+    struct capture_cpu shared;
+    atomic_int ring;  /* the event that it writes to */
+    atomic_int rings; /* how many it has been given */
+};
+
 struct board {
     struct board_event events[BOARD_EVENTS];
+    struct board_cpu cpus[BOARD_CPUS];
 };
 
 /* Maps the file, which it creates if need be, or ends the program. */

@@ -6,11 +6,12 @@
 
 #include "base/scope.h"
 #include "bench/replay/board.h"
+#include "pmu/capture.h"
 #include "pmu/contexts.h"
 #include "pmu/record.h"
 #include "pmu/sysfs.h"
 
-enum { CAPTURE_HZ = 4999, DRAIN_MICROSECONDS = 10000 };
+enum { CAPTURE_HZ = 4999, DRAIN_MICROSECONDS = 10000, CAPTURE_RING = 32 << 20 };
 
 /* The child stops short of its exec, which is what switches its events on. */
 static pid_t launch(const char *command)
@@ -66,6 +67,40 @@ static void drain(struct ring *ring, struct program *program)
     ring_release(ring);
 }
 
+/* A sample's pieces follow each other, since no other program writes here. */
+static void drain_pieces(struct ring *ring, const struct plan *plan, struct program *program)
+{
+    static uint8_t scratch[RING_LARGEST_RECORD];
+    captured_list pieces = {0};
+    struct capture_piece piece = {.is_last = true};
+    for (struct ring_record record; !piece.is_last || ring->tail != ring_head(ring);) {
+        if (ring_next(ring, ring_head(ring), scratch, &record) <= 0 ||
+            record.header.type != PERF_RECORD_SAMPLE)
+            continue;
+        struct sample sample;
+        struct cursor raw;
+        need(record_parse_raw_sample(&record, capture_sample_type(plan), UINT32_MAX, &sample, &raw),
+             "parse a piece");
+        memcpy(&piece, raw.at, sizeof(piece));
+        capture_program_cpu(plan->program, ring->cpu)->consumed = piece.written;
+        pieces.len = piece.offset ? pieces.len : 0;
+        keep(&pieces, &record, (struct record_origin){0, sample.pid, sample.tid, sample.time},
+             (struct stack_copy){0}, 0);
+        vec_last(&pieces)->piece =
+            (uint8_t *)(vec_last(&pieces)->header + 1) + (raw.at - record.body.at);
+        ring_release(ring);
+        if (!piece.is_last || piece.stack_cut == CUT_NO_ROOM)
+            continue;
+        for (size_t i = pieces.len - 1; i > 0; i--) {
+            pieces.at[i - 1].next = NEW(struct captured);
+            *pieces.at[i - 1].next = pieces.at[i];
+        }
+        pieces.at->stack_used = piece.offset + piece.size;
+        vec_add(&program->samples, *pieces.at);
+    }
+    vec_free(&pieces);
+}
+
 static int compare_times(const void *a, const void *b)
 {
     return COMPARE(((const struct captured *)a)->time, ((const struct captured *)b)->time);
@@ -102,7 +137,7 @@ static void keep_busiest(struct program *program)
     keep_only(&program->samples, busiest, last_exec);
 }
 
-struct program capture(const char *command, size_t count)
+struct program capture(const char *command, size_t count, bool by_bpf)
 {
     pid_t child = launch(command);
     CLEANUP(plan_release)
@@ -110,14 +145,25 @@ struct program capture(const char *command, size_t count)
                         .scope = SCOPE_COMMAND,
                         .frequency = CAPTURE_HZ,
                         .call_graph = CALL_GRAPH_DWARF,
-                        .stack_bytes = PLAN_DEFAULT_STACK};
+                        .capture = by_bpf ? CAPTURE_BPF : CAPTURE_PERF};
     vec_add(&plan.ids, child);
     CLEANUP(contexts_close) struct contexts contexts = {0};
     struct error error = {0};
     bool is_open = pmu_event_parse("cpu-clock", SYSFS_PMUS, &plan.events, &error) == 0 &&
                    plan_settle(&plan, &error) == 0 && contexts_open(&contexts, &plan, &error) == 0;
-    kill(child, is_open ? SIGCONT : SIGKILL);
+    if (!is_open)
+        kill(child, SIGKILL);
     need(is_open, ERROR_TEXT(&error));
+
+    /* No daemon is here to make them grow. */
+    vec_each(cpu, &contexts.cpus) {
+        if (!by_bpf)
+            break;
+        ring_close(&cpu->copies);
+        need(capture_open_ring(&plan, cpu->tasks.cpu, CAPTURE_RING, &cpu->copies) == 0,
+             "open a ring");
+    }
+    kill(child, SIGCONT);
 
     struct program program = {plan.events.at->variants.at->attr};
     bool has_ended = false;
@@ -125,7 +171,10 @@ struct program capture(const char *command, size_t count)
         usleep(DRAIN_MICROSECONDS);
         has_ended = waitpid(child, NULL, WNOHANG) == child;
         vec_each(cpu, &contexts.cpus) {
-            drain(&cpu->samples, &program);
+            if (by_bpf)
+                drain_pieces(&cpu->copies, &plan, &program);
+            else
+                drain(&cpu->samples, &program);
             drain(&cpu->tasks, &program);
         }
     }

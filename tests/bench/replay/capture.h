@@ -11,6 +11,9 @@ struct captured {
     uint64_t stack_used;
     uint32_t pid;
     int64_t time;
+    /* From BPF. */
+    uint8_t *piece;        /* its struct capture_piece in the record, which is not aligned */
+    struct captured *next; /* piece of the same sample */
 };
 typedef VEC(struct captured) captured_list;
 
@@ -22,4 +25,4 @@ struct program {
 };
 
 /* Runs a shell command until it has given `count` samples, and keeps its busiest process. */
-struct program capture(const char *command, size_t count);
+struct program capture(const char *command, size_t count, bool by_bpf);

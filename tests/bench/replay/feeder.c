@@ -1,6 +1,6 @@
 /*
- * feeder SAMPLES COMMAND...: captures the shell commands, then plays a large machine to a daemon
- * that has stand_in.c. It answers the capture, and each of these lines, with a line of JSON:
+ * feeder bpf|perf SAMPLES COMMAND...: captures the shell commands, then plays a large machine to a
+ * daemon that has stand_in.c. It answers the capture, and each of these lines, with a line of JSON:
  *
  *   attach PID BOARD    takes up the rings of that daemon's one recording
  *   start COUNT RATE    starts so many processes, RATE a second
@@ -19,7 +19,9 @@
 enum { FIRST_PID = 5000000 };
 
 struct machine {
+    bool by_bpf;
     VEC(struct program) programs;
+    int daemon; /* a pidfd */
     struct board *board;
     struct outlet samples[BOARD_CPUS], tasks[BOARD_CPUS];
     id_list live;
@@ -47,36 +49,53 @@ static void detach(struct machine *machine)
         outlet_close(&machine->samples[cpu]);
         outlet_close(&machine->tasks[cpu]);
     }
+    if (machine->board)
+        close(machine->daemon);
     vec_free(&machine->live);
-    *machine = (struct machine){.programs = machine->programs, .next_pid = FIRST_PID};
+    *machine = (struct machine){machine->by_bpf, machine->programs, .next_pid = FIRST_PID};
+}
+
+/* As in a recording that has run for a while, the rings do not wake in step. */
+static struct outlet open_outlet(struct machine *machine, int id, int cpu, bool is_for_bpf)
+{
+    const struct board_cpu *known = &machine->board->cpus[cpu];
+    int rings = known->rings;
+    struct outlet outlet = outlet_open(machine->daemon, machine->board, id,
+                                       is_for_bpf ? known->ring : machine->board->events[id].output,
+                                       draw(machine, UINT32_MAX));
+    outlet.rings = rings;
+    return outlet;
+}
+
+static uint64_t ring_bytes(const struct machine *machine)
+{
+    uint64_t bytes = 0;
+    for (int id = 0; id < BOARD_EVENTS; id++)
+        bytes += machine->board->events[id].is_open ? machine->board->events[id].ring_bytes : 0;
+    return bytes;
 }
 
 static void attach(struct machine *machine, pid_t pid, const char *path)
 {
     detach(machine);
     machine->board = board_open(path);
-    AUTO_CLOSE int daemon = (int)syscall(SYS_pidfd_open, pid, 0);
+    machine->daemon = (int)syscall(SYS_pidfd_open, pid, 0);
     const struct perf_event_attr *ours = &machine->programs.at->attr;
-    uint64_t ring_bytes = 0;
     for (int id = 0; id < BOARD_EVENTS; id++) {
         const struct board_event *event = &machine->board->events[id];
         const struct perf_event_attr *attr = &event->attr;
-        ring_bytes += event->is_open ? event->ring_bytes : 0;
-        if (!event->is_enabled || !event->output || (!attr->sample_freq && !attr->mmap2))
+        if (!event->is_enabled || (attr->mmap2 ? !event->output : !attr->freq))
             continue;
-        need(attr->mmap2 || (attr->freq && attr->sample_type == ours->sample_type &&
+        need(attr->mmap2 || (attr->sample_type == ours->sample_type &&
                              attr->sample_regs_user == ours->sample_regs_user &&
                              attr->sample_stack_user == ours->sample_stack_user),
              "give the daemon samples of the kind that it asks for");
-        /* As in a recording that has run for a while, the rings do not wake in step. */
         (attr->mmap2 ? machine->tasks : machine->samples)[event->cpu] =
-            outlet_open(daemon, machine->board, id, draw(machine, UINT32_MAX));
+            open_outlet(machine, id, event->cpu, machine->by_bpf && !attr->mmap2);
     }
     for (int cpu = 0; cpu < BOARD_CPUS; cpu++)
         need(machine->samples[cpu].event && machine->tasks[cpu].event, "find every CPU's rings");
-    printf("{\"cpus\": %d, \"first_pid\": %d, \"ring_bytes\": %" PRIu64
-           ", \"sample_ring\": %" PRIu64 ", \"task_ring\": %" PRIu64 "}\n",
-           BOARD_CPUS, FIRST_PID, ring_bytes, machine->samples->size, machine->tasks->size);
+    printf("{\"cpus\": %d, \"first_pid\": %d}\n", BOARD_CPUS, FIRST_PID);
 }
 
 /* All are children of the feeder, which the daemon knows from /proc. */
@@ -113,19 +132,26 @@ static void start(struct machine *machine, long count, long rate)
     printf("{\"processes\": %zu}\n", machine->live.len);
 }
 
-/* The period comes after the id, the ip, the task and the time. */
-static void set_period(struct machine *machine, uint64_t period)
+static void write_sample(struct machine *machine, int cpu, const struct captured *sample,
+                         uint32_t pid, uint64_t period)
 {
-    vec_each(program, &machine->programs)
-        vec_each(sample, &program->samples)
-            ((uint64_t *)(sample->header + 1))[4] = period;
+    struct outlet *outlet = &machine->samples[cpu];
+    if (!machine->by_bpf) {
+        ((uint64_t *)(sample->header + 1))[4] = period; /* after the id, ip, task and time */
+        outlet_write(outlet, sample, pid);
+        return;
+    }
+    if (outlet->rings != machine->board->cpus[cpu].rings) {
+        outlet_close(outlet);
+        *outlet = open_outlet(machine, (int)outlet->id, cpu, true);
+    }
+    outlet_write_pieces(outlet, sample, pid, &machine->board->cpus[cpu].shared, period);
 }
 
 /* Each sample is of any process, at any point of its program's run: no cache has it easy. */
 static void run(struct machine *machine, long seconds, long churn)
 {
     int64_t hz = (int64_t)machine->samples->event->attr.sample_freq, rate = hz * BOARD_CPUS;
-    set_period(machine, SECOND / hz);
     int64_t began = clock_monotonic(), replaced = 0, fed = 0, lag = 0;
     for (; fed < seconds * rate; fed++) {
         int64_t due = began + fed * SECOND / rate;
@@ -138,17 +164,17 @@ static void run(struct machine *machine, long seconds, long churn)
             replaced++;
         }
         const captured_list *samples = &machine->programs.at[*pid % machine->programs.len].samples;
-        outlet_write(&machine->samples[fed % BOARD_CPUS], &samples->at[draw(machine, samples->len)],
-                     *pid);
+        write_sample(machine, (int)(fed % BOARD_CPUS), &samples->at[draw(machine, samples->len)],
+                     *pid, SECOND / hz);
     }
     uint64_t dropped = 0, dropped_tasks = 0;
     for (int cpu = 0; cpu < BOARD_CPUS; cpu++) {
-        dropped += machine->samples[cpu].event->lost;
+        dropped += machine->samples[cpu].event->lost + machine->board->cpus[cpu].shared.lost;
         dropped_tasks += machine->tasks[cpu].event->lost;
     }
     printf("{\"fed\": %" PRId64 ", \"dropped\": %" PRIu64 ", \"dropped_task_records\": %" PRIu64
-           ", \"processes\": %u, \"lag_ns\": %" PRId64 "}\n",
-           fed, dropped, dropped_tasks, machine->next_pid - FIRST_PID, lag);
+           ", \"processes\": %u, \"lag_ns\": %" PRId64 ", \"ring_bytes\": %" PRIu64 "}\n",
+           fed, dropped, dropped_tasks, machine->next_pid - FIRST_PID, lag, ring_bytes(machine));
 }
 
 static void obey(struct machine *machine, char *line)
@@ -169,13 +195,14 @@ static void obey(struct machine *machine, char *line)
 int main(int argc, char **argv)
 {
     static struct machine machine;
-    need(argc > 2, "start without SAMPLES and a COMMAND");
+    need(argc > 3, "start without a capture, SAMPLES and a COMMAND");
+    machine.by_bpf = strcmp(argv[1], "bpf") == 0;
     /* Our memory holds raw stacks. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     setlinebuf(stdout);
     size_t samples = 0, bytes = 0;
-    for (int i = 2; i < argc; i++) {
-        vec_add(&machine.programs, capture(argv[i], strtoul(argv[1], NULL, 10)));
+    for (int i = 3; i < argc; i++) {
+        vec_add(&machine.programs, capture(argv[i], strtoul(argv[2], NULL, 10), machine.by_bpf));
         samples += vec_last(&machine.programs)->samples.len;
         vec_each(sample, &vec_last(&machine.programs)->samples)
             bytes += sample->stack_used;

@@ -19,9 +19,8 @@ struct record_end {
     uint64_t id;
 };
 
-struct outlet outlet_open(int daemon, struct board *board, int id, uint64_t phase)
+struct outlet outlet_open(int daemon, struct board *board, int id, int owner_id, uint64_t phase)
 {
-    int owner_id = board->events[id].output;
     const struct board_event *owner = &board->events[owner_id];
     AUTO_CLOSE int memory = (int)syscall(SYS_pidfd_getfd, daemon, owner->memory, 0);
     int wake = (int)syscall(SYS_pidfd_getfd, daemon, owner_id, 0);
@@ -97,5 +96,27 @@ void outlet_write(struct outlet *outlet, const struct captured *record, uint32_t
     if (outlet->head - outlet->woken_at > outlet->watermark) {
         outlet->woken_at += outlet->watermark;
         eventfd_write(outlet->wake, 1);
+    }
+}
+
+void outlet_write_pieces(struct outlet *outlet, const struct captured *sample, uint32_t pid,
+                         struct capture_cpu *cpu, uint64_t period)
+{
+    uint64_t needed = outlet->head - __atomic_load_n(&outlet->control->data_tail, __ATOMIC_ACQUIRE);
+    for (const struct captured *each = sample; each; each = each->next)
+        needed += each->header->size;
+    if (needed >= outlet->size) {
+        cpu->last_lost_time = clock_monotonic();
+        cpu->lost++;
+        return;
+    }
+    for (const struct captured *each = sample; each; each = each->next) {
+        struct capture_piece piece;
+        memcpy(&piece, each->piece, sizeof(piece));
+        piece.event_id = outlet->id;
+        piece.period = period;
+        piece.written = cpu->written += each->header->size;
+        memcpy(each->piece, &piece, sizeof(piece));
+        outlet_write(outlet, each, pid);
     }
 }

@@ -1,6 +1,7 @@
 /*
  * Linked into the real daemon with --wrap, this shows it BOARD_CPUS CPUs. An event on one of them
- * is an eventfd, and its ring is shared memory for the feeder to fill. All else is the kernel's.
+ * is an eventfd, and its ring is shared memory for the feeder to fill. The BPF program is loaded,
+ * but the feeder writes in its place. All else is the kernel's.
  */
 #include <stdarg.h>
 #include <sys/epoll.h>
@@ -11,6 +12,7 @@
 #include "base/mem.h"
 #include "base/scope.h"
 #include "bench/replay/board.h"
+#include "bpf/program.h"
 #include "pmu/perf.h"
 
 #define WRAPPED(function) __typeof__(function) __real_##function, __wrap_##function
@@ -21,6 +23,8 @@ WRAPPED(mmap);
 WRAPPED(ioctl);
 WRAPPED(epoll_ctl);
 WRAPPED(close);
+WRAPPED(capture_program_set_ring);
+WRAPPED(capture_program_cpu);
 
 static struct board *_Atomic board;
 
@@ -85,7 +89,7 @@ int __wrap_ioctl(int fd, unsigned long request, ...)
         event->output = (int)(intptr_t)argument;
     else if (request == PERF_EVENT_IOC_ENABLE || request == PERF_EVENT_IOC_DISABLE)
         event->is_enabled = request == PERF_EVENT_IOC_ENABLE;
-    else
+    else if (request != PERF_EVENT_IOC_SET_BPF)
         give_up("stand in for this ioctl");
     return 0;
 }
@@ -109,4 +113,20 @@ int __wrap_close(int fd)
             __real_close(event->memory);
     }
     return __real_close(fd);
+}
+
+int __wrap_capture_program_set_ring(struct capture_program *program, int cpu, int fd, uint64_t size)
+{
+    (void)program;
+    board->cpus[cpu].shared.capacity = size;
+    board->cpus[cpu].ring = fd;
+    board->cpus[cpu].rings++;
+    return 0;
+}
+
+volatile struct capture_cpu *__wrap_capture_program_cpu(const struct capture_program *program,
+                                                        int cpu)
+{
+    (void)program;
+    return &board->cpus[cpu].shared;
 }
