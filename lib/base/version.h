@@ -1,3 +1,3 @@
 #pragma once
 
-#define PMCD_VERSION "0.1.0"
+#define PMCD_VERSION "0.2.0"
