@@ -253,14 +253,6 @@ struct event_variant *pmu_event_on_pmu(const struct pmu_event *event, uint32_t p
     return NULL;
 }
 
-const struct event_variant *pmu_event_on_cpu(const struct pmu_event *event, int cpu)
-{
-    vec_each(variant, &event->variants)
-        if (!variant->cpus.len || id_list_has(&variant->cpus, cpu))
-            return variant;
-    return NULL;
-}
-
 size_t pmu_event_units_on_cpu(const struct pmu_event *event, int cpu)
 {
     size_t count = 0;

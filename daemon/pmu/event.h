@@ -75,9 +75,8 @@ void pmu_event_split_group(pmu_event_list *events, size_t first);
 
 /* A group is opened once for each of these `pmu`s of its variants. `cpu` is -1 for any. */
 void pmu_event_group_pmus(const struct pmu_event *first, size_t count, int cpu, id_list *pmus);
-/* These return NULL if the event does not exist there. */
+/* NULL if the event does not exist there. */
 struct event_variant *pmu_event_on_pmu(const struct pmu_event *event, uint32_t pmu);
-const struct event_variant *pmu_event_on_cpu(const struct pmu_event *event, int cpu);
 size_t pmu_event_units_on_cpu(const struct pmu_event *event, int cpu);
 
 bool pmu_event_is_clock(const struct pmu_event *event);

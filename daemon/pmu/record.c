@@ -73,14 +73,7 @@ static void read_stack(struct cursor *in, struct user_state *user)
     user->copy_is_full = used == reserved;
 }
 
-bool record_parse_sample(const struct ring_record *record, uint64_t sample_type, unsigned max_chain,
-                         struct sample *sample)
-{
-    struct cursor raw;
-    return record_parse_raw_sample(record, sample_type, max_chain, sample, &raw);
-}
-
-bool record_parse_raw_sample(const struct ring_record *record, uint64_t sample_type,
+bool record_parse_sample(const struct ring_record *record, uint64_t sample_type,
                              unsigned max_chain, struct sample *sample, struct cursor *raw)
 {
     struct cursor in = record->body;

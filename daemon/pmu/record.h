@@ -17,11 +17,11 @@ struct record_origin {
 /* The id that tells which event a sample is from, and so which `sample_type` it has. */
 uint64_t record_sample_id(const struct ring_record *record);
 int64_t record_sample_time(const struct ring_record *record);
-/* It leaves the CPU and the channel to the caller, and the weight if the record has none. */
-bool record_parse_sample(const struct ring_record *record, uint64_t sample_type, unsigned max_chain,
-                         struct sample *sample);
-/* The same for a `sample_type` that has a raw part. */
-bool record_parse_raw_sample(const struct ring_record *record, uint64_t sample_type,
+/*
+ * It leaves the CPU and the channel to the caller, and the weight if the record has none. `raw` is
+ * for a `sample_type` that has such a part.
+ */
+bool record_parse_sample(const struct ring_record *record, uint64_t sample_type,
                              unsigned max_chain, struct sample *sample, struct cursor *raw);
 /* For any record but a sample. */
 bool record_parse_origin(const struct ring_record *record, struct record_origin *origin);

@@ -46,7 +46,7 @@ enum bpf_piece_result bpf_pieces_take(struct bpf_pieces *pieces, const struct ri
                                       struct capture_piece *piece, struct sample *sample)
 {
     struct cursor raw = {0};
-    bool is_parsed = record_parse_raw_sample(record, sample_type, max_chain, sample, &raw);
+    bool is_parsed = record_parse_sample(record, sample_type, max_chain, sample, &raw);
     cursor_copy(&raw, piece, sizeof(*piece));
     struct cursor bytes = cursor_over(cursor_take(&raw, piece->size), piece->size);
     struct unfinished_sample own = take_unfinished(pieces, piece->slot);

@@ -59,7 +59,7 @@ static void take_sample(struct source *source, const struct ring_record *record,
     const struct pmu_event *event = contexts_event(source->contexts, record_sample_id(record));
     struct sample sample;
     struct cursor raw = {0};
-    if (!event || !record_parse_raw_sample(record, event->variants.at->attr.sample_type,
+    if (!event || !record_parse_sample(record, event->variants.at->attr.sample_type,
                                            plan->max_chain, &sample, &raw)) {
         count_one_lost(source, LOSS_MALFORMED, record_time(record));
         return;

@@ -13,11 +13,6 @@ struct sum_row {
 
 typedef VEC(struct sum_row) sum_row_list;
 
-static inline void sum_row_list_free(sum_row_list *rows)
-{
-    vec_free(rows);
-}
-
 /*
  * Within the caller's transaction. `step` has its level and time. A new dictionary is begun once
  * the level's latest has `most_nodes`, or is from before `oldest_ns`. The rows are used up.

@@ -135,6 +135,7 @@ def table_rows(runs):
         row("processes sampled", "sampled", ",", "10,000", lambda r: r["sampled"] >= PROCESSES),
         row("% of stacks whole", "whole", ".2f", "99", lambda run: run["whole"] >= 99),
         row("% cut while too many waited for rules", "overload", ".2f"),
+        row("stacks that BPF would have cut to fit its ring", "shortened", ","),
         row("% of leaves named (the programs are stripped)", "named", ".1f"),
         row("frames a stack", "depth", ".1f"),
         row("% of one core", "share", ".1f"),

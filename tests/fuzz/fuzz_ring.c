@@ -56,7 +56,7 @@ static void check_chain(struct cursor chain, const struct ring_record *record)
 static void check_record(const struct ring_record *record, uint64_t sample_type)
 {
     struct sample sample;
-    if (record_parse_sample(record, sample_type, MAX_CHAIN, &sample)) {
+    if (record_parse_sample(record, sample_type, MAX_CHAIN, &sample, &(struct cursor){0})) {
         require(sample.time == record_sample_time(record) && sample.time >= 0);
         require(lies_within(sample.user.stack.bytes, sample.user.stack.size, record->body));
         check_chain(sample.kernel_chain, record);

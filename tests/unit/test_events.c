@@ -141,6 +141,13 @@ TEST(native_names_go_through_libpfm)
     assert_contains(ERROR_TEXT(&error), "masks");
 }
 
+static const struct event_variant *variant_on(const struct pmu_event *event, int cpu)
+{
+    CLEANUP(id_list_free) id_list pmus = {0};
+    pmu_event_group_pmus(event, 1, cpu, &pmus);
+    return pmu_event_on_pmu(event, pmus.at[0]);
+}
+
 TEST(a_hybrid_cpu_has_a_variant_for_each_kind_of_core)
 {
     scratch_write(sysfs, "cpu_core/type", "8\n");
@@ -150,12 +157,12 @@ TEST(a_hybrid_cpu_has_a_variant_for_each_kind_of_core)
     assert_int_equal(parse("instructions,cpu_atom/config=1/,cpu-clock"), 0);
     require(events.len == 3);
     for (int cpu = 0; cpu < 6; cpu++) {
-        const struct event_variant *variant = pmu_event_on_cpu(&events.at[0], cpu);
+        const struct event_variant *variant = variant_on(&events.at[0], cpu);
         require(variant);
         assert_int_equal(variant->attr.config,
                          (uint64_t)(cpu < 4 ? 8 : 10) << 32 | PERF_COUNT_HW_INSTRUCTIONS);
-        assert_int_equal(pmu_event_on_cpu(&events.at[1], cpu) != NULL, cpu >= 4);
-        assert_non_null(pmu_event_on_cpu(&events.at[2], cpu));
+        assert_int_equal(variant_on(&events.at[1], cpu) != NULL, cpu >= 4);
+        assert_non_null(variant_on(&events.at[2], cpu));
     }
     assert_false(events.at[1].is_uncore);
 }
@@ -169,7 +176,7 @@ TEST(an_uncore_event_opens_once_for_each_package)
     encode("uncore_imc/reads/", 14, 4);
     assert_true(events.at->is_uncore);
     for (int cpu = 0; cpu < 8; cpu++)
-        assert_int_equal(pmu_event_on_cpu(events.at, cpu) != NULL, cpu % 4 == 0);
+        assert_int_equal(variant_on(events.at, cpu) != NULL, cpu % 4 == 0);
 }
 
 int main(void)

@@ -81,7 +81,7 @@ static bool parse_sample(const void *body, size_t size, unsigned max_chain, stru
 {
     struct ring_record record = {{PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL},
                                  cursor_over(body, size)};
-    return record_parse_sample(&record, full_type, max_chain, sample);
+    return record_parse_sample(&record, full_type, max_chain, sample, &(struct cursor){0});
 }
 
 TEST(a_sample_is_taken_apart)

@@ -54,7 +54,7 @@ static void drain(struct ring *ring, struct program *program)
         uint32_t type = record.header.type;
         bool is_exec = type == PERF_RECORD_COMM && record.header.misc & PERF_RECORD_MISC_COMM_EXEC;
         if (type == PERF_RECORD_SAMPLE) {
-            need(record_parse_sample(&record, program->attr.sample_type, UINT32_MAX, &sample),
+            need(record_parse_sample(&record, program->attr.sample_type, UINT32_MAX, &sample, &(struct cursor){0}),
                  "parse a sample");
             origin = (struct record_origin){0, sample.pid, sample.tid, sample.time};
             keep(&program->samples, &record, origin, sample.user.stack,
@@ -79,7 +79,7 @@ static void drain_pieces(struct ring *ring, const struct plan *plan, struct prog
             continue;
         struct sample sample;
         struct cursor raw;
-        need(record_parse_raw_sample(&record, capture_sample_type(plan), UINT32_MAX, &sample, &raw),
+        need(record_parse_sample(&record, capture_sample_type(plan), UINT32_MAX, &sample, &raw),
              "parse a piece");
         memcpy(&piece, raw.at, sizeof(piece));
         capture_program_cpu(plan->program, ring->cpu)->consumed = piece.written;

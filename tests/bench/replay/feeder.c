@@ -167,14 +167,14 @@ static void run(struct machine *machine, long seconds, long churn)
         write_sample(machine, (int)(fed % BOARD_CPUS), &samples->at[draw(machine, samples->len)],
                      *pid, SECOND / hz);
     }
-    uint64_t dropped = 0, dropped_tasks = 0;
+    uint64_t dropped = 0, shortened = 0;
     for (int cpu = 0; cpu < BOARD_CPUS; cpu++) {
         dropped += machine->samples[cpu].event->lost + machine->board->cpus[cpu].shared.lost;
-        dropped_tasks += machine->tasks[cpu].event->lost;
+        shortened += machine->board->cpus[cpu].shared.shortened;
     }
-    printf("{\"fed\": %" PRId64 ", \"dropped\": %" PRIu64 ", \"dropped_task_records\": %" PRIu64
+    printf("{\"fed\": %" PRId64 ", \"dropped\": %" PRIu64 ", \"shortened\": %" PRIu64
            ", \"processes\": %u, \"lag_ns\": %" PRId64 ", \"ring_bytes\": %" PRIu64 "}\n",
-           fed, dropped, dropped_tasks, machine->next_pid - FIRST_PID, lag, ring_bytes(machine));
+           fed, dropped, shortened, machine->next_pid - FIRST_PID, lag, ring_bytes(machine));
 }
 
 static void obey(struct machine *machine, char *line)

@@ -103,6 +103,7 @@ void outlet_write_pieces(struct outlet *outlet, const struct captured *sample, u
                          struct capture_cpu *cpu, uint64_t period)
 {
     uint64_t needed = outlet->head - __atomic_load_n(&outlet->control->data_tail, __ATOMIC_ACQUIRE);
+    cpu->shortened += sample->stack_used > (outlet->size - needed) / 2;
     for (const struct captured *each = sample; each; each = each->next)
         needed += each->header->size;
     if (needed >= outlet->size) {

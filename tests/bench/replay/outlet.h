@@ -23,6 +23,6 @@ void outlet_close(struct outlet *outlet);
 
 /* Writes the record as if the main thread of `pid` had caused it now, or counts it as lost. */
 void outlet_write(struct outlet *outlet, const struct captured *record, uint32_t pid);
-/* The same for a sample of the BPF program's, which is lost where that would cut it to fit. */
+/* The same for the BPF program's. Where that would cut a stack, it stays whole but is counted. */
 void outlet_write_pieces(struct outlet *outlet, const struct captured *sample, uint32_t pid,
                          struct capture_cpu *cpu, uint64_t period);
