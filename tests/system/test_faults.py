@@ -28,12 +28,13 @@ pytestmark = pytest.mark.root
 
 
 def test_names_pending_at_a_kill_are_completed_where_files_remain(daemon, spawn, directory):
-    daemon.record("--", build("ratio.c"), 20)
+    by_perf = "--capture", "perf"  # or the kernel's names would not wait for the inspector
+    daemon.record(*by_perf, "--", build("ratio.c"), 20)
     kept, replaced = put(chain("spin_a"), directory / "kept"), put(chain("spin_b"), directory / "b")
     shell = spawn(
         "sh", "-c", f"echo; read _; {kept}; {replaced}; head -c 1G /dev/zero >/dev/null; exec cat"
     )
-    recording = daemon.detach("-p", shell.pid)
+    recording = daemon.detach(*by_perf, "-p", shell.pid)
 
     def leaves(client, module):
         return dict(
