@@ -73,8 +73,8 @@ static void read_stack(struct cursor *in, struct user_state *user)
     user->copy_is_full = used == reserved;
 }
 
-bool record_parse_sample(const struct ring_record *record, uint64_t sample_type,
-                             unsigned max_chain, struct sample *sample, struct cursor *raw)
+bool record_parse_sample(const struct ring_record *record, uint64_t sample_type, unsigned max_chain,
+                         struct sample *sample, struct cursor *raw)
 {
     struct cursor in = record->body;
     unsigned mode = record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;

@@ -21,8 +21,8 @@ int64_t record_sample_time(const struct ring_record *record);
  * It leaves the CPU and the channel to the caller, and the weight if the record has none. `raw` is
  * for a `sample_type` that has such a part.
  */
-bool record_parse_sample(const struct ring_record *record, uint64_t sample_type,
-                             unsigned max_chain, struct sample *sample, struct cursor *raw);
+bool record_parse_sample(const struct ring_record *record, uint64_t sample_type, unsigned max_chain,
+                         struct sample *sample, struct cursor *raw);
 /* For any record but a sample. */
 bool record_parse_origin(const struct ring_record *record, struct record_origin *origin);
 /* Of any record; 0 if it is malformed. */

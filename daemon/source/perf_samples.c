@@ -60,7 +60,7 @@ static void take_sample(struct source *source, const struct ring_record *record,
     struct sample sample;
     struct cursor raw = {0};
     if (!event || !record_parse_sample(record, event->variants.at->attr.sample_type,
-                                           plan->max_chain, &sample, &raw)) {
+                                       plan->max_chain, &sample, &raw)) {
         count_one_lost(source, LOSS_MALFORMED, record_time(record));
         return;
     }

@@ -172,7 +172,8 @@ static int build(struct building *building)
     const struct query query = {writer->db, &caller, NULL, &writer->error};
     struct profile *profile = building->sums.profile = &building->profile;
     Pmcd__Filter filter = PMCD__FILTER__INIT;
-    AUTO_FREE char *id = filter.recording = mem_printf("%lld", (long long)summing->recording_id);
+    AUTO_FREE char *id = mem_printf("%lld", (long long)summing->recording_id);
+    filter.recording = id;
     profile_begin(profile, PROFILE_STACKS | PROFILE_TASKS | PROFILE_ONLY_IDENTITIES);
     TRY(list_parts(building));
     TRY(selection_open(&profile->selection, &query, &filter));

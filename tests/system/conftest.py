@@ -12,6 +12,11 @@ from support.page import SIZE, Page
 CLONE_NEWNS = 0x20000
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items[:] = items[:: int(os.environ.get("EVERY", 1))]
+
+
 def pytest_runtest_setup(item):
     if os.geteuid() == 0:
         return

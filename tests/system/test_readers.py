@@ -137,9 +137,11 @@ def test_requests_that_always_overlap_cost_no_samples(cgroup, spawn):
 
     with Daemon(config=CAPPED) as daemon, Web(daemon.db) as web:
         restless(spawn, cgroup=cgroup)
+        filler = persist(daemon, cgroup, *FAST)
+        wait_for(lambda: column(daemon, filler, "expired"), "the cap", timeout=2 * TIMEOUT)
+        daemon.run("stop", filler)
         # Faster, what comes in the seconds that a reader may take would be several times the cap.
         recording = persist(daemon, cgroup, "-F", 999, *FAST[2:])
-        wait_for(lambda: column(daemon, recording, "expired"), "the cap", timeout=2 * TIMEOUT)
         enough = stored() + 4000  # to fill the WAL several times
         with concurrent.futures.ThreadPoolExecutor() as pool:
             quick, *slow = [pool.submit(poll, rows) for rows in (1, 10**6, 10**6, 10**6)]

@@ -54,7 +54,8 @@ static void drain(struct ring *ring, struct program *program)
         uint32_t type = record.header.type;
         bool is_exec = type == PERF_RECORD_COMM && record.header.misc & PERF_RECORD_MISC_COMM_EXEC;
         if (type == PERF_RECORD_SAMPLE) {
-            need(record_parse_sample(&record, program->attr.sample_type, UINT32_MAX, &sample, &(struct cursor){0}),
+            need(record_parse_sample(&record, program->attr.sample_type, UINT32_MAX, &sample,
+                                     &(struct cursor){0}),
                  "parse a sample");
             origin = (struct record_origin){0, sample.pid, sample.tid, sample.time};
             keep(&program->samples, &record, origin, sample.user.stack,

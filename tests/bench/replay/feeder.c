@@ -186,7 +186,7 @@ static void obey(struct machine *machine, char *line)
         attach(machine, (pid_t)number, rest);
     else if (strcmp(verb, "start") == 0 && machine->board && rate > 0)
         start(machine, number, rate);
-    else if (strcmp(verb, "run") == 0 && machine->live.len)
+    else if (strcmp(verb, "run") == 0 && machine->board && machine->live.len)
         run(machine, number, rate);
     else
         give_up("take this order now; the top of feeder.c lists them");
