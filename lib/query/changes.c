@@ -173,8 +173,8 @@ static int add_side(struct changes *changes, const struct change *change, bool i
 {
     struct selection *selection = &changes->profile.selection;
     Pmcd__Filter filter = changes->filter;
-    AUTO_FREE char *id = filter.recording =
-        mem_printf("%lld", (long long)selection->recording.message.id);
+    AUTO_FREE char *id = mem_printf("%lld", (long long)selection->recording.message.id);
+    filter.recording = id;
     AUTO_FREE Pmcd__Report__By *exact = mem_zeroed(filter.n_exact + 1, sizeof(*exact));
     for (size_t i = 0; i < filter.n_exact; i++)
         exact[i] = filter.exact[i];
