@@ -36,7 +36,12 @@ def cpu_seconds(pids):
 
 
 def family_of(pid):
-    return [pid, *harness.children(pid)]
+    """It starts no process, which the profiler would have to follow."""
+    family = [pid]
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            family += map(int, children.read_text().split())
+    return family
 
 
 def family_cpu(pid):
