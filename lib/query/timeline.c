@@ -146,6 +146,8 @@ static int rank_by_base(struct timeline *timeline)
     AUTO_MAP weights = {0};
     TRY(ranking_make(&timeline->base, &timeline->grouping, &ranks, NULL));
     vec_each(rank, &ranks) {
+        if (!rank->self) /* it is only ever a caller */
+            continue;
         uint32_t key = key_of(&keys, rank);
         map_put(&weights, key, 0, map_get(&weights, key, 0) + rank->self);
     }

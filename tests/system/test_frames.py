@@ -243,6 +243,12 @@ def test_the_manuals_query_finds_the_application(shop):
     assert languages == [(None,), ("php",), ("python",), ("ruby",)]
 
 
+def test_a_timeline_by_function_takes_a_base_whose_callers_have_no_time_of_their_own(shop):
+    with Web(shop.db) as web:
+        rows = web.rows("timeline", recording="shop", by="function", frames="app", base_since=1)
+    assert rows and all(row["base_total"] == row["total"] for row in rows)
+
+
 def test_routes_take_frames(shop):
     with Web(shop.db) as web:
         assert web.json("top", recording="shop")["frames"] == "all"
