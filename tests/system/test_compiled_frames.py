@@ -175,7 +175,9 @@ def test_in_a_container(daemon):
 @for_each()
 @CAPTURES
 def test_code_that_is_replaced_never_takes_another_name(daemon, runtime, capture):
-    flags = ["-XX:+UseSerialGC", "-Xmx32m"] if runtime.language == "java" else []
+    # The loop that calls each class could else have an earlier one inlined, and rightly its name.
+    apart = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,*::applyAsLong"]
+    flags = ["-XX:+UseSerialGC", "-Xmx32m", *apart] if runtime.language == "java" else []
     # V8 gives no sure evidence of its code, so we go by what was there at nearly that time.
     doubt = 300_000_000 if runtime.language == "javascript" else 0
     command = runtime.command("churn", 2.5, 60, flags=flags)
