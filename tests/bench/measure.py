@@ -36,12 +36,7 @@ def cpu_seconds(pids):
 
 
 def family_of(pid):
-    """It starts no process, which the profiler would have to follow."""
-    family = [pid]
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(OSError):
-            family += map(int, children.read_text().split())
-    return family
+    return [pid, *harness.children(pid)]
 
 
 def family_cpu(pid):

@@ -1,6 +1,7 @@
 """Runs the real programs, for the system tests and the benchmarks."""
 
 import atexit
+import contextlib
 import fcntl
 import functools
 import json
@@ -155,8 +156,10 @@ class Client:
     def refusal(self, *arguments, status=1):
         """The one line with which a command fails."""
         done = self.run(*arguments, status=status)
-        assert done.stdout == "" and done.stderr.count("\n") == 1, done
-        return done.stderr
+        # Any recording can have skipped periods, and then begins its answers with this.
+        said = re.sub(r"^pmcctl: [\d,]+ periods of this time have no sample.*\n", "", done.stderr)
+        assert done.stdout == "" and said.count("\n") == 1, done
+        return said
 
     def json(self, command, *arguments):
         return json.loads(self.run(command, "--json", *arguments).stdout)
@@ -326,8 +329,13 @@ def cgroup_root():
 
 
 def children(pid):
-    found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True)
-    return [int(word) for word in found.stdout.split()]
+    """It starts no process, which a profiler would have to follow."""
+    found = []
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                found += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
+    return sorted(found)
 
 
 def release(number):

@@ -69,7 +69,7 @@ def test_samples_that_waited_for_rules_at_a_kill_are_counted_as_lost(daemon, spa
         wait_for(lambda: column(daemon, recording, "taken - samples - lost"), "samples to wait")
         daemon.kill()
     with daemon.again() as second:
-        [(reason, count)] = second.sql("SELECT reason, count FROM losses")
+        [(reason, count)] = second.sql("SELECT reason, count FROM losses WHERE unit = 'samples'")
         assert reason == "daemon-died" and count == column(second, recording, "lost") > 0
         check_whole(second.db)
 

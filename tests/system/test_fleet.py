@@ -260,7 +260,8 @@ def test_a_lost_answer_is_retried_and_counted_once(single, hosts):
         url = f"http://127.0.0.1:{port}?database={single.name}"
         with pushing(single, client.db, "--clickhouse", url) as log:
             wait_for(lambda: "up to date, as" in log(), "the pusher to succeed")
-    assert log().count("trying again in") == 4
+    assert withheld >= {"frames", "stacks", "samples", "recordings"}
+    assert log().count("trying again in") == len(withheld - {None})
     assert single.value("SELECT count() FROM samples") > report([client])["samples"]
     check_equal(single, [client])
 

@@ -48,11 +48,12 @@ def store(shards):
 
 @pytest.fixture(scope="module")
 def recorded():
-    """A stopped recording, all of which lies within its last five seconds."""
+    """A stopped recording without losses, all of which lies within its last five seconds."""
     client = local_client()
     client.record("-F", 5000, "--", build("ratio.c", "-g"), 300)
     last = client.value("SELECT max(time_ns) FROM samples")
     change(client, f"UPDATE recording SET updated_ns = started_ns, stopped_ns = {last}")
+    change(client, "DELETE FROM loss WHERE unit = 'periods'")
     return client
 
 

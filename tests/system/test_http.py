@@ -185,7 +185,8 @@ def with_losses(stored, directory):
     """A copy, since losses cannot be had at a chosen time."""
     copy = directory / "copy.db"
     start = stored.value("SELECT started_ns FROM recordings WHERE id = 3")
-    script = f"""INSERT INTO loss VALUES (3, {start + 1}, 'ring', 'samples', 7);
+    script = f"""DELETE FROM loss WHERE unit = 'periods';
+        INSERT INTO loss VALUES (3, {start + 1}, 'ring', 'samples', 7);
         INSERT INTO gap VALUES (3, {start + 50 * MILLISECOND}, 'down', {start + 60 * MILLISECOND},
                                 NULL);
         UPDATE recording SET lost = 7, expired_lost = 2 WHERE id = 3"""
