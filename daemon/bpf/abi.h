@@ -145,6 +145,7 @@ struct traced_thread {
     /* Of its wait. `since` is 0 while it runs, and moves on when the daemon claims a part. */
     int64_t began, since, woken, throttled;
     uint64_t queue, queue_throttled_ns; /* its cgroup's run queue, as it was at the start */
+    uint64_t cpu_time;                  /* the thread's own, likewise */
     int64_t wait_credit, waking_credit;
     uint64_t futex; /* of its latest wait that had a `first` waking */
     int64_t first_waking;

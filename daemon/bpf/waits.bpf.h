@@ -83,6 +83,7 @@ static __always_inline void begin_wait(struct traced_thread *thread, struct task
     thread->woken = state == TASK_WAKING ? now : 0;
     thread->throttled = thread->is_preempted && is_throttled(task) ? now : 0;
     note_queue(thread, task);
+    thread->cpu_time = task->se.sum_exec_runtime;
     thread->began = thread->since = now;
 }
 
@@ -161,7 +162,8 @@ static __always_inline void describe_wait(struct capture_wait *wait,
 
 /* Returns whether it was chosen. */
 static __always_inline bool end_wait(void *context, struct traced_thread *thread,
-                                     struct task_struct *task, int64_t least_wait, int64_t now)
+                                     struct task_struct *task, int64_t least_wait, int64_t now,
+                                     bool has_run)
 {
     int64_t since = __sync_lock_test_and_set(&thread->since, 0);
     thread->came_in = now;
@@ -178,7 +180,7 @@ static __always_inline bool end_wait(void *context, struct traced_thread *thread
     thread->throttled = find_throttled(thread, task, now);
     describe_wait(&piece->detail.wait, thread, task, since, now);
     piece->detail.wait.weight = weight;
-    long size = bpf_get_task_stack(task, output.scratch->bytes, CAPTURE_CHAIN * 8, 0);
+    long size = has_run ? 0 : bpf_get_task_stack(task, output.scratch->bytes, CAPTURE_CHAIN * 8, 0);
     piece->size = size > 0 ? size : 0;
     trace_end(&output);
     return true;
@@ -200,6 +202,10 @@ int pmcd_choose(uint64_t *context)
     if (leaving || coming)
         now = (int64_t)bpf_ktime_get_ns();
     if (leaving) {
+        /* The kernel does not tell of every switch. Then CPU time shows when the thread came in. */
+        if (leaving->since)
+            end_wait(context, leaving, before, set->least_wait,
+                     now - (int64_t)(before->se.sum_exec_runtime - leaving->cpu_time), true);
         begin_wait(leaving, before, context[0], now);
         int64_t own = leave(leaving, before, is_in_call, set->least_wait);
         /* With both, it is between the end of a call and the copy that is made there. */
@@ -208,7 +214,8 @@ int pmcd_choose(uint64_t *context)
         stack = stack ?: own;
     }
     tell_stack(context, stack);
-    if (coming && end_wait(context, coming, next, set->least_wait, now) && coming->is_in_call)
+    if (coming && end_wait(context, coming, next, set->least_wait, now, false) &&
+        coming->is_in_call)
         cpu->owed_stack = coming->stack;
     return 0;
 }

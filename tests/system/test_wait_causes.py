@@ -103,11 +103,13 @@ def test_short_waits_are_weighed_and_long_ones_are_exact(daemon, spawn):
     daemon.run("stop", recording)
     stacks = daemon.stacks(*OFF, "--weight", "--tid", workload.pid)
     naps, short = stacks.through("chatter", "nap"), stacks.through("chatter", "pass_on")
-    assert naps.count == pytest.approx(1000 * naps_us, rel=0.05)
+    # A wait whose end the kernel did not tell of has its length, but no stack.
+    cut = stacks.count - stacks.whole().count
+    assert 0.95 * 1000 * naps_us - cut < naps.count < 1.05 * 1000 * naps_us
+    assert cut < 0.02 * stacks.count + naps.count / 3
     # The kernel's clock gives a thread part of each switch, which is about as long as these waits.
     assert 0.5 < short.count / (1000 * (off_us - naps_us)) < 1.5
     assert daemon.value("SELECT samples FROM recordings") < 50000
-    assert stacks.whole().count > 0.98 * stacks.count
     assert daemon.sql("SELECT taken - samples, lost FROM recordings") == [(0, 0)]
 
 
