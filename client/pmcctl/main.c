@@ -33,10 +33,10 @@ static const struct command commands[] = {
             "  container, host, time, syscall and field:NAME\n"
             "SELF is the share spent in a function itself, and TOTAL adds what it called.\n"},
     {"top", "[REC]", "watch where the time goes, live",
-     OPTIONS_TOP | OPTIONS_CAPTURE | OPTIONS_FILTER, 0, 1, command_top,
+     OPTIONS_TOP | OPTIONS_CAPTURE | OPTIONS_FILTER | OPTIONS_NO_JSON, 0, 1, command_top,
      "It shows REC, or else a running recording of -p PIDS or of the whole machine. If\n"
      "there is none it makes one, and removes it at the end. Keys are on the screen.\n"},
-    {"view", "[REC]", "open a recording in a browser", OPTIONS_VIEW, 0, 1, command_view,
+    {"view", "[REC]", "open a recording in a browser", OPTIONS_NO_JSON, 0, 1, command_view,
      LATEST "It serves the page to you alone, on loopback, until Ctrl-C. It runs $BROWSER, or\n"
             "xdg-open if there is a display, and prints the address.\n"},
     {"annotate", "FUNCTION [REC]", "show a function's source lines and instructions, with shares",
@@ -57,7 +57,8 @@ static const struct command commands[] = {
     {"ps", "[REC]", "show the process tree, with each one's share", OPTIONS_FILTER, 0, 1,
      command_ps, LATEST},
     {"export", "[REC]", "write a profile for another tool",
-     OPTIONS_EXPORT | OPTIONS_OUTPUT | OPTIONS_FILTER | OPTIONS_FLEET, 0, 1, command_export,
+     OPTIONS_EXPORT | OPTIONS_OUTPUT | OPTIONS_FILTER | OPTIONS_FLEET | OPTIONS_NO_JSON, 0, 1,
+     command_export,
      LATEST "Without --format, the ending of -o tells it, as in flame.svg or cpu.pb.gz.\n"},
     {"query", "SQL", "run one read-only SQL statement", OPTIONS_CSV, 1, 1, command_query,
      "The views are recordings, events, processes, threads, mappings, samples, stacks,\n"

@@ -60,19 +60,24 @@ static const struct generic {
     CACHE_PAIR("node-store", "s", NODE, WRITE, "stores to local memory"),
 };
 
+static bool encode_with_pfm(const struct generic *event, struct perf_event_attr *attr)
+{
+    AUTO_FREE char *qualified = mem_printf("perf::%s", event->name);
+    const char *reason;
+    return pfm_encode(qualified, attr, &reason) >= 0;
+}
+
 const char *generic_encode(const char *name, struct perf_event_attr *attr)
 {
     for (const struct generic *event = generics; event < generics + LENGTH(generics); event++) {
         if (strcasecmp(name, event->name) != 0 &&
             !(event->alias && strcasecmp(name, event->alias) == 0))
             continue;
-        AUTO_FREE char *qualified = mem_printf("perf::%s", event->name);
-        const char *reason;
         /*
          * Their numbers are fixed by the kernel's interface. libpfm4 lacks a few, and for the
          * kernel's own events is not worth its 3 ms and its memory.
          */
-        if (event->type == PERF_TYPE_SOFTWARE || pfm_encode(qualified, attr, &reason) < 0)
+        if (event->type == PERF_TYPE_SOFTWARE || !encode_with_pfm(event, attr))
             *attr = (struct perf_event_attr){.type = event->type, .config = event->config};
         return event->name;
     }

@@ -145,11 +145,14 @@ def let_sum(path, max_age):
         return used
 
 
+def write_single(writer, since, until):
+    writer.add_single(since, until)
+    writer.finish(since, until)
+
+
 def summing_row(directory, seed, count, cost, until):
-    writer = Writer(directory / "hour.db", seed, count)
     until -= until % HOUR
-    writer.add_single(until - HOUR, until)
-    writer.finish(until - HOUR, until)
+    write_single(Writer(directory / "hour.db", seed, count), until - HOUR, until)
     ns = let_sum(directory / "hour.db", DAY) * 1e9 / (RATE * 3600)
     target = "a tenth: " + verdict(ns < cost / 10, "the cost of summing")
     return [
@@ -187,9 +190,8 @@ def size_rows(client, until):
 
 def stacks_row(path, seed, count, until):
     """Through the daemon, whose query_memory holds. The month's names vary too little for this."""
-    writer, client = Writer(path, seed, count, renamed=5), harness.Client("--db", path, db=path)
-    writer.add_single(until - 3 * HOUR, until)
-    writer.finish(until - 3 * HOUR, until)
+    write_single(Writer(path, seed, count, renamed=5), until - 3 * HOUR, until)
+    client = harness.Client("--db", path, db=path)
     with harness.Daemon(db=client.db, config=KEEP_SUMS) as daemon:
         for minutes in 30, 45, 60, 90, 120, 180:
             recent = ("--no-sums", *window(until - minutes * MINUTE, until))

@@ -114,7 +114,7 @@ void flags_print(unsigned groups)
 {
     for (const struct flag *flag = flags; flag < flags + LENGTH(flags); flag++) {
         if (!(flag->groups & (groups | OPTIONS_GLOBAL)) ||
-            (flag->id == JSON && groups & (OPTIONS_TOP | OPTIONS_EXPORT | OPTIONS_VIEW)))
+            (flag->id == JSON && groups & OPTIONS_NO_JSON))
             continue;
         AUTO_FREE char *name = mem_printf("--%s %s", flag->name, flag->argument ?: "");
         printf(flag->id < SOCKET ? "  -%c, " : "      ", (int)flag->id);

@@ -22,6 +22,6 @@ enum option_group {
     OPTIONS_TASKS = 1 << 17, /* goes with OPTIONS_TARGET, and only chooses threads */
     OPTIONS_STACKS = 1 << 18,
     OPTIONS_CHANGES = 1 << 19,
-    OPTIONS_VIEW = 1 << 20,
-    OPTIONS_GLOBAL = 1 << 30, /* every command's */
+    OPTIONS_NO_JSON = 1 << 20, /* its help leaves out --json */
+    OPTIONS_GLOBAL = 1 << 30,  /* every command's */
 };
