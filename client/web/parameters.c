@@ -291,6 +291,7 @@ int call_parse(const struct route *route, const char *query, const char *body, s
     made->filter.no_sums = made->has_no_sums;
     made->filter.no_kernel = made->has_no_kernel;
     units_settle_window(&made->since, &made->until);
+    units_settle_window(&made->base_since, &made->base_until);
     WIRE_SET_BOUND(made->filter, since, made->since);
     WIRE_SET_BOUND(made->filter, until, made->until);
     WIRE_LEND(made->filter, labels, made->labels);
