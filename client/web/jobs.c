@@ -158,7 +158,7 @@ __attribute__((noreturn)) static void work(const struct job *job, int fd)
 #endif
     prepare_heap();
     struct body body = {RESULT_FD};
-    int status = call_run(job->call, settings, job->server->cache, &body);
+    int status = call_run(job->call, settings, job->server->caches, &body);
     _exit(body_finish(&body, status) < 0);
 }
 

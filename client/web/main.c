@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "db/privilege.h"
 #include "query/sample_cache.h"
+#include "query/stack_cache.h"
 #include "web/clients.h"
 #include "web/jobs.h"
 
@@ -169,7 +170,9 @@ static int serve(struct server *server, struct error *error)
     TRY(fd);
     TRY(token_load(&server->token, settings->token_path, settings->creates_token, error));
     TRY(load_tls(server, error));
-    if (settings->cache_bytes && !(server->cache = sample_cache_new(settings->cache_bytes)))
+    if (settings->cache_bytes &&
+        (!(server->caches.samples = sample_cache_new(settings->cache_bytes)) ||
+         !(server->caches.stacks = stack_cache_new(settings->cache_bytes / 4))))
         return fail(error, errno, "cannot set aside memory for the cache: %m" CURE "lower --cache");
     file_raise_limit();
     signal(SIGPIPE, SIG_IGN);

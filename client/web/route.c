@@ -229,7 +229,7 @@ static int status_of(int result)
     return result < 0 ? 500 : 200;
 }
 
-int call_run(struct call *call, const struct settings *settings, struct sample_cache *cache,
+int call_run(struct call *call, const struct settings *settings, struct query_caches caches,
              struct body *body)
 {
     static const struct query_terms terms = {"since", "until", "--query-memory"};
@@ -238,7 +238,7 @@ int call_run(struct call *call, const struct settings *settings, struct sample_c
     struct query_caller caller = {.uid = UINT32_MAX,
                                   .terms = &terms,
                                   .memory_bytes = settings->query_bytes,
-                                  .sample_cache = cache};
+                                  .caches = caches};
     AUTO_DB *db = NULL;
     int status = format_open_file(settings->db_path, &db, &caller.writer_is_gone, &error) < 0
                      ? 503

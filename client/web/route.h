@@ -59,5 +59,5 @@ int call_parse(const struct route *route, const char *query, const char *body, s
                struct error *error);
 void call_free(struct call *call);
 /* In a worker. Returns the HTTP status. */
-int call_run(struct call *call, const struct settings *settings, struct sample_cache *cache,
+int call_run(struct call *call, const struct settings *settings, struct query_caches caches,
              struct body *body);

@@ -4,6 +4,7 @@
 #include <event2/http.h>
 #include <openssl/types.h>
 
+#include "query/query.h"
 #include "web/settings.h"
 #include "web/token.h"
 
@@ -13,7 +14,7 @@ struct server {
     const struct settings *settings;
     struct token token;
     SSL_CTX *tls;               /* or NULL */
-    struct sample_cache *cache; /* likewise; only workers use it */
+    struct query_caches caches; /* likewise; only workers use them */
     struct event_base *base;
     struct evconnlistener *listener; /* NULL once it is shutting down */
     struct event *sweep;

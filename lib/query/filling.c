@@ -14,7 +14,10 @@ static int read_samples(struct profile *profile, int64_t since_ns, int64_t until
 {
     CLEANUP(stack_reader_freep) struct stack_reader *stacks = NULL;
     TRY(stack_reader_new(profile, &stacks));
-    return samples_read(profile, stacks, since_ns, until_ns);
+    TRY(stack_reader_use_cache(stacks));
+    TRY(samples_read(profile, stacks, since_ns, until_ns));
+    stack_reader_share(stacks);
+    return 0;
 }
 
 static int read_plan(struct profile *profile, const sum_plan *plan)

@@ -6,7 +6,11 @@
 
 struct profile;
 struct query;
-struct sample_cache;
+/* Either may be NULL. */
+struct query_caches {
+    struct sample_cache *samples;
+    struct stack_cache *stacks;
+};
 
 /* What the caller's users know these by, for errors. */
 struct query_terms {
@@ -23,9 +27,9 @@ struct query_caller {
     int64_t unread_ns; /* how long replies may go on coming from one transaction; likewise */
     bool (*is_cancelled)(void *context); /* may be NULL; called from any thread */
     void *context;
-    bool writer_is_gone;               /* so what the file calls running was interrupted */
-    struct sample_cache *sample_cache; /* may be NULL */
-    sqlite3 *base_db;                  /* if set, the base of a comparison is read from here */
+    bool writer_is_gone; /* so what the file calls running was interrupted */
+    struct query_caches caches;
+    sqlite3 *base_db; /* if set, the base of a comparison is read from here */
     /* If set, samples come from here and not from the database. It also sets up the selection. */
     int (*fill_profile)(struct profile *profile, const struct query *query,
                         const Pmcd__Filter *filter);

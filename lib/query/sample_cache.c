@@ -1,9 +1,7 @@
 #include "query/sample_cache.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-
 #include "base/clock.h"
+#include "base/shared_memory.h"
 #include "format/schema.h"
 
 enum { BLOCKS = 1 << 14 };
@@ -39,27 +37,15 @@ struct reading {
 
 struct sample_cache *sample_cache_new(uint64_t bytes)
 {
-    struct sample_cache *cache = mmap(NULL, sizeof(*cache) + bytes, PROT_READ | PROT_WRITE,
-                                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (cache == MAP_FAILED)
-        return NULL;
-    pthread_mutexattr_t kind;
-    pthread_mutexattr_init(&kind);
-    pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
-    pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(&cache->lock, &kind);
-    pthread_mutexattr_destroy(&kind);
-    cache->capacity = bytes / sizeof(*cache->ring);
+    struct sample_cache *cache = shared_memory_new(sizeof(*cache) + bytes);
+    if (cache)
+        cache->capacity = bytes / sizeof(*cache->ring);
     return cache;
 }
 
 static bool lock(struct sample_cache *cache)
 {
-    int result = pthread_mutex_lock(&cache->lock);
-    if (result != EOWNERDEAD)
-        return result == 0;
-    memset(cache->blocks, 0, sizeof(cache->blocks));
-    return pthread_mutex_consistent(&cache->lock) == 0;
+    return shared_memory_lock(&cache->lock, cache->blocks, sizeof(cache->blocks));
 }
 
 /* An event's seconds take neighbouring places, so they never displace each other. */
@@ -121,14 +107,14 @@ static int load(struct reading *reading)
     const struct query *query = reading->selection->query;
     const struct block_name *name = &reading->name;
     reading->samples.len = 0;
-    if (recall(query->caller->sample_cache, reading))
+    if (recall(query->caller->caches.samples, reading))
         return 0;
     map_free(&reading->latest);
     TRY(sample_cursor_each(
         &reading->cursor,
         selection_samples(reading->selection, name->start_ns, name->start_ns + SECOND), take_sample,
         reading));
-    keep(query->caller->sample_cache, reading);
+    keep(query->caller->caches.samples, reading);
     return 0;
 }
 
@@ -173,7 +159,7 @@ void sample_cache_narrow(const struct selection *selection, int64_t step_ns, int
             first = MAX(MAX(*since_ns, settled_ns - recent_ns),
                         MAX(MAX(recording->started_ns, recording->expired_ns), 1)),
             last = MIN(*until_ns, settled_ns);
-    if (!selection->query->caller->sample_cache || strcmp(recording->state, "running") != 0 ||
+    if (!selection->query->caller->caches.samples || strcmp(recording->state, "running") != 0 ||
         step_ns % SECOND || last <= first || last - first < 2 * SECOND) {
         *since_ns = *until_ns;
         return;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "format/migration.h"
 #include "format/stack_decoder.h"
+#include "query/stack_cache.h"
 
 struct frame {
     int64_t module_id, function_id, source_id;
@@ -23,7 +24,7 @@ struct symbol {
     uint32_t name; /* 1 + where it starts in the segment's `texts` */
     uint32_t text;
     /* Where only functions are told apart, this saves looking the same one up for each address. */
-    uint32_t location; /* + 1 */
+    uint32_t location;
     bool is_inlined;
     int64_t module_id;
 };
@@ -43,7 +44,8 @@ struct stack_reader {
     struct segment_reader segments;
     struct stack_decoder decoder;
     sqlite3_stmt *read_module;
-    struct map binaries; /* module id -> index + 1 */
+    struct map binaries;        /* module id -> index + 1 */
+    struct known_stacks *known; /* may be NULL */
 };
 
 static void free_names(void *state)
@@ -162,22 +164,14 @@ static uint32_t name_by_address(struct profile *profile, const struct binary *bi
     return intern_text(&profile->selection.texts, name);
 }
 
-static int locate(struct stack_reader *reader, struct read_segment *segment, int64_t id)
+/* Returns the index of a location, or a failure. */
+static int find_location(struct stack_reader *reader, const struct frame *frame, bool is_inlined)
 {
     struct profile *profile = reader->profile;
-    struct names *names = segment->state[SEGMENT_FOR_NAMES];
-    TRY(segment_reader_load(&reader->segments, segment, SEGMENT_FRAMES, id, keep_frame, names));
-    const struct frame *frame = &names->frames[id - segment->first_id];
-    struct step *step = &names->steps[id - segment->first_id];
-    if (!frame->module_id)
-        return segment_reader_damaged(&reader->segments, "frame", id);
     struct symbol *function = NULL, *source = NULL;
     TRY(find_symbol(reader, frame->function_id, &function));
-    bool is_inlined = step->outer;
-    if (function && function->module_id == frame->module_id && function->is_inlined == is_inlined) {
-        step->location = function->location;
-        return 0;
-    }
+    if (function && function->module_id == frame->module_id && function->is_inlined == is_inlined)
+        return (int)function->location;
     TRY(find_symbol(reader, frame->source_id, &source));
     int binary = find_binary(reader, frame->module_id);
     TRY(binary);
@@ -199,10 +193,35 @@ static int locate(struct stack_reader *reader, struct read_segment *segment, int
             module->language ||
             (module->is_anonymous &&
              (!function || text_equal(profile_text(profile, module->name), "[anon]")));
-    step->location = profile_add_location(profile, location) + 1;
+    uint32_t index = profile_add_location(profile, location);
     if (function && !(profile->detail & (PROFILE_LINES | PROFILE_ADDRESSES)))
-        *function = (struct symbol){function->name, function->text, step->location, is_inlined,
-                                    frame->module_id};
+        *function =
+            (struct symbol){function->name, function->text, index, is_inlined, frame->module_id};
+    if (reader->known)
+        known_stacks_add_function(reader->known, index,
+                                  &(struct function_ids){frame->module_id, frame->function_id,
+                                                         frame->address, is_inlined});
+    return (int)index;
+}
+
+static int find_function(void *reader, const struct function_ids *ids)
+{
+    return find_location(reader,
+                         &(struct frame){ids->module_id, ids->function_id, .address = ids->address},
+                         ids->is_inlined);
+}
+
+static int locate(struct stack_reader *reader, struct read_segment *segment, int64_t id)
+{
+    struct names *names = segment->state[SEGMENT_FOR_NAMES];
+    TRY(segment_reader_load(&reader->segments, segment, SEGMENT_FRAMES, id, keep_frame, names));
+    const struct frame *frame = &names->frames[id - segment->first_id];
+    struct step *step = &names->steps[id - segment->first_id];
+    if (!frame->module_id)
+        return segment_reader_damaged(&reader->segments, "frame", id);
+    int location = find_location(reader, frame, step->outer);
+    TRY(location);
+    step->location = location + 1;
     return 0;
 }
 
@@ -229,7 +248,25 @@ static int descend(void *reader, int64_t frame_id, uint32_t *node)
 
 int stack_reader_find(struct stack_reader *reader, int64_t stack_id, struct entry *entry)
 {
-    return stack_decoder_read(&reader->decoder, stack_id, &entry->node, &entry->cut);
+    int is_known = reader->known ? known_stacks_find(reader->known, stack_id, entry) : 0;
+    if (is_known)
+        return MIN(is_known, 0);
+    TRY(stack_decoder_read(&reader->decoder, stack_id, &entry->node, &entry->cut));
+    if (reader->known)
+        known_stacks_add(reader->known, stack_id, entry);
+    return 0;
+}
+
+int stack_reader_use_cache(struct stack_reader *reader)
+{
+    return known_stacks_new(reader->profile, &reader->segments, find_function, reader,
+                            &reader->known);
+}
+
+void stack_reader_share(const struct stack_reader *reader)
+{
+    if (reader->known)
+        known_stacks_share(reader->known);
 }
 
 void stack_reader_free(struct stack_reader *reader)
@@ -237,6 +274,7 @@ void stack_reader_free(struct stack_reader *reader)
     segment_reader_release(&reader->segments);
     sqlite3_finalize(reader->read_module);
     map_free(&reader->binaries);
+    known_stacks_free(reader->known);
     free(reader);
 }
 

@@ -1,4 +1,4 @@
-"""pmcd-web keeps recent samples in memory, which must change no answer."""
+"""pmcd-web keeps recent samples and their stacks in memory, which must change no answer."""
 
 import contextlib
 import fcntl
@@ -48,6 +48,9 @@ def test_answers_are_the_same_as_without_it(running, size):
         ("diff", {"base_until": window["since"], **window}),
         ("timeline", {"event": "page-faults", "step": 1000}),
         ("flamegraph", window),
+        ("top", {"by": "line"}),
+        ("top", {"event": "page-faults"}),
+        ("flamegraph", {}),
     ]
 
     def rows(server, route, parameters):
@@ -97,6 +100,36 @@ def test_it_follows_every_way_in_which_stored_samples_change(running):
         before = stored()
         remove(9)
         assert web.json("top")["samples"] == before
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "UPDATE recording SET updated_ns = updated_ns + 1",
+        "UPDATE recording SET key = key + 1",
+        "INSERT INTO revision VALUES (NULL, 3, 0, 1)",
+    ],
+    ids=["commit", "key", "revision"],
+)
+def test_stacks_are_kept_until_a_frame_can_have_another_name(running, note):
+    path, writer, _ = running
+    symbol = "(SELECT max(id) FROM symbol WHERE name = '{}')".format
+
+    def shows_it(web):
+        """Of whole stacks, and of their leaves."""
+        answers = web.rows("top", limit=0), web.rows("timeline", by="function", limit=0)
+        return ["one_part" in [row["name"] for row in rows] for rows in answers]
+
+    with Web(path) as web:
+        assert shows_it(web) == [True, True]
+        writer.executescript(
+            f"""UPDATE frame SET function_id = {symbol("three_parts")}
+                WHERE function_id = {symbol("one_part")}"""
+        )
+        # The daemon never does that without a note, so this shows that they came from memory.
+        assert shows_it(web) == [True, True]
+        writer.executescript(note)
+        assert shows_it(web) == [False, False]
 
 
 @pytest.mark.long
