@@ -82,7 +82,7 @@ void clients_sweep(struct server *server)
     make_room(server);
     if (server->listener)
         evconnlistener_enable(server->listener);
-    if (kept)
+    if (kept || server->jobs.len || server->idle.len)
         evtimer_add(server->sweep, &(struct timeval){.tv_usec = 250000});
 }
 

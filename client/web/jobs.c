@@ -4,26 +4,19 @@
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <poll.h>
-#include <signal.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "web/body.h"
 #include "web/clients.h"
+#include "web/workers.h"
 
 enum {
     MOST_WAITING = 64,
     MOST_SLEEPING = 16,
     MOST_UNSENT = 256 << 20,
     WAL_GROWTH = 64 << 20,
-    PIPE_BYTES = 1 << 20,
-    RESULT_FD = 3,
     HTTP_TIMEOUT = 504
 };
 
@@ -31,34 +24,30 @@ struct job {
     struct server *server;
     struct evhttp_request *request;
     struct call *call;
-    pid_t pid; /* 0 while it waits its turn */
-    int socket, pipe;
-    struct event *hang_up, *timer, *output;
+    struct worker *worker; /* NULL while it waits its turn */
+    int socket;
+    struct event *hang_up, *timer, *outputs[2];
     struct evbuffer *result; /* all that its worker has written */
 };
 
-/* Returns its wait status. */
-static int end_process(struct job *job, bool by_force)
+static struct worker *take_worker(struct job *job)
 {
-    int status = 0;
-    if (job->pid && by_force)
-        kill(job->pid, SIGKILL);
-    if (job->pid)
-        waitpid(job->pid, &status, 0);
-    job->pid = 0;
-    return status;
+    for (size_t i = 0; i < LENGTH(job->outputs); i++)
+        if (job->outputs[i])
+            event_free(TAKE(job->outputs[i]));
+    return TAKE(job->worker);
 }
 
 static void free_job(struct job *job)
 {
-    end_process(job, true);
+    if (job->worker)
+        worker_end(take_worker(job));
     vec_remove(&job->server->jobs, job);
-    struct event *events[] = {job->hang_up, job->timer, job->output};
+    struct event *events[] = {job->hang_up, job->timer};
     for (size_t i = 0; i < LENGTH(events); i++)
         if (events[i])
             event_free(events[i]);
     scope_close(&job->socket);
-    scope_close(&job->pipe);
     evbuffer_free(job->result);
     call_free(job->call);
     free(job);
@@ -82,22 +71,19 @@ static void finish(struct job *job, int status, const char *refusal)
     jobs_start_waiting(server);
 }
 
-static void on_output(evutil_socket_t fd, short what, void *argument)
+static void on_output(evutil_socket_t unused, short what, void *argument)
 {
-    (void)what;
+    (void)unused, (void)what;
     struct job *job = argument;
-    ssize_t got;
-    static char bytes[1 << 16]; /* the next worker is forked from here, and inherits the stack */
-    while ((got = read(fd, bytes, sizeof(bytes))) > 0 &&
-           evbuffer_add(job->result, bytes, got) == 0) {
-    }
-    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+    int status = worker_read(job->worker, job->result);
+    if (!status)
         return;
-    int status, ending = end_process(job, got != 0);
-    if (got == 0 && ending == 0 && body_receive(job->result, &status)) {
+    if (status > 0) {
+        workers_keep(job->server, take_worker(job));
         finish(job, status, NULL);
         return;
     }
+    int ending = worker_end(take_worker(job));
     log_line("the worker for %s ended with %s %d", job->call->route->path,
              WIFSIGNALED(ending) ? "signal" : "status",
              WIFSIGNALED(ending) ? WTERMSIG(ending) : WEXITSTATUS(ending));
@@ -119,7 +105,7 @@ static void on_timer(evutil_socket_t unused, short what, void *argument)
 {
     (void)unused, (void)what;
     struct job *job = argument;
-    if (job->pid)
+    if (job->worker)
         finish(job, HTTP_TIMEOUT,
                "the request took too long; narrow it with since and until, or raise --query-time");
     else
@@ -131,53 +117,19 @@ static void set_timer(struct job *job, int64_t ns)
     event_add(job->timer, &(struct timeval){ns / SECOND, ns % SECOND / MICROSECOND});
 }
 
-/* A worker starts with no memory, and would spend a fifth of its time on page faults. */
-static void prepare_heap(void)
-{
-    enum { HUGE_PAGE = 2 << 20, USUAL_HEAP = 24 << 20 };
-    mallopt(M_MMAP_THRESHOLD, USUAL_HEAP + HUGE_PAGE);
-    mallopt(M_TRIM_THRESHOLD, 2 * USUAL_HEAP);
-    AUTO_FREE char *room = mem_alloc(USUAL_HEAP);
-    madvise(room + HUGE_PAGE - (uintptr_t)room % HUGE_PAGE, USUAL_HEAP - HUGE_PAGE, MADV_HUGEPAGE);
-}
-
-__attribute__((noreturn)) static void work(const struct job *job, int fd)
-{
-    const struct settings *settings = job->server->settings;
-    signal(SIGTERM, SIG_DFL);
-    signal(SIGINT, SIG_DFL);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || dup2(fd, RESULT_FD) < 0)
-        _exit(1);
-    closefrom(RESULT_FD + 1);
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-    /* The query core keeps to the limit and says so. This is for whatever it does not count. */
-    struct mallinfo2 inherited = mallinfo2();
-    rlim_t room = inherited.arena + inherited.hblkhd + 2 * settings->query_bytes +
-                  3 * (rlim_t)ROUTE_LARGEST_BODY;
-    setrlimit(RLIMIT_DATA, &(struct rlimit){room, room});
-#endif
-    prepare_heap();
-    struct body body = {RESULT_FD};
-    int status = call_run(job->call, settings, job->server->caches, &body);
-    _exit(body_finish(&body, status) < 0);
-}
-
 static bool start(struct job *job)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(job->request));
+    job->worker = workers_ask(job->server, job->call->route, query ?: "",
+                              evhttp_request_get_input_buffer(job->request));
+    if (!job->worker)
         return false;
-    AUTO_CLOSE int theirs = ends[1];
-    job->pipe = ends[0];
-    fcntl(job->pipe, F_SETPIPE_SZ, PIPE_BYTES);
-    pid_t pid = fcntl(job->pipe, F_SETFL, O_NONBLOCK) < 0 ? -1 : fork();
-    if (pid == 0)
-        work(job, theirs);
-    if (pid < 0)
-        return false;
-    job->pid = pid;
-    job->output = event_new(job->server->base, job->pipe, EV_READ | EV_PERSIST, on_output, job);
-    event_add(job->output, NULL);
+    const int fds[] = {job->worker->socket, job->worker->pipe};
+    for (size_t i = 0; i < LENGTH(fds); i++) {
+        job->outputs[i] =
+            event_new(job->server->base, fds[i], EV_READ | EV_PERSIST, on_output, job);
+        event_add(job->outputs[i], NULL);
+    }
     set_timer(job, job->call->sleep_ns + job->server->settings->query_ns);
     return true;
 }
@@ -191,7 +143,9 @@ static struct load measure(const struct server *server)
 {
     struct load load = {0};
     vec_each(job, &server->jobs)
-        ++*((*job)->call->sleep_ns ? &load.sleeping : (*job)->pid ? &load.working : &load.waiting);
+        ++*((*job)->call->sleep_ns ? &load.sleeping
+            : (*job)->worker       ? &load.working
+                                   : &load.waiting);
     return load;
 }
 
@@ -214,9 +168,10 @@ static bool is_resting(struct server *server)
 
 void jobs_start_waiting(struct server *server)
 {
+    workers_end_idle(server, false);
     size_t workers = measure(server).waiting && is_resting(server) ? 0 : server->settings->workers;
     vec_each(job, &server->jobs) {
-        if ((*job)->pid || (!(*job)->call->sleep_ns && measure(server).working >= workers))
+        if ((*job)->worker || (!(*job)->call->sleep_ns && measure(server).working >= workers))
             continue;
         if (clients_unsent(server) > MOST_UNSENT) {
             finish(*job, HTTP_SERVUNAVAIL,
@@ -235,7 +190,7 @@ void jobs_start_waiting(struct server *server)
 void jobs_add(struct server *server, struct evhttp_request *request, struct call *call)
 {
     struct job *job = NEW(struct job);
-    *job = (struct job){server, request, call, .socket = -1, .pipe = -1, .result = evbuffer_new()};
+    *job = (struct job){server, request, call, .socket = -1, .result = evbuffer_new()};
     struct load load = measure(server);
     vec_add(&server->jobs, job);
     /* A copy, since the HTTP layer may close its own, and does not always watch it meanwhile. */
@@ -265,4 +220,5 @@ void jobs_cancel_all(struct server *server)
         free_job(server->jobs.at[0]);
     }
     vec_free(&server->jobs);
+    workers_end_idle(server, true);
 }

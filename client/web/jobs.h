@@ -1,7 +1,6 @@
 /*
- * Each request that needs the database is served by a process of its own, which can be ended at any
- * moment and has hard limits. It finishes before any of its reply is sent, so no client can keep
- * a transaction open.
+ * Each request that needs the database waits its turn for a worker. That finishes before any of the
+ * reply is sent, so no client can keep a transaction open.
  */
 #pragma once
 
@@ -10,6 +9,6 @@
 
 /* Takes over `call`, and ends the request sooner or later. */
 void jobs_add(struct server *server, struct evhttp_request *request, struct call *call);
-/* Call it now and then, since jobs also wait for a rest to end. */
+/* Call it now and then, since jobs also wait for a rest to end, and idle workers expire. */
 void jobs_start_waiting(struct server *server);
 void jobs_cancel_all(struct server *server);

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "db/budget.h"
 #include "format/open.h"
 #include "query/grouping.h"
 #include "query/recordings.h"
@@ -233,7 +232,6 @@ int call_run(struct call *call, const struct settings *settings, struct query_ca
              struct body *body)
 {
     static const struct query_terms terms = {"since", "until", "--query-memory"};
-    budget_install();
     struct error error;
     struct query_caller caller = {.uid = UINT32_MAX,
                                   .terms = &terms,

@@ -22,6 +22,7 @@ struct server {
     int64_t resting_until; /* monotonic */
     VEC(struct client *) clients;
     VEC(struct job *) jobs; /* in the order of their arrival */
+    VEC(struct worker *) idle;
 };
 
 /* For evhttp_set_gencb, with the server. */

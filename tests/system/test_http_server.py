@@ -483,3 +483,17 @@ def test_the_man_page_has_every_option():
     page = (ROOT / "docs/man/pmcd-web.8.scd").read_text()
     entries = "".join(re.findall(r"(?m)^\*--.*", page))
     assert set(re.findall(r"(?m)^  (--[\w-]+)", usage)) == set(re.findall(r"--[\w-]+", entries))
+
+
+def test_a_worker_serves_on_for_a_while_but_not_after_sql(db):
+    with Web(db) as web:
+        wanted = web.rows("top")
+        [worker] = web.workers()
+        assert "no recording" in web.refusal(404, "/api/v1/top", recording=999)
+        assert web.rows("top") == wanted and web.workers() == [worker]
+        os.kill(worker, 9)
+        wait_for(lambda: ") Z " in Path(f"/proc/{worker}/stat").read_text(), "it to die")
+        assert web.rows("top") == wanted
+        assert web.rows("query", sql="SELECT 1") and web.workers() == []
+        assert web.rows("top") == wanted
+        wait_for(lambda: not web.workers(), "the idle worker to end")
