@@ -167,6 +167,7 @@ static __always_inline bool end_wait(void *context, struct traced_thread *thread
 {
     int64_t since = __sync_lock_test_and_set(&thread->since, 0);
     thread->came_in = now;
+    thread->is_known = true; /* or a listing could yet take it for waiting */
     if (!since || since >= now)
         return false;
     /* What is left of a long wait is as sure of its stack as the rest was. */
