@@ -78,6 +78,12 @@ bool kernel_names_find(uint64_t address, struct kernel_name *found)
     *found = (struct kernel_name){0};
     pthread_mutex_lock(&lock);
     bool has_answer = load() && ask(address);
+    /* A function's padding is never run, but a call at the end of the one before returns there. */
+    if (has_answer && text_starts(question->text, "__pfx_")) {
+        read_answer(address, found);
+        has_answer = ask(address = found->start - 1);
+        *found = (struct kernel_name){0};
+    }
     if (has_answer) {
         read_answer(address, found);
         prefer_64_bits(found);
