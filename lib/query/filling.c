@@ -16,8 +16,7 @@ static int read_samples(struct profile *profile, int64_t since_ns, int64_t until
     TRY(stack_reader_new(profile, &stacks));
     TRY(stack_reader_use_cache(stacks));
     TRY(samples_read(profile, stacks, since_ns, until_ns));
-    stack_reader_share(stacks);
-    return 0;
+    return stack_reader_share(stacks);
 }
 
 static int read_plan(struct profile *profile, const sum_plan *plan)

@@ -1,7 +1,7 @@
 /*
  * The stacks of running recordings, as a tree of functions, in memory that forked processes share.
- * Half of a dashboard's request is decoding stacks, and the next request needs the same ones. Any
- * commit can name a frame anew, so a tree serves only until the next. It holds only ids.
+ * Half of a dashboard's request is decoding stacks, and the next request needs the same ones. A
+ * tree holds only ids, and serves until one of its frames has been named anew.
  */
 #pragma once
 
@@ -33,6 +33,6 @@ int known_stacks_find(struct known_stacks *known, int64_t stack_id, struct entry
 void known_stacks_add(struct known_stacks *known, int64_t stack_id, const struct entry *entry);
 void known_stacks_add_function(struct known_stacks *known, uint32_t location,
                                const struct function_ids *ids);
-/* Puts the profile's tree in the cache, if that would have spared this profile much. */
-void known_stacks_share(const struct known_stacks *known);
+/* Puts the profile's tree in the cache, unless one as good is there. */
+int known_stacks_share(const struct known_stacks *known);
 void known_stacks_free(struct known_stacks *known);

@@ -263,10 +263,9 @@ int stack_reader_use_cache(struct stack_reader *reader)
                             &reader->known);
 }
 
-void stack_reader_share(const struct stack_reader *reader)
+int stack_reader_share(const struct stack_reader *reader)
 {
-    if (reader->known)
-        known_stacks_share(reader->known);
+    return reader->known ? known_stacks_share(reader->known) : 0;
 }
 
 void stack_reader_free(struct stack_reader *reader)

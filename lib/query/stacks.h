@@ -10,6 +10,6 @@ int stack_reader_new(struct profile *profile, struct stack_reader **reader);
 int stack_reader_find(struct stack_reader *reader, int64_t stack_id, struct entry *entry);
 /* Before and after the stacks are read; see stack_cache.h. */
 int stack_reader_use_cache(struct stack_reader *reader);
-void stack_reader_share(const struct stack_reader *reader);
+int stack_reader_share(const struct stack_reader *reader);
 void stack_reader_free(struct stack_reader *reader);
 DEFINE_CLEANUP(struct stack_reader *, stack_reader_free)

@@ -7,7 +7,7 @@ import random
 import statistics
 import time
 
-from measure import print_table, verdict
+from measure import family_cpu, print_table, verdict
 from service import busy_machine
 from support import harness
 from support.web import Web
@@ -51,9 +51,7 @@ def crowd(db):
         began = time.monotonic()
         clients = [poll(web, began + phases.uniform(0, REFRESH)) for _ in range(CLIENTS)]
         answers = [answer for each in pool.map(list, clients) for answer in each]
-        with open(f"/proc/{web.pid}/stat") as file:
-            ticks = sum(map(int, file.read().split()[13:17]))
-        return answers, ticks / os.sysconf("SC_CLK_TCK") / (time.monotonic() - began)
+        return answers, family_cpu(web.pid) / (time.monotonic() - began)
 
 
 def p95(times):

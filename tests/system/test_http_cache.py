@@ -108,8 +108,9 @@ def test_it_follows_every_way_in_which_stored_samples_change(running):
         "UPDATE recording SET updated_ns = updated_ns + 1",
         "UPDATE recording SET key = key + 1",
         "INSERT INTO revision VALUES (NULL, 3, 0, 1)",
+        "UPDATE recording SET expired_ns = started_ns",
     ],
-    ids=["commit", "key", "revision"],
+    ids=["commit", "key", "revision", "expiry"],
 )
 def test_stacks_are_kept_until_a_frame_can_have_another_name(running, note):
     path, writer, _ = running
@@ -130,6 +131,20 @@ def test_stacks_are_kept_until_a_frame_can_have_another_name(running, note):
         assert shows_it(web) == [True, True]
         writer.executescript(note)
         assert shows_it(web) == [False, False]
+
+
+def test_stacks_outlast_a_commit_that_only_adds_to_them(running):
+    path, writer, _ = running
+    with Web(path) as web:
+        wanted = web.rows("top", limit=0)
+        writer.executescript(
+            """UPDATE recording SET updated_ns = updated_ns + 1;
+            UPDATE segment SET last_id = last_id + 1 WHERE recording_id = 3;
+            INSERT INTO frame (id, module_id, address, is_outer) SELECT max(last_id), 1, 0, 0
+                FROM segment WHERE recording_id = 3;
+            DELETE FROM stack -- which only decoding them again would notice"""
+        )
+        assert web.rows("top", limit=0) == wanted
 
 
 @pytest.mark.long
