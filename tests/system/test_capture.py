@@ -32,7 +32,10 @@ def test_a_stack_of_nearly_a_megabyte_is_whole_once_the_ring_has_grown(daemon, h
     daemon.record(*GENTLY, "--", build(*DEEP), how, 950, 600)
     found = check_true(daemon.stacks(), "filled", *["descend"] * 950, "bottom")
     assert found.whole().count > found.count / 2
-    assert set(cuts(daemon)) <= {None, "ring-full"}
+    reasons = cuts(daemon)
+    # No page can be read while the kernel moves it, as compaction does.
+    assert reasons.pop("unreadable-stack", 0) < reasons[None] / 20
+    assert set(reasons) <= {None, "ring-full"}
 
 
 @pytest.mark.parametrize("how, kilobytes", [("hollow", 200), ("hollow-thread", 3000)])
