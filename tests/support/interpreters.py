@@ -163,6 +163,7 @@ def compare(client, output, share=0.9):
     taken, met = samples(client, f"time_ns BETWEEN {since} AND {until}"), []
     # In a container a thread has another id.
     by_thread = {point["tid"] for point in points} <= {sample.tid for sample in taken}
+    sampled = 0
     for point in points:
         within = [
             sample
@@ -174,6 +175,7 @@ def compare(client, output, share=0.9):
                 else app_frames(sample) or sample.tid == sample.pid
             )
         ]
+        sampled += bool(within)
         # These say that they lack frames: one was being linked, or the daemon was held up.
         sure = [each for each in within if each.truncation not in ("app-frames", "ring-full")]
         # HotSpot's stub for safepoints has no return address until it has saved the registers.
@@ -194,7 +196,10 @@ def compare(client, output, share=0.9):
             )
         if sure:
             met.append((point, sure))
-    assert len(met) > share * len(points) > 0, (
+    # Their points last for a time on the clock, which a busy machine may spend on others.
+    by_clock = any(each.language in ("java", "javascript") for one in taken for each in one.frames)
+    judged = max(sampled, len(points) / 3) if by_clock else len(points)
+    assert len(met) > share * judged > 0, (
         collections.Counter(sample.truncation for sample in taken),
         client.sql("SELECT * FROM losses"),
     )

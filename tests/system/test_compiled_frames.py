@@ -17,7 +17,7 @@ from support.interpreters import RATE, app_frames, check_whole, finish, launch, 
 
 pytestmark = pytest.mark.root
 POINTS, EVERY = 90, 5000
-# Their points last for a time on the clock, which a busy machine may spend on others.
+# Of the points in which the program had a CPU.
 SHARE = 0.5
 CAPTURES = pytest.mark.parametrize("capture", ["bpf", "perf"])
 
