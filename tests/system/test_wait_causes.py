@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support.harness import Client
+from support.harness import Client, wait_for
 from support.incidents import OFF, by_leaf, first_row, incidents, locks, quota, step
 
 pytestmark = pytest.mark.root
@@ -49,7 +49,8 @@ def test_the_holder_of_a_lock_comes_first_among_the_wakers(daemon, spawn, langua
     workload = spawn(*locks(language, "lock"))
     recording = daemon.detach("--off-cpu", *least, "-p", workload.pid)
     step(workload)
-    daemon.run("stop", recording)
+    daemon.run("stop", recording, status=None)  # the C program exits, which may have ended it
+    wait_for(lambda: daemon.value("SELECT state FROM recordings") == "stopped", "its end")
     # A JVM's idle threads are woken by timers, all the time.
     row = first_row(daemon, *OFF, "--wakers", *(("--comm", "reader") if language == "java" else ()))
     assert row["name"] == ("shop.Locks.rebuildIndex" if language == "java" else "rebuild_index")
