@@ -32,7 +32,9 @@ def by_name(answer):
     return {row["name"]: row for row in answer["rows"]}
 
 
+@pytest.mark.alone
 def test_a_planted_regression_of_a_tenth_comes_first(daemon, rounds):
+    """Beside other tests, the time in interrupts can change by more than what is planted."""
     daemon.record("--name", "old", *FINE, build("stages.c"), rounds)
     daemon.record("--name", "new", *FINE, build("stages.c", "-DPLANTED=10"), rounds)
     answer = daemon.json("diff", "old", "new")
