@@ -8,7 +8,7 @@ import sys
 import time
 
 import measure
-from measure import memory_of, own_cgroup, print_table, verdict
+from measure import family_of, memory_of, own_cgroup, print_table, verdict
 from support import compilers, harness, programs
 from support.store import EVERY_CHURN, MIB, bytes_of, check_whole, column, snapshot
 
@@ -25,15 +25,22 @@ def visit(daemon):
     daemon.run("delete", "brief")
 
 
+def descriptors_of(pid):
+    try:
+        return len(os.listdir(f"/proc/{pid}/fd"))
+    except (FileNotFoundError, ProcessLookupError):  # an inspector that has just ended
+        return 0
+
+
 def observe(daemon, seconds):
     """Readings of one part of the run. The files' size is read most often, to catch its peaks."""
     seen = {"memory": [], "descriptors": [], "rows": [], "files": []}
     end = time.monotonic() + seconds
     visit(daemon)
     while not seen["files"] or time.monotonic() < end:
-        pids = [daemon.pid, *daemon.inspectors()]
+        pids = family_of(daemon.pid)
         seen["memory"].append(sum(map(memory_of, pids)) / MIB)
-        seen["descriptors"].append(sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids))
+        seen["descriptors"].append(sum(map(descriptors_of, pids)))
         with snapshot(daemon.db) as sql:
             seen["rows"].append(sum(sql(f"SELECT count(*) FROM {name}")[0][0] for name in ROWS))
         for _ in range(50):
