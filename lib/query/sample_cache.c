@@ -9,9 +9,9 @@ static const int64_t recent_ns = 20 * MINUTE;
 
 /* One second of one event. Two with equal names have equal samples. */
 struct block_name {
-    int64_t recording_key, channel_id, start_ns;
-    int64_t resumed_ns; /* since the file may have been restored while the daemon was down */
-    int64_t revision;   /* the latest that touches it */
+    struct id_epoch epoch;
+    int64_t channel_id, start_ns;
+    int64_t revision; /* the latest that touches it */
 };
 
 struct block {
@@ -51,7 +51,7 @@ static bool lock(struct sample_cache *cache)
 /* An event's seconds take neighbouring places, so they never displace each other. */
 static struct block *place_of(struct sample_cache *cache, const struct block_name *name)
 {
-    uint64_t first = map_hash(name->recording_key, name->channel_id);
+    uint64_t first = map_hash(name->epoch.recording_key, name->channel_id);
     return &cache->blocks[(first + name->start_ns / SECOND) % BLOCKS];
 }
 
@@ -123,10 +123,7 @@ static int begin(struct reading *reading, int64_t since_ns, int64_t until_ns)
     const struct query *query = reading->selection->query;
     struct db_values values = DB_VALUES(db_integer(reading->selection->recording.message.id),
                                         db_integer(since_ns), db_integer(until_ns - 1));
-    TRY(db_get_integer(query->db, "SELECT key FROM recording WHERE id = ?", values,
-                       &reading->name.recording_key, query->error));
-    TRY(db_get_integer(query->db, "SELECT max(end_ns) FROM gap WHERE recording_id = ?", values,
-                       &reading->name.resumed_ns, query->error));
+    TRY(selection_find_epoch(reading->selection, &reading->name.epoch));
     reading->revisions = mem_zeroed((until_ns - since_ns) / SECOND, sizeof(*reading->revisions));
     AUTO_STATEMENT *row = NULL;
     TRY(db_prepare(query->db,

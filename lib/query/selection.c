@@ -389,3 +389,13 @@ int selection_task(struct selection *selection, int64_t id)
     map_put(&selection->task_numbers, id, 0, index + 1);
     return (int)index;
 }
+
+int selection_find_epoch(const struct selection *selection, struct id_epoch *epoch)
+{
+    const struct query *query = selection->query;
+    struct db_values id = DB_VALUES(db_integer(selection->recording.message.id));
+    TRY(db_get_integer(query->db, "SELECT key FROM recording WHERE id = ?", id,
+                       &epoch->recording_key, query->error));
+    return db_get_integer(query->db, "SELECT max(end_ns) FROM gap WHERE recording_id = ?", id,
+                          &epoch->resumed_ns, query->error);
+}

@@ -121,3 +121,10 @@ static inline struct sample_span selection_samples(const struct selection *selec
 {
     return (struct sample_span){selection->channel_id, selection->period, since_ns, until_ns};
 }
+
+/* Ids mean the same for as long as this stays the same. */
+struct id_epoch {
+    int64_t recording_key;
+    int64_t resumed_ns; /* since the file may have been restored while the daemon was down */
+};
+int selection_find_epoch(const struct selection *selection, struct id_epoch *epoch);

@@ -13,7 +13,8 @@ struct id_range {
 /* The state of a recording that a tree was made from. */
 struct tree_name {
     struct {
-        int64_t key, revision;
+        struct id_epoch epoch;
+        int64_t revision;
         int64_t expired_ns; /* names expire after their samples */
     } recording;
     int64_t updated_ns;
@@ -163,8 +164,7 @@ int known_stacks_new(struct profile *profile, const struct segment_reader *segme
                                 .name = {.recording.expired_ns = recording->message.expired_ns,
                                          .updated_ns = recording->updated_ns}};
     struct db_values id = DB_VALUES(db_integer(recording->message.id));
-    TRY(db_get_integer(query->db, "SELECT key FROM recording WHERE id = ?", id,
-                       &made.name.recording.key, query->error));
+    TRY(selection_find_epoch(&profile->selection, &made.name.recording.epoch));
     TRY(db_get_integer(query->db, "SELECT max(id) FROM revision WHERE recording_id = ?", id,
                        &made.name.recording.revision, query->error));
     for (size_t i = 0; i < MIN(SEGMENTS, segments->segments.len); i++) {

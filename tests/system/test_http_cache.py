@@ -145,6 +145,9 @@ def test_stacks_outlast_a_commit_that_only_adds_to_them(running):
             DELETE FROM stack -- which only decoding them again would notice"""
         )
         assert web.rows("top", limit=0) == wanted
+        # But not a time without the daemon, in which the file may have been restored.
+        writer.executescript("INSERT INTO gap VALUES (3, 1, 'down', 2, NULL)")
+        assert "damaged" in web.refusal(500, "/api/v1/top")
 
 
 @pytest.mark.long
