@@ -7,6 +7,8 @@
 
 struct fate {
     float own, held; /* weights: of its entries, and of those and what is folded into it */
+    float total;     /* of its whole subtree */
+    float settled;   /* the part of `held` that no higher threshold changes */
     uint32_t target; /* the nearest node that is kept, which may be itself */
     bool is_kernel, is_runtime; /* whether all the frames below the target are */
 };
@@ -41,19 +43,43 @@ static float weigh_nodes(const struct profile *profile, struct fate *fates, bool
     return least;
 }
 
-/* A node is kept once it holds the threshold. Returns about how many entries that leaves. */
-static size_t try_threshold(const struct profile *profile, struct fate *fates, float threshold)
+/* The nodes that may yet be kept, children before their parents. */
+typedef VEC(uint32_t) node_list;
+
+static void list_candidates(const struct profile *profile, struct fate *fates, node_list *nodes)
 {
-    size_t entries = 0;
-    for (size_t node = 0; node < profile->nodes.len; node++)
-        fates[node].held = fates[node].own;
-    for (size_t node = profile->nodes.len - 1; node; node--) {
-        const struct fate *fate = &fates[node];
+    for (uint32_t node = profile->nodes.len - 1; node; node--) {
+        struct fate *fate = &fates[node];
+        fate->total += fate->settled = fate->own;
+        fates[profile->nodes.at[node].parent].total += fate->total;
+        if (fate->total > 0)
+            vec_add(nodes, node);
+    }
+}
+
+/*
+ * A node is kept once it holds the threshold. Returns about how many entries that leaves. The
+ * threshold only rises, so a subtree that is too light as a whole leaves the candidates for good.
+ */
+static size_t try_threshold(const struct profile *profile, struct fate *fates, node_list *nodes,
+                            float threshold)
+{
+    size_t entries = 0, left = 0;
+    vec_each(node, nodes)
+        fates[*node].held = fates[*node].settled;
+    vec_each(node, nodes) {
+        const struct fate *fate = &fates[*node];
+        struct fate *parent = &fates[profile->nodes.at[*node].parent];
         if (fate->held >= threshold)
             entries += (fate->own > 0) + (fate->held > fate->own);
         else
-            fates[profile->nodes.at[node].parent].held += fate->held;
+            parent->held += fate->held;
+        if (fate->held >= threshold || fate->total >= threshold)
+            nodes->at[left++] = *node;
+        else
+            parent->settled += fate->settled;
     }
+    nodes->len = left;
     return entries;
 }
 
@@ -84,8 +110,11 @@ static void fold(struct profile *profile, size_t most_entries)
     bool has_marks = marks_apply(&profile->selection);
     AUTO_FREE struct fate *fates = mem_zeroed(profile->nodes.len, sizeof(*fates));
     float threshold = weigh_nodes(profile, fates, has_marks);
-    while (try_threshold(profile, fates, threshold) > most_entries)
+    node_list candidates = {0};
+    list_candidates(profile, fates, &candidates);
+    while (try_threshold(profile, fates, &candidates, threshold) > most_entries)
         threshold *= 1.3F;
+    vec_free(&candidates);
     choose_targets(profile, fates, threshold);
 
     /* Views that leave out the kernel's or a runtime's frames then leave this one out too. */
