@@ -22,6 +22,7 @@ struct exchange {
     struct inspector_child *child;
     struct inspect_request request;
     int64_t deadline;
+    atomic_bool *was_sent; /* the module's file */
 };
 
 void exchange_forget(struct inspector_child *child, uint64_t serial)
@@ -58,20 +59,34 @@ static int supply_file(struct exchange *exchange, struct inspection *inspection,
     return found;
 }
 
+/* Opening and passing a file costs as much as most answers do, and an inspector keeps it open. */
+static int call(struct exchange *exchange, struct inspection *inspection)
+{
+    struct child_link *link = &exchange->child->link;
+    int result = INSPECT_NEED_FILE;
+    if (module_name_source(inspection->module) == NAMES_IN_ELF && *exchange->was_sent)
+        result = child_link_call(link, exchange->request, inspection->offsets.at, -1,
+                                 exchange->deadline, &inspection->reply);
+    if (result != INSPECT_NEED_FILE)
+        return result;
+    AUTO_CLOSE int fd = module_file_open(inspection->module);
+    if (fd < 0)
+        return safe_open_lacked_resources(fd) ? -EAGAIN : fd;
+    *exchange->was_sent = true;
+    return child_link_call(link, exchange->request, inspection->offsets.at, fd, exchange->deadline,
+                           &inspection->reply);
+}
+
 static int ask(struct exchange *exchange, struct inspection *inspection)
 {
     struct module *module = inspection->module;
     if (!file_server_answers(module_dump(module) ?: module))
         return -EHOSTDOWN;
-    AUTO_CLOSE int fd = module_file_open(module);
-    if (fd < 0)
-        return safe_open_lacked_resources(fd) ? -EAGAIN : fd;
     exchange->request.newest_serial = module_newest_serial();
     AUTO_FREE char *debug_path = NULL;
     int result = INSPECT_NEED_DEBUG_FILE;
     for (int needs = 0; result == INSPECT_NEED_DEBUG_FILE && needs <= MAX_NEEDS; needs++) {
-        result = child_link_call(&exchange->child->link, exchange->request, inspection->offsets.at,
-                                 fd, exchange->deadline, &inspection->reply);
+        result = call(exchange, inspection);
         if (result == INSPECT_NEED_DEBUG_FILE)
             TRY(supply_file(exchange, inspection, &debug_path));
     }
@@ -135,7 +150,8 @@ void exchange_run(struct inspector_child *child, struct inspection *inspection,
                                  .name_source = module_name_source(module),
                                  .count = inspection->offsets.len,
                                  .search_round = search_round},
-                                began + child->timeout_ns};
+                                began + child->timeout_ns,
+                                wants_rules ? &whole->sent_for_rules : &whole->sent_for_names};
     if (module != whole) {
         exchange.request.certain = module->view.certain;
         exchange.request.possible = module->view.possible;

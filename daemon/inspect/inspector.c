@@ -10,7 +10,7 @@
 enum { WORKERS_PER_CLIENT = 2, WORKERS_PER_USER = 3, WORKERS_PER_MODULE = 2, MAX_TO_FORGET = 4096 };
 static const uint64_t no_client = UINT64_MAX;
 static const uid_t no_user = (uid_t)-1;
-static const int64_t slow_after = 500 * MILLISECOND, search_interval = SECOND;
+static const int64_t slow_after = 500 * MILLISECOND, search_interval = 10 * SECOND;
 /* How long a further process is kept without work: longer if it holds a file that was slow. */
 static const int64_t idle_life = SECOND, idle_life_with_slow_file = 30 * SECOND;
 

@@ -99,6 +99,8 @@ enum inspect_need {
 enum { INSPECT_PROVISIONAL = 3 };
 /* That of one which has no names, since the jitdump is damaged. */
 enum { INSPECT_DAMAGED = 4 };
+/* In place of an answer about an ELF file that is not open, and did not come with the request. */
+enum { INSPECT_NEED_FILE = 5 };
 
 static inline bool inspect_is_build_id(const char *text)
 {
@@ -106,7 +108,7 @@ static inline bool inspect_is_build_id(const char *text)
     return !text[digits] && digits <= INSPECT_MAX_BUILD_ID;
 }
 
-/* Followed by `count` offsets, with the module's descriptor attached. */
+/* Followed by `count` offsets, with the module's descriptor attached unless it was sent before. */
 struct inspect_request {
     uint64_t serial;
     uint64_t certain, possible; /* of a view of generated code */
@@ -120,5 +122,5 @@ struct inspect_request {
 /* Followed by `size` bytes. */
 struct inspect_reply {
     uint32_t size;
-    int32_t status; /* 0, INSPECT_NEED_DEBUG_FILE, INSPECT_PROVISIONAL or a negative errno */
+    int32_t status; /* 0, one of those above, or a negative errno */
 };

@@ -90,6 +90,7 @@ struct module {
 
     atomic_bool unreadable, unnameable; /* its file changed: ask no more for rules, or for names */
     struct backoff rules_backoff, names_backoff; /* after any other failure */
+    atomic_bool sent_for_rules, sent_for_names;  /* an inspector was given its file */
 };
 
 /* `offset` is into the module's file; for the kernel and generated code it is the address, and for

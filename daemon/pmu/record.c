@@ -57,8 +57,10 @@ static void read_registers(struct cursor *in, struct sample *sample)
     if (abi == PERF_SAMPLE_REGS_ABI_NONE)
         return;
     sample->user_abi = abi == PERF_SAMPLE_REGS_ABI_64 ? USER_64 : USER_32;
+    uint64_t values[ARCH_REGISTERS];
+    cursor_copy(in, values, sizeof(values));
     for (unsigned i = 0; i < ARCH_REGISTERS; i++)
-        sample->user.registers[arch_register_of_perf(i)] = cursor_u64(in);
+        sample->user.registers[arch_register_of_perf(i)] = values[i];
 }
 
 static void read_stack(struct cursor *in, struct user_state *user)

@@ -15,6 +15,7 @@ from support.store import EVERY_CHURN, MIB, bytes_of, check_whole, column, snaps
 HZ = 4999
 CAP = int(os.environ.get("SOAK_MIB", 32)) * MIB
 PARTS = 10
+AS_THE_SERVICE = ("nice", "-n", "-5")
 ROWS = ("process", "thread", "task", "mapping", "module")
 
 
@@ -77,6 +78,7 @@ def soak(daemon, cgroup, seconds):
     check_whole(daemon.db)
 
     expired = column(daemon, recording, "expired")
+    shed = losses.get("store-behind", 0) + losses.get("metadata-dropped", 0)
     peak = max(max(part["files"]) for part in parts) * MIB / CAP
     print_table(
         f"{end['samples']:,} samples kept, {expired:,} expired; losses: {losses or 'none'}",
@@ -86,6 +88,7 @@ def soak(daemon, cgroup, seconds):
             levels_off(parts, "descriptors", 20),
             levels_off(parts, "rows", 100),
             ["files", "", f"peak {peak:.1%} of the cap", "110%", verdict(peak <= 1.1, "files")],
+            ["the store", "", f"{shed:,} rows shed", "none", verdict(not shed, "shedding")],
             [
                 "turnover",
                 "",
@@ -116,11 +119,12 @@ def main(minutes):
             for load in loads:
                 load.stdin.write(b"\n")
                 load.stdin.close()
-            with harness.Daemon(config=f"max_size = {CAP}\nmin_free = 0") as daemon:
+            with harness.Daemon(AS_THE_SERVICE, config=f"max_size = {CAP}\nmin_free = 0") as daemon:
                 soak(daemon, cgroup, 60 * minutes)
         finally:
             for load in loads:
                 os.killpg(load.pid, signal.SIGKILL)
+                load.wait()
     if measure.missed:
         sys.exit("missed: " + "; ".join(measure.missed))
 

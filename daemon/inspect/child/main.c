@@ -164,6 +164,8 @@ static int answer(struct state *state, int *fd, struct buffer *reply)
         return file->serial == request->serial && file->binary &&
                debug_file_offer(file->binary, take_fd(fd));
     if (file->serial != request->serial) {
+        if (request->name_source == NAMES_IN_ELF && *fd < 0)
+            return INSPECT_NEED_FILE;
         close_file(file);
         make_room(state);
         if (request->name_source == NAMES_IN_ELF)
