@@ -176,7 +176,7 @@ static struct question *new_question(struct segment *segment, const struct namel
         (struct inspection){.verb = INSPECT_NAMES,
                             .module = module_ref(first->at.module),
                             .client = segment->recording_id,
-                            .done = {segment->writer->mailbox, take_answer, question}};
+                            .done = {segment->writer->answers, take_answer, question}};
     question->segment = segment;
     question->module = first->module;
     question->is_last_try = segment->is_closing || module_has_ended(first->at.module);

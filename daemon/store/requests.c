@@ -110,8 +110,10 @@ static void take_part(struct sink *sink, struct batch *batch)
     struct store *store = sink->store;
     /* A writer that fell behind finds many batches at once, which as one commit would pass the cap.
      */
-    if (backlog(store) > store->disk.cap / 64 && !store->load.failing_since)
+    if (backlog(store) > store->disk.cap / 64 && !store->load.failing_since) {
+        mailbox_run(store->writer.answers);
         store_commit_now(store);
+    }
     struct writer_load held = {store->disk.cap, backlog(store),
                                .open_segments = sink->segments.len};
     vec_each(segment, &sink->segments)

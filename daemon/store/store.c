@@ -272,7 +272,8 @@ void store_commit_now(struct store *store)
 static void await_work(struct store *store, int64_t deadline)
 {
     struct pollfd ready[] = {{mailbox_fd(store->writer.mailbox), POLLIN},
-                             {store->file.watch.alarm, POLLIN}};
+                             {store->file.watch.alarm, POLLIN},
+                             {mailbox_fd(store->writer.answers), POLLIN}};
     poll(ready, LENGTH(ready), clock_timeout_ms(clock_earlier(deadline, store->file_check_due)));
     if (ready[1].revents) {
         file_watch_clear_alarm(&store->file.watch);
@@ -282,6 +283,8 @@ static void await_work(struct store *store, int64_t deadline)
         store->file_check_due = 0;
         store_check_file(store, 0);
     }
+    if (ready[2].revents)
+        mailbox_run(store->writer.answers);
     if (ready[0].revents)
         mailbox_run(store->writer.mailbox);
 }
@@ -322,6 +325,7 @@ static void free_store(struct store *store)
     writer_release(&store->writer);
     store_file_close(&store->file);
     mailbox_free(store->writer.mailbox);
+    mailbox_free(store->writer.answers);
     free(store);
 }
 DEFINE_CLEANUP(struct store *, free_store)
@@ -416,6 +420,7 @@ int store_open(struct store_place *place, const struct config *config, struct in
     file_read_line(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &boot_id);
     text_copy(made->writer.boot_id, sizeof(made->writer.boot_id), buffer_text(&boot_id));
     made->writer.mailbox = mailbox_new();
+    made->writer.answers = mailbox_new();
     made->writer.names = names;
     made->lost = lost;
     made->retention = (struct retention){

@@ -23,6 +23,9 @@ struct writer {
     char boot_id[40];
     atomic_uint_fast64_t losses[LOSS_KINDS]; /* of all recordings; any thread may read these */
     struct mailbox *mailbox;
+    /* The inspectors' answers. They overtake the batches that wait, since a segment that lacks some
+     * cannot end, and samples are shed once too many such are open. */
+    struct mailbox *answers;
     struct inspector *names;
 };
 
