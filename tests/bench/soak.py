@@ -15,7 +15,6 @@ from support.store import EVERY_CHURN, MIB, bytes_of, check_whole, column, snaps
 HZ = 4999
 CAP = int(os.environ.get("SOAK_MIB", 32)) * MIB
 PARTS = 10
-AS_THE_SERVICE = ("nice", "-n", "-5")
 ROWS = ("process", "thread", "task", "mapping", "module")
 
 
@@ -119,7 +118,7 @@ def main(minutes):
             for load in loads:
                 load.stdin.write(b"\n")
                 load.stdin.close()
-            with harness.Daemon(AS_THE_SERVICE, config=f"max_size = {CAP}\nmin_free = 0") as daemon:
+            with harness.Daemon(config=f"max_size = {CAP}\nmin_free = 0") as daemon:
                 soak(daemon, cgroup, 60 * minutes)
         finally:
             for load in loads:
