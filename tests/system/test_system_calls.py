@@ -23,6 +23,8 @@ def test_slow_io_comes_first_and_the_counts_are_perfs(daemon, directory):
     assert (calls["fdatasync"]["samples"], calls["fdatasync"]["errors"]) == (50, 0)
     assert daemon.stacks().through("check_config").through("[access]", "[ENOENT]").count > 0
     assert daemon.rows("--by", "function,syscall")["save_order / fdatasync"]["samples"] == 50
+    pairs = daemon.run("report", "--by", "function,syscall", "--limit", 0).stdout
+    assert re.search(r" 50 +fdatasync +[^\s\[]+ +save_order\n", pairs)
     assert re.search(
         r"CALLS +ERRORS +TOTAL +MEDIAN +99% +WORST", daemon.run("report", "--by", "syscall").stdout
     )

@@ -108,12 +108,17 @@ static bool has_host_column(const struct answer *answer, const struct layout *la
            !grouping_has(layout->grouping, PMCD__REPORT__BY__HOST);
 }
 
+static bool has_callee_column(const struct answer *answer, const struct layout *layout)
+{
+    return answer_has_column(answer, "waits_in") &&
+           !grouping_has(layout->grouping, PMCD__REPORT__BY__SYSCALL);
+}
+
 static void add_headings(struct grid *grid, const struct answer *answer,
                          const struct layout *layout)
 {
     if (answer_has_column(answer, "time_ns"))
         grid_add_columns(grid, "TIME >AFTER");
-    bool has_waits = answer_has_column(answer, "waits_in");
     grid_add_columns(grid, layout->has_total ? ">SELF >TOTAL" : ">SHARE");
     if (weight_heading(answer))
         grid_add_columns(grid, weight_heading(answer));
@@ -125,7 +130,7 @@ static void add_headings(struct grid *grid, const struct answer *answer,
     for (size_t i = 0; i < layout->grouping->count; i++)
         if (has_own_column(layout, layout->grouping->keys[i]))
             add_heading(grid, layout->grouping->keys[i]);
-    if (has_waits)
+    if (has_callee_column(answer, layout))
         grid_add_columns(grid, "IN");
     if (layout->has_module)
         grid_add_columns(grid, "MODULE");
@@ -153,7 +158,7 @@ static void add_names(struct grid *grid, const struct answer *answer, const Pmcd
         if (has_own_column(layout, layout->grouping->keys[i]))
             grid_take(grid,
                       answer_text(answer, row, grouping_key_name(layout->grouping->keys[i]).text));
-    if (answer_has_column(answer, "waits_in")) {
+    if (has_callee_column(answer, layout)) {
         AUTO_FREE char *callee = answer_text(answer, row, "waits_in");
         grid_take(grid, name_shorten(callee, layout->is_wide ? SIZE_MAX : WIDEST_CALLEE));
     }
