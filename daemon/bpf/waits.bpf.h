@@ -200,9 +200,8 @@ int pmcd_choose(uint64_t *context)
     int64_t stack = (int64_t)cpu->owed_stack, now = 0;
     bool is_in_call = cpu->is_in_call || set->sees_resuming;
     *cpu = (struct cpu_waits){.is_in_call = coming && coming->is_in_call};
-    if (leaving || coming)
-        now = (int64_t)bpf_ktime_get_ns();
     if (leaving) {
+        now = (int64_t)bpf_ktime_get_ns();
         /* The kernel does not tell of every switch. Then CPU time shows when the thread came in. */
         if (leaving->since)
             end_wait(context, leaving, before, set->least_wait,
@@ -215,7 +214,9 @@ int pmcd_choose(uint64_t *context)
         stack = stack ?: own;
     }
     tell_stack(context, stack);
-    if (coming && end_wait(context, coming, next, set->least_wait, now, false) &&
+    if (coming &&
+        end_wait(context, coming, next, set->least_wait, now ?: (int64_t)bpf_ktime_get_ns(),
+                 false) &&
         coming->is_in_call)
         cpu->owed_stack = coming->stack;
     return 0;

@@ -1,6 +1,7 @@
 #include "query/narrowing.h"
 
 #include "query/lookup.h"
+#include "query/waiters.h"
 
 struct move {
     uint32_t node;
@@ -19,7 +20,9 @@ static struct move *rebuild_tree(struct profile *profile, const struct map *focu
         struct move *move = &moves[node];
         *move = moves[old[node].parent];
         move->is_selected = !focus || move->is_selected || lookup_has(focus, location);
-        if (move->is_selected && !(no_kernel && location->in_kernel))
+        bool is_left_out = no_kernel && (location->in_kernel ||
+                                         (move->node && waiters_is_call_helper(profile, location)));
+        if (move->is_selected && !is_left_out)
             move->node = profile_add_child(profile, move->node, old[node].location);
     }
     return moves;

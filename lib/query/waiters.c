@@ -21,6 +21,13 @@ bool waiters_is_standard_library(const char *function, const char *module)
            text_starts(function, "alloc::") || text_starts(function, "operator new");
 }
 
+bool waiters_is_call_helper(const struct profile *profile, const struct location *location)
+{
+    const char *function = profile_text(profile, location->function);
+    return text_starts(function, "__syscall_cancel") ||
+           text_equal(function, "__internal_syscall_cancel");
+}
+
 bool waiters_is_for_cpu(const char *mark)
 {
     return text_equal(mark, SCHEMA_PREEMPTED) || text_equal(mark, SCHEMA_RUNNABLE) ||
@@ -56,6 +63,9 @@ static struct wait_cause blame(const struct profile *profile, struct entry *entr
     bool is_preempted = waiters_is_for_cpu(profile_text(profile, mark));
     bool tells_enough = is_preempted || selection_is_of(&profile->selection, SCHEMA_SYSCALL);
     while (node && profile_location(profile, node)->in_kernel)
+        node = profile->nodes.at[node].parent;
+    while (node && profile->nodes.at[node].parent &&
+           waiters_is_call_helper(profile, profile_location(profile, node)))
         node = profile->nodes.at[node].parent;
     entry->node = node ?: entry->node;
 

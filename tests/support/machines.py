@@ -141,7 +141,7 @@ class Machine(harness.Daemon):
         model, cpuid, pmus = MACHINES[name]
         sysfs = harness.new_directory()
         for pmu_name, files in {"software": {"type": 1}, **pmus}.items():
-            for path, text in files.items():
+            for path, text in {"perf_event_mux_interval_ms": 4, **files}.items():
                 (sysfs / pmu_name / path).parent.mkdir(parents=True, exist_ok=True)
                 (sysfs / pmu_name / path).write_text(f"{text}\n")
         subprocess.run(["mount", "--bind", sysfs, "/sys/bus/event_source/devices"], check=True)

@@ -155,7 +155,7 @@ def test_pprof_has_mappings_build_ids_lines_and_labels(recorded):
         text.split("mark: ")[1][:-3]: at for at, text in enumerate(source, 1) if "mark: " in text
     }
     chain = (
-        rf"{name} \S+/inlined.c:{line[name]} .*\n" for name in ("innermost", "middle", "outer")
+        rf"{name} \S+/inlined.c:{line[name]}\b.*\n" for name in ("innermost", "middle", "outer")
     )
     assert re.search(" +".join(chain), raw)
 

@@ -101,7 +101,7 @@ def test_each_target_and_a_thread_that_never_runs(daemon, cgroup, waits, target)
     assert rows["sleep_short"]["total"] == pytest.approx(shorter, rel=0.05)
     [(frames, blocked)] = daemon.stacks(*OFF, "--pid", workload.pid, "--comm", "blocked")
     is_read = CAPTURE == "bpf" and target != "-a"  # which the tests keep from reading memory
-    assert "pause" in ";".join(frames) and frames[-1] == "[sleeping]"
+    assert re.search("pause|__syscall_cancel_arch", ";".join(frames)) and frames[-1] == "[sleeping]"
     assert ("block_for_ever" in frames, frames[1] != "[truncated]") == (is_read, is_read)
     assert blocked == pytest.approx(span, rel=0.05)
     assert daemon.sql(CUTS, workload.pid) == [(None if is_read else "blocked-before",)]

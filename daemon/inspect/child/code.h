@@ -22,6 +22,8 @@ struct code_stub code_read_stub(struct cursor code, uint64_t address);
 bool code_sets_frame_pointer(struct cursor code);
 /* Whether the frame pointer is the caller's at the instruction two bytes into `code`. */
 bool code_is_at_frame_edge(struct cursor code);
+/* The length of the no-op that `code` starts with, or 0. */
+size_t code_nop_length(struct cursor code);
 /* The length of the signal trampoline that `code` starts with, or 0. */
 size_t code_signal_return_length(struct cursor code);
 void code_signal_rule(struct rule_draft *draft);

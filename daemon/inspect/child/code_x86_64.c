@@ -44,6 +44,12 @@ bool code_is_at_frame_edge(struct cursor code)
     return code_sets_frame_pointer(code) || cursor_accept(&code, "\xc3"); /* ret */
 }
 
+size_t code_nop_length(struct cursor code)
+{
+    struct x86_instruction instruction;
+    return x86_decode(&code, &instruction) && instruction.is_nop ? instruction.length : 0;
+}
+
 size_t code_signal_return_length(struct cursor code)
 {
     enum { RT_SIGRETURN = 15 };

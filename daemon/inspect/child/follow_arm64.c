@@ -30,6 +30,11 @@ bool code_sets_frame_pointer(struct cursor code)
     return (store & 0xffc07fff) == 0xa9807bfd && cursor_u32(&code) == 0x910003fd;
 }
 
+size_t code_nop_length(struct cursor code)
+{
+    return cursor_u32(&code) == 0xd503201f ? 4 : 0;
+}
+
 size_t code_signal_return_length(struct cursor code)
 {
     /* mov x8, __NR_rt_sigreturn; svc 0 */

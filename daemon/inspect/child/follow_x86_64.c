@@ -14,6 +14,7 @@
 #include "inspect/child/code_frame_x86_64.h"
 
 enum { CALL_ALIGNMENT = 16, MAX_JUMP_FRAMES = 6, MAX_CALL_DEPTH = 512, STEPS_PER_BYTE = 12 };
+enum { FUNCTION_ALIGNMENT = 16 };
 enum { BY_RETURN = 0, UNCONFIRMED = UINT32_MAX };
 
 /* An instruction that has been reached. They are kept in that order, so a trial can be undone. */
@@ -249,18 +250,26 @@ static void try_likely_frames(struct follower *follower, size_t offset)
 static void visit_unreached(struct follower *follower, void (*visit)(struct follower *, size_t))
 {
     const struct code_followed *result = follower->result;
-    bool begins_block = true;
+    bool begins_block = true, is_after_data = false;
     for (size_t at = 0, end; at < result->code.left; at = end) {
         if (result->step_of[at]) {
             const struct code_step *step = &result->steps.at[result->step_of[at] - 1];
             end = step->offset + step->length;
             begins_block = true;
+            is_after_data = false;
             continue;
         }
+        /* A file is mapped at a page, so its bytes are aligned as its code is. */
+        size_t to_alignment = -(uintptr_t)(result->code.at + at) % FUNCTION_ALIGNMENT;
         struct x86_instruction instruction;
         if (!decode_at(follower, at, &instruction, &end) || instruction.is_zeros) {
             end = at + 1; /* data, or zeros */
+            begins_block = is_after_data = true;
+        } else if (is_after_data && to_alignment && end - at > to_alignment) {
+            /* The last of the data would swallow the start of the function after it. */
+            end = at + to_alignment;
             begins_block = true;
+            is_after_data = false;
         } else if (!instruction.is_nop) {
             if (begins_block)
                 visit(follower, at);

@@ -128,7 +128,7 @@ bool go_inlined_call(const struct go_table *table, const struct go_function *fun
     call->start_line = table->is_from_1_20 ? cursor_u32(&in) : 0;
     call->name = string_at(table->names, name);
     /* A name follows another's end, and a caller comes before what is inlined into it. */
-    return !in.failed && call->name && name && !call->name[-1] && call->site < function->end &&
+    return !in.failed && call->name && (!name || !call->name[-1]) && call->site < function->end &&
            go_value_at(table, function, function->inline_table, call->site, NULL) < index;
 }
 
@@ -136,14 +136,15 @@ static bool has_sound_inline_trees(const struct go_table *table)
 {
     struct go_function function;
     struct go_inlined_call call;
-    for (uint32_t i = 0, checked = 0; i < table->count && checked < TREES_TO_CHECK; i++) {
+    uint32_t checked = 0;
+    for (uint32_t i = 0; i < table->count && checked < TREES_TO_CHECK; i++) {
         if (!read_function(table, i, &function) || !function.inline_table)
             continue;
         if (!go_inlined_call(table, &function, 0, &call))
             return false;
-        checked++;
+        checked += call.name != (const char *)table->names.at; /* or zeros would fit */
     }
-    return true;
+    return checked;
 }
 
 /* No version number tells which word points to it, so it is the one under which the trees fit. */

@@ -145,13 +145,17 @@ static struct function_range *find_function(struct unit *unit, uint64_t address,
     return found;
 }
 
-/* How well a sequence fits a function, 0 being best: it begins soon after the declaration. */
-static uint32_t misfit(const struct line_sequence *sequence, struct function_range *function)
+/*
+ * How well a sequence fits a function, 0 being best: it begins soon after the declaration. Twins
+ * that begin in the same inlined code are told apart by how they end.
+ */
+static uint64_t misfit(const struct line_sequence *sequence, struct function_range *function)
 {
     int declared = 0;
     if (function)
         dwarf_decl_line(&function->die, &declared);
-    return sequence->first_line - (uint32_t)declared;
+    return (uint64_t)(sequence->first_line - (uint32_t)declared) << 32 |
+           (sequence->at[sequence->len - 1].line - (uint32_t)declared);
 }
 
 /* Returns how many sequences have the address, and sets `found` to the one that fits best. */

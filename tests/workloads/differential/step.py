@@ -39,13 +39,13 @@ while not stops or stops[-1][1][0] != start:
     addresses = list(chain())
     stops.append((time.time_ns(), addresses))
 
-# gcc's CFI for a realigned frame is wrong once %rbp is popped. That misleads gdb, except at the
-# return, which it knows by sight; and the callers are the same an instruction earlier.
+# gcc's CFI for a realigned frame is wrong once %rbp is popped, which misleads gdb. The callers are
+# the same as at that pop.
 disassemble = gdb.newest_frame().architecture().disassemble
-for (_, before), (_, after) in zip(stops, stops[1:]):
+for (_, pop), (_, before), (_, after) in zip(stops, stops[1:], stops[2:]):
     first, second = (disassemble(addresses[0])[0]["asm"] for addresses in (before, after))
     if first.startswith("lea") and first.endswith("(%r10),%rsp") and second.startswith("ret"):
-        before[1:] = after[1:]
+        before[1:] = after[1:] = pop[1:]
 
 for stop in stops:
     print("stop", json.dumps(stop))
