@@ -28,6 +28,16 @@ struct {
 
 ARRAY(listed, struct listed_thread, 0);
 
+/* Newer compilers would OR the two pointers, which the verifier refuses. */
+static __always_inline bool is_either(const struct traced_thread *one,
+                                      const struct traced_thread *other)
+{
+    if (one)
+        return true;
+    KEEP_BOUNDS(other);
+    return other;
+}
+
 static __always_inline struct cpu_waits *own_waits(void)
 {
     return bpf_map_lookup_elem(&cpu_waits, &(uint32_t){0});
@@ -98,7 +108,7 @@ int pmcd_switch(uint64_t *context)
         return 0;
     cpu->interrupts = 0;
     struct traced_thread *leaving = thread_of_current(set), *coming = thread_of(next);
-    if (!leaving && !coming)
+    if (!is_either(leaving, coming))
         return 0;
     int64_t now = (int64_t)bpf_ktime_get_ns();
     if (leaving) {
@@ -200,8 +210,9 @@ int pmcd_choose(uint64_t *context)
     int64_t stack = (int64_t)cpu->owed_stack, now = 0;
     bool is_in_call = cpu->is_in_call || set->sees_resuming;
     *cpu = (struct cpu_waits){.is_in_call = coming && coming->is_in_call};
-    if (leaving) {
+    if (is_either(leaving, coming))
         now = (int64_t)bpf_ktime_get_ns();
+    if (leaving) {
         /* The kernel does not tell of every switch. Then CPU time shows when the thread came in. */
         if (leaving->since)
             end_wait(context, leaving, before, set->least_wait,
@@ -214,9 +225,7 @@ int pmcd_choose(uint64_t *context)
         stack = stack ?: own;
     }
     tell_stack(context, stack);
-    if (coming &&
-        end_wait(context, coming, next, set->least_wait, now ?: (int64_t)bpf_ktime_get_ns(),
-                 false) &&
+    if (coming && end_wait(context, coming, next, set->least_wait, now, false) &&
         coming->is_in_call)
         cpu->owed_stack = coming->stack;
     return 0;
