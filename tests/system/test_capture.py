@@ -10,7 +10,8 @@ import pytest
 
 from support import harness
 from support.hard_cases import check_true
-from support.harness import build, wait_for
+from support.harness import ROOT, build, wait_for
+from support.symbolizer import output
 
 pytestmark = pytest.mark.root
 GENTLY = ("--capture", "bpf", "-F", 199)
@@ -140,3 +141,12 @@ def test_the_kernels_names_are_those_of_kallsyms_however_they_were_found(daemon,
         start = starts[bisect.bisect_right(starts, address % 2**64) - 1]
         assert function in aliases[start]
         assert not function.startswith("__ia32_sys_")
+
+
+@pytest.mark.long
+def test_the_kernel_accepts_what_a_newer_clang_makes_of_the_programs(directory):
+    """It is Debian 13's. Optimisers differ in what they leave for the verifier to prove."""
+    built = directory / "obj/daemon/bpf/capture.bpf.o"
+    output("make", "-sC", ROOT, f"BUILD={directory}", "CLANG=clang-19", built)
+    loaded = output(build("load_bpf.c", "-lbpf"), built).split()
+    assert {"pmcd_capture", "pmcd_switch", "pmcd_choose"} <= set(loaded)

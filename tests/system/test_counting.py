@@ -188,7 +188,11 @@ def test_attaching_also_to_a_program_under_a_debugger(daemon, spawn, holder, fla
 
 
 @pytest.mark.parametrize(
-    "command, times", [("stat", 100), pytest.param("record", 30, marks=pytest.mark.long)]
+    "command, times",
+    [
+        ("stat", 20),
+        *(pytest.param(*it, marks=pytest.mark.long) for it in (("stat", 100), ("record", 30))),
+    ],
 )
 def test_attaching_under_churn_misses_no_thread_and_takes_none_twice(daemon, spawn, command, times):
     workload = spawn(build("churn.c"))

@@ -53,6 +53,7 @@ def test_a_child_has_all_its_mappings_without_rows_of_its_own(daemon, directory,
 
 
 @pytest.mark.root
+@pytest.mark.long
 def test_inherited_mappings_last_as_long_as_their_process(spawn):
     """A segment is an eighth of max_age, so the one that stored them expires first."""
     with Daemon(config="max_age = 2s\n") as daemon:

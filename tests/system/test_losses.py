@@ -25,7 +25,9 @@ def spend(workload, ns):
     wait_for(lambda: cpu_ns(workload.pid) > enough, "the workload to run")
 
 
-@pytest.mark.parametrize("goes_on", [True, False], ids=["runs on", "falls idle"])
+@pytest.mark.parametrize(
+    "goes_on", [True, pytest.param(False, marks=pytest.mark.long)], ids=["runs on", "falls idle"]
+)
 def test_what_a_full_ring_lost_is_in_the_window_of_the_stall(daemon, spawn, goes_on):
     """If it falls idle, no further record tells of the loss."""
     workload = steady(spawn)

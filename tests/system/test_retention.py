@@ -70,7 +70,7 @@ def removals(daemon, recording):
     return re.findall(pattern, daemon.log)
 
 
-@pytest.mark.parametrize("kind", ["record", "stat"])
+@pytest.mark.parametrize("kind", ["record", pytest.param("stat", marks=pytest.mark.long)])
 def test_age_takes_all_that_belongs_to_old_samples(cgroup, spawn, kind):
     with Daemon(config="max_age = 2s") as daemon:
         workload = restless(spawn, *EVERY_CHURN, cgroup=cgroup)
@@ -105,6 +105,7 @@ def test_age_takes_all_that_belongs_to_old_samples(cgroup, spawn, kind):
         wait_for(lambda: not table_sizes(daemon.db), "every table to be empty")
 
 
+@pytest.mark.long
 def test_size_is_kept_at_the_cost_of_the_oldest_persistent_samples(cgroup, spawn):
     with Daemon(config=CAPPED) as daemon:
         daemon.record("--name", "by-hand", "--", build("ratio.c"))
