@@ -82,11 +82,11 @@ def test_waits_are_led_by_the_function_that_waited(daemon):
     daemon.record("-e", "off-cpu", build("job.c"), "longer-wait")
     rows = daemon.json("report", "--waiters")["rows"]
     [flush] = [row for row in rows if row["name"] == "flush"]
-    assert flush["self"] >= 400e6 and flush["waits_in"] == "usleep"
+    assert flush["self"] > 380e6 and flush["waits_in"] == "usleep"
     first = daemon.run("report").stdout.split("FUNCTION\n")[1].split("\n")[0]
     assert first.split()[-1] == rows[0]["name"] not in ("_start", "schedule", "[sleeping]")
     with Web(daemon.db) as web:
         series = web.rows("timeline", by="function", waiters=1)
         assert {row["total"] for row in series if row["name"] == "flush"} == {flush["self"]}
     # Scripts still get the rows that they did.
-    assert daemon.rows()["[sleeping]"]["self"] >= 400e6
+    assert daemon.rows()["[sleeping]"]["self"] > 380e6

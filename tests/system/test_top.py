@@ -33,7 +33,8 @@ class Terminal:
         """The shell that runs it notes the terminal's modes before and after, and its status."""
         top = shlex.join(map(str, [*client.command, "top", *arguments]))
         script = (
-            f"cd {self.directory}; trap : INT; echo earlier text; stty -g >before;"
+            "unset LINES COLUMNS;"  # which readline exports, and which fix the size for curses
+            f" cd {self.directory}; trap : INT; echo earlier text; stty -g >before;"
             f" TMPDIR=$PWD {top}; status=$?; stty -g >after; echo status $status; read line"
         )
         self.tmux("new-session", "-d", "-x", 80, "-y", 24, "sh", "-c", script)
