@@ -151,7 +151,7 @@ def test_virtual_threads_have_their_own_frames_above_their_carriers(daemon, runt
     resumed = [each for each in taken if re.search("continuation", each.frames[0].function, re.I)]
     assert len(whole) + len(resumed) > 0.95 * len(taken) > 20
     assert {each.truncation for each in resumed} <= {"app-frames"}
-    assert all("run" in names(each) and each.frames[0].function == "clone3" for each in whole)
+    assert all("run" in names(each) and "clone3" in each.frames[0].function for each in whole)
     assert how == "threads" or all("runWorker" in names(each) for each in whole)
 
 

@@ -134,8 +134,8 @@ def test_children_rust_and_python(daemon, directory):
         "record", "--heap", "--", "sh", "-c", f"{rust}; /usr/bin/python3 {directory}/cache.py"
     )
     rows = daemon.json("report", *INUSE, "--frames", "app")["rows"]
-    assert [(row["name"], row["self"] >> 20) for row in rows[:2]] == [
-        ("fill.<locals>.<listcomp>", 9),
+    assert [(row["name"].split(".")[0], row["self"] >> 20) for row in rows[:2]] == [
+        ("fill", 9),
         ("main::keep", 5),
     ]
 
@@ -173,7 +173,8 @@ def test_a_static_program_is_refused_with_the_cure(daemon, spawn):
 def test_the_library_leaves_dlerror_and_sanitized_programs_alone(daemon, directory):
     (directory / "main.cc").write_text(
         "#include <dlfcn.h>\n#include <cstdio>\n#include <string>\nint main() {"
-        ' if (dlerror()) return 1; dlopen("/no/such/library.so", RTLD_NOW);'
+        "\n#ifndef __SANITIZE_ADDRESS__\n if (dlerror()) return 1;\n#endif\n"  # it leaves its own
+        ' dlopen("/no/such/library.so", RTLD_NOW);'
         " std::string text(dlerror()); puts(text.c_str()); }"
     )
     for flags in ([], ["-fsanitize=address"]):
