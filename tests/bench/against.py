@@ -27,15 +27,18 @@ def cost():
 
 
 def warm():
-    return {"redis-server": sampling.once_warm(sampling.with_pmcd)}
+    return {"redis-server": sampling.once_warm(programs.redis, sampling.with_pmcd)}
 
 
 def replayed():
     cores = sorted(os.sched_getaffinity(0))
-    with replay.Feeder() as feeder:
-        feeder.answer()
-        os.sched_setaffinity(feeder.pid, {cores[0]})
-        return {"replayed rings": replay.once(feeder, cores[-1])}
+    runs = {}
+    for capture in "bpf", "perf":
+        with replay.Feeder(capture) as feeder:
+            feeder.answer()
+            os.sched_setaffinity(feeder.pid, {cores[0]})
+            runs[f"replayed rings, {capture}"] = replay.once(feeder, capture, cores[-1])
+    return runs
 
 
 BENCHMARKS = {"cost": cost, "warm": warm, "replay": replayed}

@@ -55,7 +55,7 @@ def test_the_holder_of_a_lock_comes_first_among_the_wakers(daemon, spawn, langua
     # A JVM's idle threads are woken by timers, all the time.
     row = first_row(daemon, *OFF, "--wakers", *(("--comm", "reader") if language == "java" else ()))
     if language == "python" and sys.version_info >= (3, 13):  # where each waits for the one ahead
-        row = daemon.rows(*OFF, "--wakers", "--waiters")["rebuild_index"]
+        row = daemon.rows(*OFF, "--wakers", "--waiters", "--frames", "app")["rebuild_index"]
     assert row["name"] == ("shop.Locks.rebuildIndex" if language == "java" else "rebuild_index")
     assert daemon.sql("SELECT events FROM recordings") == [("cpu-clock,off-cpu",)]
     assert daemon.value("SELECT samples FROM recordings") == daemon.value(
