@@ -25,6 +25,9 @@ void trim_close_lives(struct writer *writer, int64_t recording_id, int64_t time_
 {
     struct db_values values = DB_VALUES(db_integer(recording_id), db_integer(time_ns));
     writer_run(writer,
+               "UPDATE task SET used_ns = ?2 WHERE process_id IN " LIVING " AND used_ns IS NULL",
+               values);
+    writer_run(writer,
                "UPDATE thread SET used_ns = ?2 WHERE process_id IN " LIVING " AND " LAST_USE
                " IS NULL",
                values);

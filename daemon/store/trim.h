@@ -21,5 +21,5 @@ struct trimmed {
 struct trimmed trim_advance(struct writer *writer, const struct trim *trim);
 /* Returns whether it found anything that trim_advance has left without a use. */
 bool trim_tidy(struct writer *writer, const struct trim *trim);
-/* Processes and threads that have not ended are not heard of after this time. */
+/* Processes, threads and tasks that have not ended are not heard of after this time. */
 void trim_close_lives(struct writer *writer, int64_t recording_id, int64_t time_ns);

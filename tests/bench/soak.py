@@ -15,6 +15,8 @@ from support.store import EVERY_CHURN, MIB, bytes_of, check_whole, column, snaps
 HZ = 4999
 CAP = int(os.environ.get("SOAK_MIB", 32)) * MIB
 PARTS = 10
+# As the unit has it. It counts only against loads in the same session, if the kernel groups those.
+NICE = ("nice", "-n", "-5")
 ROWS = ("process", "thread", "task", "mapping", "module")
 
 
@@ -113,12 +115,12 @@ def main(minutes):
     commands = [*restless, *in_runtimes(60 * minutes)]
     with own_cgroup() as cgroup:
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
-        loads = [subprocess.Popen(each, start_new_session=True, **options) for each in commands]
+        loads = [subprocess.Popen(each, process_group=0, **options) for each in commands]
         try:
             for load in loads:
                 load.stdin.write(b"\n")
                 load.stdin.close()
-            with harness.Daemon(config=f"max_size = {CAP}\nmin_free = 0") as daemon:
+            with harness.Daemon(NICE, config=f"max_size = {CAP}\nmin_free = 0") as daemon:
                 soak(daemon, cgroup, 60 * minutes)
         finally:
             for load in loads:

@@ -298,6 +298,20 @@ TEST(a_demand_follows_no_link_that_stands_for_the_wal)
     wal_demand_withdraw(&demand);
 }
 
+/* The collector then makes its tasks anew, and never retires the old ones. */
+static void tasks_from_before_shedding_can_expire(void **state)
+{
+    (void)state;
+    struct sink *sink = begin();
+    sink_take(sink, new_batch());
+    struct batch *renewal = new_batch();
+    renewal->renews_all = true;
+    sink_take(sink, renewal);
+    assert_true(commit(sink));
+    assert_int_equal(number_from("SELECT sum(id) FROM task WHERE used_ns IS NULL"), last_task);
+    sink_free(sink);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -305,6 +319,7 @@ int main(void)
         STORE_TEST(stacks_come_back_across_segments),
         STORE_TEST(a_segment_can_fill_up_within_a_batch),
         STORE_TEST(each_write_can_fail_without_loss_or_doubling),
+        STORE_TEST(tasks_from_before_shedding_can_expire),
         STORE_TEST(late_names_reach_stored_stacks),
         STORE_TEST(a_malformed_answer_changes_nothing),
         STORE_TEST(a_purge_removes_one_recording_entirely),
