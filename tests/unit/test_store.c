@@ -299,9 +299,8 @@ TEST(a_demand_follows_no_link_that_stands_for_the_wal)
 }
 
 /* The collector then makes its tasks anew, and never retires the old ones. */
-static void tasks_from_before_shedding_can_expire(void **state)
+TEST(tasks_from_before_shedding_can_expire)
 {
-    (void)state;
     struct sink *sink = begin();
     sink_take(sink, new_batch());
     struct batch *renewal = new_batch();
