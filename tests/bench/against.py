@@ -27,7 +27,7 @@ def cost():
 
 
 def warm():
-    return {"redis-server": sampling.once_warm(programs.redis, sampling.with_pmcd)}
+    return {"redis-server": sampling.once_warm(sampling.redis, sampling.with_pmcd)}
 
 
 def replayed():
