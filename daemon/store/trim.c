@@ -134,6 +134,7 @@ static bool tidy_tasks(struct writer *writer, const struct trim *trim, int64_t b
 
 /* Here ?2 is the segment. */
 #define OF_SEGMENT(column) "(SELECT " column " FROM segment WHERE first_id = ?2)"
+#define LAST_PROCESS OF_SEGMENT("last_process_id")
 #define SOME_OF_SEGMENT(table, order)                          \
     "DELETE FROM " table " WHERE id IN (SELECT id FROM " table \
     " WHERE id BETWEEN ?2 AND " OF_SEGMENT("last_id") " ORDER BY id " order " LIMIT ?3)"
@@ -144,7 +145,7 @@ static bool tidy_tasks(struct writer *writer, const struct trim *trim, int64_t b
     " AND (segment_id = ?2 OR segment_id NOT IN (SELECT first_id FROM segment))"
 #define UNUSED_SETS                                                                     \
     "(SELECT id FROM mapping_set" LEFT_BY_SEGMENT " AND id NOT IN (SELECT set_id FROM " \
-    "inheritance WHERE process_id <= " OF_SEGMENT("last_process_id") "))"
+    "inheritance WHERE process_id <= " LAST_PROCESS "))"
 
 static bool tidy_segment(struct writer *writer, const struct trim *trim, int64_t before_ns)
 {
@@ -179,7 +180,12 @@ static bool tidy_segment(struct writer *writer, const struct trim *trim, int64_t
                " ON m.set_id = s.id WHERE s.recording_id = ?1 AND s.segment_id <= ?2)"
                " AND id NOT IN (SELECT module_id FROM process p CROSS JOIN mapping m ON "
                "m.process_id = p.id"
-               " WHERE +p.recording_id = ?1 AND p.id <= " OF_SEGMENT("last_process_id") ")",
+               " WHERE +p.recording_id = ?1 AND p.id <= " LAST_PROCESS ")",
+               values);
+    /* Later segments take over what is left, and a supplement may be older than its users. */
+    writer_run(writer,
+               "UPDATE segment SET last_process_id = " LAST_PROCESS
+               " WHERE recording_id = ?1 AND first_id > ?2 AND last_process_id < " LAST_PROCESS,
                values);
     writer_run(writer, "DELETE FROM segment WHERE first_id = ?2", values);
     return true;

@@ -61,9 +61,9 @@ TEST(each_child_reads_back_the_mappings_that_it_inherited)
     space_free(&parent);
 }
 
-TEST(a_purge_removes_sets_that_outlived_every_segment)
+/* The child lives on, idle, while its samples expire. */
+static void outlive_every_segment(struct sink *sink)
 {
-    struct sink *sink = begin();
     struct batch *batch = random_batch(5, 3, 3);
     const struct mapping mapping = {4096, 8192, .module = modules[1]};
     vec_add(&batch->inheritances, {last_task, snapshot_new(&mapping, 1, 0)});
@@ -71,7 +71,6 @@ TEST(a_purge_removes_sets_that_outlived_every_segment)
     assert_true(commit(sink));
     sink_free(sink);
 
-    /* The child lives on, idle, while its samples expire. */
     const struct trim trim = {1, clock_unix(), INT64_MAX, WRITER_STEP_ROWS};
     writer_begin(&writer);
     while (trim_advance(&writer, &trim).until_ns || trim_tidy(&writer, &trim)) {
@@ -79,7 +78,28 @@ TEST(a_purge_removes_sets_that_outlived_every_segment)
     assert_int_equal(writer_commit(&writer), 0);
     assert_int_equal(number_from("SELECT count(*) FROM segment"), 0);
     assert_int_equal(number_from("SELECT count(*) FROM mappings WHERE start_addr = 4096"), 1);
+}
 
+/* As when names that a killed daemon still awaited are added while the next one records. */
+TEST(a_supplement_that_is_older_than_a_process_leaves_its_mappings)
+{
+    struct sink *sink = begin();
+    sink_take(sink, random_batch(5, 3, 3));
+    assert_true(commit(sink));
+
+    struct segment *supplement = segment_new(&writer, 1);
+    supplement->is_supplement = supplement->changed = true;
+    writer_begin(&writer);
+    segment_write(supplement);
+    assert_int_equal(writer_commit(&writer), 0);
+    segment_free(supplement);
+
+    outlive_every_segment(sink);
+}
+
+TEST(a_purge_removes_sets_that_outlived_every_segment)
+{
+    outlive_every_segment(begin());
     purge(1);
     assert_int_equal(number_from("SELECT count(*) FROM set_mapping"), 0);
     assert_int_equal(number_from("SELECT count(*) FROM mapping_set"), 0);
@@ -110,6 +130,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STORE_TEST(each_child_reads_back_the_mappings_that_it_inherited),
+        STORE_TEST(a_supplement_that_is_older_than_a_process_leaves_its_mappings),
         STORE_TEST(a_purge_removes_sets_that_outlived_every_segment),
         STORE_TEST(a_batch_counts_each_snapshot_that_it_holds_once),
     };
