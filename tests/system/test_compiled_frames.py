@@ -3,7 +3,6 @@
 import bisect
 import dataclasses
 import itertools
-import json
 import re
 import shutil
 import subprocess
@@ -87,11 +86,24 @@ def test_each_tier(daemon, runtime, tier):
     check_calls(daemon, launch(daemon, command, share=SHARE))
 
 
+# It outlasts its workers, and then puts data where their code was.
+STAY = """if (require("worker_threads").isMainThread) {
+    let ended = 0;
+    process.on("worker", (worker) => worker.on("exit", () => {
+        if (++ended < 3) return;
+        const kept = Array.from({ length: BUFFERS }, () => Buffer.alloc(40 << 20, 255));
+        console.log("overwritten");
+        setTimeout(() => kept.pop(), 1e5);
+    }));
+}"""
+
+
 @for_each("javascript")
 @pytest.mark.long
 def test_code_that_went_with_its_worker_is_known_to_be_gone(daemon, spawn, directory, runtime):
     stay = directory / "stay.js"
-    stay.write_text('if (require("worker_threads").isMainThread) setTimeout(() => {}, 1e5);')
+    # Node.js 18 has copies of its builtins among the code, which cannot be told from other data.
+    stay.write_text(STAY.replace("BUFFERS", "0" if runtime.version == 18 else "16"))
     workload = spawn(*runtime.command("points", 3, POINTS, EVERY, "threads", flags=["-r", stay]))
     daemon.detach("-F", 499, "-p", workload.pid)
     interpreters.await_frames(daemon, lambda: print("again", file=workload.stdin, flush=True))
@@ -100,8 +112,7 @@ def test_code_that_went_with_its_worker_is_known_to_be_gone(daemon, spawn, direc
     lines = list(itertools.islice(points, POINTS - 20))
     daemon.freeze()
     lines += itertools.islice(points, 20)
-    workers = {Path(f"/proc/{json.loads(line)['tid']}") for line in lines}
-    harness.wait_for(lambda: not any(path.exists() for path in workers), "the workers to end")
+    assert "overwritten\n" in workload.stdout
     daemon.thaw()
     daemon.run("stop")
     interpreters.compare(daemon, "".join(lines), share=0.1)

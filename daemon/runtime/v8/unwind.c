@@ -139,6 +139,14 @@ static enum cut leave_optimised(struct step *step, const struct frame *frame,
     return step_by_frame_rule(step, rule);
 }
 
+/* A caller in a function's frame is that function, whatever has come to lie at its address since.
+ */
+static bool is_own_code(const struct step *step, const struct frame *frame)
+{
+    return !step->is_interrupted && frame->closure &&
+           layout_of(step)->major > LAST_TO_COPY_BUILTINS;
+}
+
 enum cut v8_unwind(struct step *step)
 {
     const struct v8_layout *layout = layout_of(step);
@@ -174,7 +182,7 @@ enum cut v8_unwind(struct step *step)
     }
     /* Its frame is not there yet, or the code is a copy of a builtin, or is not known. */
     bool is_stub = code && code->header.kind == V8_STUB,
-         is_foreign = !code && step_code_is_foreign(step);
+         is_foreign = !code && step_code_is_foreign(step) && !is_own_code(step, &frame);
     if (is_stub)
         step_name_native(step, "builtin");
     else if (frame.closure && !is_foreign)
