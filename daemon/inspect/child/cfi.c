@@ -132,25 +132,18 @@ static uint64_t read_row(Dwarf_Frame *frame, struct rule_draft *draft)
     return end;
 }
 
-/*
- * A function can run on through padding into the next, as glibc's __memmove_chk does. Returns where
- * that next one starts, or 0 if the address does not begin such padding.
- */
-static uint64_t read_row_after_padding(struct binary *binary, uint64_t address,
-                                       struct rule_draft *draft)
+/* Only the end of a row is to be trusted: libdw reports some starts too early. */
+static uint64_t read_rule(struct binary *binary, uint64_t address, struct rule_draft *draft)
 {
-    enum { LONGEST_PADDING = 64 };
-    size_t length = code_nop_length(elf_file_code(binary->file, address));
-    AUTO_FREE Dwarf_Frame *before = length ? binary_frame(binary, address - 1) : NULL;
-    for (uint64_t end = address; before && length && end - address < LONGEST_PADDING;
-         length = code_nop_length(elf_file_code(binary->file, end))) {
-        AUTO_FREE Dwarf_Frame *after = binary_frame(binary, end += length);
-        if (after) {
-            read_row(after, draft);
-            return end;
-        }
-    }
-    return 0;
+    AUTO_FREE Dwarf_Frame *frame = binary_frame(binary, address);
+    if (frame)
+        return read_row(frame, draft);
+    /* A function can run on through padding into the next, as glibc's __memmove_chk does. */
+    uint64_t next = no_cfi_end_of_nops(binary, address);
+    if (!next)
+        return no_cfi_rule(binary, address, draft);
+    read_rule(binary, next, draft);
+    return next;
 }
 
 /* Returns for how many bytes from `offset` the rule holds: at least one. */
@@ -162,12 +155,7 @@ static uint64_t find_rule(struct binary *binary, uint64_t offset, struct rule_dr
         return RULE_BLOCK;
     if (!elf_file_address_of(binary->file, offset, &address))
         return 1;
-    uint64_t end = go_rule(&binary->go, address, draft);
-    if (!end) {
-        AUTO_FREE Dwarf_Frame *frame = binary_frame(binary, address);
-        /* Only the end of a row is to be trusted: libdw reports some starts too early. */
-        end = frame ? read_row(frame, draft) : read_row_after_padding(binary, address, draft) ?: no_cfi_rule(binary, address, draft);
-    }
+    uint64_t end = go_rule(&binary->go, address, draft) ?: read_rule(binary, address, draft);
     return end > address ? MIN(end - address, RULE_BLOCK) : 1;
 }
 

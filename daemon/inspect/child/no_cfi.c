@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 enum { LONGEST_ENTRY_CODE = 96, LONGEST_TRAMPOLINE = 12, ALIGNMENT = 16, NEIGHBOURHOOD = 4096 };
+enum { LONGEST_PADDING = 64 };
 
 static bool has_cfi(struct binary *binary, uint64_t address)
 {
@@ -94,6 +95,16 @@ static bool is_padding(struct binary *binary, uint64_t address)
         has_cfi(binary, start + ALIGNMENT))
         binary->padding = start + 1;
     return binary->padding == start + 1;
+}
+
+uint64_t no_cfi_end_of_nops(struct binary *binary, uint64_t address)
+{
+    uint64_t end = address;
+    for (size_t length; end - address < LONGEST_PADDING &&
+                        (length = code_nop_length(elf_file_code(binary->file, end)));)
+        if (has_cfi(binary, end += length))
+            return has_cfi(binary, address - 1) ? end : 0;
+    return 0;
 }
 
 static void function_rule(struct binary *binary, uint64_t address, struct rule_draft *draft)
