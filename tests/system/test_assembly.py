@@ -29,7 +29,7 @@ def test_jump_tables_and_aligned_frames(daemon, symbols):
     daemon.record("--", build("assembly/callers.c", routines, symbols, "-fno-omit-frame-pointer"))
     stacks = stacks_where(daemon, "k.module = 'callers'")
     assert stacks.through("decoy") == []
-    for name in FOLLOWED:
+    for name in (*FOLLOWED, "through_padding"):
         found = stacks.where(lambda frames: frames[-2] == f"call_{name}")
         assert found.whole().through("main", f"call_{name}").count >= 20, (name, stacks)
     assert ("no-unwind-data",) in daemon.sql(

@@ -24,7 +24,8 @@ SEPARATE void decoy(void)
     DO(6, return_in_register)   \
     DO(7, growing_stack)        \
     DO(8, jumps_at_two_heights) \
-    DO(9, threaded_code)
+    DO(9, threaded_code)        \
+    DO(10, through_padding)
 #define CALL(index, name) call_##name();
 
 EACH(CALLER)

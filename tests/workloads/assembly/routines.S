@@ -136,6 +136,21 @@ BEGIN(return_in_register)
         ret
 END(return_in_register)
 
+/* As glibc's __memmove_chk, it runs on into the next function. Only the padding lacks CFI. */
+BEGIN(through_padding)
+        .cfi_startproc
+        mov $30000, %ecx
+        .p2align 4
+1:      nop
+        .cfi_endproc
+END(through_padding)
+        .fill 15, 1, 0x90
+        .cfi_startproc
+        dec %ecx
+        jnz 1b
+        ret
+        .cfi_endproc
+
 /* The rest can be given no rule. Where a guess would look, there is the address of decoy. */
 BEGIN(growing_stack)
         mov %rsp, %rdx
@@ -180,6 +195,6 @@ routines:
         .quad NAME(relative_table), NAME(absolute_table), NAME(computed_jump)
         .quad NAME(aligned_by_register), NAME(aligned_by_memory), NAME(aligned_by_distance)
         .quad NAME(return_in_register), NAME(growing_stack), NAME(jumps_at_two_heights)
-        .quad NAME(threaded_code)
+        .quad NAME(threaded_code), NAME(through_padding)
 
         .section .note.GNU-stack, "", @progbits
