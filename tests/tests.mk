@@ -30,7 +30,7 @@ test-system: all
 ifdef ONLY
 	$(PYTEST) tests/system -m 'not long' -k '$(ONLY)'
 else
-	$(PYTEST) tests/system -m 'not long and not alone' -n $(TEST_JOBS)
+	$(PYTEST) tests/system -m 'not long and not alone$(if $(SANITIZE),, and not costly)' -n $(TEST_JOBS)
 	$(PYTEST) tests/system -m 'not long and alone'
 endif
 
@@ -38,7 +38,7 @@ test-long:
 	@.ci/packages build test long
 	@$(MAKE) $(PARALLEL) all build/promtool build/clickhouse-server build/release-1 \
 		build/servers build/viewers build/runtimes/go-1.23
-	$(PYTEST) tests/system -m 'long and not alone' -n $(TEST_JOBS) --dist loadgroup
+	$(PYTEST) tests/system -m '(long or costly) and not alone' -n $(TEST_JOBS) --dist loadgroup
 	$(PYTEST) tests/system -m 'long and alone'
 
 # What depends on how stacks are copied, once more without BPF.

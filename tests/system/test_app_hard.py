@@ -14,7 +14,7 @@ import pytest
 from support import harness, interpreters, users
 from support.interpreters import DEBIAN, MARKS, app_frames, chosen, for_each, names
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.costly]
 PYTHON = DEBIAN["python"]
 
 

@@ -20,7 +20,7 @@ import pytest
 from support import harness
 
 # Context switches are sampled in the kernel.
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.costly]
 
 SOURCES = harness.WORKLOADS / "differential"
 # For each program that is stopped at random; raise it for a long search.
@@ -279,7 +279,9 @@ def test_go(compare, directory):
     subprocess.run(
         ["/usr/bin/go", "build", "-o", directory, SOURCES / "goroutines.go"],
         check=True,
-        env=harness.environment(GOCACHE=str(directory / "cache"), GOPROXY="off", CGO_ENABLED="0"),
+        env=harness.environment(
+            GOCACHE=str(harness.ROOT / "build/go-cache"), GOPROXY="off", CGO_ENABLED="0"
+        ),
     )
     compare(
         lambda process: stop_at_random(process, go=True), directory / "goroutines", GOMAXPROCS="2"

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,12 @@ from support import programs
 from support.harness import build, wait_for
 
 
-def check_three_to_one(daemon, cpu_us, *filters):
+def stolen_ns():
+    """By a hypervisor, from all CPUs. The CPU's clock runs on meanwhile, and a thread's does not."""
+    return int(Path("/proc/stat").read_text().split()[8]) * 10**9 // os.sysconf("SC_CLK_TCK")
+
+
+def check_three_to_one(daemon, cpu_us, stolen, *filters):
     report = daemon.json("report", *filters)
     rows = {row["name"]: row for row in report["rows"]}
     three, one = rows["three_parts"]["total"], rows["one_part"]["total"]
@@ -20,23 +26,26 @@ def check_three_to_one(daemon, cpu_us, *filters):
     error = 4 * (0.75 * 0.25 / report["samples"]) ** 0.5
     assert three / (three + one) == pytest.approx(0.75, abs=error)
     assert report["unit"] == "nanoseconds"
-    assert report["total"] == pytest.approx(cpu_us * 1000, rel=0.05)
+    assert 0.95 * cpu_us * 1000 <= report["total"] <= 1.05 * cpu_us * 1000 + stolen
     assert report["total"] == sum(row["self"] for row in report["rows"])
     assert rows["main"]["total"] >= 0.99 * report["total"]
 
 
 def test_launched_workload_is_three_to_one(daemon):
-    cpu_us = int(daemon.record("--", build("ratio.c"), 1500))
-    check_three_to_one(daemon, cpu_us)
+    program, before = build("ratio.c"), stolen_ns()
+    cpu_us = int(daemon.record("--", program, 1500))
+    check_three_to_one(daemon, cpu_us, stolen_ns() - before)
 
 
 @pytest.mark.root
 def test_workload_is_three_to_one_under_all_cpus(daemon, spawn):
     workload = spawn(build("ratio.c"), 1500, "wait")
     daemon.detach("-a", "-F", 999)
+    before = stolen_ns()
     cpu_us = int(workload.communicate("\n")[0])
+    stolen = stolen_ns() - before
     daemon.run("stop")
-    check_three_to_one(daemon, cpu_us, "--pid", workload.pid)
+    check_three_to_one(daemon, cpu_us, stolen, "--pid", workload.pid)
 
 
 @pytest.mark.parametrize("name", ["sqlite3", "g++", "python3"])
