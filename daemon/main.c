@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <getopt.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -215,10 +216,21 @@ static bool tell_client(int fd, const struct error *error)
     return bytes && file_write_all(fd, bytes, size) == 0;
 }
 
+/*
+ * Left alone, glibc raises both limits to fit the largest block that was ever freed. In time each
+ * thread's heap then keeps tens of megabytes at its top, which malloc_trim does not give back.
+ */
+static void bound_free_memory(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 2 << 20);
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], INSPECT_ARGUMENT) == 0)
         inspector_main();
+    bound_free_memory();
     struct options options = parse_options(argc, argv);
     struct error error;
     if (serve(&options, &error) == 0)
