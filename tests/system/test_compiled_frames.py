@@ -86,24 +86,10 @@ def test_each_tier(daemon, runtime, tier):
     check_calls(daemon, launch(daemon, command, share=SHARE))
 
 
-# It outlasts its workers, and then puts data where their code was.
-STAY = """if (require("worker_threads").isMainThread) {
-    let ended = 0;
-    process.on("worker", (worker) => worker.on("exit", () => {
-        if (++ended < 3) return;
-        const kept = Array.from({ length: BUFFERS }, () => Buffer.alloc(40 << 20, 255));
-        console.log("overwritten");
-        setTimeout(() => kept.pop(), 1e5);
-    }));
-}"""
-
-
 @for_each("javascript")
 @pytest.mark.long
-def test_code_that_went_with_its_worker_is_known_to_be_gone(daemon, spawn, directory, runtime):
-    stay = directory / "stay.js"
-    # Node.js 18 has copies of its builtins among the code, which cannot be told from other data.
-    stay.write_text(STAY.replace("BUFFERS", "0" if runtime.version == 18 else "16"))
+def test_code_that_went_with_its_worker_is_known_to_be_gone(daemon, spawn, runtime):
+    stay = compilers.scripts() / "stay.js"
     workload = spawn(*runtime.command("points", 3, POINTS, EVERY, "threads", flags=["-r", stay]))
     daemon.detach("-F", 499, "-p", workload.pid)
     interpreters.await_frames(daemon, lambda: print("again", file=workload.stdin, flush=True))

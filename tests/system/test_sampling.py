@@ -14,7 +14,7 @@ from support.harness import build, wait_for
 
 
 def stolen_ns():
-    """By a hypervisor, from all CPUs. The CPU's clock runs on meanwhile, and a thread's does not."""
+    """By a hypervisor, from all CPUs. A CPU's clock runs on meanwhile, but no thread's does."""
     return int(Path("/proc/stat").read_text().split()[8]) * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
