@@ -193,8 +193,11 @@ def test_min_free_is_given_back(spawn, small_disk):
         workload = restless(spawn)
         recording = record_until(daemon, workload, 2 * MIB)
         workload.kill()
+        # Or it may give back space meanwhile, and the filling takes that too.
+        daemon.freeze()
         # More than the WAL can give back, which holds blocks in reserve beyond its end.
         fill(small_disk, leaving=7.7 * MIB - os.stat(f"{daemon.db}-wal").st_blocks * 512)
+        daemon.thaw()
         daemon.run("record", "-e", "cpu-clock", "true", status=None)
         wait_for(lambda: free_bytes(small_disk) >= 8 * MIB, "the space to be freed")
         assert [
