@@ -12,6 +12,12 @@ from support.formats import FIXTURES
 from support.harness import Client, Daemon, build
 
 pytestmark = [pytest.mark.root, pytest.mark.long, pytest.mark.alone]
+# As the manual advises where other jobs share the machine, which CI's linters do.
+SHARED = "--no-kernel"
+
+
+def judge(*arguments):
+    return gate.judge(*arguments, SHARED)
 
 
 @pytest.fixture(scope="module")
@@ -25,21 +31,21 @@ def recorded():
 
 @pytest.mark.parametrize("change", gate.CHANGES, ids=lambda change: change.name)
 def test_the_verdict_on_a_planted_change(recorded, change):
-    passes, said = gate.judge(recorded, "base", change.name)
+    passes, said = judge(recorded, "base", change.name)
     assert passes == change.passes and re.search(change.reason or "", said), said
-    passes, said = gate.judge(recorded, "base", change.name, "--fail-on", "total")
+    passes, said = judge(recorded, "base", change.name, "--fail-on", "total")
     assert passes == change.passes_on_total, said
 
 
 def test_rows_alone_let_a_slower_machine_pass(recorded):
-    assert gate.judge(recorded, "base", "all-slower", "--fail-on", "rows")[0]
-    assert not gate.judge(recorded, "base", "slower", "--fail-on", "rows")[0]
+    assert judge(recorded, "base", "all-slower", "--fail-on", "rows")[0]
+    assert not judge(recorded, "base", "slower", "--fail-on", "rows")[0]
     assert "--fail-above" in recorded.refusal("diff", "base", "--fail-on", "rows", status=2)
 
 
 def test_a_base_that_crashed_proves_nothing(recorded):
     for candidate in ("base", "early-exit"):
-        passes, said = gate.judge(recorded, "abort", candidate)
+        passes, said = judge(recorded, "abort", candidate)
         assert not passes and "the command before was killed by SIGABRT" in said
 
 
@@ -54,11 +60,11 @@ def test_a_base_that_crashed_proves_nothing(recorded):
     ],
 )
 def test_the_tree_blames_the_function_that_changed(recorded, change, blamed):
-    rows = recorded.json("diff", "base", change, "--tree")["rows"]
+    rows = recorded.json("diff", "base", change, "--tree", SHARED)["rows"]
     found = {(row["name"], row["grown_callee"]) for row in rows if row["blamed"]}
     # The job reads its clock after each turn of a loop, so the clock's share varies between runs.
     assert {each for each in found if each[1] != "clock_gettime"} == blamed
-    text = recorded.run("diff", "base", change, "--tree", "--limit", 2).stdout
+    text = recorded.run("diff", "base", change, "--tree", SHARED, "--limit", 2).stdout
     assert set(re.findall(r"^Blame:  (\w+)", text, re.M)) == {name for name, _ in found}
 
 
@@ -80,8 +86,8 @@ def test_a_side_can_be_a_file(recorded, directory):
     assert recorded.json("diff", directory / "base.db", "slower")["rows"] == wanted
     assert "Blame:  check" in alone.run("diff", "base.db", "slower.db", "--tree").stdout
     assert alone.run("diff", "base.db", "slower.db", "--format", "svg").stdout.endswith("</svg>\n")
-    assert not gate.judge(alone, "base.db", "slower.db")[0]
-    assert gate.judge(alone, "slower.db", "base.db")[0]
+    assert not judge(alone, "base.db", "slower.db")[0]
+    assert judge(alone, "slower.db", "base.db")[0]
     assert "is a database" in alone.refusal("diff", "base.db", "slower.db", "-o", "base.db")
     assert "--db" in recorded.refusal("report", "base.db")
     assert "nope.db" in alone.refusal("diff", "base.db", "nope.db")
@@ -97,7 +103,9 @@ def test_a_file_of_release_1_can_be_the_base(directory):
 
 def test_json_has_the_verdict(recorded):
     def verdict(change):
-        done = recorded.run("diff", "base", change, "--json", "--fail-above", 10, status=None)
+        done = recorded.run(
+            "diff", "base", change, "--json", "--fail-above", 10, SHARED, status=None
+        )
         answer = json.loads(done.stdout)
         return answer["passed"], any("check" in text for text in answer["failures"])
 
@@ -117,7 +125,9 @@ def test_markdown_keeps_names_as_text(recorded, directory):
     table = [re.split(r"(?<!\\)\|", line) for line in text.splitlines() if line.startswith("|")]
     assert len(set(map(len, table))) == 1
     assert table[2][-2].strip() == "`` a\\|b`c<img>*x* ``"
-    passed = recorded.run("diff", "base", "none", "--fail-above", 10, "--format", "markdown")
+    passed = recorded.run(
+        "diff", "base", "none", "--fail-above", 10, SHARED, "--format", "markdown"
+    )
     assert passed.stdout.startswith("### Performance: passed\n")
 
 
@@ -132,8 +142,8 @@ def test_counts_are_compared(recorded):
     text = recorded.run("diff", "stat-none", "stat-all-slower").stdout
     assert re.search(r"\d+\.\dms +\d+\.\dms +\+\d\d\.\d% +task-clock\n", text), text
 
-    passes, said = gate.judge(recorded, "stat-none", "stat-all-slower")
+    passes, said = judge(recorded, "stat-none", "stat-all-slower")
     assert not passes and "task-clock grew" in said
-    assert gate.judge(recorded, "stat-all-slower", "stat-trifle")[0]
-    assert not gate.judge(recorded, "stat-none", "stat-abort")[0]
+    assert judge(recorded, "stat-all-slower", "stat-trifle")[0]
+    assert not judge(recorded, "stat-none", "stat-abort")[0]
     assert "make both with stat" in recorded.refusal("diff", "base", "stat-none")
